@@ -1,0 +1,33 @@
+"""Find what two scans share and what only one has, by graph-cut cosegmentation."""
+
+from importlib import import_module
+from typing import Any
+
+from napari_coseg.model.version import __version__
+
+# Names load on first use, so that napari's plugin discovery and `--help` skip numba and scipy.
+_HOMES = {
+    "Cancelled": "model.errors",
+    "CosegOptions": "model.options",
+    "CosegResult": "model.results",
+    "InputError": "model.errors",
+    "PairEnergy": "pair.energy",
+    "Progress": "model.progress",
+    "Scan": "model.scan",
+    "Session": "tasks.cosegment",
+    "TooLargeError": "model.errors",
+    "cosegment": "tasks.cosegment",
+    "solve": "pair.solve",
+}
+
+__all__ = ["__version__", *_HOMES]
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return sorted(__all__)

@@ -1,0 +1,1 @@
+"""Scans, options, results, errors and progress: the vocabulary of every other package."""

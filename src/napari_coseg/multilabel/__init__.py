@@ -1,0 +1,1 @@
+"""Energies with more than two labels, and their solvers."""

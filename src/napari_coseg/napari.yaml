@@ -1,0 +1,2 @@
+name: napari-coseg
+display_name: Cosegmentation

@@ -1,0 +1,1 @@
+"""Energies of two images that share a histogram term, and their solvers."""

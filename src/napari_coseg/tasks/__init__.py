@@ -1,0 +1,1 @@
+"""Images and options in, results out."""

@@ -1,0 +1,88 @@
+"""What each cosegmentation task receives and returns."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+import numpy as np
+
+from napari_coseg.model.options import CosegOptions
+from napari_coseg.model.progress import Progress
+from napari_coseg.model.results import Histograms, Pair, PairSolution
+
+T = TypeVar("T")
+
+FOREGROUND_SEED, BACKGROUND_SEED = 1, 2
+
+
+@dataclass(frozen=True, eq=False)
+class Subject:
+    """One checked image in a standard orientation, so that results do not depend on the file's.
+
+    Medical volumes have their axes along (S, A, R). Axes of length one are gone.
+
+    Attributes
+    ----------
+    values
+        C-ordered float32, `(channels, *shape)`. Non-finite pixels hold the image's minimum.
+    finite
+        False where the input was NaN or infinite; None if it nowhere was.
+    mask
+        The user's mask less the non-finite pixels, or None to find one.
+    affine
+        From an index of `shape` to RAS millimetres, if known.
+    features
+        The user's feature images, `(features, *shape)`, or None.
+    """
+
+    name: str
+    values: np.ndarray
+    spacing: tuple[float, ...]
+    unit: str = "px"
+    affine: np.ndarray | None = None
+    finite: np.ndarray | None = None
+    mask: np.ndarray | None = None
+    features: np.ndarray | None = None
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.values.shape[1:]
+
+
+class Memo:
+    """Keeps the latest value of each stage between runs on the same images."""
+
+    def __init__(self) -> None:
+        self._stages: dict[str, tuple[Hashable, Any]] = {}
+
+    def get(self, stage: str, depends_on: Hashable, compute: Callable[[], T]) -> T:
+        """`compute()`, or the stored value if `depends_on` is what it was last time."""
+        if stage not in self._stages or self._stages[stage][0] != depends_on:
+            self._stages[stage] = depends_on, compute()
+        return self._stages[stage][1]
+
+
+@dataclass(frozen=True, eq=False)
+class Job:
+    """One run. `seeds` are uint8 on the subjects' grids, or None where nothing is painted."""
+
+    subjects: Pair[Subject]
+    seeds: Pair[np.ndarray | None]
+    references: tuple[Subject, ...]
+    options: CosegOptions
+    memo: Memo
+    progress: Progress
+
+
+@dataclass(frozen=True, eq=False)
+class Outcome:
+    """A task's answer on the subjects' grids. Labels are False outside `masks`."""
+
+    solution: PairSolution
+    masks: Pair[np.ndarray]
+    histograms: Histograms
+    aligned: Pair[np.ndarray] | None = None
+    lambda_curve: tuple[tuple[float, float], ...] = ()
+    notes: tuple[str, ...] = ()

@@ -1,0 +1,1 @@
+"""From pixels to energy terms: masks, normalisation, alignment, features, bins and costs."""
