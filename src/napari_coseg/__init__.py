@@ -8,15 +8,23 @@ from napari_coseg.model.version import __version__
 # Names load on first use, so that napari's plugin discovery and `--help` skip numba and scipy.
 _HOMES = {
     "Cancelled": "model.errors",
+    "ClassifyOptions": "model.label_options",
     "CosegOptions": "model.options",
     "CosegResult": "model.results",
+    "DenoiseOptions": "model.label_options",
+    "DisparityOptions": "model.label_options",
     "InputError": "model.errors",
     "PairEnergy": "pair.energy",
     "Progress": "model.progress",
     "Scan": "model.scan",
     "Session": "tasks.cosegment",
     "TooLargeError": "model.errors",
+    "classify": "tasks.classify",
+    "classify_pair": "tasks.classify",
+    "classify_parts": "tasks.classify",
     "cosegment": "tasks.cosegment",
+    "denoise": "tasks.denoise",
+    "disparity": "tasks.disparity",
     "solve": "pair.solve",
 }
 
