@@ -1,0 +1,27 @@
+"""PNG, JPEG and BMP, through Pillow."""
+
+from __future__ import annotations
+
+import io
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+
+from napari_coseg.model.scan import Scan
+
+
+def read(path: Path, palette: bool) -> Scan:
+    with Image.open(path) as image:
+        mode = {"LA": "L", "1": "L", "CMYK": "RGB", "YCbCr": "RGB"}.get(image.mode)
+        if image.mode == "P" and palette:
+            mode = "RGBA" if "transparency" in image.info else "RGB"
+        data = np.array(image.convert(mode) if mode else image)
+    rgb = data.ndim == 3
+    return Scan(data, channel_axis=-1 if rgb else None, metadata={"rgb": rgb})
+
+
+def encode(values: np.ndarray) -> bytes:
+    buffer = io.BytesIO()
+    Image.fromarray(values).save(buffer, "PNG")
+    return buffer.getvalue()

@@ -1,0 +1,164 @@
+"""Plain, ImageJ and OME TIFF, through tifffile."""
+
+from __future__ import annotations
+
+import io
+import math
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+from xml.etree import ElementTree
+
+import numpy as np
+import tifffile
+
+from napari_coseg.io.formats.series import Series, choose_series
+from napari_coseg.model.errors import InputError, shape_text
+from napari_coseg.model.memory import require_memory
+from napari_coseg.model.scan import Scan
+
+_METRES = {"m": 1.0, "cm": 1e-2, "mm": 1e-3, "µm": 1e-6, "nm": 1e-9, "Å": 1e-10, "pm": 1e-12}
+_MICRONS = ("um", "micron", "microns", "micrometer", "\\u00b5m", "\N{GREEK SMALL LETTER MU}m")
+_ROLES = {"C": "C", "S": "C", "T": "T"}
+
+
+@dataclass(frozen=True)
+class Layout:
+    """For each axis of the stored array, its role ("C", "T", or "" for space) and pixel size."""
+
+    shape: tuple[int, ...]
+    roles: tuple[str, ...]
+    spacing: tuple[float, ...]
+    unit: str
+
+
+def list_series(path: Path) -> list[Series]:
+    with tifffile.TiffFile(path) as file:
+        return _series(file)
+
+
+def _series(file: tifffile.TiffFile) -> list[Series]:
+    return [
+        Series(number, f"{series.axes} {shape_text(series.shape)}")
+        for number, series in enumerate(file.series, 1)
+    ]
+
+
+def read_layout(path: Path) -> Layout:
+    with tifffile.TiffFile(path) as file:
+        return _layout(file, 0)
+
+
+def read(path: Path, series: int | None) -> Scan:
+    with tifffile.TiffFile(path) as file:
+        position = choose_series(_series(file), series, path)
+        stored, layout = file.series[position], _layout(file, position)
+        _check_complete(file, stored)
+        require_memory(stored.nbytes, f"Reading {path.name}")
+        data = stored.asarray()
+        rgb = stored.axes.count("S") and "C" not in stored.axes and stored.keyframe.photometric != 1
+    spatial, times, channels = (
+        [axis for axis, role in enumerate(layout.roles) if role == kind] for kind in ("", "T", "C")
+    )
+    if len(spatial) > 3:
+        raise InputError(
+            f"{path.name} is {shape_text(data.shape)} and does not say which axes are channels or "
+            "time. Save it as an ImageJ or OME TIFF, or pass the array with its channel axis."
+        )
+    count, width = (math.prod(data.shape[axis] for axis in axes) for axes in (times, channels))
+    channel_axis = next(iter(times + channels), None)
+    if len(times + channels) > 1 or rgb:
+        data = data.transpose(spatial + times + channels)
+        data, channel_axis = data.reshape(*data.shape[: len(spatial)], -1), -1
+    metadata = {"time_points": count, "rgb": bool(rgb) and width in (3, 4)}
+    spacing = tuple(layout.spacing[axis] for axis in spatial)
+    return Scan(data, spacing, channel_axis, unit=layout.unit, metadata=metadata)
+
+
+def _check_complete(file: tifffile.TiffFile, stored: Any) -> None:
+    """tifffile reads what is left of a truncated stack, with only a line in its log."""
+    promised = (file.imagej_metadata or {}).get("images", 1)
+    held = sum(series.size for series in file.series) // math.prod(stored.keyframe.shape)
+    file.filehandle.seek(file.pages.next_page_offset or 0)
+    following = file.filehandle.read(file.tiff.offsetsize)  # zeros end the chain of pages
+    chain_ends = following == bytes(file.tiff.offsetsize)
+    if held < promised or not chain_ends or (file.is_ome and any(p is None for p in stored)):
+        raise ValueError("some of its planes are missing")
+
+
+def _layout(file: tifffile.TiffFile, position: int) -> Layout:
+    stored = file.series[position]
+    sizes = _ome_sizes(file, position) if file.is_ome else _tag_sizes(file, stored.keyframe)
+    size_x, unit = sizes.get("X", (1.0, "px"))
+    roles = tuple(_ROLES.get(axis, "") for axis in stored.axes)
+    spacing = []
+    for axis, role in zip(stored.axes, roles):
+        size, own_unit = sizes.get(axis if axis in "XY" else "Z", (size_x, unit))
+        if own_unit in _METRES and unit in _METRES:
+            size *= _METRES[own_unit] / _METRES[unit]
+        spacing.append(1.0 if role else size)
+    if unit not in _METRES:
+        unit = "px"
+    return Layout(tuple(stored.shape), roles, tuple(spacing), unit)
+
+
+def _ome_sizes(file: tifffile.TiffFile, position: int) -> dict[str, tuple[float, str]]:
+    images = ElementTree.fromstring(file.ome_metadata or "").findall(".//{*}Pixels")
+    pixels = images[position].attrib if position < len(images) else {}
+    return {
+        axis: (size, _unit(pixels.get(f"PhysicalSize{axis}Unit", "µm")))
+        for axis in "XYZ"
+        if (size := float(pixels.get(f"PhysicalSize{axis}", 0))) > 0
+    }
+
+
+def _tag_sizes(file: tifffile.TiffFile, page: Any) -> dict[str, tuple[float, str]]:
+    """Dots per inch describe a printout, so only ImageJ's units and centimetres count."""
+    imagej = file.imagej_metadata or {}
+    if min(page.resolution) <= 0:
+        return {}
+    x, y = (1 / pixels for pixels in page.resolution)
+    if "unit" in imagej and imagej["unit"] != "inch":
+        sizes = {"X": x, "Y": y, "Z": abs(float(imagej.get("spacing", 1.0))) or 1.0}
+        return {
+            axis: (size, _unit(imagej.get(f"{axis.lower()}unit", imagej["unit"])))
+            for axis, size in sizes.items()
+        }
+    if page.resolutionunit == tifffile.RESUNIT.CENTIMETER and x < 0.005:
+        return {"X": (x * 1e4, "µm"), "Y": (y * 1e4, "µm")}
+    return {}
+
+
+def _unit(text: str) -> str:
+    return "µm" if text.lower() in _MICRONS else text
+
+
+def encode(values: np.ndarray, grid: Scan, rgb: bool) -> bytes:
+    """A calibrated TIFF of `values`, which lie on `grid`, with any channels last."""
+    axes = "ZYX"[-grid.ndim :]
+    if values.ndim > grid.ndim and rgb:
+        axes += "S"
+    elif values.ndim > grid.ndim:
+        values, axes = np.moveaxis(values, -1, -3), axes.replace("YX", "CYX")
+    sizes = dict(zip("XYZ", grid.spacing[::-1]))
+    metadata: dict[str, Any] = {"axes": axes}
+    imagej = values.dtype.char in ("B" if rgb else "BHf")  # the only types that ImageJ has
+    if imagej:
+        metadata["unit"] = {"µm": "um", "px": "pixel", "Å": "\\u00C5"}.get(grid.unit, grid.unit)
+        metadata |= {"spacing": sizes["Z"]} if grid.ndim == 3 else {}
+    elif grid.unit in _METRES:
+        for axis, size in sizes.items():
+            metadata |= {f"PhysicalSize{axis}": size, f"PhysicalSize{axis}Unit": grid.unit}
+    buffer = io.BytesIO()
+    tifffile.imwrite(
+        buffer,
+        values,
+        imagej=imagej,
+        ome=not imagej,
+        photometric="rgb" if "S" in axes else "minisblack",
+        resolution=(1 / sizes["X"], 1 / sizes["Y"]),
+        resolutionunit="NONE",
+        compression="zlib",
+        metadata=metadata,
+    )
+    return buffer.getvalue()

@@ -1,0 +1,206 @@
+"""The one adapter from whatever users pass to scans, and to labels on a scan's grid."""
+
+from __future__ import annotations
+
+import math
+import os
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from napari_coseg.io.grids import (
+    Index,
+    at_time,
+    from_source,
+    lineage,
+    onto_grid,
+    time_points,
+    view_scan,
+    with_spacing,
+)
+from napari_coseg.io.layers import check_channel_axis, is_layer, layer_scan
+from napari_coseg.io.read import read_scan
+from napari_coseg.model.errors import InputError, shape_text
+from napari_coseg.model.memory import require_memory
+from napari_coseg.model.scan import Scan
+
+
+def as_scan(
+    image: Any,
+    *,
+    spacing: Sequence[float] | float | None = None,
+    channel_axis: int | None = None,
+    name: str = "image",
+    time: int | None = None,
+    level: int = 0,
+    index: Index = (),
+) -> Scan:
+    """A 2D or 3D Scan of real numbers in memory, on the input's own grid.
+
+    Parameters
+    ----------
+    image
+        An array, Scan, path or napari layer, or a list of those as channels of one image.
+    spacing, channel_axis
+        Override what the input says. A colour image has its channels last whatever is given.
+    name
+        Used where the input has no name of its own.
+    time
+        The time point of a series, from 0. A series without one is refused.
+    level
+        The level of a multiscale layer; 0 is full resolution.
+    index
+        Slices that crop the spatial axes, or an integer for one slice. Lazy data loads only that.
+    """
+    if isinstance(image, list | tuple) and all(map(_is_image, image)):
+        parts = [
+            as_scan(part, channel_axis=channel_axis, name=name, time=time, level=level)
+            for part in image
+        ]
+        scan = _stack_channels(parts, name)
+    elif is_layer(image):
+        scan = layer_scan(image, channel_axis, time, level)
+    else:
+        scan = at_time(_with_channel_axis(_plain_scan(image, name), channel_axis), time)
+    if scan.ndim not in (2, 3) or 0 in scan.data.shape:
+        raise InputError(
+            f"{scan.name} is {shape_text(scan.data.shape) or 'one number'}, but a 2D or 3D image "
+            "is needed. Pick one time point, or say which axis holds channels (channel_axis)."
+        )
+    scan = with_spacing(scan, scan.spacing if spacing is None else spacing)
+    return _loaded(view_scan(scan, index) if index else scan)
+
+
+def _is_image(item: Any) -> bool:
+    named = isinstance(item, Scan | str | os.PathLike) or is_layer(item)
+    return named or len(getattr(item, "shape", ())) >= 2
+
+
+def _plain_scan(image: Any, name: str) -> Scan:
+    if isinstance(image, Scan):
+        return image
+    if isinstance(image, str | os.PathLike):
+        return read_scan(image)
+    if isinstance(image, np.ma.MaskedArray):
+        image = image.astype(np.float32).filled(np.nan)
+    try:
+        data = image if hasattr(image, "chunks") else np.asarray(image)
+    except ValueError:
+        data = np.array(None)
+    if data.dtype.kind in "OSU":
+        raise InputError(
+            f"{name} is a {type(image).__name__}, not an image. "
+            "Give an array, a path, a Scan or a napari layer."
+        )
+    while data.ndim > 3 and data.shape[-1] == 1 and not hasattr(image, "chunks"):
+        data = data[..., 0]
+    return Scan(data, name=name)
+
+
+def _with_channel_axis(scan: Scan, axis: int | None) -> Scan:
+    if axis is None:
+        return scan
+    if scan.channel_axis is not None:
+        if time_points(scan) > 1 and axis % scan.data.ndim == scan.channel_axis:
+            return replace(scan, metadata={**scan.metadata, "time_points": 1})
+        return scan
+    if scan.affine is not None or (scan.path and scan.ndim == 2):
+        return scan  # the file says that every axis is spatial
+    check_channel_axis(scan.name, axis, scan.data.shape)
+    spacing = tuple(np.delete(scan.spacing, axis))
+    return Scan(scan.data, spacing, axis, unit=scan.unit, name=scan.name, path=scan.path)
+
+
+def _loaded(scan: Scan) -> Scan:
+    """With its data in memory, in native byte order, and without an alpha channel."""
+    if scan.metadata.get("rgb") and scan.data.shape[-1] == 4:
+        scan = view_scan(scan, channel=slice(0, 3))
+    data = scan.data
+    if not isinstance(data, np.ndarray):
+        require_memory(2 * math.prod(data.shape) * data.dtype.itemsize, f"Loading {scan.name}")
+        data = np.asarray(data)
+    if data.dtype.kind not in "biuf":
+        raise InputError(
+            f"{scan.name} holds {data.dtype.name} values, but real numbers are needed. "
+            "For complex data, take the magnitude."
+        )
+    if not data.dtype.isnative:
+        data = data.astype(data.dtype.newbyteorder("="))
+    return scan if data is scan.data else replace(scan, data=data)
+
+
+def _stack_channels(parts: list[Scan], name: str) -> Scan:
+    if not parts:
+        raise InputError(f"{name} is an empty list. Give at least one image.")
+    first = parts[0]
+    if len(parts) == 1:
+        return first
+    values = [on_grid_of(part, first, f"Channel {part.name}") for part in parts]
+    kept = {key: first.metadata[key] for key in first.metadata.keys() - {"rgb", "file", "layer"}}
+    metadata = {**kept, "channels": tuple(parts)}
+    return replace(first, data=np.concatenate(values), channel_axis=0, metadata=metadata)
+
+
+def on_grid_of(image: Scan, scan: Scan, what: str) -> np.ndarray:
+    """The channels of `image`, as `(channels, *scan.shape)`. They must cover the same pixels.
+
+    Two affines decide how the axes correspond. Without them the shapes must be equal: a file
+    follows the axes of `scan`'s file, and an array or layer those of `scan` itself.
+    """
+    grids = lineage(scan)
+    placed = _is_placed(image) and _is_placed(scan)
+    if not placed and image.path is not None and "view" not in image.metadata:
+        grids.reverse()
+    for grid in grids:
+        if placed:
+            fitted = onto_grid(image, grid)
+            values = None if fitted is None else fitted.channels
+        else:
+            fits = _long_axes(image.shape) == _long_axes(grid.shape)
+            values = image.channels.reshape(-1, *grid.shape) if fits else None
+        if values is not None:
+            channels = [from_source(channel, scan, grid) for channel in values]
+            return channels[0][np.newaxis] if len(channels) == 1 else np.stack(channels)
+    if placed and any(sorted(image.shape) == sorted(grid.shape) for grid in grids):
+        raise InputError(
+            f"{what} has the shape of {scan.name}, but its header puts it at another place or "
+            "gives it another voxel size. Choose the one made for this scan, or resample it."
+        )
+    raise InputError(
+        f"{what} is {shape_text(image.shape)}, but {scan.name} is {shape_text(grids[0].shape)}. "
+        "Choose one that was made on this image's grid."
+    )
+
+
+def _is_placed(scan: Scan) -> bool:
+    return scan.affine is not None and not lineage(scan)[-1].metadata.get("unplaced")
+
+
+def _long_axes(shape: tuple[int, ...]) -> list[int]:
+    return [length for length in shape if length != 1]
+
+
+def as_labels(labels: Any, scan: Scan, what: str) -> np.ndarray:
+    """A mask or seeds (array, path, Scan or layer) as integers of `scan.shape`.
+
+    `what` starts the messages: "The mask of image 1". The answer may share the input's memory.
+    """
+    if isinstance(labels, str | os.PathLike):
+        labels = read_scan(labels, palette=False)
+    channels = on_grid_of(as_scan(labels, name=what), scan, what)
+    values = channels[0]
+    if any(not np.array_equal(values, other) for other in channels[1:]):
+        raise InputError(f"{what} is in colour. Save it as one channel of whole numbers.")
+    if values.dtype.kind == "b":
+        return values.view(np.uint8)
+    if values.dtype.kind in "iu":
+        return values
+    whole = np.rint(np.nan_to_num(values, nan=0.0, posinf=0.5, neginf=0.5))  # NaN marks "outside"
+    if (np.abs(values - whole) > 1e-3).any():
+        raise InputError(
+            f"{what} holds fractions, so it is not a label image. "
+            "Threshold it, or choose the labels rather than an image."
+        )
+    return whole.astype(np.uint8 if whole.min() >= 0 and whole.max() < 256 else np.int64)

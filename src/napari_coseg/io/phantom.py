@@ -1,0 +1,106 @@
+"""A synthetic pair of FLAIR-like brains, for the demo, the sample menu and tests."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from napari_coseg.model.scan import Scan
+
+_FIELD_OF_VIEW = np.array([160.0, 192.0, 144.0])  # mm, along R, A, S
+_CSF, _WHITE, _GREY, _OEDEMA = 0.25, 1.0, 1.17, 1.85
+
+
+class PhantomPair(NamedTuple):
+    """Two different brains, and the true mask of the lesion that only `patient` has."""
+
+    patient: Scan
+    healthy: Scan
+    lesion: np.ndarray
+
+
+def brain_phantom_pair(shape: Sequence[int] = (107, 128, 96), seed: int = 0) -> PhantomPair:
+    """Two skull-stripped brains from different "scanners", one with a bright lesion.
+
+    Parameters
+    ----------
+    shape
+        Voxels along right, anterior and superior, over a fixed 160×192×144 mm. Two numbers give
+        the axial slice through the lesion.
+    seed
+        Chooses the anatomies and the noise.
+    """
+    rng = np.random.default_rng(seed)
+    patient, lesion = _brain(tuple(shape), rng, "Synthetic patient", gain=420, with_lesion=True)
+    healthy, _ = _brain(tuple(shape), rng, "Synthetic healthy", gain=150, with_lesion=False)
+    return PhantomPair(patient, healthy, lesion)
+
+
+def _brain(
+    shape: tuple[int, ...], rng: np.random.Generator, name: str, gain: float, with_lesion: bool
+) -> tuple[Scan, np.ndarray]:
+    affine = np.eye(4)
+    affine[2, 3] = 14.0
+    axes = [np.array([14.0])] * 3
+    for axis, length in enumerate(shape):
+        step = _FIELD_OF_VIEW[axis] / length
+        axes[axis] = (np.arange(length) - (length - 1) / 2) * step
+        affine[axis, [axis, 3]] = step, axes[axis][0]
+
+    def field(wavelength: float) -> np.ndarray:
+        return _random_field(axes, wavelength, rng)
+
+    size = rng.uniform(0.95, 1.03, 3)
+    x, y, z = np.ix_(*(np.float32(axis / each) for axis, each in zip(axes, size)))
+    radius = np.sqrt((x / (68 - 0.09 * y)) ** 2 + (y / 85) ** 2 + ((z + 4) / 62) ** 2)
+    depth = np.minimum((1 - radius) * 68 + 0.7 * field(50), z + 46 - 0.2 * y)
+    tissue, fluid = _anatomy(x, y, z, depth, field(30), field(40))
+    tissue = tissue + (_CSF - tissue) * fluid
+    lesion = np.zeros(tissue.shape, bool)
+    if with_lesion:
+        inside = (
+            16 + 1.8 * field(28) - np.sqrt((x - 33) ** 2 + ((y - 16) / 1.25) ** 2 + (z - 14) ** 2)
+        )
+        tissue += (_OEDEMA + 0.09 * field(16) - tissue) * _step(inside, 0.6)
+        lesion = (inside > 0) & (depth > 0)
+    tissue *= 1 + 0.012 * field(200)
+    tissue += 0.04 * rng.standard_normal(tissue.shape, np.float32)
+    data = np.where(depth > 0, np.maximum(tissue * gain, 1), 0).astype(np.int16).reshape(shape)
+    spacing = tuple(np.diag(affine)[: len(shape)])
+    return Scan(data, spacing, affine=affine, unit="mm", name=name), lesion.reshape(shape)
+
+
+def _anatomy(
+    x: np.ndarray, y: np.ndarray, z: np.ndarray, depth: np.ndarray, folds: np.ndarray, w: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """The intensity of the solid tissue, and each voxel's share of fluid."""
+    side = np.abs(x + 0.5 * w)
+    sulci = np.maximum(5.5 * np.abs(folds), 0.6 * (depth - 14 - 3 * w))
+    bridge = 8 - 8 * np.sqrt((y / 40) ** 2 + ((z + 4) / 32) ** 2)  # the corpus callosum
+    to_fluid = np.minimum(sulci, np.maximum(side, 3 * bridge))
+    nuclei = 1 - np.sqrt(((side - 19) / 9) ** 2 + ((y - 2) / 21) ** 2 + ((z + 2) / 13) ** 2)
+    grey = np.maximum(_step(3.2 - np.minimum(to_fluid, depth), 0.6), 0.7 * _step(nuclei, 0.08))
+    horn = (side - 6 - 0.011 * (y - 6) ** 2) / (4.8 + 0.4 * w)
+    ventricles = 1 - np.sqrt(horn**2 + ((y + 3) / 33) ** 2 + ((z - 15 + 0.006 * y**2) / 11) ** 2)
+    fluid = np.maximum(0.85 * _step(0.7 - to_fluid, 0.3), _step(ventricles, 0.05))
+    return _WHITE + (_GREY - _WHITE) * grey, fluid
+
+
+def _step(distance: np.ndarray, width: float) -> np.ndarray:
+    return 0.5 + 0.5 * np.tanh(distance / (2 * width))
+
+
+def _random_field(
+    axes: list[np.ndarray], wavelength: float, rng: np.random.Generator
+) -> np.ndarray:
+    """A sum of plane waves with unit variance: the same in millimetres at any resolution."""
+    count = 32
+    waves = rng.standard_normal((3, count))
+    waves *= 2 * np.pi / wavelength / np.linalg.norm(waves, axis=0)
+    x, y, z = (np.exp(1j * np.outer(axis, wave)) for axis, wave in zip(axes, waves))
+    plane = x[:, None] * y * np.exp(2j * np.pi * rng.random(count)) * np.sqrt(2 / count)
+    return np.float32(plane.real) @ np.float32(z.real.T) - np.float32(plane.imag) @ np.float32(
+        z.imag.T
+    )
