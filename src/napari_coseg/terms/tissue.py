@@ -3,17 +3,110 @@
 from __future__ import annotations
 
 import numpy as np
+from scipy import ndimage
+
+from napari_coseg.model.progress import Progress
+from napari_coseg.terms import ct, head, shapes
+from napari_coseg.terms.coarse import CoarseGrid
+from napari_coseg.terms.shapes import Spacing
+
+_MEDICAL_UNITS = ("mm", "cm", "m", "px")
+_SKULL_SHARE = 0.6
 
 
 def tissue_mask(
-    values: np.ndarray, spacing: tuple[float, ...], unit: str, finite: np.ndarray | None = None
+    values: np.ndarray,
+    spacing: Spacing,
+    unit: str,
+    finite: np.ndarray | None = None,
+    progress: Progress | None = None,
 ) -> np.ndarray:
-    """The pixels of `values`, shaped `(channels, *shape)`, that hold tissue."""
+    """Find the tissue in an image.
+
+    That is soft tissue in CT, the brain in an MRI of a head, everything but a constant
+    background, or a single object on a background of noise. In any other image it is every pixel.
+
+    Parameters
+    ----------
+    values
+        Finite values, shaped `(channels, *shape)`, in 2D or 3D.
+    spacing, unit
+        The size of a pixel.
+    finite
+        False where pixels must be left out.
+    progress
+        Lets the search for a brain be cancelled.
+
+    Returns
+    -------
+    numpy.ndarray
+        Booleans of `shape`.
+    """
+    medical = unit in _MEDICAL_UNITS and min(values.shape[1:]) > 1
+    mask = _anatomy(values, spacing, unit, progress or Progress()) if medical else None
+    if mask is None:
+        mask = _without_padding(values)
+    if mask is None and medical:
+        mask = _lone_object(values)
+    if mask is None:
+        mask = np.ones(values.shape[1:], bool)
+    return mask if finite is None else mask & finite
+
+
+def _anatomy(
+    values: np.ndarray, spacing: Spacing, unit: str, progress: Progress
+) -> np.ndarray | None:
+    for channel in values:
+        if ct.is_ct(channel) and (mask := ct.soft_tissue_mask(channel, spacing, unit)).any():
+            return mask
+    skulls = [head.skull_share(channel, spacing) for channel in values]
+    share, scale = clearest = max(skulls)
+    if share < _SKULL_SHARE:
+        return None
+    return head.brain_mask(values[skulls.index(clearest)], spacing, scale, progress)
+
+
+def _without_padding(values: np.ndarray) -> np.ndarray | None:
+    """Everything but a constant surround, if every channel has one."""
     mask = np.zeros(values.shape[1:], bool)
     for channel in values:
-        faces = np.concatenate(
-            [channel.take([0, -1], axis).ravel() for axis in range(channel.ndim)]
-        )
-        level = np.median(faces[::7])
-        mask |= channel != level if np.mean(faces == level) > 0.5 else True
-    return mask if finite is None else mask & finite
+        edge = shapes.border(shapes.sample(channel))
+        levels, counts = np.unique(edge, return_counts=True)
+        if counts.max() < 0.3 * edge.size:
+            return None
+        mask |= channel != levels[counts.argmax()]
+    return mask if mask.any() and not _is_speckled(mask) else None
+
+
+def _is_speckled(mask: np.ndarray) -> bool:
+    """Whether the gaps in `mask` are noise that was clipped, and so no padding."""
+    changes = area = 0
+    for axis in range(mask.ndim):
+        lines = shapes.lines(mask, axis)
+        changes += np.count_nonzero(lines[:, 1:] != lines[:, :-1])
+        area += np.count_nonzero(lines)
+    return changes > 0.25 * area
+
+
+def _lone_object(values: np.ndarray) -> np.ndarray | None:
+    """One large bright object with its holes, if there is only noise around it."""
+    shape = values.shape[1:]
+    grid = CoarseGrid(shape, (1.0,) * len(shape), max(2.0, max(shape) / 128))
+    mask = np.zeros(shape, bool)
+    for channel in values:
+        coarse = grid.shrink(channel)
+        edge = shapes.border(coarse)
+        low, floor, high = np.percentile(edge, [16, 50, 84])
+        noise = (high - low) / 2
+        if np.mean(np.abs(coarse - floor) < 4 * noise) > 0.95 or np.any(coarse < floor - 8 * noise):
+            return None
+        raised = shapes.filled(coarse > floor + 5 * noise)
+        body = shapes.main_parts(raised)
+        if body.mean() < 0.05 or body.sum() < 0.98 * raised.sum():
+            return None
+        # The outline lies halfway up the object's edge, which smoothing has spread.
+        rim = body & ~ndimage.binary_erosion(body, iterations=2, border_value=1)
+        inner = grid.expand_mask(body & ~rim)
+        halfway = (floor + np.percentile(coarse[body], 25)) / 2
+        mask |= inner | (grid.expand_mask(body) & (channel > halfway))
+    return mask

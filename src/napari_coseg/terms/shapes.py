@@ -1,0 +1,91 @@
+"""Morphology in physical units, for masks with pixels of any proportions."""
+
+from __future__ import annotations
+
+import numpy as np
+from scipy import ndimage
+
+Spacing = tuple[float, ...]
+
+
+def depth(mask: np.ndarray, spacing: Spacing, limit: float) -> np.ndarray:
+    """Each pixel's distance to the nearest one outside `mask`, or infinity beyond `limit`.
+
+    The image's edge does not count. Short distances take far less time than a full transform.
+    """
+    squared = np.where(mask, np.float32(np.inf), np.float32(0))
+    for axis, step in enumerate(spacing):
+        source = np.ascontiguousarray(np.moveaxis(squared, axis, 0))
+        nearest = source.copy()
+        for shift in range(1, min(int(limit / step), len(source) - 1) + 1):
+            further = source + np.float32((shift * step) ** 2)
+            np.minimum(nearest[shift:], further[:-shift], out=nearest[shift:])
+            np.minimum(nearest[:-shift], further[shift:], out=nearest[:-shift])
+        squared = np.moveaxis(nearest, 0, axis)
+    return np.ascontiguousarray(np.where(squared > limit**2, np.inf, np.sqrt(squared)))
+
+
+def grown(mask: np.ndarray, spacing: Spacing, radius: float) -> np.ndarray:
+    return np.isfinite(depth(~mask, spacing, radius))
+
+
+def closed(mask: np.ndarray, spacing: Spacing, radius: float) -> np.ndarray:
+    """`mask` with its holes, and the bays that a ball of `radius` cannot enter."""
+    margins = [int(radius / step) + 1 for step in spacing]
+    padded = np.pad(mask, [(margin, margin) for margin in margins], "edge")
+    shut = ~grown(~filled(grown(padded, spacing, radius)), spacing, radius)
+    return shut[tuple(slice(margin, -margin) for margin in margins)]
+
+
+def bounding_box(mask: np.ndarray, margin: int = 0) -> tuple[slice, ...]:
+    """The smallest box around a mask that is not empty, widened by `margin` pixels."""
+    axes = set(range(mask.ndim))
+    spans = (np.flatnonzero(mask.any(axis=tuple(axes - {axis}))) for axis in range(mask.ndim))
+    return tuple(slice(max(span[0] - margin, 0), span[-1] + 1 + margin) for span in spans)
+
+
+def filled(mask: np.ndarray) -> np.ndarray:
+    """`mask` with what it encloses."""
+    gaps, _ = ndimage.label(np.pad(~mask, 1, constant_values=True))
+    return (gaps != gaps.flat[0])[(slice(1, -1),) * mask.ndim]
+
+
+def filled_in_planes(mask: np.ndarray) -> np.ndarray:
+    """`mask` with what it encloses in any slice, so that a head cut at the neck is solid."""
+    if mask.ndim == 2:
+        return filled(mask)
+    planes = (np.stack([filled(plane) for plane in np.moveaxis(mask, a, 0)], a) for a in range(3))
+    return np.any(list(planes), axis=0)
+
+
+def main_parts(mask: np.ndarray, share: float = 1.0) -> np.ndarray:
+    """The connected parts of `mask` with at least `share` of the largest one's size."""
+    labels, _ = ndimage.label(mask)
+    sizes = np.bincount(labels.ravel())
+    sizes[0] = 0
+    return (sizes >= max(share * sizes.max(), 1))[labels]
+
+
+def lattice(n: int, count: int) -> np.ndarray:
+    """About `count` indices spread over `n`, the same when counted from the other end."""
+    half = np.arange(0, (n + 1) // 2, max(n // count, 1))
+    return np.union1d(half, n - 1 - half)
+
+
+def sample(image: np.ndarray, pixels: int = 30_000) -> np.ndarray:
+    """A small copy of `image`, for statistics. It keeps the corners."""
+    count = round(pixels ** (1 / image.ndim))
+    return image[np.ix_(*(lattice(n, count) for n in image.shape))]
+
+
+def border(image: np.ndarray) -> np.ndarray:
+    """The values on the faces of `image`."""
+    return np.concatenate([image.take([0, -1], axis).ravel() for axis in range(image.ndim)])
+
+
+def lines(image: np.ndarray, axis: int) -> np.ndarray:
+    """A few hundred of the lines of pixels along `axis`, as rows."""
+    along = np.moveaxis(image, axis, -1)
+    count = 20 if image.ndim == 3 else 100
+    picked = along[np.ix_(*(lattice(n, count) for n in along.shape[:-1]))]
+    return picked.reshape(-1, along.shape[-1])
