@@ -120,12 +120,11 @@ class NumbaCutter:
         return steps, capacity.ravel()
 
     def _listed_arcs(self, graph: SparseGraph) -> np.ndarray:
-        first, heads, back, weights = graph.adjacency()
+        first, heads, back, weights = graph.adjacency
         self._table = flow.Table(first, heads, back)
         self._degree = int(np.diff(first).max(initial=0))
         self._choose_scale(float(weights.max(initial=0)) * self._degree, 52)
-        weights *= self._scale
-        return np.rint(weights, out=weights).astype(np.int64)
+        return np.rint(weights * self._scale).astype(np.int64)
 
 
 def _typical(*arrays: np.ndarray | float) -> float:

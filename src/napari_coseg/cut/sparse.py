@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -102,6 +103,7 @@ class SparseGraph:
         tails, heads = number[self.tails[kept]], number[self.heads[kept]]
         return Folded(SparseGraph(nodes.size, tails, heads, forward, backward), nodes, unary)
 
+    @cached_property
     def adjacency(self) -> Adjacency:
         return Adjacency(
             *_adjacency(self.size, self.tails, self.heads, self.forward, self.backward)
