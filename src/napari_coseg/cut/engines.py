@@ -72,6 +72,13 @@ class Cutter:
             raise InputError("The unary terms hold NaN; replace those values.")
         return self._engine.solve(unary, largest, safe)
 
+    def separate(self, labels: np.ndarray) -> None:
+        """Split the graph along `labels`, the last cut, so that each side is solved on its own.
+
+        Each edge from a 1 at p to a 0 at q becomes the unary terms `weight * (x_p - x_q)`.
+        """
+        self._engine.separate(np.require(labels, bool, ["C", "W"]).ravel())
+
     @property
     def error_bound(self) -> float:
         """How far rounding can leave the last cut's cost above the true minimum."""

@@ -100,6 +100,20 @@ def level(net: Network, table: Table | None, start: int, stop: int) -> int:
 
 
 @hot_kernel
+def separate(net: Network, table: Table | None, labels: np.ndarray) -> None:
+    """Remove the edges of a minimum cut. They are saturated, and their flow stays in the excess."""
+    for index in range(labels.size):
+        node = np.uint64(index + net.margin)
+        for slot in range(0, _degree(net, table, node), 2 if table is None else 1):
+            other, back = _follow(net, table, node, slot)
+            there = np.uint64(np.int64(other) - net.margin)
+            if there < labels.size:
+                kept = labels[index] == labels[there]
+                net.capacity[_arc(net, table, node, slot)] *= kept
+                net.capacity[_arc(net, table, other, back)] *= kept
+
+
+@hot_kernel
 def plant(net: Network) -> None:
     """Make every node with an excess the root of its own tree."""
     for node in range(net.excess.size):

@@ -51,6 +51,9 @@ class NumbaCutter:
         labels = (net.tree[inner] != flow.SINK).reshape(graph.shape)
         return labels if graph.mask is None else np.logical_and(labels, graph.mask, out=labels)
 
+    def separate(self, labels: np.ndarray) -> None:
+        flow.separate(self._net, self._table, labels)
+
     def _level(self, net: flow.Network) -> None:
         """Repeat the levelling pass for as long as it does the trees' work more cheaply."""
         stop = net.margin + self._graph.size

@@ -28,6 +28,7 @@ class PyMaxflowCutter:
             self._degree += np.bincount(ends, heavier, listed.size)
         self._error = _RELATIVE_ERROR * float(self._degree.max(initial=0))
         self.error_bound = self._error * (listed.size + listed.edge_count)
+        self._separated: np.ndarray | float = 0.0  # the unary terms that removed edges left
         self._solved: dict[bool, tuple[Any, np.ndarray]] = {}
 
     def solve(self, unary: np.ndarray, largest: bool = False, safe: bool = False) -> np.ndarray:
@@ -37,7 +38,8 @@ class PyMaxflowCutter:
             return labels
         # PyMaxflow reports the smallest sink side, so the sink stands for whichever label is to
         # be smallest. Infinite terms would hang it, and clipping them changes no cut.
-        sink_cost = unary.ravel()[self._nodes].astype(np.float64) * (-1 if largest else 1)
+        sink_cost = unary.ravel()[self._nodes].astype(np.float64) + self._separated
+        sink_cost *= -1 if largest else 1
         limit = np.where(self._degree > 0, 2 * self._degree, 1.0)
         sink_cost = np.clip(sink_cost + safe * self._error, -limit, limit)
         network, before = self._solved.get(largest) or self._build(largest)
@@ -48,6 +50,16 @@ class PyMaxflowCutter:
         self._solved[largest] = network, sink_cost
         labels.ravel()[self._nodes] = network.get_grid_segments(nodes) != largest
         return labels
+
+    def separate(self, labels: np.ndarray) -> None:
+        graph = self._graph
+        fall = labels[self._nodes[graph.tails]].astype(np.int8) - labels[self._nodes[graph.heads]]
+        flow = fall * np.where(fall > 0, graph.forward, graph.backward)
+        self._separated += np.bincount(graph.tails, flow, graph.size)
+        self._separated -= np.bincount(graph.heads, flow, graph.size)
+        arrays = graph.tails, graph.heads, graph.forward, graph.backward
+        self._graph = SparseGraph(graph.size, *(array[fall == 0] for array in arrays))
+        self._solved.clear()  # PyMaxflow cannot remove edges
 
     def _build(self, largest: bool) -> tuple[Any, np.ndarray]:
         graph = self._graph
