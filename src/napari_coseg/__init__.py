@@ -25,6 +25,9 @@ _HOMES = {
     "cosegment": "tasks.cosegment",
     "denoise": "tasks.denoise",
     "disparity": "tasks.disparity",
+    "minimize_labels": "multilabel.minimize",
+    "minimize_on_forest": "multilabel.forest",
+    "multiway_cut": "multilabel.multiway",
     "solve": "pair.solve",
 }
 
