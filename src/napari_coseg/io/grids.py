@@ -15,7 +15,7 @@ Index = tuple[int | slice, ...]
 
 RAS_TO_DISPLAY = np.array([[0.0, 0, -1], [0, -1, 0], [-1, 0, 0]])  # inferior, posterior, left
 
-_KEPT_BY_VIEWS = ("rgb", "time_points", "notes")
+_KEPT_BY_VIEWS = ("rgb", "time_points", "notes", "path_names_patient")
 _SAME_PLACE = 0.1  # pixels; headers round their numbers
 
 
@@ -196,9 +196,11 @@ def with_spacing(scan: Scan, spacing: Sequence[float] | float, unit: str | None 
         return scan
     world = index_to_world(scan) @ np.diag([*sizes / scan.spacing, *[1.0] * (4 - scan.ndim)])
     if scan.affine is None:
-        metadata = {**scan.metadata, "world": world}
-        return replace(scan, spacing=tuple(sizes), unit=unit, metadata=metadata)
-    return replace(view_scan(scan), spacing=tuple(sizes), unit=unit, affine=world)
+        scan = replace(scan, metadata={**scan.metadata, "world": world})
+    else:
+        scan = replace(view_scan(scan), affine=world)
+    scan.metadata["respaced"] = True
+    return replace(scan, spacing=tuple(sizes), unit=unit)
 
 
 def time_points(scan: Scan) -> int:
@@ -215,7 +217,7 @@ def at_time(scan: Scan, time: int | None) -> Scan:
     assert time is not None
     width = len(scan.channels) // count
     point = view_scan(scan, channel=time if width == 1 else slice(time * width, (time + 1) * width))
-    del point.metadata["time_points"]
+    point.metadata.update(time_points=1, time=time)
     return point
 
 

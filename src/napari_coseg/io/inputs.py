@@ -104,7 +104,8 @@ def _with_channel_axis(scan: Scan, axis: int | None) -> Scan:
         return scan
     if scan.channel_axis is not None:
         if time_points(scan) > 1 and axis % scan.data.ndim == scan.channel_axis:
-            return replace(scan, metadata={**scan.metadata, "time_points": 1})
+            metadata = {**scan.metadata, "time_points": 1, "time_as_channels": True}
+            return replace(scan, metadata=metadata)
         return scan
     if scan.affine is not None or (scan.path and scan.ndim == 2):
         return scan  # the file says that every axis is spatial

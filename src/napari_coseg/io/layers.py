@@ -94,7 +94,9 @@ def layer_scan(
         raise InputError(f"{layer.name} holds no pixels. Choose an image or labels layer.")
     scan = _own_layer(layer, data, channel_axis, time)
     scan = scan or _other_layer(layer, data, levels[0].shape, channel_axis, time)
-    return replace(scan, name=layer.name, metadata={**scan.metadata, "layer": layer.name})
+    choices = {"channel_axis": channel_axis, "time": time, "level": level or None}
+    origin = layer.name, {key: value for key, value in choices.items() if value is not None}
+    return replace(scan, name=layer.name, metadata={**scan.metadata, "layer": origin})
 
 
 def _own_layer(layer: Any, data: Any, channel_axis: int | None, time: int | None) -> Scan | None:

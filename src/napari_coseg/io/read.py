@@ -68,6 +68,17 @@ def list_series(path: str | os.PathLike[str]) -> list[Series]:
         return _module(kind).list_series(path)
 
 
+def count_values(path: str | os.PathLike[str]) -> int:
+    """About how many values `read_scan` would load, from headers alone; 0 if it cannot tell."""
+    try:
+        found = _existing(path)
+        kind = _kind(found)
+        with _explaining(found):
+            return _module(kind).count_values(found)
+    except InputError:
+        return 0
+
+
 def checksum(data: np.ndarray) -> int:
     """Tells whether values have changed since they were read."""
     return zlib.crc32(data.ravel(order="K").view(np.uint8).data)

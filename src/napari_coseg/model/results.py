@@ -85,6 +85,8 @@ class CosegResult(Certificate):
         With `auto_lambda`: each lambda tried, and its mutual information.
     notes
         Things that the user should be told about this run.
+    edited
+        Whether the user has changed the masks since; the energies are still the run's.
     """
 
     foreground: Pair[np.ndarray] = field(repr=False)
@@ -99,6 +101,7 @@ class CosegResult(Certificate):
     aligned: Pair[np.ndarray] | None = field(default=None, repr=False)
     lambda_curve: tuple[tuple[float, float], ...] = ()
     notes: tuple[str, ...] = ()
+    edited: bool = False
 
     @property
     def findings(self) -> Pair[np.ndarray]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import tempfile
 from pathlib import Path
 
 import numpy as np
@@ -13,15 +14,23 @@ from napari_coseg.model.memory import require_memory
 from napari_coseg.model.scan import Scan
 
 
-def read(path: Path) -> Scan:
+def _reader(path: Path) -> sitk.ImageFileReader:
     reader = sitk.ImageFileReader()
     reader.SetFileName(str(path))
     reader.SetImageIO("NrrdImageIO" if path.suffix.lower() in (".nrrd", ".nhdr") else "MetaImageIO")
+    return reader
+
+
+def count_values(path: Path) -> int:
+    reader = _reader(path)
+    reader.ReadImageInformation()
+    return math.prod(reader.GetSize()) * reader.GetNumberOfComponents()
+
+
+def read(path: Path) -> Scan:
     try:
-        reader.ReadImageInformation()
-        values = math.prod(reader.GetSize()) * reader.GetNumberOfComponents()
-        require_memory(8 * values, f"Reading {path.name}")
-        image = reader.Execute()
+        require_memory(8 * count_values(path), f"Reading {path.name}")
+        image = _reader(path).Execute()
     except RuntimeError as error:  # its text begins with a path on ITK's build machine
         raise ValueError(str(error).strip().splitlines()[-1]) from None
 
@@ -46,8 +55,8 @@ def read(path: Path) -> Scan:
     )
 
 
-def write(path: Path, values: np.ndarray, grid: Scan) -> None:
-    """Write `values`, which lie on `grid`, with any channels last."""
+def encode(values: np.ndarray, grid: Scan, suffix: str) -> bytes:
+    """An NRRD or MHA file of `values`, which lie on `grid`, with any channels last."""
     assert grid.affine is not None
     steps = (LPS_TO_RAS @ grid.affine)[:3]
     order = list(range(grid.ndim))[::-1]
@@ -61,4 +70,7 @@ def write(path: Path, values: np.ndarray, grid: Scan) -> None:
     image.SetSpacing(spacing.tolist())
     image.SetDirection((steps[:, :3] / spacing).ravel().tolist())
     image.SetOrigin(steps[:, 3].tolist())
-    sitk.WriteImage(image, str(path), useCompression=True)
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, f"image{suffix}")
+        sitk.WriteImage(image, str(path), useCompression=True)
+        return path.read_bytes()

@@ -48,6 +48,11 @@ def read(path: Path) -> Scan:
     return Scan(data, spacing, -1 if width > 1 else None, affine, "mm", metadata=metadata)
 
 
+def count_values(path: Path) -> int:
+    image: Any = nib.load(path)
+    return math.prod(image.shape)
+
+
 def _values(image: Any, path: Path) -> np.ndarray:
     """In the stored type, or float32 if scaled: nibabel's own default is float64."""
     proxy = image.dataobj

@@ -21,6 +21,11 @@ def read(path: Path, palette: bool) -> Scan:
     return Scan(data, channel_axis=-1 if rgb else None, metadata={"rgb": rgb})
 
 
+def count_values(path: Path) -> int:
+    with Image.open(path) as image:
+        return image.width * image.height * len(image.getbands())
+
+
 def encode(values: np.ndarray) -> bytes:
     buffer = io.BytesIO()
     Image.fromarray(values).save(buffer, "PNG")

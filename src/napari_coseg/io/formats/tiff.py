@@ -49,6 +49,11 @@ def read_layout(path: Path) -> Layout:
         return _layout(file, 0)
 
 
+def count_values(path: Path) -> int:
+    with tifffile.TiffFile(path) as file:
+        return max(series.size for series in file.series)
+
+
 def read(path: Path, series: int | None) -> Scan:
     with tifffile.TiffFile(path) as file:
         position = choose_series(_series(file), series, path)

@@ -1,0 +1,121 @@
+"""One pair's work, as it runs in a worker."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import re
+from dataclasses import dataclass, replace
+from functools import lru_cache
+from pathlib import Path
+
+from napari_coseg.cohort.folder import Case, masks_digest, measures, notes
+from napari_coseg.cohort.pairs import PATH_COLUMNS, PairSpec
+from napari_coseg.io.inputs import as_scan
+from napari_coseg.io.read import read_scan
+from napari_coseg.io.regions import find_regions
+from napari_coseg.io.results import save_result
+from napari_coseg.model.errors import InputError
+from napari_coseg.model.options import CosegOptions
+from napari_coseg.model.scan import Scan
+
+
+@dataclass(frozen=True)
+class Settings:
+    """What every pair of a cohort shares."""
+
+    options: CosegOptions
+    split: bool = False
+    channel_axis: int | None = None
+    references: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class PairJob:
+    """`draft` is the folder to write to; the batch gives it the case's name once it is whole."""
+
+    pair: PairSpec
+    settings: Settings
+    case: Case
+    draft: Path
+
+
+def inputs_digest(pair: PairSpec, settings: Settings) -> str:
+    """Changes with the options and with the bytes of any input, but not when files only move."""
+    contents = {
+        name: _digest(Path(pair.cells[name])) for name in PATH_COLUMNS if name in pair.cells
+    }
+    references = [_digest(Path(path)) for path in settings.references]
+    shared = [settings.options.model_dump(), settings.split, settings.channel_axis, references]
+    return hashlib.sha256(
+        json.dumps([pair.cells | contents, shared], sort_keys=True).encode()
+    ).hexdigest()
+
+
+def _digest(path: Path) -> list[str]:
+    try:
+        if path.is_dir():
+            files = [file for file in sorted(path.rglob("[!.]*")) if file.is_file()]
+        elif path.suffix.lower() in (".hdr", ".img", ".mhd", ".nhdr"):  # the values lie beside it
+            files = sorted(file for file in path.parent.iterdir() if file.stem == path.stem)
+        else:
+            files = [path]
+        return [_file_digest(file, file.stat().st_size, file.stat().st_mtime_ns) for file in files]
+    except (OSError, ValueError):  # reading the pair will say what is wrong
+        return []
+
+
+@lru_cache(maxsize=4096)
+def _file_digest(path: Path, size: int, modified: int) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def run_job(job: PairJob) -> Case:
+    """Compute and save one pair. Any failure comes back as the case's message."""
+    from napari_coseg.tasks.cosegment import cosegment
+
+    cells, settings = job.pair.cells, job.settings
+    try:
+        result = cosegment(
+            *(_image(cells, number, settings.channel_axis) for number in (1, 2)),
+            masks=(cells.get("mask1"), cells.get("mask2")),
+            seeds=(cells.get("seeds1"), cells.get("seeds2")),
+            references=[
+                as_scan(p, channel_axis=settings.channel_axis) for p in settings.references
+            ],
+            options=settings.options,
+        )
+        regions = find_regions(result, settings.split)
+        save_result(result, job.draft, overwrite=True, regions=regions)
+    except Exception as error:
+        known = isinstance(error, InputError)
+        message = str(error) if known else f"{type(error).__name__}: {error}"
+        return replace(job.case, status="failed", message=_without_paths(message, cells))
+    figures, masks = measures(result, regions), masks_digest(job.draft)
+    return replace(job.case, status="done", message=notes(result), measures=figures, masks=masks)
+
+
+def _image(cells: dict[str, str], number: int, channel_axis: int | None) -> Scan:
+    if f"image{number}" not in cells:
+        raise InputError(f"The row names no image{number}.")
+    series, time = (_whole(cells, f"{name}{number}") for name in ("series", "time"))
+    scan = read_scan(cells[f"image{number}"], series)
+    return as_scan(replace(scan, name=f"image{number}"), channel_axis=channel_axis, time=time)
+
+
+def _whole(cells: dict[str, str], column: str) -> int | None:
+    if column not in cells:
+        return None
+    if not (digits := re.fullmatch(r"(\d+)([.,]0*)?", cells[column])):
+        raise InputError(f"{column} is {cells[column]!r}, but a whole number is needed.")
+    return int(digits[1])
+
+
+def _without_paths(message: str, cells: dict[str, str]) -> str:
+    """Reports get passed on, and paths often name patients; the column says which file it is."""
+    for column in PATH_COLUMNS:
+        if path := cells.get(column):
+            message = message.replace(repr(path), f"for {column}").replace(path, column)
+            message = re.sub(rf"(?<!\S){re.escape(Path(path).name)}(?= )", column, message)
+    return message
