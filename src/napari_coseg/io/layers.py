@@ -25,6 +25,9 @@ from napari_coseg.model.scan import Scan
 SCAN_KEY = "coseg_scan"
 """In `layer.metadata`: a Scan on the layer's grid, which leads back to the file's grid."""
 
+MOVE_KEY = "coseg_move"
+"""In `layer.metadata`: the matrix by which the Compare view has moved the layer in the world."""
+
 _ROLES = {"c": "C", "ch": "C", "channel": "C", "channels": "C", "t": "T", "time": "T", "frame": "T"}
 _UNITS = {"pixel": "px", "millimeter": "mm", "micrometer": "µm", "nanometer": "nm"}
 _CHANNEL_COLOURS = ("green", "magenta", "cyan", "yellow", "red", "blue")
@@ -153,7 +156,7 @@ def _other_layer(
         tuple(spacing * _unit_factors([units[axis] for axis in spatial], layer, spatial)),
         channel_axis=-1 if rgb else next(iter(channels), None),
         unit=units[spatial[-1]],
-        metadata={"rgb": rgb, "world": matrix},
+        metadata={"rgb": rgb, "world": matrix, "layer_axes": (tuple(spatial), tuple(kept))},
     )
 
 
@@ -209,7 +212,8 @@ def _layer_matrix(layer: Any, count: int) -> np.ndarray:
         matrix[:count] = np.c_[(points[:-1] - points[-1]).T, points[-1]]
     else:
         matrix[:count] = np.c_[np.diag(layer.scale), layer.translate]
-    return matrix
+    move = getattr(layer, "metadata", {}).get(MOVE_KEY)
+    return matrix if move is None else np.linalg.solve(move, matrix)
 
 
 def _tiff_header(layer: Any, shape: tuple[int, ...]) -> Any:
