@@ -1,0 +1,63 @@
+"""The paper's setting: the stone and banana pairs at 128x128, 32 bins a channel, lambda 0.01."""
+
+from typing import NamedTuple
+
+import imageio.v3 as iio
+import numpy as np
+from skimage.transform import resize
+
+from benchmarks.common import DATA, print_table, timed
+from napari_coseg import PairEnergy, Progress, solve
+from napari_coseg.terms.edges import contrast_edges
+from napari_coseg.terms.paper_terms import EDGE_WEIGHT, joint_bins, rbf_costs
+
+NAMES = ("stone", "banana")
+SHAPE = (128, 128)
+
+
+class Photo(NamedTuple):
+    image: np.ndarray
+    strokes: np.ndarray
+    truth: np.ndarray  # 255 object, 0 background, 128 not scored
+
+
+def small_photos(name: str) -> list[Photo]:
+    photos = []
+    for path in sorted((DATA / "grabcut").glob(f"{name}[12].*")):
+        image = resize(iio.imread(path), SHAPE, anti_aliasing=True, preserve_range=True)
+        strokes, truth = (
+            resize(iio.imread(path.with_name(path.stem + end)), SHAPE, order=0)
+            for end in ("_strokes.png", "_mask.bmp")
+        )
+        photos.append(Photo(np.rint(image).astype(np.uint8), strokes, truth))
+    return photos
+
+
+def paper_energy(name: str) -> PairEnergy:
+    """The energy of "stone" or "banana", with joint colour bins."""
+    photos = small_photos(name)
+    colours = [np.moveaxis(photo.image, -1, 0) / np.float32(256) for photo in photos]
+    strokes = [photo.strokes for photo in photos]
+    return PairEnergy.from_arrays(
+        rbf_costs(colours, [s == 1 for s in strokes], [s == 2 for s in strokes], Progress()),
+        [[edges.forward for edges in contrast_edges(c, (1, 1), EDGE_WEIGHT)] for c in colours],
+        joint_bins(colours, 32, Progress())[0],
+        0.01,
+        fixed=strokes,
+    )
+
+
+def main() -> None:
+    def row(name: str) -> list[object]:
+        energy = paper_energy(name)
+        solve(energy)
+        seconds, solution = timed(lambda: solve(energy))
+        return [
+            name,
+            sum(map(np.count_nonzero, solution.inconsistent)),
+            100 * solution.gap,
+            seconds,
+        ]
+
+    header = ["pair", "open pixels", "gap, %", "seconds"]
+    print_table("The default solver in the paper's setting", header, map(row, NAMES))
