@@ -35,7 +35,9 @@ class Cutter:
         graph: GridGraph | SparseGraph,
         engine: str = "numba",
         progress: Progress | None = None,
+        warm: bool = False,
     ) -> None:
+        """`warm` says that the terms already carry a good flow, which the engine should keep."""
         if engine not in _ENGINES:
             raise InputError(f"There is no engine {engine!r}; choose from {', '.join(_ENGINES)}.")
         work = f"A cut of {graph.size:,} nodes"
@@ -45,6 +47,8 @@ class Cutter:
         require_memory(cut_memory(graph.size, graph.edge_count, engine, grid), work)
         self._shape = graph.shape
         self._engine = _ENGINES[engine](graph, progress or Progress())
+        if isinstance(self._engine, NumbaCutter):
+            self._engine.warm = warm
 
     def solve(self, unary: np.ndarray, largest: bool = False, safe: bool = False) -> np.ndarray:
         """The boolean labels of a minimum cut.
@@ -71,6 +75,10 @@ class Cutter:
         if np.isnan(unary.min(initial=0)):
             raise InputError("The unary terms hold NaN; replace those values.")
         return self._engine.solve(unary, largest, safe)
+
+    def flows(self) -> list[np.ndarray] | None:
+        """The net flow along each of a grid's `edges` after a cut. PyMaxflow does not tell."""
+        return self._engine.flows() if isinstance(self._engine, NumbaCutter) else None
 
     def separate(self, labels: np.ndarray) -> None:
         """Split the graph along `labels`, the last cut, so that each side is solved on its own.

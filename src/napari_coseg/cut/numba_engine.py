@@ -7,7 +7,7 @@ import math
 import numpy as np
 
 from napari_coseg.cut import maxflow_kernel as flow
-from napari_coseg.cut.grid import Bundle, GridGraph, joins, weight_at
+from napari_coseg.cut.grid import Bundle, GridGraph, edge_ends, joins, weight_at
 from napari_coseg.cut.sparse import SparseGraph
 from napari_coseg.model.jit import hot_kernel
 from napari_coseg.model.progress import Progress
@@ -26,6 +26,7 @@ class NumbaCutter:
         self._progress = progress
         self._net: flow.Network | None = None
         self.error_bound = 0.0
+        self.warm = False
 
     def solve(self, unary: np.ndarray, largest: bool = False, safe: bool = False) -> np.ndarray:
         graph = self._graph
@@ -37,7 +38,9 @@ class NumbaCutter:
         minority = _load_terminals(
             unary.ravel(), mask, self._scale, bias, self._limit, self._terminals, net.excess[inner]
         )
-        if minority > _FEW_CONFLICTS * graph.size:
+        if self.warm:
+            _drop_rounding(self._degree, self._terminals, net.excess[inner])
+        elif minority > _FEW_CONFLICTS * graph.size:
             self._level(net)
         if self._searched:
             net.stamp[:] = 0
@@ -50,6 +53,20 @@ class NumbaCutter:
             return (net.tree[inner] == flow.SOURCE).reshape(graph.shape)
         labels = (net.tree[inner] != flow.SINK).reshape(graph.shape)
         return labels if graph.mask is None else np.logical_and(labels, graph.mask, out=labels)
+
+    def flows(self) -> list[np.ndarray]:
+        graph, net = self._graph, self._net
+        assert isinstance(graph, GridGraph) and net is not None
+        spare = net.capacity.reshape(-1, net.steps.size)[net.margin : net.margin + graph.size]
+        flows = []
+        for index, group in enumerate(graph.edges):
+            tails, heads = edge_ends(group.offset)
+            sent = spare[:, 2 * index].reshape(graph.shape)[tails] * (-1 / self._scale)
+            sent += group.forward
+            if graph.mask is not None:
+                sent *= graph.mask[tails] & graph.mask[heads]
+            flows.append(sent)
+        return flows
 
     def separate(self, labels: np.ndarray) -> None:
         flow.separate(self._net, self._table, labels)
@@ -76,6 +93,7 @@ class NumbaCutter:
         margin = int(steps.max(initial=0))
         nodes = graph.size + 2 * margin
         self.error_bound = (graph.size + graph.edge_count) / self._scale
+        self.error_bound += self.warm * 2 * self._degree * graph.size / self._scale
         self._terminals = np.zeros(graph.size, capacity.dtype)
         self._searched = False
         # Pages of zeros cost no memory until they are written, and most of these never are.
@@ -179,3 +197,12 @@ def _load_terminals(
             surplus += excess[node] > 0
             deficit += excess[node] < 0
     return min(surplus, deficit)
+
+
+@hot_kernel
+def _drop_rounding(steps: int, terminals: np.ndarray, excess: np.ndarray) -> None:
+    """Terms that an earlier flow cancels but for rounding would each start a search."""
+    for node in range(excess.size):
+        dropped = excess[node] * (abs(terminals[node]) <= steps) * (terminals[node] == excess[node])
+        terminals[node] -= dropped
+        excess[node] -= dropped

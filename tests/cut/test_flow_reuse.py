@@ -3,7 +3,7 @@ import itertools
 import numpy as np
 import pytest
 
-from napari_coseg.cut import OPEN, Cutter, Edges, GridGraph
+from napari_coseg.cut import OPEN, Cutter, Edges, GridGraph, edge_ends
 
 
 @pytest.mark.parametrize("engine", ["numba", "pymaxflow"])
@@ -27,3 +27,19 @@ def test_separated_edges_become_unary_terms(engine, listed, seed):
 
     best = min(cost(np.array(x)) for x in itertools.product([0, 1], repeat=9))
     assert cost(cutter.solve(second).ravel()) == best
+
+
+@pytest.mark.parametrize("warm", [False, True])
+def test_the_flows_prove_the_cut(warm):
+    rng = np.random.default_rng(0)
+    mask = rng.random((9, 8)) < 0.9
+    edges = [Edges((1, 0), *rng.random((2, 8, 8))), Edges((0, -1), 0.5)]
+    graph, unary = GridGraph(mask.shape, edges, mask), rng.normal(size=mask.shape) * mask
+    cutter = Cutter(graph, warm=warm)
+    labels = cutter.solve(unary)
+    left = unary.copy()
+    for group, flow in zip(edges, cutter.flows()):
+        tails, heads = edge_ends(group.offset)
+        left[tails] += flow
+        left[heads] -= flow
+    assert left.clip(max=0).sum() == pytest.approx(unary[labels].sum() + graph.cut_cost(labels))
