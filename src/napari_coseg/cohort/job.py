@@ -90,7 +90,8 @@ def run_job(job: PairJob) -> Case:
         save_result(result, job.draft, overwrite=True, regions=regions)
     except Exception as error:
         known = isinstance(error, InputError)
-        message = str(error) if known else f"{type(error).__name__}: {error}"
+        # Later lines list series by descriptions from the header.
+        message = str(error).partition("\n")[0] if known else f"{type(error).__name__}: {error}"
         return replace(job.case, status="failed", message=_without_paths(message, cells))
     figures, masks = measures(result, regions), masks_digest(job.draft)
     return replace(job.case, status="done", message=notes(result), measures=figures, masks=masks)

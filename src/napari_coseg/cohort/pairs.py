@@ -14,7 +14,6 @@ from pathlib import Path
 from typing import Any
 
 from napari_coseg.io import formats
-from napari_coseg.io.read import is_dicom
 from napari_coseg.model.errors import InputError
 
 PATH_COLUMNS = ("image1", "image2", "mask1", "mask2", "seeds1", "seeds2")
@@ -143,10 +142,10 @@ def _is_scan(entry: Path) -> bool:
     if entry.name.startswith("."):
         return False
     if entry.is_dir():
-        return any(file.is_file() and is_dicom(file) for file in entry.rglob("*"))
+        return any(formats.dicom_files(entry))
     if formats.has_suffix(entry, (".img", ".img.gz")):  # its .hdr stands for both
         return not any(entry.parent.glob(f"{formats.stem(entry)}.hdr*"))
-    return formats.has_suffix(entry, formats.SUFFIXES) or (entry.is_file() and is_dicom(entry))
+    return formats.has_suffix(entry, formats.SUFFIXES) or any(formats.dicom_files(entry))
 
 
 def _default_ids(rows: list[Mapping[str, str]] | list[dict[str, str]]) -> list[str]:

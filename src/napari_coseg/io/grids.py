@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from napari_coseg.io.units import factor
 from napari_coseg.model.errors import InputError
 from napari_coseg.model.scan import Scan
 
@@ -151,9 +152,14 @@ def upright(scan: Scan) -> Scan:
     )
 
 
+def is_placed(scan: Scan) -> bool:
+    """Whether its affine is the scanner's, rather than a stand-in for a header that has none."""
+    return scan.affine is not None and not source_of(scan).metadata.get("unplaced")
+
+
 def directions(scan: Scan) -> tuple[str, ...]:
     """Where each axis of a medical scan runs, such as ("S→I", "A→P", "R→L"); else ()."""
-    if scan.affine is None:
+    if not (is_placed(scan) or source_of(scan).metadata.get("oriented")):
         return ()
     from nibabel.orientations import aff2axcodes
 
@@ -178,6 +184,16 @@ def onto_grid(scan: Scan, grid: Scan) -> Scan | None:
         scan = replace(scan, data=scan.channels[..., None], channel_axis=0, spacing=(), metadata={})
     index: Index = tuple(slice(None, None, step) for step in steps)
     return view_scan(scan, (*index[:2], index[2] if grid.ndim == 3 else 0), axes)
+
+
+def with_affine(grid: Scan) -> Scan:
+    """A scan that has no affine gets the one with which it would reopen as it is shown."""
+    if grid.affine is not None:
+        return grid
+    world = index_to_world(grid) if grid.ndim == 3 else index_to_world(grid)[[2, 0, 1, 3]]
+    affine = np.eye(4)
+    affine[:3] = RAS_TO_DISPLAY.T @ world[:3] * factor(grid.unit, "mm")
+    return replace(grid, affine=affine, metadata={"columns_first": True})
 
 
 def with_spacing(scan: Scan, spacing: Sequence[float] | float, unit: str | None = None) -> Scan:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -14,10 +14,14 @@ from napari_coseg.io.grids import (
     Index,
     at_time,
     from_source,
+    is_placed,
     lineage,
     onto_grid,
+    source_of,
     time_points,
+    to_source,
     view_scan,
+    with_affine,
     with_spacing,
 )
 from napari_coseg.io.layers import check_channel_axis, is_layer, layer_scan
@@ -150,33 +154,44 @@ def on_grid_of(image: Scan, scan: Scan, what: str) -> np.ndarray:
     Two affines decide how the axes correspond. Without them the shapes must be equal: a file
     follows the axes of `scan`'s file, and an array or layer those of `scan` itself.
     """
-    grids = lineage(scan)
-    placed = _is_placed(image) and _is_placed(scan)
-    if not placed and image.path is not None and "view" not in image.metadata:
-        grids.reverse()
-    for grid in grids:
-        if placed:
-            fitted = onto_grid(image, grid)
-            values = None if fitted is None else fitted.channels
-        else:
-            fits = _long_axes(image.shape) == _long_axes(grid.shape)
-            values = image.channels.reshape(-1, *grid.shape) if fits else None
-        if values is not None:
-            channels = [from_source(channel, scan, grid) for channel in values]
+    for values, grid in _candidates(image, scan):
+        if _long_axes(values.shape[1:]) == _long_axes(grid.shape):
+            channels = [from_source(each.reshape(grid.shape), scan, grid) for each in values]
             return channels[0][np.newaxis] if len(channels) == 1 else np.stack(channels)
-    if placed and any(sorted(image.shape) == sorted(grid.shape) for grid in grids):
+    alike = any(sorted(image.shape) == sorted(grid.shape) for grid in lineage(scan))
+    if alike and is_placed(image) and is_placed(scan):
         raise InputError(
             f"{what} has the shape of {scan.name}, but its header puts it at another place or "
             "gives it another voxel size. Choose the one made for this scan, or resample it."
         )
     raise InputError(
-        f"{what} is {shape_text(image.shape)}, but {scan.name} is {shape_text(grids[0].shape)}. "
-        "Choose one that was made on this image's grid."
+        f"{what}: its shape is {shape_text(image.shape)}, but {scan.name} is "
+        f"{shape_text(scan.shape)}. Choose one that was made on this image's grid."
     )
 
 
-def _is_placed(scan: Scan) -> bool:
-    return scan.affine is not None and not lineage(scan)[-1].metadata.get("unplaced")
+def _candidates(image: Scan, scan: Scan) -> Iterator[tuple[np.ndarray, Scan]]:
+    """Channels, and the grid in `scan`'s lineage that they may lie on; the surest first."""
+    grids, file = lineage(scan), source_of(image)
+    if image.affine is not None:
+        for grid in grids:
+            if fitted := onto_grid(image, with_affine(grid)):
+                yield fitted.channels, grid
+    if not (is_placed(image) and is_placed(scan)) and file.path is None:
+        yield from ((image.channels, grid) for grid in grids)
+        return
+    values = np.stack([to_source(channel, image) for channel in image.channels])
+    if is_placed(image) and is_placed(scan):  # a slice or box of another layer on the same grid
+        whole = replace(file, data=values, channel_axis=0, metadata={})
+        if file is not image and (fitted := onto_grid(whole, grids[-1])):
+            yield fitted.channels, grids[-1]
+        return
+    # NIfTI counts columns first, and every other format counts them last.
+    orders = [values]
+    if ("nifti" in file.metadata) != ("nifti" in grids[-1].metadata):
+        usual = "nifti" in file.metadata and grids[-1].path is not None
+        orders.insert(0 if usual else 1, np.moveaxis(values.T, -1, 0))
+    yield from ((each, grid) for grid in reversed(grids) for each in orders)
 
 
 def _long_axes(shape: tuple[int, ...]) -> list[int]:

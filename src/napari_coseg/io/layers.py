@@ -19,6 +19,7 @@ from napari_coseg.io.grids import (
     view_scan,
     with_spacing,
 )
+from napari_coseg.io.units import factor, unit_symbol
 from napari_coseg.model.errors import InputError, shape_text
 from napari_coseg.model.scan import Scan
 
@@ -29,7 +30,7 @@ MOVE_KEY = "coseg_move"
 """In `layer.metadata`: the matrix by which the Compare view has moved the layer in the world."""
 
 _ROLES = {"c": "C", "ch": "C", "channel": "C", "channels": "C", "t": "T", "time": "T", "frame": "T"}
-_UNITS = {"pixel": "px", "millimeter": "mm", "micrometer": "µm", "nanometer": "nm"}
+_TIME_UNITS = ("second", "minute", "hour", "day")
 _CHANNEL_COLOURS = ("green", "magenta", "cyan", "yellow", "red", "blue")
 
 
@@ -129,8 +130,9 @@ def _other_layer(
     count = len(data.shape) - rgb
     roles = [_ROLES.get(str(label).lower(), "") for label in getattr(layer, "axis_labels", ())]
     roles = roles if len(roles) == count else [""] * count
-    units = [_UNITS.get(str(unit), str(unit)) for unit in getattr(layer, "units", None) or ()]
+    units = [unit_symbol(unit) for unit in getattr(layer, "units", None) or ()]
     units = units or ["px"] * count
+    roles = [role or "T" * (unit.endswith(_TIME_UNITS)) for role, unit in zip(roles, units)]
     world = _layer_matrix(layer, count)
     if header := _tiff_header(layer, full_shape):
         roles = [own or header.roles[axis] for axis, own in enumerate(roles)]
@@ -147,13 +149,14 @@ def _other_layer(
     pick, spatial = _pick_axes(layer.name, data.shape[:count], roles, time)
     kept = [axis for axis in range(count) if isinstance(pick[axis], slice)]
     channels = [kept.index(axis) for axis in kept if axis not in spatial]
+    world[:count] *= [[factor(unit, units[spatial[-1]])] for unit in units]
     matrix = np.eye(4)
     columns = [*range(len(spatial)), 3]
     matrix[np.ix_(columns, columns)] = world[np.ix_([*spatial, count], [*spatial, count])]
     spacing = np.linalg.norm(world[:count, spatial], axis=0)
     return Scan(
         data if len(kept) == count else data[pick],
-        tuple(spacing * _unit_factors([units[axis] for axis in spatial], layer, spatial)),
+        tuple(spacing),
         channel_axis=-1 if rgb else next(iter(channels), None),
         unit=units[spatial[-1]],
         metadata={"rgb": rgb, "world": matrix, "layer_axes": (tuple(spatial), tuple(kept))},
@@ -189,19 +192,6 @@ def check_channel_axis(name: str, axis: int, shape: tuple[int, ...]) -> None:
             f"{name} is {shape_text(shape)}, so axis {axis} cannot hold its channels. "
             "Leave the channel axis out, or name another."
         )
-
-
-def _unit_factors(names: list[str], layer: Any, axes: list[int]) -> list[float]:
-    """What turns each axis's unit into that of the last axis."""
-    if len(set(names)) == 1 or "px" in names:
-        return [1.0] * len(axes)
-    try:
-        return [float((1 * layer.units[axis]).m_as(layer.units[axes[-1]])) for axis in axes]
-    except TypeError:
-        raise InputError(
-            f"The axes of {layer.name} are in {', '.join(names)}, which are not all lengths. "
-            'Label a time axis "t" and a channel axis "c".'
-        ) from None
 
 
 def _layer_matrix(layer: Any, count: int) -> np.ndarray:

@@ -12,7 +12,7 @@ from scipy import ndimage
 from napari_coseg.io.formats.picture import encode
 from napari_coseg.io.grids import directions, from_source, upright, view_scan
 from napari_coseg.io.regions import Regions, bounding_box
-from napari_coseg.io.tables import plain_unit, size_unit
+from napari_coseg.io.tables import plain_unit, size_text
 from napari_coseg.model.results import CosegResult
 from napari_coseg.model.scan import Scan
 
@@ -34,10 +34,8 @@ def overlay_png(result: CosegResult, regions: Regions) -> bytes:
         left = i * _PANEL + (_PANEL - panel.width) // 2
         sheet.paste(panel, (left, _MARGIN + (_PANEL - panel.height) // 2))
         rows = [row for row in regions if row.image == i + 1]
-        size = sum(row.size for row in rows)
-        amount = f"{size:,.0f}" if size >= 100 else f"{size:.3g}"
-        unit = plain_unit(size_unit(scan.unit, scan.ndim))
-        title = f"Image {i + 1}: {len(rows)} region{'s' * (len(rows) != 1)}, {amount} {unit}"
+        size = plain_unit(size_text(sum(row.size for row in rows), scan))  # the font lacks "³"
+        title = f"Image {i + 1}: {size} in {len(rows)} region{'s' * (len(rows) != 1)}"
         draw.text(((i + 0.5) * _PANEL, _MARGIN / 2), title, "white", font, "mm")
         for side, x in zip("".join(directions(plane)[-1:])[::2], (12, _PANEL - 12)):
             draw.text((i * _PANEL + x, _MARGIN + _PANEL / 2), side, "white", font, "mm")

@@ -84,14 +84,6 @@ def checksum(data: np.ndarray) -> int:
     return zlib.crc32(data.ravel(order="K").view(np.uint8).data)
 
 
-def is_dicom(path: Path) -> bool:
-    """Whether a file is DICOM, which often has no suffix."""
-    if formats.has_suffix(path, formats.DICOM_SUFFIXES):
-        return True
-    with path.open("rb") as file:
-        return file.read(132)[128:] == b"DICM"
-
-
 def _existing(path: str | os.PathLike[str]) -> Path:
     found = Path(os.path.abspath(Path(path).expanduser()))  # noqa: PTH100 - links keep their name
     if not os.fspath(path) or not os.path.exists(found):  # noqa: PTH110 - never raises
@@ -101,7 +93,7 @@ def _existing(path: str | os.PathLike[str]) -> Path:
 
 def _kind(path: Path) -> str:
     with _explaining(path):
-        if path.is_dir() or is_dicom(path):
+        if path.is_dir() or formats.is_dicom(path):
             return "dicom"
     for kind, suffixes in _MODULES.items():
         if formats.has_suffix(path, suffixes):

@@ -19,7 +19,7 @@ from napari_coseg.model.scan import Scan
 Recipe = dict[str, Any]
 
 INPUTS = "inputs"
-_GEOMETRY = ("nifti", "columns_first", "unplaced")
+_GEOMETRY = ("nifti", "columns_first", "unplaced", "oriented")
 
 
 def describe(scan: Scan, name: str, folder: Path, copies: dict[str, bytes]) -> Recipe:

@@ -7,6 +7,8 @@ import io
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+from napari_coseg.model.scan import Scan
+
 
 def encode_csv(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> bytes:
     """UTF-8, with the byte-order mark that Excel needs only where there is more than ASCII."""
@@ -32,3 +34,9 @@ def size_unit(unit: str, ndim: int) -> str:
 def plain_unit(unit: str) -> str:
     """A unit in ASCII, for tables that scripts read: "mm3", "um2"."""
     return unit.translate(str.maketrans("µ²³Å", "u23A"))
+
+
+def size_text(size: float, scan: Scan) -> str:
+    """An area or volume for people to read: "23,540 mm³"."""
+    amount = f"{size:,.0f}" if size >= 100 else f"{size:.3g}"
+    return f"{amount} {size_unit(scan.unit, scan.ndim)}"

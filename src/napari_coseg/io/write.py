@@ -12,14 +12,12 @@ import numpy as np
 
 from napari_coseg.io import formats
 from napari_coseg.io.atomic import write_files
-from napari_coseg.io.grids import RAS_TO_DISPLAY, index_to_world, source_of, to_source
+from napari_coseg.io.grids import source_of, to_source, with_affine
 from napari_coseg.io.inputs import as_scan
 from napari_coseg.model.errors import InputError, shape_text
 from napari_coseg.model.scan import Scan
 
 WRITABLE_SUFFIXES = (".nii.gz", ".nii", ".nrrd", ".mha", ".tif", ".tiff", ".png")
-
-_MILLIMETRES = {"m": 1e3, "cm": 10.0, "µm": 1e-3, "nm": 1e-6}
 
 
 def default_suffix(scan: Scan) -> str:
@@ -74,10 +72,10 @@ def encode_image(name: str, values: np.ndarray, scan: Scan) -> bytes:
     if formats.has_suffix(name, formats.ITK_SUFFIXES):
         from napari_coseg.io.formats import itk
 
-        return itk.encode(values, _placed(grid), Path(name).suffix.lower())
+        return itk.encode(values, with_affine(grid), Path(name).suffix.lower())
     from napari_coseg.io.formats import nifti
 
-    return nifti.encode(values, _placed(grid), compress=formats.has_suffix(name, (".gz",)))
+    return nifti.encode(values, with_affine(grid), compress=formats.has_suffix(name, (".gz",)))
 
 
 def check_suffix(name: str) -> None:
@@ -104,13 +102,3 @@ def _on_source(values: np.ndarray, scan: Scan) -> np.ndarray:
     if values.shape == scan.shape:
         return to_source(values, scan)
     return np.stack([to_source(each, scan) for each in replace(scan, data=values).channels], -1)
-
-
-def _placed(grid: Scan) -> Scan:
-    """With an affine. Without one, it is placed so that it reopens the way it was shown."""
-    if grid.affine is not None:
-        return grid
-    world = index_to_world(grid) if grid.ndim == 3 else index_to_world(grid)[[2, 0, 1, 3]]
-    affine = np.eye(4)
-    affine[:3] = RAS_TO_DISPLAY.T @ world[:3] * _MILLIMETRES.get(grid.unit, 1.0)
-    return replace(grid, affine=affine, metadata={"columns_first": True})

@@ -13,12 +13,11 @@ import numpy as np
 import tifffile
 
 from napari_coseg.io.formats.series import Series, choose_series
+from napari_coseg.io.units import METRES, factor, unit_symbol
 from napari_coseg.model.errors import InputError, shape_text
 from napari_coseg.model.memory import require_memory
 from napari_coseg.model.scan import Scan
 
-_METRES = {"m": 1.0, "cm": 1e-2, "mm": 1e-3, "µm": 1e-6, "nm": 1e-9, "Å": 1e-10, "pm": 1e-12}
-_MICRONS = ("um", "micron", "microns", "micrometer", "\\u00b5m", "\N{GREEK SMALL LETTER MU}m")
 _ROLES = {"C": "C", "S": "C", "T": "T"}
 
 
@@ -99,10 +98,8 @@ def _layout(file: tifffile.TiffFile, position: int) -> Layout:
     spacing = []
     for axis, role in zip(stored.axes, roles):
         size, own_unit = sizes.get(axis if axis in "XY" else "Z", (size_x, unit))
-        if own_unit in _METRES and unit in _METRES:
-            size *= _METRES[own_unit] / _METRES[unit]
-        spacing.append(1.0 if role else size)
-    if unit not in _METRES:
+        spacing.append(1.0 if role else size * factor(own_unit, unit))
+    if unit not in METRES:
         unit = "px"
     return Layout(tuple(stored.shape), roles, tuple(spacing), unit)
 
@@ -111,7 +108,7 @@ def _ome_sizes(file: tifffile.TiffFile, position: int) -> dict[str, tuple[float,
     images = ElementTree.fromstring(file.ome_metadata or "").findall(".//{*}Pixels")
     pixels = images[position].attrib if position < len(images) else {}
     return {
-        axis: (size, _unit(pixels.get(f"PhysicalSize{axis}Unit", "µm")))
+        axis: (size, unit_symbol(pixels.get(f"PhysicalSize{axis}Unit", "µm")))
         for axis in "XYZ"
         if (size := float(pixels.get(f"PhysicalSize{axis}", 0))) > 0
     }
@@ -126,16 +123,12 @@ def _tag_sizes(file: tifffile.TiffFile, page: Any) -> dict[str, tuple[float, str
     if "unit" in imagej and imagej["unit"] != "inch":
         sizes = {"X": x, "Y": y, "Z": abs(float(imagej.get("spacing", 1.0))) or 1.0}
         return {
-            axis: (size, _unit(imagej.get(f"{axis.lower()}unit", imagej["unit"])))
+            axis: (size, unit_symbol(imagej.get(f"{axis.lower()}unit", imagej["unit"])))
             for axis, size in sizes.items()
         }
     if page.resolutionunit == tifffile.RESUNIT.CENTIMETER and x < 0.005:
         return {"X": (x * 1e4, "µm"), "Y": (y * 1e4, "µm")}
     return {}
-
-
-def _unit(text: str) -> str:
-    return "µm" if text.lower() in _MICRONS else text
 
 
 def encode(values: np.ndarray, grid: Scan, rgb: bool) -> bytes:
@@ -151,7 +144,7 @@ def encode(values: np.ndarray, grid: Scan, rgb: bool) -> bytes:
     if imagej:
         metadata["unit"] = {"µm": "um", "px": "pixel", "Å": "\\u00C5"}.get(grid.unit, grid.unit)
         metadata |= {"spacing": sizes["Z"]} if grid.ndim == 3 else {}
-    elif grid.unit in _METRES:
+    elif grid.unit in METRES:
         for axis, size in sizes.items():
             metadata |= {f"PhysicalSize{axis}": size, f"PhysicalSize{axis}Unit": grid.unit}
     buffer = io.BytesIO()

@@ -1,0 +1,29 @@
+"""The `napari-coseg` command."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+
+from napari_coseg.cli.parser import build_parser
+from napari_coseg.model.errors import Cancelled, InputError
+
+BAD_INPUT, INTERRUPTED = 2, 130
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Run a command. The status is 0, 1 if some pairs of a batch failed, or 2 for bad input."""
+    arguments = build_parser().parse_args(argv)
+    for stream in sys.stdout, sys.stderr:
+        if hasattr(stream, "reconfigure"):  # a pipe on Windows cannot spell every name
+            stream.reconfigure(errors="backslashreplace")
+    try:  # numpy and the rest load only now, so that --help is quick
+        module = import_module(f"{__name__}.{arguments.module}")
+        return getattr(module, arguments.command)(arguments) or 0
+    except (InputError, OSError, MemoryError) as error:
+        print(f"napari-coseg: error: {str(error) or 'out of memory'}", file=sys.stderr)
+        return BAD_INPUT
+    except (KeyboardInterrupt, Cancelled):
+        print("napari-coseg: stopped", file=sys.stderr)
+        return INTERRUPTED

@@ -1,0 +1,206 @@
+"""The commands and their flags. Those for options derive from the options classes."""
+
+from __future__ import annotations
+
+import argparse
+from pathlib import Path
+from typing import Any, NoReturn, get_args
+
+from napari_coseg.model.label_options import ClassifyOptions, DenoiseOptions, DisparityOptions
+from napari_coseg.model.options import CosegOptions, Options
+from napari_coseg.model.version import __version__
+
+_IMAGE = "a NIfTI, DICOM, NRRD, MHA, TIFF, PNG or JPEG file, or a DICOM folder"
+_MASK = "the pixels to analyse"
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        self.exit(2, f"{self.prog}: error: {message}. See {self.prog} --help.\n")
+
+
+def build_parser() -> argparse.ArgumentParser:
+    parser = _Parser(
+        prog="napari-coseg",
+        description="Find what two scans share and what only one has.",
+        epilog="Try `napari-coseg demo`, then `napari-coseg run A B -o OUT`.",
+    )
+    parser.add_argument("--version", action="version", version=f"%(prog)s {__version__}")
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+    for name, module, summary, add_flags in (
+        ("run", "pairs", "cosegment two images", _run),
+        ("demo", "pairs", "show a synthetic pair and its result", _demo),
+        ("batch", "pairs", "cosegment a table or folder of pairs; repeat it to resume", _batch),
+        ("classify", "tools", "split an image into classes, such as tissues", _classify),
+        ("denoise", "tools", "remove noise and keep edges", _denoise),
+        ("disparity", "tools", "match a rectified stereo pair", _disparity),
+    ):
+        description = f"{summary[0].upper()}{summary[1:]}."
+        command = commands.add_parser(name, help=summary, description=description)
+        command.set_defaults(module=module)
+        add_flags(command)
+        command.add_argument("-q", "--quiet", action="store_true", help="show no progress bar")
+    return parser
+
+
+def _run(parser: argparse.ArgumentParser) -> None:
+    parser.usage = "%(prog)s A B -o OUT [options]\n       %(prog)s --from run.json -o OUT [options]"
+    parser.add_argument("image1", nargs="?", metavar="A", help=_IMAGE)
+    parser.add_argument("image2", nargs="?", metavar="B", help="the image to compare it with")
+    _output(parser, "OUT", "the folder for the masks, regions.csv, overlay.png and run.json")
+    inputs = parser.add_argument_group("inputs")
+    for flag, help, settings in (
+        ("mask", f"{_MASK} (default: automatic)", {}),
+        ("seeds", "strokes: 1 normal or object, 2 lesion or background", {}),
+        ("channels", "further channels, on its grid", {"nargs": "+", "action": "extend"}),
+        ("features", "feature images, on its grid", {"nargs": "+", "action": "extend"}),
+    ):
+        for n, image in enumerate("AB", 1):
+            inputs.add_argument(
+                f"--{flag}{n}", metavar="F", help=f"for {image}, {help}", **settings
+            )  # type: ignore[arg-type]
+    _picks(inputs, {"1": "A", "2": "B"})
+    _shared_by_pairs(parser, inputs, "repeat a saved run, or with A and B take only its options")
+
+
+def _batch(parser: argparse.ArgumentParser) -> None:
+    parser.usage = "%(prog)s PAIRS -o OUT [options]"
+    parser.add_argument(
+        "pairs",
+        metavar="PAIRS",
+        help="a CSV file with the columns image1, image2 and optionally id, mask1, mask2, seeds1, "
+        "seeds2; or a folder of scans, with --reference",
+    )
+    _output(parser, "OUT", "the folder for the cases, summary.csv and index.html")
+    parser.add_argument(
+        "-j", "--workers", type=int, metavar="N", help="at most this many pairs at a time"
+    )
+    parser.add_argument("--scheduler", metavar="ADDRESS", help="run on this Dask scheduler")
+    inputs = parser.add_argument_group("inputs")
+    inputs.add_argument("--reference", metavar="F", help="image 2 wherever none is named")
+    inputs.add_argument("--pattern", help="which scans of a folder, such as '*/flair.nii.gz'")
+    _channel_axis(inputs)
+    _shared_by_pairs(parser, inputs, "take the options of a saved run")
+
+
+def _shared_by_pairs(parser: argparse.ArgumentParser, inputs: Any, from_help: str) -> None:
+    inputs.add_argument(
+        "--references",
+        nargs="+",
+        action="extend",
+        metavar="F",
+        help="further normal scans, pooled with image 2",
+    )
+    inputs.add_argument("--from", dest="saved", metavar="RUN_JSON", help=from_help)
+    parser.add_argument("--split", action="store_true", help="part touching regions in the table")
+    _options(parser, CosegOptions)
+
+
+def _demo(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "-o",
+        "--output",
+        type=Path,
+        metavar="OUT",
+        help="write the result files here instead of opening napari (with no display, a new "
+        "folder named napari-coseg-demo)",
+    )
+    _overwrite(parser)
+
+
+def _classify(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("image", metavar="IMAGE", help=_IMAGE)
+    parser.add_argument(
+        "other", nargs="?", metavar="OTHER", help="a scan to share the classes with"
+    )
+    _output(parser, "OUT", "a folder for labels and classes.csv, or one image file for the labels")
+    inputs = parser.add_argument_group("inputs")
+    for suffix, whose in ("", "IMAGE"), ("2", "OTHER"):
+        for flag, help, settings in (
+            ("mask", f"{_MASK}, such as a saved residual", {}),
+            ("seeds", "strokes, numbered by class", {}),
+            ("channels", "further channels, on its grid", {"nargs": "+", "action": "extend"}),
+        ):
+            inputs.add_argument(
+                f"--{flag}{suffix}", metavar="F", help=f"for {whose}, {help}", **settings
+            )  # type: ignore[arg-type]
+    _picks(inputs, {"": "IMAGE", "2": "OTHER"})
+    _options(parser, ClassifyOptions)
+
+
+def _denoise(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("image", metavar="IMAGE", help=_IMAGE)
+    _output(parser, "OUT", "an image file, or a folder for `denoised`")
+    inputs = parser.add_argument_group("inputs")
+    inputs.add_argument("--mask", metavar="F", help=_MASK)
+    _picks(inputs, {"": "IMAGE"})
+    _options(parser, DenoiseOptions)
+
+
+def _disparity(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("image", metavar="LEFT", help=_IMAGE)
+    parser.add_argument("other", metavar="RIGHT", help="the right view")
+    _output(parser, "OUT", "an image file, or a folder for `disparity`")
+    inputs = parser.add_argument_group("inputs")
+    inputs.add_argument("--mask", metavar="F", help=f"{_MASK}, in LEFT")
+    _picks(inputs, {"": "LEFT", "2": "RIGHT"})
+    _options(parser, DisparityOptions)
+
+
+def _output(parser: argparse.ArgumentParser, metavar: str, help: str) -> None:
+    parser.add_argument("-o", "--output", required=True, type=Path, metavar=metavar, help=help)
+    _overwrite(parser)
+
+
+def _overwrite(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--overwrite", action="store_true", help="replace earlier results in OUT")
+
+
+def _picks(inputs: Any, images: dict[str, str]) -> None:
+    for flag, help, settings in (
+        ("series", "which series, from 1, if it holds several", {"type": int, "metavar": "N"}),
+        ("time", "which time point, from 0", {"type": int, "metavar": "N"}),
+        (
+            "spacing",
+            "the pixel size along each axis",
+            {"type": float, "nargs": "+", "metavar": "S"},
+        ),
+    ):
+        for suffix, image in images.items():
+            inputs.add_argument(f"--{flag}{suffix}", help=f"for {image}, {help}", **settings)
+    _channel_axis(inputs)
+
+
+def _channel_axis(inputs: Any) -> None:
+    help = "the axis that holds channels, where a file does not say; -1 for a 4D NIfTI"
+    inputs.add_argument("--channel-axis", type=int, metavar="N", help=help)
+
+
+def _options(parser: argparse.ArgumentParser, kind: type[Options]) -> None:
+    """Flags that are not given leave no attribute, so a saved run's options can show through."""
+    groups = {
+        basic: parser.add_argument_group(title)
+        for basic, title in ((True, "settings"), (False, "advanced settings"))
+    }
+    for name, field in kind.model_fields.items():
+        extra: Any = field.json_schema_extra
+        limits = [
+            getattr(rule, key)
+            for key in ("ge", "le")
+            for rule in field.metadata
+            if hasattr(rule, key)
+        ]
+        facts = [f"default: {field.default}"]
+        facts += [" to ".join(f"{limit:g}" for limit in limits)] if len(limits) == 2 else []
+        facts += [f"for {' and '.join(extra['tasks'])}"] if extra["tasks"] else []
+        settings: dict[str, Any] = {"type": field.annotation, "metavar": "N"}
+        if field.annotation is bool:
+            settings = {"action": argparse.BooleanOptionalAction}
+        elif choices := get_args(field.annotation):
+            settings = {"choices": choices, "type": type(choices[0])}
+        groups[extra["basic"]].add_argument(
+            f"--{name.replace('_', '-')}",
+            default=argparse.SUPPRESS,
+            help=f"{field.description} ({'; '.join(facts)})".replace("%", "%%"),
+            **settings,
+        )

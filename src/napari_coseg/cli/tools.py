@@ -1,0 +1,119 @@
+"""The multi-label commands: classify, denoise and disparity."""
+
+from __future__ import annotations
+
+from argparse import Namespace
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from napari_coseg.cli.console import chosen_options, print_notes, progress_bar, read_image
+from napari_coseg.io.atomic import refuse_existing, require_writable, write_files
+from napari_coseg.io.formats import SUFFIXES, has_suffix
+from napari_coseg.io.runfile import encode_json
+from napari_coseg.io.tables import encode_csv, plain_unit, size_text
+from napari_coseg.io.write import check_suffix, default_suffix, encode_image
+from napari_coseg.model.errors import InputError
+from napari_coseg.model.label_options import ClassifyOptions, DenoiseOptions, DisparityOptions
+from napari_coseg.model.label_results import ClassifyResult, ToolResult
+from napari_coseg.model.options import Options
+from napari_coseg.model.scan import Scan
+
+
+class _Output:
+    """One image file or, if OUT has no image suffix, a folder with the table and settings too."""
+
+    def __init__(self, arguments: Namespace, name: str, scans: Sequence[Scan]) -> None:
+        self._arguments, self._place = arguments, Path(arguments.output).expanduser()
+        self._is_file = has_suffix(self._place, SUFFIXES)
+        if self._is_file and len(scans) > 1:
+            raise InputError(f"Two scans give two files, so -o needs a folder, not {self._place}.")
+        if self._is_file:
+            check_suffix(self._place.name)
+            self._images = [self._place]
+        else:
+            prefixes = [""] if len(scans) == 1 else ["1_", "2_"]
+            names = (prefix + name + default_suffix(scan) for prefix, scan in zip(prefixes, scans))
+            self._images = [self._place / each for each in names]
+        self._record = self._place / f"{arguments.command}.json"
+        self._table = self._place / "classes.csv"
+        require_writable(self._images[0].parent)
+        if not arguments.overwrite:
+            tables = [self._table] if arguments.command == "classify" else []
+            refuse_existing([*self._images, self._record, *tables])
+
+    def save(
+        self,
+        results: Sequence[ToolResult],
+        images: Sequence[np.ndarray],
+        options: Options,
+        table: bytes | None = None,
+    ) -> None:
+        files = {
+            path: encode_image(path.name, values, result.scan)
+            for path, values, result in zip(self._images, images, results)
+        }
+        if not self._is_file:
+            figures = ("energy", "exact", "method", "factor")
+            outcome = [{name: getattr(result, name) for name in figures} for result in results]
+            files |= {} if table is None else {self._table: table}
+            files[self._record] = encode_json({"options": options.model_dump(), "results": outcome})
+        write_files(files, self._arguments.overwrite)
+        for result in results:
+            print(f"{result.scan.name}: energy {result.energy:.6g}, {result.guarantee}")
+        print_notes(dict.fromkeys(note for result in results for note in result.notes))
+        print(f"Saved in {self._place}.")
+
+
+def classify(arguments: Namespace) -> None:
+    from napari_coseg.tasks import classify as task
+
+    options = chosen_options(arguments, ClassifyOptions())
+    scans = [read_image(arguments, arguments.image, "")]
+    if arguments.other is not None:
+        scans.append(read_image(arguments, arguments.other, "2"))
+    elif arguments.mask2 or arguments.seeds2 or arguments.channels2:
+        raise InputError("The flags that end in 2 are for a second scan. Name it after the first.")
+    output = _Output(arguments, "labels", scans)
+    masks, seeds = (arguments.mask, arguments.mask2), (arguments.seeds, arguments.seeds2)
+    results: Sequence[ClassifyResult]
+    with progress_bar(arguments.quiet) as progress:
+        shared = {"options": options, "progress": progress}
+        if len(scans) == 1:
+            results = [task.classify(scans[0], mask=masks[0], seeds=seeds[0], **shared)]
+        else:
+            results = task.classify_pair(scans[0], scans[1], masks=masks, seeds=seeds, **shared)
+    rows = []
+    for number, result in enumerate(results, 1):
+        for row in result.table:
+            print(f"Image {number}, class {row['class']}: {size_text(row['volume'], result.scan)}")
+            rows.append({"image": number, **row, "unit": plain_unit(row["unit"])})
+    table = encode_csv(list(rows[0]), (list(row.values()) for row in rows))
+    output.save(results, [result.labels for result in results], options, table)
+
+
+def denoise(arguments: Namespace) -> None:
+    from napari_coseg.tasks import denoise as task
+
+    options = chosen_options(arguments, DenoiseOptions())
+    scan = read_image(arguments, arguments.image, "")
+    output = _Output(arguments, "denoised", [scan])
+    with progress_bar(arguments.quiet) as progress:
+        result = task.denoise(scan, mask=arguments.mask, options=options, progress=progress)
+    print(f"Noise: {', '.join(f'{noise:.3g}' for noise in result.noise)}")
+    output.save([result], [result.image], options)
+
+
+def disparity(arguments: Namespace) -> None:
+    from napari_coseg.tasks import disparity as task
+
+    options = chosen_options(arguments, DisparityOptions())
+    left = read_image(arguments, arguments.image, "")
+    right = read_image(arguments, arguments.other, "2")
+    output = _Output(arguments, "disparity", [left])
+    with progress_bar(arguments.quiet) as progress:
+        result = task.disparity(
+            left, right, mask=arguments.mask, options=options, progress=progress
+        )
+    output.save([result], [result.labels], options)
