@@ -3,12 +3,10 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from napari_coseg.io.formats import TIFF_SUFFIXES, has_suffix
 from napari_coseg.io.grids import (
     RAS_TO_DISPLAY,
     at_time,
@@ -19,6 +17,7 @@ from napari_coseg.io.grids import (
     view_scan,
     with_spacing,
 )
+from napari_coseg.io.other_readers import medical_view, tiff_layout
 from napari_coseg.io.units import factor, unit_symbol
 from napari_coseg.model.errors import InputError, shape_text
 from napari_coseg.model.scan import Scan
@@ -30,6 +29,7 @@ MOVE_KEY = "coseg_move"
 """In `layer.metadata`: the matrix by which the Compare view has moved the layer in the world."""
 
 _ROLES = {"c": "C", "ch": "C", "channel": "C", "channels": "C", "t": "T", "time": "T", "frame": "T"}
+_NOT_IMAGES = ("face_color", "edge_color", "tail_length")  # points and shapes, vectors, tracks
 _TIME_UNITS = ("second", "minute", "hour", "day")
 _CHANNEL_COLOURS = ("green", "magenta", "cyan", "yellow", "red", "blue")
 
@@ -94,9 +94,9 @@ def layer_scan(
     if not 0 <= level < len(levels):
         raise InputError(f"{layer.name} has no level {level}; choose from 0 to {len(levels) - 1}.")
     data = levels[level]
-    if not hasattr(data, "shape") or not hasattr(layer, "rgb") + hasattr(layer, "selected_label"):
+    if not hasattr(data, "shape") or any(hasattr(layer, name) for name in _NOT_IMAGES):
         raise InputError(f"{layer.name} holds no pixels. Choose an image or labels layer.")
-    scan = _own_layer(layer, data, channel_axis, time)
+    scan = _own_layer(layer, data, channel_axis, time) or _medical_layer(layer, data)
     scan = scan or _other_layer(layer, data, levels[0].shape, channel_axis, time)
     choices = {"channel_axis": channel_axis, "time": time, "level": level or None}
     origin = layer.name, {key: value for key, value in choices.items() if value is not None}
@@ -119,8 +119,16 @@ def _own_layer(layer: Any, data: Any, channel_axis: int | None, time: int | None
         metadata = {**stored.metadata, "time_points": 1}
         scan = replace(stored, data=data, channel_axis=0, metadata=metadata)
     else:
-        scan = replace(at_time(replace(stored, name=layer.name), time), data=data[time])
+        scan = replace(at_time(replace(stored, name=layer.name), time), data=data[time or 0])
     return with_spacing(scan, np.abs(layer.scale[-scan.ndim :]))
+
+
+def _medical_layer(layer: Any, data: Any) -> Scan | None:
+    """Another reader's layer, tied to its file. Its scale counts only if the reader or user set one."""
+    if (view := medical_view(layer, data)) is None:
+        return None
+    scale = np.abs(layer.scale)
+    return with_spacing(replace(view, data=data), view.spacing if np.all(scale == 1) else scale)
 
 
 def _other_layer(
@@ -134,12 +142,13 @@ def _other_layer(
     units = units or ["px"] * count
     roles = [role or "T" * (unit.endswith(_TIME_UNITS)) for role, unit in zip(roles, units)]
     world = _layer_matrix(layer, count)
-    if header := _tiff_header(layer, full_shape):
+    if header := tiff_layout(layer, full_shape):
         roles = [own or header.roles[axis] for axis, own in enumerate(roles)]
         if np.allclose(np.linalg.norm(world[:count, :count], axis=0), 1) and set(units) == {"px"}:
             world[:, :count] *= header.spacing[:count]
             units = [header.unit] * count
     shrink = np.divide(full_shape[:count], data.shape[:count])
+    world[:, count] += world[:, :count] @ (shrink - 1) / 2
     world[:, :count] *= shrink
 
     if channel_axis is not None and not rgb:
@@ -204,14 +213,3 @@ def _layer_matrix(layer: Any, count: int) -> np.ndarray:
         matrix[:count] = np.c_[np.diag(layer.scale), layer.translate]
     move = getattr(layer, "metadata", {}).get(MOVE_KEY)
     return matrix if move is None else np.linalg.solve(move, matrix)
-
-
-def _tiff_header(layer: Any, shape: tuple[int, ...]) -> Any:
-    """napari's own TIFF reader drops the voxel size and axis roles, so fetch them from the file."""
-    path = getattr(getattr(layer, "source", None), "path", None)
-    if not (path and has_suffix(path, TIFF_SUFFIXES) and Path(path).is_file()):
-        return None
-    from napari_coseg.io.formats.tiff import read_layout
-
-    layout = read_layout(Path(path))
-    return layout if layout.shape == tuple(shape) else None
