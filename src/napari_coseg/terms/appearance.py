@@ -1,0 +1,196 @@
+"""One scan as the `differences` task sees it: cropped to its tissue, normalised and sampled."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from napari_coseg.model.progress import Progress
+from napari_coseg.terms import shapes
+from napari_coseg.terms.filters import blur, smooth_within_edges
+from napari_coseg.terms.normalise import Peak, main_peak, shading
+
+# Lengths are in the unit of `Appearance.spacing`: millimetres for a human scan.
+_NOISE_WIDTH = 0.8
+_TEXTURE_WIDTH = 2.0
+_SAMPLE_DISTANCE = 2.0
+_SAMPLE_FROM = 4_000  # pixels in the mask; a smaller one is used whole
+_DEEP = 10.0
+_STATISTICS_SAMPLES = 20_000
+_EDGE = 2.5  # peak widths
+_FLUID_BELOW = 0.5  # of the way from the background's level to the main peak
+
+
+class Lattice:
+    """Every few pixels along each axis, the same ones when counted from the other end."""
+
+    def __init__(self, shape: Sequence[int], spacing: Sequence[float], distance: float) -> None:
+        strides = [max(round(distance / step + 1e-3), 1) for step in spacing]
+        self._picked = [shapes.lattice(n, max(n // k, 2)) for n, k in zip(shape, strides)]
+        self._nearest = [_nearest(n, picked) for n, picked in zip(shape, self._picked)]
+        self.shape = tuple(map(len, self._picked))
+        self.spacing = tuple(step * n / m for step, n, m in zip(spacing, shape, self.shape))
+
+    def sample(self, image: np.ndarray) -> np.ndarray:
+        """Leading axes, such as channels, are kept."""
+        for axis, picked in enumerate(self._picked, -len(self.shape)):
+            image = image.take(picked, axis)
+        return image
+
+    def spread(self, coarse: np.ndarray) -> np.ndarray:
+        for axis in reversed(range(coarse.ndim)):
+            coarse = coarse.take(self._nearest[axis], axis)
+        return coarse
+
+    def sample_strokes(self, seeds: np.ndarray) -> np.ndarray:
+        """Like `sample`, but a thin stroke is not lost."""
+        coarse = np.zeros(self.shape, seeds.dtype)
+        points = np.nonzero(seeds)
+        coarse[tuple(near[axis] for near, axis in zip(self._nearest, points))] = seeds[points]
+        return coarse
+
+    def blur(self, coarse: np.ndarray, width: float) -> np.ndarray:
+        return blur(coarse, [width / step for step in self.spacing])
+
+
+def _nearest(n: int, picked: np.ndarray) -> np.ndarray:
+    """For each pixel, the nearest of `picked`. Ties go towards the middle."""
+    middles = (picked[1:] + picked[:-1]) / 2
+    return np.searchsorted(middles + 0.1 * np.sign(middles - (n - 1) / 2), np.arange(n))
+
+
+@dataclass(frozen=True, eq=False)
+class Appearance:
+    """Arrays cover `box` of the scan; the `coarse_` ones and those after lie on `lattice`.
+
+    Attributes
+    ----------
+    values
+        `(channels, *shape)`, in widths of the main peak from its centre, and zero outside `mask`.
+        The first `intensities` channels are the image's own; the rest are features.
+    depth
+        The distance to the mask's outline, or infinity where that is far.
+    fluid
+        Pixels nearly as dark as the background around the tissue.
+    """
+
+    box: tuple[slice, ...]
+    mask: np.ndarray
+    spacing: tuple[float, ...]
+    values: np.ndarray
+    intensities: int
+    lattice: Lattice
+    coarse_mask: np.ndarray
+    coarse_values: np.ndarray
+    depth: np.ndarray
+    fluid: np.ndarray
+
+    def samples(self, channel: int) -> np.ndarray:
+        return _thinned(self.coarse_values[channel][self.coarse_mask])
+
+    def renormalised(self, peaks: Sequence[Peak]) -> Appearance:
+        if all(peak == (0, 1) for peak in peaks):
+            return self
+        values = np.stack([(v - c) / w * self.mask for v, (c, w) in zip(self.values, peaks)])
+        return replace(self, values=values, coarse_values=self.lattice.sample(values))
+
+
+def appearance(
+    image: np.ndarray,
+    features: np.ndarray | None,
+    whole_mask: np.ndarray,
+    spacing: tuple[float, ...],
+    *,
+    gradient: bool,
+    texture: bool,
+    progress: Progress,
+) -> Appearance:
+    """Prepare an image and the user's `features`, both `(channels, *shape)`."""
+    box = shapes.bounding_box(whole_mask, margin=1)
+    mask = np.ascontiguousarray(whole_mask[box])
+    small = np.count_nonzero(mask) < _SAMPLE_FROM
+    lattice = Lattice(mask.shape, spacing, 0 if small else _SAMPLE_DISTANCE)
+    if not lattice.sample(mask).any():  # a mask so thin that it lies between the samples
+        lattice = Lattice(mask.shape, spacing, 0)
+    coarse_mask = lattice.sample(mask)
+    points = np.array(np.unravel_index(_thinned(np.flatnonzero(mask)), mask.shape))
+
+    def normalised(channel: np.ndarray, shaded: bool = False) -> np.ndarray:
+        progress.check()
+        centre, width = main_peak(channel[tuple(points)])
+        scaled = np.subtract(channel, centre, dtype=np.float32)
+        scaled /= width
+        smooth = smooth_within_edges(scaled, mask, [_NOISE_WIDTH / s for s in spacing], _EDGE)
+        progress.check()
+        if shaded:
+            smooth -= shading(smooth[tuple(points)], points, mask.shape)
+        centre, width = main_peak(smooth[tuple(points)])
+        smooth -= centre
+        smooth /= width
+        smooth *= mask
+        return smooth
+
+    channels = [normalised(channel[box], shaded=True) for channel in image]
+    extra = [] if features is None else [channel[box] for channel in features]
+    if gradient:
+        extra.append(_edge_strength(channels, mask, spacing))
+    if texture:
+        extra.append(_local_variation(image[:, *box], mask, spacing, points))
+    channels += map(normalised, extra)
+    values = channels[0][np.newaxis] if len(channels) == 1 else np.stack(channels)
+    fluid = np.zeros(lattice.shape, bool)
+    for channel in image:
+        level = _fluid_level(channel, whole_mask, main_peak(channel[box][tuple(points)]))
+        fluid |= lattice.sample(channel[box]) < level
+    progress.check()
+    depth = shapes.depth(shapes.filled(coarse_mask), lattice.spacing, _DEEP)
+    coarse = lattice.sample(values)
+    return Appearance(
+        box, mask, spacing, values, len(image), lattice, coarse_mask, coarse, depth, fluid
+    )
+
+
+def _thinned(values: np.ndarray) -> np.ndarray:
+    """Enough of `values` for statistics. The odd step avoids keeping time with the rows."""
+    return values[:: math.ceil(values.size / _STATISTICS_SAMPLES) | 1]
+
+
+def _fluid_level(channel: np.ndarray, mask: np.ndarray, peak: Peak) -> float:
+    outside = shapes.sample(channel)[~shapes.sample(mask)]
+    if not outside.size:
+        return -np.inf
+    background = float(np.percentile(outside, 10))
+    level = background + _FLUID_BELOW * (peak.centre - background)
+    return min(level, peak.centre - 2 * peak.width)
+
+
+def _edge_strength(
+    channels: list[np.ndarray], mask: np.ndarray, spacing: tuple[float, ...]
+) -> np.ndarray:
+    squares = np.zeros(mask.shape, np.float32)
+    for channel, (axis, step) in ((c, a) for c in channels for a in enumerate(spacing)):
+        if mask.shape[axis] > 1:
+            squares += np.gradient(channel, step, axis=axis) ** 2
+    return np.log(_local_mean(squares, mask, spacing, 1.0) + 0.01)
+
+
+def _local_variation(
+    image: np.ndarray, mask: np.ndarray, spacing: tuple[float, ...], points: np.ndarray
+) -> np.ndarray:
+    variance = np.zeros(mask.shape, np.float32)
+    for channel in image:
+        centre, width = main_peak(channel[tuple(points)])
+        scaled = (channel - np.float32(centre)) / np.float32(width)
+        detail = scaled - _local_mean(scaled, mask, spacing, _TEXTURE_WIDTH / 2)
+        variance += _local_mean(detail**2, mask, spacing, _TEXTURE_WIDTH)
+    return np.log(variance + 0.01)
+
+
+def _local_mean(
+    image: np.ndarray, mask: np.ndarray, spacing: tuple[float, ...], width: float
+) -> np.ndarray:
+    widths = [width / step for step in spacing]
+    return blur(image * mask, widths) / np.maximum(blur(mask, widths), 1e-6)

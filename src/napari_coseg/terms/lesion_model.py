@@ -1,0 +1,107 @@
+"""Refitting the data term to the lesions found so far, so that they grow to their true outlines."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from napari_coseg.model.jit import hot_kernel
+from napari_coseg.model.options import CosegOptions
+from napari_coseg.terms.appearance import Appearance
+from napari_coseg.terms.filters import blur
+from napari_coseg.terms.normalise import compressed
+
+LEVELS = 161
+_LEVEL_WIDTH = 0.25  # of the compressed scale
+_LESION_BLUR, _NORMAL_BLUR = 2.0, 1.0  # levels
+_SURPRISE = 0.02  # the share of a lesion that may look like normal tissue
+_MOST_FOR_NORMAL, _MOST_FOR_LESION = 2.0, 5.0  # limits of the log likelihood ratio
+_REACH = 6.0  # millimetres over which a lesion makes its surroundings suspect
+_PRIOR_FAR, _PRIOR_GAIN = 3.0, 5.0  # log odds of normal far from any lesion, and their fall inside
+_RIM_PRIOR, _RIM_DEPTH = 4.0, 3.0
+_STROKE_PRIOR = 4.0
+_OTHER = 0.5
+
+
+def levels(scan: Appearance) -> np.ndarray:
+    """Each pixel's bin in each channel, int32 `(channels, *shape)`, numbered across channels."""
+    bins = np.empty(scan.values.shape, np.int32)
+    for channel, (values, target) in enumerate(zip(scan.values, bins)):
+        scaled = compressed(values) / _LEVEL_WIDTH + (LEVELS / 2)
+        target[...] = np.clip(scaled, 0, LEVELS - 1, out=scaled)
+        target += channel * LEVELS
+    return bins
+
+
+def level_shares(bins: np.ndarray, chosen: np.ndarray) -> np.ndarray:
+    """The histograms `(channels, LEVELS)` of the chosen pixels; each sums to one, or to zero."""
+    counts = sum(np.bincount(each[chosen], minlength=len(bins) * LEVELS) for each in bins)
+    return np.reshape(counts, (-1, LEVELS)) / max(np.count_nonzero(chosen), 1)
+
+
+@dataclass(frozen=True, eq=False)
+class LesionModel:
+    """Log odds of a lesion: one part for each bin, and one for each place on the lattice."""
+
+    by_bin: np.ndarray
+    by_place: np.ndarray
+
+
+def data_term(by_bin: np.ndarray, bins: np.ndarray, by_place: np.ndarray) -> np.ndarray:
+    """D, the log odds of a lesion, on the grid of `bins` and `by_place`."""
+    unary = np.empty(by_place.shape, np.float32)
+    _add_evidence(by_bin, bins.reshape(len(bins), -1), by_place.ravel(), unary.ravel())
+    return unary
+
+
+class LesionFitter:
+    """Fits a `LesionModel` to one scan's residual, on its lattice."""
+
+    def __init__(self, scan: Appearance, bins: np.ndarray) -> None:
+        self._scan = scan
+        self.bins = scan.lattice.sample(bins)
+        self._tissue = np.maximum(scan.lattice.blur(scan.coarse_mask, _REACH), 1e-3)
+        self._far = _PRIOR_FAR + _RIM_PRIOR * np.exp(-scan.depth / _RIM_DEPTH)
+
+    def normal_shares(self, lesion: np.ndarray) -> np.ndarray:
+        return level_shares(self.bins, self._scan.coarse_mask & ~lesion)
+
+    def fit(
+        self,
+        lesion: np.ndarray,
+        normal: np.ndarray,
+        strokes: tuple[np.ndarray, np.ndarray] | None,
+        options: CosegOptions,
+    ) -> LesionModel:
+        """`normal` is the histograms of normal tissue, and `strokes` are (normal, lesion)."""
+        lattice = self._scan.lattice
+        by_place = math.log(options.sensitivity) - self._far
+        if not lesion.any():
+            return LesionModel(np.full(normal.size, -_MOST_FOR_NORMAL, np.float32), by_place)
+        by_place += _PRIOR_GAIN * np.sqrt(lattice.blur(lesion, _REACH) / self._tissue)
+        found = level_shares(self.bins, lesion)
+        for sign, stroke in zip((-1, 1), strokes or ()):
+            if stroke.any():
+                # However thin, a stroke speaks for its surroundings as a whole lesion would.
+                near = lattice.blur(stroke, _REACH)
+                by_place += sign * _STROKE_PRIOR * np.sqrt(np.minimum(near / near[stroke].min(), 1))
+                if sign > 0:
+                    found = (found + level_shares(self.bins, stroke)) / 2
+        like_lesion = np.array([blur(row, [_LESION_BLUR]) for row in found]) + _SURPRISE * normal
+        like_normal = np.array([blur(row, [_NORMAL_BLUR]) for row in normal])
+        ratio = np.log((like_lesion + 1e-6) / (like_normal + 1e-5))
+        by_bin = np.clip(ratio, -_MOST_FOR_NORMAL, _MOST_FOR_LESION) / math.sqrt(len(ratio))
+        return LesionModel(by_bin.astype(np.float32).ravel(), by_place)
+
+
+@hot_kernel
+def _add_evidence(
+    by_bin: np.ndarray, bins: np.ndarray, by_place: np.ndarray, unary: np.ndarray
+) -> None:
+    for pixel in range(unary.size):
+        evidence = 0.0
+        for channel in range(len(bins)):
+            evidence += by_bin[np.uint32(bins[channel, pixel])]
+        unary[pixel] = by_place[pixel] + evidence
