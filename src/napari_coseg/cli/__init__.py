@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import sys
 from collections.abc import Sequence
 from importlib import import_module
@@ -18,6 +19,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     for stream in sys.stdout, sys.stderr:
         if hasattr(stream, "reconfigure"):  # a pipe on Windows cannot spell every name
             stream.reconfigure(errors="backslashreplace")
+    for library in "tifffile", "nibabel.global":  # they log the damage that our message names
+        logging.getLogger(library).setLevel(logging.CRITICAL)
     try:  # numpy and the rest load only now, so that --help is quick
         module = import_module(f"{__name__}.{arguments.module}")
         return getattr(module, arguments.command)(arguments) or 0

@@ -41,7 +41,8 @@ def progress_bar(quiet: bool, first_step: float = 0.3) -> Iterator[Progress]:
     On a terminal it is erased then. A log cannot be erased, so there the bar starts only past
     `first_step`, when the inputs have been checked.
     """
-    live, bars = sys.stderr.isatty(), []
+    live = sys.stderr.isatty()
+    bars: list[tqdm] = []
 
     def update(fraction: float, message: str) -> None:
         if not bars and not quiet and (live or fraction > first_step):

@@ -11,6 +11,7 @@ from napari_coseg.model.options import CosegOptions, Options
 from napari_coseg.model.version import __version__
 
 _IMAGE = "a NIfTI, DICOM, NRRD, MHA, TIFF, PNG or JPEG file, or a DICOM folder"
+_SEVERAL: dict[str, Any] = {"nargs": "+", "action": "extend"}
 _MASK = "the pixels to analyse"
 
 
@@ -52,13 +53,13 @@ def _run(parser: argparse.ArgumentParser) -> None:
     for flag, help, settings in (
         ("mask", f"{_MASK} (default: automatic)", {}),
         ("seeds", "strokes: 1 normal or object, 2 lesion or background", {}),
-        ("channels", "further channels, on its grid", {"nargs": "+", "action": "extend"}),
-        ("features", "feature images, on its grid", {"nargs": "+", "action": "extend"}),
+        ("channels", "further channels, on its grid", _SEVERAL),
+        ("features", "feature images, on its grid", _SEVERAL),
     ):
         for n, image in enumerate("AB", 1):
             inputs.add_argument(
                 f"--{flag}{n}", metavar="F", help=f"for {image}, {help}", **settings
-            )  # type: ignore[arg-type]
+            )
     _picks(inputs, {"1": "A", "2": "B"})
     _shared_by_pairs(parser, inputs, "repeat a saved run, or with A and B take only its options")
 
@@ -119,11 +120,11 @@ def _classify(parser: argparse.ArgumentParser) -> None:
         for flag, help, settings in (
             ("mask", f"{_MASK}, such as a saved residual", {}),
             ("seeds", "strokes, numbered by class", {}),
-            ("channels", "further channels, on its grid", {"nargs": "+", "action": "extend"}),
+            ("channels", "further channels, on its grid", _SEVERAL),
         ):
             inputs.add_argument(
                 f"--{flag}{suffix}", metavar="F", help=f"for {whose}, {help}", **settings
-            )  # type: ignore[arg-type]
+            )
     _picks(inputs, {"": "IMAGE", "2": "OTHER"})
     _options(parser, ClassifyOptions)
 

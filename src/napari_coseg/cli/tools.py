@@ -5,6 +5,7 @@ from __future__ import annotations
 from argparse import Namespace
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -79,7 +80,7 @@ def classify(arguments: Namespace) -> None:
     masks, seeds = (arguments.mask, arguments.mask2), (arguments.seeds, arguments.seeds2)
     results: Sequence[ClassifyResult]
     with progress_bar(arguments.quiet) as progress:
-        shared = {"options": options, "progress": progress}
+        shared: dict[str, Any] = {"options": options, "progress": progress}
         if len(scans) == 1:
             results = [task.classify(scans[0], mask=masks[0], seeds=seeds[0], **shared)]
         else:

@@ -86,7 +86,7 @@ def run_cohort(
     options = (options or CosegOptions()).updated(**option_changes)
     settings = Settings(options, split, channel_axis, pooled)
     folder, progress = Path(output).expanduser().absolute(), progress or Progress()
-    specs = read_pairs(pairs, reference, pattern)
+    specs = read_pairs(pairs, reference, pattern, folder)
     cohort = _open_output(folder, specs, settings, overwrite)
     try:
         jobs = list(_unfinished(cohort, specs, settings, overwrite, progress))
@@ -142,7 +142,8 @@ def _unfinished(
         progress.report(0.0, "Checking inputs")
         digest, place = inputs_digest(spec, settings), cohort.folder / case.name
         whole = case.status == "done" and len(result_files(place)) >= 9
-        if case.inputs == digest and (whole or (case.review == "excluded" and not case.measures)):
+        unwanted = case.review == "excluded" and case.status != "done"
+        if (whole and case.inputs == digest) or (unwanted and case.inputs in ("", digest)):
             continue
         if os.path.lexists(place):
             _make_way(cohort, case, overwrite)
@@ -189,7 +190,8 @@ def _run(
     retry: bool,
 ) -> list[PairJob]:
     """Run and record the jobs. With `retry`, those whose worker died are returned instead."""
-    died, reported = [], time.monotonic()
+    died: list[PairJob] = []
+    reported = time.monotonic()
     with workers as submit:
         running = {submit(job): job for job in jobs}
         while running:

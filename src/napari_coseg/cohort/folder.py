@@ -81,7 +81,11 @@ class Cohort:
     def accept(self, case: Case | str) -> Case:
         """Mark it as good. One that has been edited stays "edited"."""
         case = self._finished(case)
-        return self._record(replace(case, review="edited" if self.is_edited(case) else "accepted"))
+        if self.is_edited(case):  # perhaps in another program, so measure it again
+            result = self.load(case)
+            figures = measures(result, self._regions(case, result))
+            return self._record(replace(case, review="edited", measures=figures))
+        return self._record(replace(case, review="accepted"))
 
     def exclude(self, case: Case | str) -> Case:
         """Mark it as left out of the study. Its files stay."""
@@ -92,16 +96,17 @@ class Cohort:
     ) -> Case:
         """Replace its files with `result` (see `with_edits`), less any rejected `regions`."""
         case = self._finished(case)
-        folder = self.folder / case.name
-        if regions is None:
-            regions = find_regions(result, read_json(folder / RUN_FILE)["split"])
+        regions = self._regions(case, result) if regions is None else regions
         result = replace(with_edits(result, findings=regions.findings), edited=True)
-        save_result(result, folder, overwrite=True, regions=regions)
+        save_result(result, self.folder / case.name, overwrite=True, regions=regions)
         return self._record(replace(case, review="edited", measures=measures(result, regions)))
 
     def is_edited(self, case: Case) -> bool:
         """Whether its masks differ from those computed, whichever program changed them."""
         return case.status == "done" and case.masks != masks_digest(self.folder / case.name)
+
+    def _regions(self, case: Case, result: CosegResult) -> Regions:
+        return find_regions(result, read_json(self.folder / case.name / RUN_FILE)["split"])
 
     def _finished(self, case: Case | str) -> Case:
         case = self[case]
@@ -115,7 +120,7 @@ class Cohort:
         return self[case]
 
     def refresh(self) -> None:
-        """Read every case again, since a batch or a reviewer may be at work, and rewrite the reports."""
+        """Read every case again, since others may be at work, and rewrite the reports."""
         self.cases = [read_case(self.folder, case.id, case.name) for case in self.cases]
         sheet = contact_sheet(self.cases, self.options)
         write_files({self.folder / SHEET_FILE: sheet}, overwrite=True)
@@ -160,7 +165,7 @@ def masks_digest(folder: Path) -> int:
 
 
 def measures(result: CosegResult, regions: Regions) -> dict[str, Any]:
-    """A case's figures. Sizes are those of the findings: the residual or, for `object`, the object."""
+    """A case's figures. Sizes are those of the residual or, for `object`, the object."""
     figures: dict[str, Any] = {}
     for number, scan in enumerate(result.scans, 1):
         sizes = [row.size for row in regions if row.image == number]

@@ -78,7 +78,8 @@ def run_job(job: PairJob) -> Case:
     cells, settings = job.pair.cells, job.settings
     try:
         result = cosegment(
-            *(_image(cells, number, settings.channel_axis) for number in (1, 2)),
+            _image(cells, 1, settings.channel_axis),
+            _image(cells, 2, settings.channel_axis),
             masks=(cells.get("mask1"), cells.get("mask2")),
             seeds=(cells.get("seeds1"), cells.get("seeds2")),
             references=[

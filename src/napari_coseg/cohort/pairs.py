@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import csv
+import difflib
 import io
 import os
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -31,17 +32,20 @@ class PairSpec:
     cells: dict[str, str]
 
 
-def read_pairs(source: Any, reference: Any = None, pattern: str | None = None) -> list[PairSpec]:
+def read_pairs(
+    source: Any, reference: Any = None, pattern: str | None = None, output: Path | None = None
+) -> list[PairSpec]:
     """The pairs of a CSV file, of a folder of scans, or of rows given as mappings.
 
-    `reference` is image 2 wherever none is named. `pattern` picks a folder's scans.
+    `reference` is image 2 wherever none is named. `pattern` picks a folder's scans, among which
+    earlier results in `output` do not count.
     """
     base = Path.cwd()
     if not isinstance(source, str | os.PathLike):
         records = source.fillna("").to_dict("records") if hasattr(source, "to_dict") else source
         rows = [_row(record.items(), f"Row {n}") for n, record in enumerate(records, 1)]
     elif (path := Path(source).expanduser()).is_dir():
-        rows = _folder_rows(path, reference, pattern)
+        rows = _folder_rows(path, reference, pattern, output)
     else:
         rows, base = _table_rows(path, needs_image2=reference is None), path.absolute().parent
     if not (rows := [row for row in rows if row]):
@@ -78,6 +82,7 @@ def _table_rows(path: Path, needs_image2: bool) -> list[dict[str, str]]:
         try:
             header = next((row for row in reader if needed <= set(map(_column, row))), None)
             if header is not None:
+                _check_spelling(header, path)
                 lines = ((row, f"Line {reader.line_num} of {path.name}") for row in reader)
                 return [_table_row(header, row, where) for row, where in lines]
         except csv.Error as error:
@@ -86,8 +91,21 @@ def _table_rows(path: Path, needs_image2: bool) -> list[dict[str, str]]:
             ) from None
     raise InputError(
         f"{path.name} has no header with the column{'s' * needs_image2} "
-        f"{' and '.join(sorted(needed))}. Add one; it may also have {', '.join(COLUMNS[3:])} and id."
+        f"{' and '.join(sorted(needed))}. Add one; it may also have id, "
+        f"{', '.join(PATH_COLUMNS[2:])}."
     )
+
+
+def _check_spelling(header: list[str], path: Path) -> None:
+    """Other columns are the user's own, but a misspelt mask must not be dropped in silence."""
+    absent = [name for name in PATH_COLUMNS if name not in map(_column, header)]
+    for title in header:
+        alike = difflib.get_close_matches(_column(title), absent, cutoff=0.8)
+        if alike and _column(title) not in COLUMNS:
+            raise InputError(
+                f"{path.name} has a column {title!r}. Call it {' or '.join(sorted(alike))} if that "
+                "is meant, or else something less alike."
+            )
 
 
 def _table_text(path: Path) -> str:
@@ -102,6 +120,9 @@ def _table_text(path: Path) -> str:
 
 
 def _table_row(header: list[str], cells: list[str], where: str) -> dict[str, str]:
+    row = _row(zip(header, cells), where)
+    if any("\n" in row.get(name, "") for name in PATH_COLUMNS):
+        raise InputError(f"{where} ends a path of several lines. Close the quote that starts it.")
     filled = [cell for cell in cells if cell.strip(" \x1a")]
     is_comment = len(filled) == 1 and cells[0].startswith("#")
     if not filled or is_comment or [*map(_column, cells)] == [*map(_column, header)]:
@@ -111,25 +132,31 @@ def _table_row(header: list[str], cells: list[str], where: str) -> dict[str, str
             f"{where} has more cells than the header. Put quotes round a name that holds the "
             "separator."
         )
-    return _row(zip(header, cells), where)
+    return row
 
 
 def _resolved(text: str, base: Path) -> str:
-    """Relative to the table. Windows's "Copy as path" adds quotes, and its tables use backslashes."""
+    """Relative to the table. Paths copied on Windows have quotes and backslashes."""
     if not os.path.lexists(base / text):
         text = text.strip('"').replace("\\", "/")
     return os.path.normpath(base / os.path.expanduser(text))  # noqa: PTH111 - never raises
 
 
-def _folder_rows(folder: Path, reference: Any, pattern: str | None) -> list[dict[str, str]]:
+def _folder_rows(
+    folder: Path, reference: Any, pattern: str | None, output: Path | None
+) -> list[dict[str, str]]:
     if reference is None:
         raise InputError(f"{folder} is a folder, so name the scan to compare with (--reference).")
     try:
         entries = sorted(folder.glob(pattern or "*"))
     except (ValueError, NotImplementedError):
         raise InputError(f"The pattern {pattern!r} must be relative to {folder}.") from None
-    skipped = Path(reference).expanduser().resolve()
-    scans = [entry for entry in entries if _is_scan(entry) and entry.resolve() != skipped]
+    results = output.resolve() if output and output.resolve() != folder.resolve() else None
+    skipped = {Path(reference).expanduser().resolve(), results}
+    entries = [
+        e for e in entries if e.resolve() not in skipped and results not in e.resolve().parents
+    ]
+    scans = list(filter(_is_scan, entries))
     if not scans:
         raise InputError(
             f"{folder} holds no scans{f' that match {pattern}' if pattern else ''}. For scans in "
@@ -148,7 +175,7 @@ def _is_scan(entry: Path) -> bool:
     return formats.has_suffix(entry, formats.SUFFIXES) or any(formats.dicom_files(entry))
 
 
-def _default_ids(rows: list[Mapping[str, str]] | list[dict[str, str]]) -> list[str]:
+def _default_ids(rows: list[dict[str, str]]) -> list[str]:
     """As much of the file names as tells the rows apart; failing that, the row's number too."""
 
     def names(column: str) -> list[str]:

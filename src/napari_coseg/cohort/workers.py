@@ -19,6 +19,7 @@ from napari_coseg.model.errors import InputError
 
 Submit = Callable[[PairJob], "Future[Case]"]
 
+_ONE_THREAD = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
 # Ctrl-C is for the batch, which then ends its workers.
 _SERVE = (
     "import signal; signal.signal(signal.SIGINT, signal.SIG_IGN); "
@@ -42,7 +43,11 @@ class _Worker:
             [sys.executable, "-P", "-c", _SERVE],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
-            env={"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1", **os.environ},
+            env={
+                **_ONE_THREAD,
+                **os.environ,
+                "PYTHONPATH": os.pathsep.join(filter(None, sys.path)),
+            },
         )
 
     def run(self, job: PairJob) -> Case:
@@ -61,14 +66,15 @@ class _Worker:
 
 def serve() -> None:
     """A worker's main loop: pickled jobs in, pickled cases out."""
-    answers = os.fdopen(os.dup(1), "wb")
-    os.dup2(2, 1)  # what libraries print must not reach the answers
+    requests, answers = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)  # libraries must not touch the two pipes
+    os.dup2(2, 1)
     jobs: queue.SimpleQueue[PairJob] = queue.SimpleQueue()
 
     def listen() -> None:
         with suppress(EOFError, pickle.UnpicklingError):
             while True:
-                jobs.put(pickle.load(sys.stdin.buffer))
+                jobs.put(pickle.load(requests))
         os._exit(0)  # the batch has ended, or was killed
 
     threading.Thread(target=listen, daemon=True).start()

@@ -111,7 +111,7 @@ def source_of(scan: Scan) -> Scan:
 
 
 def to_source(array: np.ndarray, scan: Scan) -> np.ndarray:
-    """An array on `scan`'s grid, on that of `source_of(scan)`. Zero where the view does not reach."""
+    """An array on `scan`'s grid, on that of `source_of(scan)`. Zero outside the view."""
     for step in lineage(scan)[:-1]:
         view = step.metadata["view"]
         whole = np.zeros(view.parent.shape, array.dtype)
@@ -138,7 +138,7 @@ def index_to_world(scan: Scan) -> np.ndarray:
 
 
 def upright(scan: Scan) -> Scan:
-    """A medical scan with axes that run towards inferior, posterior and left. Others as they are."""
+    """With axes that run towards inferior, posterior and left, if the scan has an affine."""
     if scan.affine is None:
         return scan
     from nibabel.orientations import io_orientation

@@ -88,7 +88,7 @@ def _plain_scan(image: Any, name: str) -> Scan:
     if isinstance(image, str | os.PathLike):
         return read_scan(image)
     if isinstance(image, np.ma.MaskedArray):
-        image = image.astype(np.float32).filled(np.nan)
+        image = np.ma.filled(image.astype(np.float32), np.nan)
     try:
         data = image if hasattr(image, "chunks") else np.asarray(image)
     except ValueError:
@@ -98,13 +98,13 @@ def _plain_scan(image: Any, name: str) -> Scan:
             f"{name} is a {type(image).__name__}, not an image. "
             "Give an array, a path, a Scan or a napari layer."
         )
-    while data.ndim > 3 and data.shape[-1] == 1 and not hasattr(image, "chunks"):
-        data = data[..., 0]
     return Scan(data, name=name)
 
 
 def _with_channel_axis(scan: Scan, axis: int | None) -> Scan:
     if axis is None:
+        while scan.ndim > 3 and scan.channel_axis is None and scan.shape[-1] == 1:
+            scan = replace(scan, data=scan.data[..., 0], spacing=scan.spacing[:-1])
         return scan
     if scan.channel_axis is not None:
         if time_points(scan) > 1 and axis % scan.data.ndim == scan.channel_axis:
@@ -115,7 +115,9 @@ def _with_channel_axis(scan: Scan, axis: int | None) -> Scan:
         return scan  # the file says that every axis is spatial
     check_channel_axis(scan.name, axis, scan.data.shape)
     spacing = tuple(np.delete(scan.spacing, axis))
-    return Scan(scan.data, spacing, axis, unit=scan.unit, name=scan.name, path=scan.path)
+    rgb = axis % scan.data.ndim == scan.data.ndim - 1 and scan.data.shape[-1] == 3
+    metadata = {"rgb": rgb and scan.data.dtype == np.uint8}
+    return replace(scan, spacing=spacing, channel_axis=axis, metadata=metadata)
 
 
 def _loaded(scan: Scan) -> Scan:
@@ -143,7 +145,9 @@ def _stack_channels(parts: list[Scan], name: str) -> Scan:
     if len(parts) == 1:
         return first
     values = [on_grid_of(part, first, f"Channel {part.name}") for part in parts]
-    kept = {key: first.metadata[key] for key in first.metadata.keys() - {"rgb", "file", "layer"}}
+    kept = {
+        key: first.metadata[key] for key in first.metadata.keys() - {"rgb", "file", "layer", "time"}
+    }
     metadata = {**kept, "channels": tuple(parts)}
     return replace(first, data=np.concatenate(values), channel_axis=0, metadata=metadata)
 

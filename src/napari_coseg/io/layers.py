@@ -124,7 +124,7 @@ def _own_layer(layer: Any, data: Any, channel_axis: int | None, time: int | None
 
 
 def _medical_layer(layer: Any, data: Any) -> Scan | None:
-    """Another reader's layer, tied to its file. Its scale counts only if the reader or user set one."""
+    """Another reader's layer, tied to its file. Its scale counts only if one was set."""
     if (view := medical_view(layer, data)) is None:
         return None
     scale = np.abs(layer.scale)

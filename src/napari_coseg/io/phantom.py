@@ -101,6 +101,5 @@ def _random_field(
     waves *= 2 * np.pi / wavelength / np.linalg.norm(waves, axis=0)
     x, y, z = (np.exp(1j * np.outer(axis, wave)) for axis, wave in zip(axes, waves))
     plane = x[:, None] * y * np.exp(2j * np.pi * rng.random(count)) * np.sqrt(2 / count)
-    return np.float32(plane.real) @ np.float32(z.real.T) - np.float32(plane.imag) @ np.float32(
-        z.imag.T
-    )
+    left, right = np.dstack([plane.real, -plane.imag]), np.vstack([z.real.T, z.imag.T])
+    return left.astype(np.float32) @ right.astype(np.float32)

@@ -90,10 +90,12 @@ def _as_rgb(plane: Scan, mask: np.ndarray) -> np.ndarray:
     if values.shape[-1] == 3 and values.dtype == np.uint8:
         return np.ascontiguousarray(values)
     values = values.astype(float)
-    inside = values[mask] if mask.any() else values
-    inside = inside[np.isfinite(inside)]
+    finite = np.isfinite(values[..., 0])
+    inside, outside = values[mask & finite], values[~mask & finite]
     low, high = np.percentile(inside, (0.5, 99.8)) if inside.size else (0.0, 1.0)
-    low = max(low - 0.15 * (high - low), values[np.isfinite(values)].min(initial=low))
+    if outside.size and (air := np.median(outside)) < np.median(inside if inside.size else 0):
+        low = max(air, low - 0.15 * (high - low))  # black, unless that flattens soft tissue in CT
+    high += 0.1 * (high - low)
     shades = np.nan_to_num((values - low) / (high - low or 1.0)).clip(0, 1) * 255
     return np.ascontiguousarray(np.broadcast_to(shades, (*mask.shape, 3)), np.uint8)
 
@@ -114,8 +116,8 @@ def lambda_curve_png(curve: Sequence[tuple[float, float]]) -> bytes:
         draw.text((x, bottom + 6), f"{10**power:g}", "black", font, "ma")
     for score, y in zip(np.linspace(low, high, 5), np.linspace(bottom, top, 5)):
         draw.text((left - 6, y), f"{score:.2g}", "black", font, "rm")
-    xs = np.interp(powers, (first, last), (left, right)).tolist()
-    ys = np.interp(scores, (low, high), (bottom, top)).tolist()
+    xs = np.ravel(np.interp(powers, (first, last), (left, right))).tolist()
+    ys = np.ravel(np.interp(scores, (low, high), (bottom, top))).tolist()
     draw.line(list(zip(xs, ys)), (0, 114, 178), 2)
     best = int(scores.argmax())
     for point, (x, y) in enumerate(zip(xs, ys)):

@@ -140,7 +140,10 @@ def _empty_grid(recipe: Recipe, name: str) -> Scan:
 
 def _read_unchanged(recipe: Recipe, folder: Path) -> Scan:
     """From its old place, or from beside the result if both have moved."""
-    places = [folder.resolve() / recipe.get("relative_path", recipe["path"]), Path(recipe["path"])]
+    places = [
+        folder.resolve() / str(recipe.get("relative_path", recipe["path"])),
+        Path(recipe["path"]),
+    ]
     found = [place for place in places if place.exists()]
     for place in found:
         scan = read_scan(place, recipe["series"])

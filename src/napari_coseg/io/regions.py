@@ -162,6 +162,10 @@ def _split(parts: np.ndarray, spacing: tuple[float, ...]) -> tuple[np.ndarray, i
     from skimage.morphology import local_maxima, reconstruction
     from skimage.segmentation import watershed
 
+    if parts.ndim == 3 and 1 in parts.shape:  # one slice has no depth across itself
+        thin = parts.shape.index(1)
+        pieces, count = _split(parts.squeeze(thin), spacing[:thin] + spacing[thin + 1 :])
+        return pieces.reshape(parts.shape), count
     pieces, count = np.zeros_like(parts), 0
     for number, box in enumerate(ndimage.find_objects(parts), 1):
         inside = np.pad(parts[box] == number, 1)

@@ -117,7 +117,7 @@ def load_result(folder: str | os.PathLike[str]) -> CosegResult:
         for kind in MASKS
     }
     aligned: Any = tuple(
-        on_grid_of(as_scan(file, channel_axis=-1), scan, file.name)[0]
+        on_grid_of(as_scan(file), scan, file.name)[0]
         for file, scan in saved("aligned")
         if file.exists()
     )

@@ -103,7 +103,7 @@ def encode_run(result: CosegResult, folder: Path, split: bool) -> dict[str, byte
 
 
 def without_names(text: str, scans: Pair[Scan]) -> str:
-    """Messages call a scan by its file's name, which a stored one must not if it is the patient's."""
+    """A message without those scan names that are also the patient's."""
     for number, scan in enumerate(scans, 1):
         if scan.metadata.get("path_names_patient"):
             text = text.replace(scan.name, f"image {number}")

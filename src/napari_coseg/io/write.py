@@ -39,7 +39,7 @@ def write_image(
 
 
 def write_layer(path: str | os.PathLike[str], data: Any, settings: dict[str, Any]) -> Path:
-    """`write_image` for what napari hands to a writer. Its Save dialog has asked about replacing."""
+    """`write_image` for what napari hands to a writer. Its dialog has asked about replacing."""
     layer = SimpleNamespace(**{"name": "layer", "rgb": False, **settings, "data": data})
     count = len((data[0] if settings.get("multiscale") else data).shape) - layer.rgb
     layer.scale = settings.get("scale", np.ones(count))

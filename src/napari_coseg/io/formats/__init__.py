@@ -1,4 +1,4 @@
-"""One module for each file format. Each imports its library, so load only the one that is needed."""
+"""One module for each file format. Each imports its library, so load only the one needed."""
 
 import os
 from collections.abc import Iterator

@@ -53,7 +53,7 @@ def read(path: Path, series: int | None) -> Scan:
     affine[:3, :3] = np.c_[step, plane_axes(first).T * (first.spacing or 1.0)]
     if first.position is not None:
         affine[:3, 3] = stack[0][0].position
-    spacing = (float(np.linalg.norm(step)), *(first.spacing or (1.0, 1.0)))
+    spacing: tuple[float, ...] = (float(np.linalg.norm(step)), *(first.spacing or (1.0, 1.0)))
     if len(data) == 1:
         data, affine, spacing = data[0], affine[:, [1, 2, 0, 3]], spacing[1:]
     metadata = {
@@ -186,7 +186,7 @@ def _values(stack: list[list[Frame]], rows: np.ndarray, path: Path) -> np.ndarra
     by_file = defaultdict(list)
     for frame in (frame for moments in stack for frame in moments):
         by_file[frame.path].append(frame)
-    planes = {}
+    planes: dict[Frame, np.ndarray] = {}
     for file, frames in by_file.items():
         try:
             with warnings.catch_warnings(action="ignore"):

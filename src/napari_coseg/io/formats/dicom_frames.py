@@ -50,7 +50,7 @@ class Frame:
 
 
 def read_frames(path: Path) -> list[Frame]:
-    """From the header alone. Files that hold no image, such as directories and reports, have none."""
+    """From the header alone. Files without an image, such as indexes and reports, have none."""
     header = pydicom.dcmread(path, stop_before_pixels=True, force=True)
     if "Rows" not in header or "BitsAllocated" not in header:
         kind = header.file_meta.get("MediaStorageSOPClassUID")
@@ -120,7 +120,7 @@ def normal(frame: Frame) -> np.ndarray:
 
 
 def _mosaic_tiles(mosaic: Frame) -> list[Frame]:
-    """Siemens tiles a volume's slices into one picture, and positions that as if it were a slice."""
+    """Siemens tiles a volume's slices into one picture, and places that like a slice."""
     with warnings.catch_warnings(action="ignore"):  # nibabel calls all its DICOM code experimental
         from nibabel.nicom import csareader
 

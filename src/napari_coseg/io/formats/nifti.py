@@ -9,8 +9,10 @@ from typing import Any
 
 import nibabel as nib
 import numpy as np
+from nibabel.openers import ImageOpener
 from numpy.lib.recfunctions import structured_to_unstructured
 
+from napari_coseg.io.formats import has_suffix
 from napari_coseg.model.memory import require_memory
 from napari_coseg.model.scan import Scan
 
@@ -24,7 +26,7 @@ _GEOMETRY = (
 
 
 def read(path: Path) -> Scan:
-    image: Any = nib.load(path, mmap=False)
+    image = _load(path)
     data = _values(image, path)
     affine = np.array(image.affine, float)
     metadata: dict[str, Any] = {}
@@ -48,9 +50,17 @@ def read(path: Path) -> Scan:
     return Scan(data, spacing, -1 if width > 1 else None, affine, "mm", metadata=metadata)
 
 
+def _load(path: Path) -> Any:
+    if not has_suffix(path, (".nii", ".nii.gz")):
+        return nib.load(path, mmap=False)
+    with ImageOpener(str(path)) as file:  # nib.load would look for "a.Nii" under another name
+        second = nib.Nifti2Header.may_contain_header(file.read(540))
+    kind = nib.Nifti2Image if second else nib.Nifti1Image
+    return kind.from_file_map(kind.make_file_map({"image": str(path)}), mmap=False)
+
+
 def count_values(path: Path) -> int:
-    image: Any = nib.load(path)
-    return math.prod(image.shape)
+    return math.prod(_load(path).shape)
 
 
 def _values(image: Any, path: Path) -> np.ndarray:

@@ -16,7 +16,12 @@ def read(path: Path, palette: bool) -> Scan:
         mode = {"LA": "L", "1": "L", "CMYK": "RGB", "YCbCr": "RGB"}.get(image.mode)
         if image.mode == "P" and palette:
             mode = "RGBA" if "transparency" in image.info else "RGB"
+        deep_colour = image.format == "PNG" and image.tile[0][3] in ("RGB;16B", "RGBA;16B")
         data = np.array(image.convert(mode) if mode else image)
+    if deep_colour:  # of which Pillow keeps only the upper 8 bits
+        from imagecodecs import png_decode
+
+        data = png_decode(path.read_bytes())
     rgb = data.ndim == 3
     return Scan(data, channel_axis=-1 if rgb else None, metadata={"rgb": rgb})
 

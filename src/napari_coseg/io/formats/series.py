@@ -31,7 +31,7 @@ def choose_series(available: list[Series], wanted: int | None, path: Path) -> in
         raise ValueError("it holds no image")
     if wanted is None and len(available) == 1:
         return 0
-    if wanted in range(1, len(available) + 1):
+    if wanted is not None and wanted in range(1, len(available) + 1):
         return int(wanted) - 1
     problem = f"holds {len(available)} series" if wanted is None else f"has no series {wanted}"
     error = SeveralSeriesError(

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import io
 import math
+import struct
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -64,6 +65,9 @@ def read(path: Path, series: int | None) -> Scan:
     spatial, times, channels = (
         [axis for axis, role in enumerate(layout.roles) if role == kind] for kind in ("", "T", "C")
     )
+    while len(spatial) > 3 and (unit_axes := [a for a in spatial if data.shape[a] == 1]):
+        spatial.remove(unit_axes[0])
+        times.append(unit_axes[0])
     if len(spatial) > 3:
         raise InputError(
             f"{path.name} is {shape_text(data.shape)} and does not say which axes are channels or "
@@ -71,7 +75,9 @@ def read(path: Path, series: int | None) -> Scan:
         )
     count, width = (math.prod(data.shape[axis] for axis in axes) for axes in (times, channels))
     channel_axis = next(iter(times + channels), None)
-    if len(times + channels) > 1 or rgb:
+    if count * width == 1:
+        data, channel_axis = data.reshape([data.shape[axis] for axis in spatial]), None
+    elif len(times + channels) > 1 or rgb:
         data = data.transpose(spatial + times + channels)
         data, channel_axis = data.reshape(*data.shape[: len(spatial)], -1), -1
     metadata = {"time_points": count, "rgb": bool(rgb) and width in (3, 4)}
@@ -85,9 +91,14 @@ def _check_complete(file: tifffile.TiffFile, stored: Any) -> None:
     held = sum(series.size for series in file.series) // math.prod(stored.keyframe.shape)
     file.filehandle.seek(file.pages.next_page_offset or 0)
     following = file.filehandle.read(file.tiff.offsetsize)  # zeros end the chain of pages
-    chain_ends = following == bytes(file.tiff.offsetsize)
+    chain_ends = following == bytes(file.tiff.offsetsize) or file.is_scanimage
     if held < promised or not chain_ends or (file.is_ome and any(p is None for p in stored)):
         raise ValueError("some of its planes are missing")
+    first = file.pages.first
+    file.filehandle.seek(first.offset)
+    (tags,) = struct.unpack(file.tiff.tagnoformat, file.filehandle.read(file.tiff.tagnosize))
+    if len(first.tags) < tags and not first.description:  # OME keeps its axes and sizes last
+        raise ValueError("its description is missing")
 
 
 def _layout(file: tifffile.TiffFile, position: int) -> Layout:

@@ -1,0 +1,181 @@
+import csv
+import subprocess
+import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+
+import numpy as np
+import psutil
+import pytest
+from file_samples import save_phantoms
+
+from napari_coseg import (
+    InputError,
+    Progress,
+    find_regions,
+    open_cohort,
+    read_scan,
+    run_cohort,
+    with_edits,
+    write_image,
+)
+from napari_coseg.cli import main
+from napari_coseg.cohort import batch, workers
+from napari_coseg.cohort.job import run_job
+
+
+@pytest.fixture
+def rows(tmp_path):
+    patient, healthy, _ = save_phantoms(tmp_path / "scans", (96, 112))
+    return [{"id": name, "image1": patient, "image2": healthy} for name in "abc"]
+
+
+@pytest.fixture
+def computed(monkeypatch):
+    """The ids computed so far. Pairs run in this process, which saves starting others."""
+    ids = []
+
+    @contextmanager
+    def in_a_thread(_):
+        with ThreadPoolExecutor(1) as pool:
+            yield lambda job: ids.append(job.case.id) or pool.submit(run_job, job)
+
+    monkeypatch.setattr(batch, "local_workers", in_a_thread)
+    return ids
+
+
+def summary(folder):
+    with (folder / "summary.csv").open(encoding="utf-8-sig", newline="") as file:
+        return list(csv.DictReader(file))
+
+
+def table(path, rows):
+    with path.open("w", newline="") as file:
+        csv.writer(file).writerows([rows[0], *(row.values() for row in rows)])
+    return str(path)
+
+
+def test_a_bad_pair_is_reported_and_names_stay_text(tmp_path, rows, computed, capsys):
+    rows[0]["id"], rows[1]["id"] = "=1+1", "../<b>x</b>"
+    rows[2]["image1"] = tmp_path / "Quibble_Zelda/gone.nii"
+    assert main(["batch", table(tmp_path / "pairs.csv", rows), "-o", str(tmp_path / "out")]) == 1
+    assert "c failed: There is no file" in capsys.readouterr().err
+    lines = summary(tmp_path / "out")
+    assert [line["id"] for line in lines] == ["'=1+1", "../<b>x</b>", "c"]
+    assert [line["status"] for line in lines] == ["done", "done", "failed"]
+    assert float(lines[0]["size1"]) == pytest.approx(
+        open_cohort(tmp_path / "out").load("=1+1").residual_volume[0]
+    )
+    page = (tmp_path / "out/index.html").read_text(encoding="utf-8")
+    assert "&lt;b&gt;x" in page
+    assert "<b>" not in page
+    assert "Quibble" not in page + str(lines)
+    assert f'src="{lines[1]["folder"]}/overlay.png"' in page
+    assert {path.name for path in tmp_path.iterdir()} == {"scans", "pairs.csv", "out"}
+
+
+def test_review_is_recorded_and_survives_a_resume(tmp_path, rows, computed):
+    run_cohort(rows, tmp_path / "out")
+    cohort = open_cohort(tmp_path / "out")
+    result = cohort.load("b")
+    painted = np.zeros_like(result.residual[0])
+    painted[40:42, 50:53] = painted[60, 60] = True
+    edited = with_edits(result, residual=(painted, None))
+    regions = find_regions(edited)
+    cohort.accept("a")
+    cohort.save_edit("b", edited, regions.without(regions.rows[1:2]))
+    cohort.accept("b")
+    cohort.exclude("c")
+    resumed = run_cohort([*rows, {**rows[0], "id": "d"}], tmp_path / "out")
+    assert computed == list("abcd")
+    assert resumed.load("b").residual[0].sum() == 6
+    lines = summary(tmp_path / "out")
+    assert [line["review"] for line in lines] == ["accepted", "edited", "excluded", "unreviewed"]
+    assert float(lines[1]["size1"]) == pytest.approx(6 * result.scans[0].voxel_size)
+
+
+def test_other_options_are_never_reused_and_edits_never_lost(tmp_path, rows, computed):
+    out = tmp_path / "out"
+    scan = run_cohort(rows, out).load("a").scans[0]
+    elsewhere = write_image(out / "a/1_residual.nii.gz", scan.data > 0, scan, overwrite=True)
+    edit = elsewhere.read_bytes()
+    with pytest.raises(InputError, match=r"other options \(smoothness was 1"):
+        run_cohort(rows, out, smoothness=2)
+    cohort = run_cohort(rows, out, smoothness=2, overwrite=True)
+    assert cohort.load("a").options.smoothness == 2
+    assert [path.name for path in out.glob("*.earlier*")] == ["a.earlier1"]
+    assert (out / "a.earlier1/1_residual.nii.gz").read_bytes() == edit
+
+
+def test_changed_inputs_failures_and_damaged_cases_are_computed_again(tmp_path, rows, computed):
+    out, scan = tmp_path / "out", read_scan(rows[0]["image1"])
+    rows[0]["image1"] = write_image(tmp_path / "own.nii", scan.data, scan)
+    rows[1]["image1"] = tmp_path / "late.nii"
+    run_cohort([*rows, {**rows[2], "id": "d"}], out)
+    for row in rows[:2]:
+        write_image(row["image1"], scan.data[::-1], scan, overwrite=True)
+    (out / "c/2_residual.nii.gz").unlink()
+    assert not run_cohort([*rows, {**rows[2], "id": "d"}], out).failed
+    assert computed == list("abcdabc")
+
+
+def test_a_folder_of_other_things_is_not_written_over(tmp_path, rows, computed):
+    (tmp_path / "summary.csv").write_text("mine")
+    with pytest.raises(InputError, match=r"already holds summary\.csv"):
+        run_cohort(rows, tmp_path)
+
+
+def test_workers_are_limited_by_memory(tmp_path, rows, computed, monkeypatch):
+    counts, threads = [], batch.local_workers
+    monkeypatch.setattr(batch, "local_workers", lambda n: counts.append(n) or threads(n))
+    monkeypatch.setattr(batch, "available_memory", lambda: 800e6)
+    run_cohort(rows, tmp_path / "out", workers=8)
+    assert counts[0] == 2
+
+
+def test_a_pair_that_ends_its_worker_does_not_stop_the_rest(tmp_path, rows, monkeypatch):
+    dying = (
+        "import os; from napari_coseg.cohort import workers as w; run = w.run_job; "
+        "w.run_job = lambda job: os._exit(1) if job.case.id == 'a' else run(job); w.serve()"
+    )
+    monkeypatch.setattr(workers, "_SERVE", dying)
+    fractions = []
+    progress = Progress(lambda fraction, _: fractions.append(fraction))
+    cohort = run_cohort(rows, tmp_path / "out", workers=2, progress=progress)
+    assert [case.status for case in cohort.cases] == ["failed", "done", "done"]
+    assert "worker stopped (status 1)" in cohort["a"].message
+    assert fractions == sorted(fractions)
+    assert fractions[-1] == 1
+
+
+def test_a_killed_batch_leaves_no_worker_and_resumes(tmp_path, rows, computed):
+    out, rows = tmp_path / "out", [{**rows[0], "id": f"p{n}"} for n in range(12)]
+    words = "batch", table(tmp_path / "pairs.csv", rows), "-o", str(out), "-q", "-j", "1"
+    with subprocess.Popen([sys.executable, "-m", "napari_coseg", *words]) as process:
+        while not (out / "p0").exists():
+            assert process.poll() is None
+            time.sleep(0.01)
+        children = psutil.Process(process.pid).children()
+        process.kill()
+    _, alive = psutil.wait_procs(children, timeout=3)
+    assert all(child.status() == psutil.STATUS_ZOMBIE for child in alive)
+    finished = [case.id for case in open_cohort(out).cases if case.status == "done"]
+    assert main(words) == 0
+    assert finished
+    assert sorted(finished + computed) == sorted(row["id"] for row in rows)
+    assert not list(out.glob(".partial*"))
+
+
+def test_dask_gives_the_same(tmp_path, rows, computed):
+    distributed = pytest.importorskip("distributed")
+    rows[1]["image2"] = "missing.nii"
+    run_cohort(rows, tmp_path / "here")
+    settings = {"host": "127.0.0.1", "scheduler_port": 0, "dashboard_address": "127.0.0.1:0"}
+    with distributed.LocalCluster(
+        n_workers=1, threads_per_worker=1, processes=False, protocol="tcp", **settings
+    ) as cluster:
+        words = "-o", str(tmp_path / "there"), "--scheduler", cluster.scheduler_address
+        assert main(["batch", table(tmp_path / "pairs.csv", rows), *words]) == 1
+    assert summary(tmp_path / "there") == summary(tmp_path / "here")
+    assert computed == list("abc")

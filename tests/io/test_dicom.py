@@ -1,0 +1,126 @@
+import shutil
+
+import numpy as np
+import pydicom
+import pytest
+import SimpleITK as sitk
+from file_samples import save_dicom, save_series, values_at
+from pydicom import uid
+
+from napari_coseg import InputError, as_scan, list_series, read_scan, write_image
+from napari_coseg.io.inputs import as_labels
+
+VOLUME = np.random.default_rng(0).integers(0, 2000, (7, 40, 36)).astype(np.uint16)
+
+
+def test_slices_go_by_position_and_are_rescaled(tmp_path):
+    save_series(tmp_path, VOLUME, RescaleSlope=1, RescaleIntercept=-1024)
+    (tmp_path / "readme.txt").write_text("not a slice")
+    shutil.copy(tmp_path / "IM3", tmp_path / "IM3 - Copy")
+    scan = read_scan(tmp_path)
+    assert np.array_equal(scan.data, VOLUME.astype(int) - 1024)
+    assert (scan.data.dtype, scan.spacing) == (np.int16, (2, 0.5, 0.75))
+    np.testing.assert_allclose(scan.affine @ [3, 2, 4, 1], [-13, 19, 6, 1])
+
+
+def test_each_slice_has_its_own_slope(tmp_path):
+    for k in range(3):
+        save_dicom(
+            tmp_path / f"{k}.dcm", VOLUME[k], (0, 0, k), RescaleSlope=k + 0.5, RescaleIntercept=0
+        )
+    assert np.array_equal(read_scan(tmp_path).data, VOLUME[:3] * np.c_[[0.5, 1.5, 2.5]][..., None])
+
+
+def test_gantry_tilt_is_a_shear_that_saved_masks_keep(tmp_path):
+    scan = read_scan(
+        save_series(tmp_path / "ct", VOLUME, ImageOrientationPatient=[1, 0, 0, 0, 0.96, -0.28])
+    )
+    point = [[-10 - 4 * 0.75, 20 - 10 * 0.5 * 0.96, 6 - 10 * 0.5 * 0.28]]
+    assert values_at(scan, point) == VOLUME[3, 10, 4]
+    assert scan.voxel_size == pytest.approx(0.5 * 0.75 * 2 * 0.96)
+    path = write_image(tmp_path / "copy.nii.gz", scan.data, scan)
+    assert values_at(read_scan(path), point) == VOLUME[3, 10, 4]
+    assert np.array_equal(sitk.GetArrayFromImage(sitk.ReadImage(path)), VOLUME)
+    assert np.array_equal(as_labels(path, scan, "The mask"), VOLUME)
+
+
+def test_uneven_slices_stay_at_their_heights(tmp_path):
+    heights = [0, 2, 4, 5, 9, 13, 17]
+    scan = read_scan(save_series(tmp_path, VOLUME, heights))
+    assert np.array_equal(values_at(scan, [(-10, 20, h) for h in heights])[0], VOLUME[:, 0, 0])
+    assert "1 to 4 mm apart" in scan.metadata["notes"][0]
+
+
+def test_several_series_offer_the_choice(tmp_path):
+    save_series(tmp_path / "a", VOLUME, SeriesDescription="FLAIR", SeriesNumber=9)
+    save_series(tmp_path / "b", VOLUME[:3], SeriesInstanceUID="1.2.4", SeriesDescription="T1")
+    with pytest.raises(InputError, match=r"2 series(.|\n)*1: CT T1(.|\n)*2: CT FLAIR") as caught:
+        read_scan(tmp_path)
+    assert list(caught.value.series) == list_series(tmp_path)
+    assert np.array_equal(read_scan(tmp_path, series=2).data, VOLUME)
+    with pytest.raises(InputError, match="no series 3"):
+        read_scan(tmp_path, series=3)
+
+
+def test_a_localiser_inside_a_series_stands_apart(tmp_path):
+    save_series(tmp_path, VOLUME)
+    save_dicom(
+        tmp_path / "scout",
+        VOLUME[0],
+        ImageOrientationPatient=[0, 1, 0, 0, 0, -1],
+        InstanceNumber=99,
+    )
+    assert [read_scan(tmp_path, n).shape for n in (1, 2)] == [VOLUME.shape, VOLUME.shape[1:]]
+
+
+def test_repeated_positions_are_time(tmp_path):
+    for time in 0, 1:
+        save_series(tmp_path / f"{1 - time}", VOLUME + time, AcquisitionNumber=time + 1)
+    assert np.array_equal(as_scan(tmp_path, time=1).data, VOLUME + 1)
+    (tmp_path / "0/IM2").unlink()
+    with pytest.raises(InputError, match="2 images at some slice positions and 1 at others"):
+        read_scan(tmp_path)
+
+
+def test_a_colour_cine_is_time(tmp_path):
+    frames = VOLUME.reshape(7, 40, 12, 3).astype(np.uint8)
+    scan = as_scan(save_dicom(tmp_path / "us.dcm", frames, FrameTime=30), time=5)
+    assert np.array_equal(scan.data, frames[5])
+
+
+def test_enhanced_frames_go_by_position(tmp_path):
+    def group(height):
+        item, place = pydicom.Dataset(), pydicom.Dataset()
+        place.ImagePositionPatient = [0, 0, height]
+        item.PlanePositionSequence = [place]
+        return item
+
+    groups = [group(height) for height in (3, 0, 6)]
+    scan = read_scan(
+        save_dicom(tmp_path / "e", VOLUME[:3], PerFrameFunctionalGroupsSequence=groups)
+    )
+    assert np.array_equal(scan.data, VOLUME[[1, 0, 2]])
+    assert scan.spacing[0] == 3
+
+
+def test_monochrome1_is_turned_so_that_higher_is_brighter(tmp_path):
+    path = save_dicom(tmp_path / "x.dcm", VOLUME[0], PhotometricInterpretation="MONOCHROME1")
+    assert np.array_equal(read_scan(path).data, 65535 - VOLUME[0])
+
+
+@pytest.mark.parametrize("codec", ["RLE", "JPEG", "JPEG2000"])
+def test_lossless_compression(tmp_path, codec):
+    path = save_dicom(tmp_path / "a.dcm", VOLUME[0], compression=uid.RLELossless)
+    if codec != "RLE":
+        sitk.WriteImage(sitk.ReadImage(path), path, useCompression=True, compressor=codec)
+    assert pydicom.dcmread(path).file_meta.TransferSyntaxUID.is_compressed
+    assert np.array_equal(read_scan(path).data, VOLUME[0])
+
+
+@pytest.mark.parametrize("keep", [0, 100, 140, 400, 640, 2000])
+def test_a_truncated_slice_is_not_skipped(tmp_path, keep):
+    for k in range(3):
+        path = save_dicom(tmp_path / f"{k}.dcm", VOLUME[k], (0, 0, k))
+    path.write_bytes(path.read_bytes()[:keep])
+    with pytest.raises(InputError, match=r"truncated.*2\.dcm"):
+        read_scan(tmp_path)
