@@ -243,12 +243,17 @@ class Session:
             non_finite=(non_finite[0], non_finite[1]),
             aligned=None if outcome.aligned is None else back(outcome.aligned),
             lambda_curve=outcome.lambda_curve,
-            notes=(*notes, *outcome.notes),
+            notes=(*_reader_notes(views), *notes, *outcome.notes),
             energy=solution.energy,
             lower_bound=solution.lower_bound,
             roof_bound=solution.roof_bound,
             roof_exact=solution.roof_exact,
         )
+
+
+def _reader_notes(views: Sequence[StandardView]) -> list[str]:
+    scans = [view.scan for view in views]
+    return [f"{scan.name}: {note}" for scan in scans for note in scan.metadata.get("notes", ())]
 
 
 def _pair(values: Sequence[Any] | None, name: str) -> Pair[Any]:
