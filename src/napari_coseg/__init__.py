@@ -24,6 +24,7 @@ _HOMES = {
     "classify": "tasks.classify",
     "classify_pair": "tasks.classify",
     "classify_parts": "tasks.classify",
+    "add_result": "gui.display",
     "cosegment": "tasks.cosegment",
     "denoise": "tasks.denoise",
     "disparity": "tasks.disparity",

@@ -13,7 +13,7 @@ from napari_coseg.cli.console import chosen_options, print_notes, progress_bar, 
 from napari_coseg.io.atomic import refuse_existing, require_writable, write_files
 from napari_coseg.io.formats import SUFFIXES, has_suffix
 from napari_coseg.io.runfile import encode_json
-from napari_coseg.io.tables import encode_csv, plain_unit, size_text
+from napari_coseg.io.tables import classes_csv, size_text
 from napari_coseg.io.write import check_suffix, default_suffix, encode_image
 from napari_coseg.model.errors import InputError
 from napari_coseg.model.label_options import ClassifyOptions, DenoiseOptions, DisparityOptions
@@ -85,12 +85,10 @@ def classify(arguments: Namespace) -> None:
             results = [task.classify(scans[0], mask=masks[0], seeds=seeds[0], **shared)]
         else:
             results = task.classify_pair(scans[0], scans[1], masks=masks, seeds=seeds, **shared)
-    rows = []
     for number, result in enumerate(results, 1):
         for row in result.table:
             print(f"Image {number}, class {row['class']}: {size_text(row['volume'], result.scan)}")
-            rows.append({"image": number, **row, "unit": plain_unit(row["unit"])})
-    table = encode_csv(list(rows[0]), (list(row.values()) for row in rows))
+    table = classes_csv([result.table for result in results])
     output.save(results, [result.labels for result in results], options, table)
 
 

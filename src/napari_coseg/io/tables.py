@@ -38,5 +38,18 @@ def plain_unit(unit: str) -> str:
 
 def size_text(size: float, scan: Scan) -> str:
     """An area or volume for people to read: "23,540 mm³"."""
-    amount = f"{size:,.0f}" if size >= 100 else f"{size:.3g}"
-    return f"{amount} {size_unit(scan.unit, scan.ndim)}"
+    return f"{amount_text(size)} {size_unit(scan.unit, scan.ndim)}"
+
+
+def amount_text(size: float) -> str:
+    return f"{size:,.0f}" if size >= 100 else f"{size:.3g}"
+
+
+def classes_csv(tables: Sequence[Sequence[dict[str, Any]]]) -> bytes:
+    """The `ClassifyResult.table` of each image, as one table."""
+    rows = [
+        {"image": number, **row, "unit": plain_unit(row["unit"])}
+        for number, table in enumerate(tables, 1)
+        for row in table
+    ]
+    return encode_csv(list(rows[0]), (list(row.values()) for row in rows))

@@ -1,0 +1,210 @@
+"""The layers that we put on an image: they follow it, and the user's edits to them are kept."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import napari.layers
+import numpy as np
+from napari.utils.colormaps import CyclicLabelColormap
+
+from napari_coseg.gui.geometry import TRANSFORM_EVENTS, move_of, record_move, shown_index
+from napari_coseg.gui.placement import Placement
+from napari_coseg.gui.runner import Job
+from napari_coseg.io.layers import SCAN_KEY
+from napari_coseg.model.memory import require_memory
+
+# Okabe and Ito's palette, which people with any common colour blindness can tell apart.
+ORANGE, SKY, GREEN, YELLOW = "#E69F00", "#56B4E9", "#009E73", "#F0E442"
+BLUE, VERMILION, PURPLE = "#0072B2", "#D55E00", "#CC79A7"
+CLASS_COLOURS = (BLUE, GREEN, YELLOW, VERMILION, SKY, PURPLE, ORANGE, "#FFFFFF")
+
+_QUICK_TO_COPY = 500_000  # pixels
+
+
+def colours(*names: str) -> CyclicLabelColormap:
+    """Labels 1, 2, ... in these colours."""
+    return CyclicLabelColormap(colors=["transparent", *names])
+
+
+class Labels(napari.layers.Labels):
+    """Labels that are painted on the slice shown, also when oblique.
+
+    napari finds a layer's writers and controls by its class name, so the name stays.
+    """
+
+    dims: Any = None
+
+    def world_to_data(self, position: Any) -> np.ndarray:
+        if self.dims is None or self.dims.ndisplay == 3 or len(position) != self.dims.ndim:
+            return super().world_to_data(position)
+        return shown_index(self, position, self.dims.displayed)
+
+    def undo(self) -> None:
+        super().undo()
+        self.events.paint(value=[])  # napari announces strokes, but not their undoing
+
+    def redo(self) -> None:
+        super().redo()
+        self.events.paint(value=[])
+
+
+@dataclass(eq=False)
+class Companion:
+    """`written` is what we put into the layer; None once the layer is the user's."""
+
+    layer: Any
+    placement: Placement
+    kind: str
+    written: np.ndarray | None
+
+    @property
+    def image(self) -> Any:
+        return self.placement.image
+
+    @property
+    def edited(self) -> bool:
+        data, written = self.layer.data, self.written
+        if written is None or data.shape != written.shape:
+            return True
+        return data is not written and not np.array_equal(data, written)
+
+    def follow(self) -> None:
+        """Copy the image's transform, one event for each part that differs."""
+        record_move(self.layer, move_of(self.image))
+        for name, value in self.placement.geometry().items():
+            held = getattr(self.layer, name)
+            if not np.array_equal(held.affine_matrix if name == "affine" else held, value):
+                setattr(self.layer, name, value)
+
+
+class Companions:
+    """One viewer's companions. Layers are held by identity, so names are free to change."""
+
+    def __init__(self, viewer: Any) -> None:
+        self._layers, self._dims = viewer.layers, viewer.dims
+        self._all: dict[Any, Companion] = {}
+        self._notices: list[str] = []
+        self._layers.events.removed.connect(self._forget)
+
+    def of(self, layer: Any) -> Companion | None:
+        return self._all.get(layer)
+
+    def find(self, image: Any, kind: str) -> Companion | None:
+        return next((each for each in self.on(image) if each.kind == kind), None)
+
+    def on(self, image: Any) -> list[Companion]:
+        return [each for each in self._all.values() if each.image is image]
+
+    def put(self, placement: Placement, kind: str, data: np.ndarray, **style: Any) -> Job[Any]:
+        """Show `data` on the image, in the layer of this kind if that is there and unedited.
+
+        It is shown as labels if `style` has label colours. Returns None if the image is gone.
+        """
+        held = written = data
+        if _is_labels(style):  # the layer gets a copy to be painted on
+            held = yield from _paintable_copy(data)
+        if old := self._reusable(placement, kind, held):
+            old.placement, old.written = placement, written
+            old.layer.metadata[SCAN_KEY] = placement.grid
+            old.follow()
+            old.layer.data = held
+            if _is_labels(style):
+                old.layer._reset_history()  # Undo must not replay old edits onto the new result
+            return old.layer
+        yield from self.withdraw(placement.image, [kind])
+        return (yield from self._create(placement, kind, held, written, style))
+
+    def blank(self, placement: Placement, kind: str, **style: Any) -> Job[Any]:
+        """A labels layer for the user to paint: the existing one, if it still fits the image."""
+        old = self.find(placement.image, kind)
+        if old and old.layer.data.shape == placement.shape:
+            return old.layer
+        if old:
+            self.set_aside(old)
+        require_memory(math.prod(placement.shape), f"Painting on {placement.image.name}")
+        empty = np.zeros(placement.shape, np.uint8)
+        return (yield from self._create(placement, kind, empty, None, style))
+
+    def _reusable(self, placement: Placement, kind: str, data: np.ndarray) -> Companion | None:
+        old = self.find(placement.image, kind)
+        fits = old and (old.layer.ndim, old.layer.data.ndim) == (len(placement.shape), data.ndim)
+        return old if old and fits and not old.edited else None
+
+    def _create(
+        self, placement: Placement, kind: str, data: Any, written: Any, style: dict[str, Any]
+    ) -> Job[Any]:
+        yield None
+        layer = (Labels if _is_labels(style) else napari.layers.Image)(
+            data,
+            name=f"{placement.image.name} {kind}",
+            metadata={SCAN_KEY: placement.grid},
+            **placement.geometry(),
+            **style,
+        )
+        yield None
+        layer = self._add(Companion(layer, placement, kind, written))
+        yield None
+        return layer
+
+    def _add(self, companion: Companion) -> Any:
+        layer, image = companion.layer, companion.image
+        if image not in self._layers:
+            return None
+        if isinstance(layer, Labels):
+            layer.dims = self._dims
+        companion.follow()
+        below = [image, *(each.layer for each in self.on(image))]
+        if isinstance(layer, napari.layers.Image):
+            below = [each for each in below if isinstance(each, napari.layers.Image)]
+        self._all[layer] = companion
+        for name in TRANSFORM_EVENTS:
+            getattr(image.events, name).connect(self._follow)
+        self._layers.insert(max(map(self._layers.index, below)) + 1, layer)
+        return layer
+
+    def set_aside(self, companion: Companion) -> None:
+        """Keep an edited layer for the user, out of the way of the new result."""
+        companion.kind, companion.written = f"{companion.kind} (edited)", None
+        companion.layer.name = f"{companion.layer.name} (edited)"
+        companion.layer.visible = False
+        self._notices.append(f"Your edits are kept in the hidden layer {companion.layer.name}.")
+
+    def take_notices(self) -> str:
+        notices, self._notices = self._notices, []
+        return "\n".join(notices)
+
+    def withdraw(self, image: Any, kinds: Sequence[str]) -> Job[None]:
+        """Take away layers that belong to an earlier result, unless they are edited."""
+        for kind in kinds:
+            if companion := self.find(image, kind):
+                if companion.edited:
+                    self.set_aside(companion)
+                else:
+                    self._layers.remove(companion.layer)
+                yield None
+
+    def _follow(self, event: Any) -> None:
+        for companion in self.on(event.source):
+            companion.follow()
+
+    def _forget(self, event: Any) -> None:
+        self._all = {
+            layer: companion
+            for layer, companion in self._all.items()
+            if event.value is not layer and event.value is not companion.image
+        }
+
+
+def _is_labels(style: dict[str, Any]) -> bool:
+    return isinstance(style.get("colormap"), CyclicLabelColormap)
+
+
+def _paintable_copy(data: np.ndarray) -> Job[np.ndarray]:
+    def copy(_: Any = None) -> np.ndarray:
+        return np.array(data, np.uint8 if data.dtype == bool else None, order="C")
+
+    return copy() if data.size < _QUICK_TO_COPY else (yield copy)

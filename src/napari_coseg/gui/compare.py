@@ -1,0 +1,317 @@
+"""The Compare view: two scans side by side, each with its own layers, and the way back.
+
+napari's grid fills each panel with the same number of consecutive layers. So the layers are kept
+in panel order, and a panel that is short of layers is padded with hidden spacers.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+from napari.layers import Image, Points
+from psygnal import Signal
+from qtpy.QtCore import QTimer
+
+from napari_coseg.gui.companions import Companions
+from napari_coseg.gui.geometry import (
+    grid_shape,
+    home_matrix,
+    matrix_of,
+    move_of,
+    record_move,
+    set_move,
+    with_ndim,
+)
+from napari_coseg.gui.runner import Job, finish
+
+OTHERS = 2  # the panel of layers that belong to neither scan
+_STILL = np.eye(1)
+
+
+class CompareView:
+    """Moves layers only through `set_move`, so their true geometry is never lost."""
+
+    toggled = Signal(bool)
+
+    def __init__(self, viewer: Any, companions: Companions) -> None:
+        self._layers, self._grid, self._companions = viewer.layers, viewer.canvas.grid, companions
+        self.images: tuple[Any, ...] = ()
+        self.wanted = True  # until the user switches it off
+        self._panels: dict[Any, int] = {}
+        self._spacers: list[Any] = []
+        self._order: list[Any] = []
+        self._changes: list[tuple[Any, str, Any, Any]] = []
+        self._holds = self._active_panel = 0
+        self._layers.events.inserted.connect(self._on_inserted)
+        self._layers.events.removed.connect(self._on_removed)
+        self._layers.events.reordered.connect(self._tidy_soon)
+        self._layers.selection.events.active.connect(self._on_active)
+
+    @property
+    def on(self) -> bool:
+        return bool(self.images)
+
+    def shows(self, images: Sequence[Any]) -> bool:
+        return self.images == tuple(images)
+
+    def panel_of(self, layer: Any) -> int:
+        companion = self._companions.of(layer)
+        return self._panels.get(companion.image if companion else layer, OTHERS)
+
+    @contextmanager
+    def held(self) -> Iterator[None]:
+        """While several layers are added, so that no spacers come and go meanwhile."""
+        self._holds += 1
+        try:
+            yield
+        finally:
+            self._holds -= 1
+
+    def show(self, images: Sequence[Any], centres: Sequence[Any] | None = None) -> Job[None]:
+        """Put the two images side by side, with these indices (else their middles) coinciding."""
+        if not self.shows(images):
+            yield from self.hide()
+        entering = not self.on
+        if any(image not in self._layers for image in images):
+            return
+        with self.held():
+            if entering:
+                self.images, self._order = tuple(images), list(self._layers)
+                self._panels = {image: panel for panel, image in enumerate(images)}
+                self._panels |= {layer: self._guess_panel(layer) for layer in self._loose()}
+                self.toggled.emit(True)
+            if entering or centres is not None:
+                yield from self._centre(centres)
+            if entering:
+                yield from self._dress()
+            yield from self.arrange()
+
+    def hide(self) -> Job[None]:
+        """Put everything back. Settings that the user has changed meanwhile stay."""
+        if not self._order:
+            return
+        self.images = ()
+        self.toggled.emit(False)
+        while self._changes:
+            owner, name, before, set_to = self._changes.pop()
+            if np.array_equal(getattr(owner, name), set_to):
+                setattr(owner, name, before)
+                yield None
+        for layer in self._loose():
+            set_move(layer, _STILL)
+            yield None
+        while self._spacers:
+            self._layers.remove(self._spacers.pop())
+            yield None
+        yield from self._sort(sorted(self._layers, key=self._former_place))
+        self._panels, self._order = {}, []
+
+    def adopt(self, layer: Any, panel: int) -> None:
+        """Show a mask, box or channel with the scan that it was chosen for."""
+        if self.on and layer not in self.images and self.panel_of(layer) != panel:
+            if not self._companions.of(layer):
+                self._panels[layer] = panel
+                set_move(layer, move_of(self.images[panel]))
+                self._tidy_soon()
+
+    def arrange(self) -> Job[None]:
+        while self.on and self._tidy_once():
+            yield None
+
+    def _loose(self) -> list[Any]:
+        """The layers that do not follow an image by themselves."""
+        return [
+            layer
+            for layer in self._layers
+            if not self._companions.of(layer) and layer not in self._spacers
+        ]
+
+    def _guess_panel(self, layer: Any) -> int:
+        if layer in self._panels:
+            return self._panels[layer]
+        if not grid_shape(layer):
+            return self._active_panel
+        matches = [panel for panel, image in enumerate(self.images) if _same_grid(layer, image)]
+        if len(matches) == 2 and not isinstance(layer, Image):
+            return self._active_panel
+        if len(matches) == 1:
+            return matches[0]
+        return OTHERS if isinstance(layer, Image) or layer in self._order else self._active_panel
+
+    def _centre(self, centres: Sequence[Any] | None) -> Job[None]:
+        images = self.images
+        if centres is None:
+            centres = [np.array(grid_shape(image)) // 2 for image in images]
+        moves = [*_centring_moves(images, centres), _STILL]
+        for layer in self._loose():
+            if self.on and layer in self._layers:
+                set_move(layer, moves[self.panel_of(layer)])
+                yield None
+
+    def _dress(self) -> Job[None]:
+        for layer in list(self._layers):
+            if self.on and layer.visible and self.panel_of(layer) == OTHERS:
+                self._change(layer, "visible", False)
+                yield None
+        for image in self.images:
+            self._change(image, "visible", True)
+            if (black := _background(image)) is not None:
+                self._change(image, "contrast_limits", [black, image.contrast_limits[1]])
+            yield None
+        for image in self.images:
+            self._change(image.name_overlay, "visible", True)
+            yield None
+        self._change(self._grid, "shape", (1, -1))
+
+    def _change(self, owner: Any, name: str, value: Any) -> None:
+        if self.on and not np.array_equal(before := getattr(owner, name), value):
+            self._changes.append((owner, name, before, value))
+            setattr(owner, name, value)
+
+    def _tidy_once(self) -> bool:
+        """One step towards the right panels. False when there is nothing left to do."""
+        groups: list[list[Any]] = [[], [], []]
+        for layer in self._layers:
+            if layer not in self._spacers:
+                groups[self.panel_of(layer)].append(layer)
+        groups = [group for group in groups if group]
+        stride = max(map(len, groups[:2]))
+        missing = sum(stride - len(group) for group in groups[:-1]) - len(self._spacers)
+        with self.held():
+            if missing > 0:
+                self._add_spacer()
+            elif missing < 0:
+                self._layers.remove(self._spacers.pop())
+            elif not self._move_one(self._padded(groups, stride)):
+                if self._grid.stride == stride and self._grid.enabled:
+                    return False
+                self._change(self._grid, *_grid_change(self._grid, stride))
+        return True
+
+    def _padded(self, groups: list[list[Any]], stride: int) -> list[Any]:
+        spare, order = list(self._spacers), []
+        for group in groups:
+            count = max(stride - len(group), 0)
+            order += spare[:count] + group
+            del spare[:count]
+        return order
+
+    def _add_spacer(self) -> None:
+        image, selected = self.images[0], list(self._layers.selection)
+        spacer = Points(ndim=image.ndim, name="(panel spacer)", units=image.units, visible=False)
+        spacer.axis_labels = image.axis_labels
+        self._spacers.append(spacer)
+        self._layers.insert(0, spacer)
+        self._layers.selection = selected
+
+    def _sort(self, order: list[Any]) -> Job[None]:
+        while self._move_one([layer for layer in order if layer in self._layers]):
+            yield None
+
+    def _move_one(self, order: list[Any]) -> bool:
+        for place, layer in enumerate(order):
+            if self._layers[place] is not layer:
+                self._layers.move(self._layers.index(layer), place)
+                return True
+        return False
+
+    def _former_place(self, layer: Any) -> int:
+        companion = self._companions.of(layer)
+        anchor = companion.image if companion and layer not in self._order else layer
+        if anchor not in self._order:
+            return len(self._order)
+        earlier = (
+            [each.layer for each in self._companions.on(anchor)] if anchor is not layer else []
+        )
+        return max(self._order.index(each) for each in (anchor, *earlier) if each in self._order)
+
+    def _on_active(self, event: Any) -> None:
+        if event.value is not None and (panel := self.panel_of(event.value)) != OTHERS:
+            self._active_panel = panel
+
+    def _on_inserted(self, event: Any) -> None:
+        layer = event.value
+        if self.on and layer in self._loose():
+            self._panels[layer] = panel = self._guess_panel(layer)
+            if panel != OTHERS:
+                image = self.images[panel]
+                if layer.source.path or _same_grid(layer, image, moved=False):
+                    set_move(layer, move_of(image))
+                else:  # made on the scan as it is shown
+                    record_move(layer, move_of(image))
+        self._tidy_soon()
+
+    def _on_removed(self, event: Any) -> None:
+        layer = event.value
+        self._panels.pop(layer, None)
+        self._spacers = [spacer for spacer in self._spacers if spacer is not layer]
+        set_move(layer, _STILL)
+        if layer in self.images:
+            self.images = ()
+            QTimer.singleShot(0, self._leave)
+        self._tidy_soon()
+
+    def _leave(self) -> None:
+        if not self.on:
+            finish(self.hide())
+
+    def _tidy_soon(self) -> None:
+        """The list cannot change while it is still announcing the last change."""
+        if self.on and not self._holds:
+            QTimer.singleShot(0, self._tidy)
+
+    def _tidy(self) -> None:
+        if self.on and not self._holds and self._tidy_once():
+            self._tidy_soon()
+
+
+def _grid_change(grid: Any, stride: int) -> tuple[str, Any]:
+    return ("stride", stride) if grid.stride != stride else ("enabled", True)
+
+
+def _same_grid(layer: Any, image: Any, moved: bool = True) -> bool:
+    """Whether the layer has the image's pixels: where they truly are, or (`moved`) are shown."""
+    if grid_shape(layer) != grid_shape(image)[-layer.ndim :]:
+        return False
+    places = [home_matrix(image), *([matrix_of(image)] if moved else [])]
+    return any(np.allclose(home_matrix(layer), with_ndim(each, layer.ndim)) for each in places)
+
+
+def _centring_moves(images: Sequence[Any], centres: Sequence[Any]) -> list[np.ndarray]:
+    """For each image, the move that takes away its tilt and puts its centre on the first's."""
+    moves, target = [], None
+    for image, centre in zip(images, centres):
+        home, index = home_matrix(image), np.r_[centre, 1]
+        shown = _without_tilt(home)
+        if target is None:
+            target = home @ index
+        wanted = home @ index
+        common = min(len(target), len(wanted))
+        wanted[-common:] = target[-common:]
+        shown[:, -1] += wanted - shown @ index
+        move = shown @ np.linalg.inv(home)
+        moves.append(np.where(np.abs(move - np.eye(len(move))) < 1e-12, np.eye(len(move)), move))
+    return moves
+
+
+def _without_tilt(matrix: np.ndarray) -> np.ndarray:
+    """Oblique volumes get their axes along the viewer's, since napari cannot slice them."""
+    linear = matrix[:-1, :-1]
+    straight = matrix.copy()
+    if len(linear) > 2:
+        signs = np.where(np.diag(linear) < 0, -1, 1)
+        straight[:-1, :-1] = np.diag(signs * np.linalg.norm(linear, axis=0))
+    return straight
+
+
+def _background(image: Any) -> float | None:
+    """The value around a stripped brain, if a few lower voxels make it show grey."""
+    if image.rgb or not isinstance(image.data, np.ndarray):
+        return None
+    corners = image.data[np.ix_(*[(0, -1)] * image.ndim)]
+    low, high = image.contrast_limits
+    value = float(corners.flat[0])
+    return value if (corners == value).all() and low < value < (low + high) / 2 else None

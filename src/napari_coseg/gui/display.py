@@ -1,0 +1,259 @@
+"""A cosegmentation as layers, and those layers as a result again once the user has edited them."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from napari_coseg.gui.companions import GREEN, ORANGE, SKY, YELLOW, colours
+from napari_coseg.gui.finding import find_or_add
+from napari_coseg.gui.geometry import shown_position
+from napari_coseg.gui.placement import Placement
+from napari_coseg.gui.runner import Job, finish
+from napari_coseg.gui.workspace import Workspace
+from napari_coseg.io.regions import Region, Regions, bounding_box, find_regions, with_edits
+from napari_coseg.io.tables import amount_text
+from napari_coseg.model.errors import Cancelled, InputError
+from napari_coseg.model.results import CosegResult
+
+ALIGNED, ANALYSED = "other visit", "analysed"
+_MARGIN = 1.15  # around the analysed part, when zooming to it
+
+
+@dataclass(eq=False)
+class Shown:
+    """A result in the viewer. The layers hold the user's edits and rejections."""
+
+    result: CosegResult
+    placements: Sequence[Placement]
+    regions: Regions
+    layers: dict[str, list[Any]] = field(default_factory=dict)
+    given: dict[str, Any] = field(default_factory=dict)  # the mask and strokes layers of the run
+
+    @property
+    def images(self) -> list[Any]:
+        return [placement.image for placement in self.placements]
+
+    @property
+    def findings_layers(self) -> list[Any]:
+        return self.layers["foreground" if self.result.options.task == "object" else "residual"]
+
+    def reviewed(self, split: bool | None = None) -> Job[CosegResult]:
+        """The result as the layers now have it. Brings `regions` up to date too."""
+        edits = {
+            kind: tuple(map(_layer_mask, self.layers[kind], self.placements))
+            for kind in ("foreground", "residual")
+        }
+        regions = self.regions
+        wanted = regions.split if split is None else split
+
+        def work(_: Any) -> tuple[CosegResult, Regions]:
+            result = with_edits(self.result, **edits)
+            same = all(map(np.array_equal, result.findings, regions.findings))
+            current = same and wanted == regions.split
+            return result, regions if current else find_regions(result, wanted)
+
+        result, self.regions = yield work
+        return result
+
+
+def _layer_mask(layer: Any, placement: Placement) -> np.ndarray:
+    if layer.data.shape != placement.shape:
+        raise InputError(f"{layer.name} no longer has the shape of its scan. Press Run again.")
+    return placement.from_layer(np.asarray(layer.data))
+
+
+def add_result(viewer: Any, result: CosegResult, *, compare: bool = True) -> list[Any]:
+    """Show a result of `cosegment` in a napari viewer, as the widget does after Run.
+
+    Parameters
+    ----------
+    viewer
+        The scans are added to it unless it holds them already.
+    compare
+        Put the two scans side by side.
+
+    Returns
+    -------
+    list
+        The foreground, residual and inconsistent layers of image 1, then those of image 2.
+    """
+    workspace = Workspace.of(viewer)
+    workspace.compare.wanted = compare
+    shown = finish(show_elsewhere_result(workspace, result))
+    return [layers[side] for side in range(2) for layers in shown.layers.values()]
+
+
+def show_elsewhere_result(workspace: Workspace, result: CosegResult) -> Job[Shown]:
+    with workspace.compare.held():
+        first, *_ = yield from find_or_add(workspace, result.scans[0])
+        second, *_ = yield from find_or_add(workspace, result.scans[1], [first.image])
+        return (yield from show_result(workspace, result, (first, second)))
+
+
+def show_result(
+    workspace: Workspace,
+    result: CosegResult,
+    placements: Sequence[Placement],
+    *,
+    split: bool = False,
+    keep_view: bool = False,
+) -> Job[Shown]:
+    """Add or update the layers. Unless `keep_view`, open on the largest region, side by side."""
+    regions, boxes = yield lambda _: (find_regions(result, split), analysed_boxes(result.masks))
+    shown, compare = Shown(result, placements, regions), workspace.compare
+    selected = list(workspace.layers.selection)
+    with compare.held():
+        for side, placement in enumerate(placements):
+            yield from _put_layers(workspace, shown, side, placement)
+            yield None
+        if any(image not in workspace.layers for image in shown.images):
+            raise Cancelled
+        if keep_view:
+            workspace.layers.selection = [each for each in selected if each in workspace.layers]
+        else:
+            yield from _open_view(workspace, shown, boxes)
+        yield from compare.arrange()
+    workspace.shown = shown
+    workspace.to_console(coseg_result=result)
+    workspace.result_shown.emit()
+    return shown
+
+
+def _put_layers(workspace: Workspace, shown: Shown, side: int, placement: Placement) -> Job[None]:
+    result, companions = shown.result, workspace.companions
+    styles = _styles(result.options.task == "object")
+    for kind, style in styles.items():
+        data = placement.to_layer(getattr(result, kind)[side])
+        contour = style.pop("contour", 0)
+        layer = yield from companions.put(placement, kind, data, **style)
+        if layer is None:
+            raise Cancelled
+        if layer.metadata.get("coseg_task") != result.options.task:  # else the user's style stays
+            for name, value in {**style, "contour": contour}.items():
+                setattr(layer, name, value)
+        layer.metadata["coseg_task"] = result.options.task
+        shown.layers.setdefault(kind, []).append(layer)
+    if result.aligned is None:
+        yield from companions.withdraw(placement.image, (ALIGNED, ANALYSED))
+    else:
+        yield from _put_alignment(workspace, result, side, placement)
+
+
+def _styles(is_object: bool) -> dict[str, dict[str, Any]]:
+    """What the task looks for is filled in orange. What the scans share is only outlined."""
+    found = {"colormap": colours(ORANGE), "opacity": 0.6, "visible": True}
+    rest = {"colormap": colours(SKY), "opacity": 0.6, "visible": not is_object}
+    return {
+        "foreground": found if is_object else {**rest, "contour": 1},
+        "residual": rest if is_object else found,
+        "inconsistent": {"colormap": colours(YELLOW), "opacity": 0.6, "visible": False},
+    }
+
+
+def _put_alignment(
+    workspace: Workspace, result: CosegResult, side: int, placement: Placement
+) -> Job[None]:
+    """The other visit in magenta over this one, so that a failed alignment shows as fringes."""
+    assert result.aligned is not None
+    other, mask = result.aligned[side], result.masks[side]
+    limits = yield lambda _: contrast_of(other, mask)
+    style = {"colormap": "magenta", "blending": "additive", "opacity": 0.35}
+    put = workspace.companions.put
+    layer = yield from put(placement, ALIGNED, placement.to_layer(other), **style)
+    if layer is not None:
+        layer.contrast_limits = limits
+    layer = yield from put(placement, ANALYSED, placement.to_layer(mask), colormap=colours(GREEN))
+    if layer is not None:
+        layer.contour = 1
+
+
+def contrast_of(image: np.ndarray, mask: np.ndarray) -> tuple[float, float]:
+    low, high = float(np.nanmin(image)), float(np.nanmax(image[mask], initial=-np.inf))
+    return low, high if high > low else low + 1
+
+
+def analysed_boxes(masks: Sequence[np.ndarray]) -> list[np.ndarray]:
+    """For each mask, its first and last index along each axis."""
+    boxes = (bounding_box(mask) or [slice(0, n) for n in mask.shape] for mask in masks)
+    return [np.array([(side.start, side.stop - 1) for side in box]).T for box in boxes]
+
+
+def _open_view(workspace: Workspace, shown: Shown, boxes: list[np.ndarray]) -> Job[None]:
+    yield from side_by_side(workspace, shown.placements, boxes)
+    largest = max(shown.regions, key=lambda region: region.size, default=None)
+    side = largest.image - 1 if largest else 0
+    if any(image not in workspace.layers for image in shown.images):
+        raise Cancelled
+    index = largest.index if largest else boxes[0].sum(axis=0) // 2
+    go_to(workspace, shown.placements[side], index, centre=False)
+    yield None
+    if shown.findings_layers[side] in workspace.layers:
+        workspace.layers.selection.active = shown.findings_layers[side]
+
+
+def side_by_side(
+    workspace: Workspace, placements: Sequence[Placement], boxes: list[np.ndarray]
+) -> Job[None]:
+    """Centre each scan's box in its panel, and zoom to fit, unless the user has opted out."""
+    compare, images = workspace.compare, [placement.image for placement in placements]
+    if not compare.wanted:
+        return
+    centres = [each.image_index(box.sum(axis=0) // 2) for each, box in zip(placements, boxes)]
+    yield from compare.show(images, centres)
+    if compare.shows(images):
+        _zoom_to(workspace, placements, boxes)
+        yield None
+
+
+def _zoom_to(workspace: Workspace, placements: Sequence[Placement], boxes: list[Any]) -> None:
+    viewer, dims = workspace.viewer, workspace.dims
+    if dims.ndisplay == 3:
+        viewer.fit_to_view(layers=[placement.image for placement in placements])
+        return
+    corners = []
+    for placement, box in zip(placements, boxes):
+        ends = [placement.image_index(end) for end in (box[0] - 0.5, box[1] + 0.5)]
+        corners += [
+            shown_position(placement.image, np.where(pick, *ends), dims)
+            for pick in np.ndindex((2,) * placement.image.ndim)
+        ]
+    flat = np.array(corners)[:, list(dims.displayed)]
+    low, high = flat.min(axis=0), flat.max(axis=0)
+    panel = np.array(viewer.canvas.viewbox_size(workspace.layers))
+    viewer.scene.camera.center = (0, *(low + high) / 2)
+    viewer.scene.camera.zoom = float((panel / (high - low)).min() / _MARGIN)
+
+
+def go_to(workspace: Workspace, placement: Placement, index: Any, centre: bool = True) -> None:
+    """Move the sliders to a pixel of the placed scan and, if `centre`, the camera too."""
+    dims, image = workspace.dims, placement.image
+    if image not in workspace.layers:
+        return
+    position = shown_position(image, placement.image_index(index), dims)
+    own = range(dims.ndim - len(placement.shape), dims.ndim)
+    dims.set_point(own, position[list(own)])
+    if centre:
+        workspace.viewer.scene.camera.center = (0, *position[list(dims.displayed)])[-3:]
+
+
+def summary(result: CosegResult, regions: Regions) -> str:
+    """The figures of a run, and its notes, in a few lines."""
+    found = "object" if result.options.task == "object" else "residual"
+    lines = [
+        f"{scan.name}: {_amount([row for row in regions if row.image == number], found)}"
+        for number, scan in enumerate(result.scans, 1)
+    ]
+    lines.append(f"Inconsistent pixels: {result.inconsistent_share:.2%}")
+    lines.append(f"Gap to the bound: {result.gap:.2%} of energy {amount_text(result.energy)}")
+    return "\n".join([*lines, *result.notes])
+
+
+def _amount(rows: list[Region], found: str) -> str:
+    if not rows:
+        return f"no {found}"
+    count = f"{len(rows):,} region{'s' * (len(rows) > 1)}"
+    return f"{found} {amount_text(sum(row.size for row in rows))} {rows[0].unit} in {count}"

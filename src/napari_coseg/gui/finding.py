@@ -1,0 +1,72 @@
+"""The image layers behind a scan that came from elsewhere: the console, a saved run or a batch."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from napari.layers import Image
+
+from napari_coseg.gui.placement import Placement
+from napari_coseg.gui.runner import Job
+from napari_coseg.gui.workspace import Workspace
+from napari_coseg.io.grids import lineage, source_of
+from napari_coseg.io.layers import display_layers, layer_scan
+from napari_coseg.model.errors import InputError
+from napari_coseg.model.scan import Scan
+
+
+def find_or_add(
+    workspace: Workspace, scan: Scan, taken: Sequence[Any] = (), whole_only: bool = False
+) -> Job[list[Placement]]:
+    """The scan's place in each layer that holds a channel of it. Missing layers are added.
+
+    With `whole_only`, a layer of which the scan is only a part does not count.
+    """
+    placements: list[Placement] = []
+    for part in scan.metadata.get("channels", (scan,)):
+        others = [*taken, *(each.image for each in placements)]
+        found = _find(workspace, part, others)
+        if found and (not whole_only or _covers(found, part)):
+            placements.append(Placement(found.image, found.whole, scan))
+            continue
+        for data, settings in display_layers(part):
+            layer = workspace.viewer.add_image(data, **settings)
+            placements.append(Placement(layer, layer_scan(layer), scan))
+            yield None
+    return placements
+
+
+def _covers(placement: Placement, scan: Scan) -> bool:
+    whole = placement.whole
+    as_it_is = not whole.metadata["layer"][1] and len(whole.channels) == len(scan.channels)
+    return as_it_is and placement.grid.shape == whole.shape and whole.unit == scan.unit
+
+
+def _find(workspace: Workspace, scan: Scan, taken: Sequence[Any]) -> Placement | None:
+    origins = (step.metadata["layer"] for step in lineage(scan) if "layer" in step.metadata)
+    name, choices = next(origins, (None, {}))
+    if name is None and scan.channel_axis is not None and scan.path is None:
+        choices = {"channel_axis": scan.channel_axis}
+    images = [layer for layer in workspace.layers if isinstance(layer, Image)]
+    for image in sorted(images, key=lambda image: image.name != name):
+        if image in taken:
+            continue
+        try:
+            whole = layer_scan(image, **choices)
+        except InputError:
+            continue
+        placement = Placement(image, whole, scan)
+        if source_of(whole).shape != source_of(scan).shape or not placement.fits:
+            continue
+        if _same_values(placement) if isinstance(whole.data, np.ndarray) else image.name == name:
+            return placement
+    return None
+
+
+def _same_values(placement: Placement) -> bool:
+    held = placement.grid.channels[0]
+    wanted = placement.to_layer(placement.scan.channels[0]).reshape(held.shape)
+    sample = (slice(None, None, 3 if held.size > 1e6 else 1),) * held.ndim
+    return np.array_equal(held[sample], wanted[sample], equal_nan=held.dtype.kind == "f")

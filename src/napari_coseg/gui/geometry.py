@@ -1,0 +1,108 @@
+"""Layers' transforms as plain matrices."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from napari_coseg.io.layers import MOVE_KEY
+
+TRANSFORM_EVENTS = ("scale", "translate", "rotate", "shear", "affine", "units", "axis_labels")
+
+
+def matrix_of(layer: Any) -> np.ndarray:
+    """From the layer's index to the world, with the whole of its transform."""
+    count = layer.ndim
+    points = np.array([layer.data_to_world(point) for point in np.eye(count + 1, count)], float)
+    matrix = np.eye(count + 1)
+    matrix[:count] = np.c_[(points[:-1] - points[-1]).T, points[-1]]
+    return matrix
+
+
+def with_ndim(matrix: np.ndarray, ndim: int) -> np.ndarray:
+    """The same transform for more or fewer axes. As in napari, the last axes correspond."""
+    resized = np.eye(ndim + 1)
+    common = min(ndim + 1, len(matrix))
+    resized[-common:, -common:] = matrix[-common:, -common:]
+    return resized
+
+
+def move_of(layer: Any) -> np.ndarray:
+    """How far the Compare view has moved the layer."""
+    return layer.metadata.get(MOVE_KEY, np.eye(layer.ndim + 1))
+
+
+def record_move(layer: Any, move: np.ndarray) -> None:
+    move = with_ndim(move, layer.ndim)
+    if np.array_equal(move, np.eye(len(move))):
+        layer.metadata.pop(MOVE_KEY, None)
+    else:
+        layer.metadata[MOVE_KEY] = move
+
+
+def set_move(layer: Any, move: np.ndarray) -> None:
+    """Show the layer moved by `move` from where it truly lies."""
+    move, before = with_ndim(move, layer.ndim), move_of(layer)
+    if not np.array_equal(move, before):
+        record_move(layer, move)
+        layer.affine = move @ np.linalg.solve(before, layer.affine.affine_matrix)
+
+
+def home_matrix(layer: Any) -> np.ndarray:
+    """`matrix_of` the layer when the Compare view is off."""
+    return np.linalg.solve(move_of(layer), matrix_of(layer))
+
+
+def grid_shape(layer: Any) -> tuple[int, ...]:
+    """The shape of an image or labels layer without its colours, and () for other layers."""
+    return tuple(layer.data.shape[: layer.ndim]) if hasattr(layer, "level_shapes") else ()
+
+
+def shown_index(layer: Any, position: Sequence[float], displayed: Sequence[int]) -> np.ndarray:
+    """The index of the pixel that is drawn at a world position.
+
+    napari draws an oblique layer's nearest whole slice, without its tilt. `world_to_data` keeps
+    the tilt, so away from the origin it points into slices that are not on the screen.
+    """
+    extra = len(position) - layer.ndim
+    point = np.asarray(position, float)[extra:]
+    matrix = matrix_of(layer)
+    inverse = np.linalg.inv(matrix)
+    shown = [axis - extra for axis in displayed if axis >= extra]
+    hidden = [axis for axis in range(layer.ndim) if axis not in shown]
+    index = np.empty(layer.ndim)
+    index[hidden] = inverse[np.ix_(hidden, hidden)] @ point[hidden] + inverse[hidden, -1]
+    index[shown] = np.linalg.solve(matrix[np.ix_(shown, shown)], point[shown] - matrix[shown, -1])
+    return index
+
+
+def shown_position(layer: Any, index: Sequence[float], dims: Any) -> np.ndarray:
+    """The world position at which a pixel is drawn: the inverse of `shown_index`."""
+    position = np.array(dims.point, float)
+    own = slice(dims.ndim - layer.ndim, None)
+    steps = np.eye(dims.ndim)[own]
+    here = shown_index(layer, position, dims.displayed)
+    slopes = [shown_index(layer, position + step, dims.displayed) - here for step in steps]
+    position[own] += np.linalg.solve(np.transpose(slopes), np.subtract(index, here))
+    return position
+
+
+def geometry_on(image: Any, ndim: int, offset: np.ndarray, step: np.ndarray) -> dict[str, Any]:
+    """Settings for a layer whose index i lies at `offset + step * i` of `image`'s last axes."""
+    last = slice(image.ndim - ndim, None)
+    shear = np.array(image.shear)
+    if shear.ndim == 1:  # the entries above the diagonal
+        entries, shear = shear, np.eye(image.ndim)
+        shear[np.triu_indices(image.ndim, 1)] = entries
+    rotate, shear, scale = image.rotate[last, last], shear[last, last], image.scale[last]
+    return {
+        "scale": scale * step,
+        "translate": image.translate[last] + rotate @ shear @ (scale * offset),
+        "rotate": rotate.copy(),
+        "shear": shear[np.triu_indices(ndim, 1)] if np.allclose(shear, np.triu(shear)) else shear,
+        "affine": with_ndim(image.affine.affine_matrix, ndim),
+        "units": image.units[last],
+        "axis_labels": image.axis_labels[last],
+    }

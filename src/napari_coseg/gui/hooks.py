@@ -1,0 +1,87 @@
+"""The reader, writer and sample data that napari.yaml offers."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from qtpy.QtWidgets import QApplication, QInputDialog
+
+from napari_coseg.gui.runner import Job, finish
+from napari_coseg.io.formats import dicom_files
+from napari_coseg.io.formats.series import SeveralSeriesError
+from napari_coseg.io.layers import display_layers
+from napari_coseg.io.phantom import brain_phantom_pair
+from napari_coseg.io.read import read_scan
+from napari_coseg.io.write import write_layer
+from napari_coseg.model.errors import Cancelled
+from napari_coseg.model.scan import Scan
+
+LayerData = tuple[Any, dict[str, Any], str]
+
+_MOST_LABELS = 8
+
+
+def get_reader(path: str | Sequence[str]) -> Callable[..., list[Any]] | None:
+    """napari has matched the suffix already. Folders are ours only if they hold DICOM."""
+    first = Path(_as_paths(path)[0])
+    if first.is_dir() and not any(dicom_files(first)):
+        return None
+    return read_layers
+
+
+def read_layers(path: str | Sequence[str]) -> list[Any]:
+    try:
+        scans = [finish(read_asking(each)) for each in _as_paths(path)]
+    except Cancelled:
+        return [(None,)]  # napari's sign for "nothing to add"
+    return [layer for scan in scans for layer in layer_data(scan)]
+
+
+def _as_paths(path: str | Sequence[str]) -> list[str]:
+    return [path] if isinstance(path, str) else list(path)
+
+
+def read_asking(path: str | Path) -> Job[Scan]:
+    """Read a scan, asking which series is meant if there are several and a window to ask in."""
+    try:
+        return (yield lambda _: read_scan(path))
+    except SeveralSeriesError as error:
+        if QApplication.instance() is None:
+            raise
+        choices = {str(series): series.number for series in error.series}
+    question = f"{Path(path).name} holds {len(choices)} series. Which one?"
+    chosen, accepted = QInputDialog.getItem(
+        QApplication.activeWindow(), "Open a series", question, list(choices), 0, False
+    )
+    if not accepted:
+        raise Cancelled
+    return (yield lambda _: read_scan(path, choices[chosen]))
+
+
+def layer_data(scan: Scan) -> list[LayerData]:
+    """The scan's image layers or, if it is a mask, its labels layer."""
+    layers = display_layers(scan)
+    if scan.channel_axis is not None or not _holds_labels(scan.data):
+        return [(data, settings, "image") for data, settings in layers]
+    ((data, settings),) = layers
+    del settings["rgb"]
+    return [(data.astype(np.uint8), settings, "labels")]
+
+
+def _holds_labels(data: np.ndarray) -> bool:
+    if not (data.min() == 0 and data.max() <= 255):
+        return False
+    values = np.unique(data[data != 0])
+    return len(values) <= _MOST_LABELS and bool((values % 1 == 0).all())
+
+
+def write(path: str, data: Any, settings: dict[str, Any]) -> list[str]:
+    return [str(write_layer(path, data, settings))]
+
+
+def phantom_sample() -> list[LayerData]:
+    pair = brain_phantom_pair()
+    return [*layer_data(pair.patient), *layer_data(pair.healthy)]

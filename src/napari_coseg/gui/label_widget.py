@@ -1,0 +1,237 @@
+"""The second dock widget: tissue classes, denoising and disparity."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+from operator import itemgetter
+from pathlib import Path
+from typing import Any
+
+from magicgui.widgets import ComboBox
+from qtpy.QtWidgets import QFileDialog
+
+from napari_coseg.gui.brushes import Brushes, BrushSet
+from napari_coseg.gui.companions import CLASS_COLOURS, colours
+from napari_coseg.gui.dock import Dock, compute
+from napari_coseg.gui.forms import Form, OptionsForm, button, column, folded, page
+from napari_coseg.gui.placement import Placement
+from napari_coseg.gui.runner import Job
+from napari_coseg.gui.scan_inputs import ScanInputs, check_different, preselect
+from napari_coseg.gui.sources import Source
+from napari_coseg.gui.table import Column, Table
+from napari_coseg.io.atomic import write_files
+from napari_coseg.io.tables import amount_text, classes_csv
+from napari_coseg.model.errors import InputError
+from napari_coseg.model.label_options import ClassifyOptions, DenoiseOptions, DisparityOptions
+from napari_coseg.model.label_results import ClassifyResult, DenoiseResult, DisparityResult
+from napari_coseg.model.progress import Progress
+from napari_coseg.tasks.classify import classify, classify_pair, classify_parts
+from napari_coseg.tasks.denoise import denoise
+from napari_coseg.tasks.disparity import disparity
+
+_TOOLS = {"classify": ClassifyOptions, "denoise": DenoiseOptions, "disparity": DisparityOptions}
+_TOOL_NAMES = "Sort into classes", "Remove noise", "Depth from a stereo pair"
+_PARTS = ("The mask", ""), ("Last residual", "residual"), ("Last foreground", "foreground")
+_MOST_BRUSHES = 5  # more do not fit; napari's own label control reaches the other classes
+
+
+class LabelToolsWidget(Dock):
+    """`results` holds the latest result for each scan."""
+
+    def __init__(self, napari_viewer: Any) -> None:
+        super().__init__(napari_viewer, second_scan="None")
+        self.results: Sequence[Any] = ()
+        self._tables: list[list[dict[str, Any]]] = []
+        self.tool = ComboBox(choices=list(zip(_TOOL_NAMES, _TOOLS)))
+        self.part = ComboBox(choices=_PARTS)
+        self.options: dict[str, Any] = {tool: OptionsForm(_TOOLS[tool], self) for tool in _TOOLS}
+        self.brushes = Brushes(self.workspace, self.runner, self._chosen, self._prepare_view)
+        self.table = Table()
+        export = button("Save table…", "Write the volumes as CSV.", self._ask_where)
+        self._volumes = column(self.table, export)
+        self._lay_out_page()
+        for control in (self.tool, self.part, self.options["classify"], *self.inputs):
+            control.changed.connect(self._show_relevant)
+        for control in (self.tool, self.part):
+            control.changed.connect(self._choose_scans)
+        self.watch.changed.connect(self._choose_scans)
+        self.workspace.result_shown.connect(self._choose_scans)
+        self._choose_scans()
+        self._show_relevant()
+
+    def _lay_out_page(self) -> None:
+        form = self._form = Form()
+        form.add("Tool", self.tool, "What to do with the scan.")
+        form.add("Scan 1", self.inputs[0].image, "The image; of a stereo pair, the left one.")
+        form.add(
+            "Scan 2",
+            self.inputs[1].image,
+            "A second scan that shares the classes; of a stereo pair, the right image.",
+        )
+        form.add("Limit to", self.part, "Classify only a part of the last cosegmentation.")
+        form.add("Work on", self.extent, "The whole volume, or only the slice on the screen.")
+        form.add("Brushes", self.brushes, "Paint examples of each class, or let them be learned.")
+        self._more = self.optional_inputs()
+        forms = self.options.values()
+        body = page(
+            self.open_button(),
+            form,
+            *(each.basic for each in forms),
+            folded("Masks and more inputs", self._more),
+            folded("Advanced", *(each.advanced for each in forms)),
+            self._volumes,
+        )
+        self.lay_out(body)
+
+    @property
+    def _part(self) -> str:
+        return self.part.value if self.tool.value == "classify" else ""
+
+    def _chosen(self) -> Sequence[ScanInputs]:
+        second = self.tool.value == "disparity" or self.inputs[1].image.value is not None
+        return self.inputs if second and self.tool.value != "denoise" else self.inputs[:1]
+
+    def _choose_scans(self) -> None:
+        if self._part and (shown := self.workspace.shown):
+            for each, image in zip(self.inputs, shown.images):
+                each.image.value = image if image in each.image.candidates else None
+        preselect(self.inputs if self.tool.value == "disparity" else self.inputs[:1])
+
+    def _show_relevant(self) -> None:
+        tool, form, first = self.tool.value, self._form, self.inputs[0].image.value
+        classifying = tool == "classify"
+        for name, options in self.options.items():
+            options.basic.setVisible(name == tool)
+            options.advanced.setVisible(name == tool)
+        form.show_row(self.inputs[1].image, tool != "denoise")
+        form.show_row(self.part, classifying)
+        form.show_row(self.brushes, classifying)
+        form.show_row(self.extent, bool(first and first.ndim > 2) and not self._part)
+        self._more.setTabVisible(1, len(self._chosen()) == 2)
+        for each in self.inputs:
+            each.image.native.setEnabled(not self._part)
+            each.form.show_row(each.features, False)
+            each.form.show_row(each.seeds, classifying)
+        count = min(self.options["classify"].controls["classes"].value, _MOST_BRUSHES)
+        names = {str(number): number for number in range(1, count + 1)}
+        self.brushes.offer(BrushSet("class strokes", names, CLASS_COLOURS))
+        self._volumes.setVisible(classifying and bool(self.table.rows))
+
+    def _prepare_view(self) -> Job[None]:
+        if len(self._chosen()) == 2 and self.tool.value == "classify":
+            yield from self.show_both()
+
+    def run_job(self) -> Job[str]:
+        tool, chosen = self.tool.value, self._chosen()
+        if len(chosen) == 2:
+            check_different(chosen)
+        options, one_slice = self.options[tool].value, self.extent.value and not self._part
+        sources = [each.snapshot(one_slice) for each in chosen]
+        self.using([source.image for source in sources])
+        if self._part:
+            results, placements = yield from self._classify_parts(sources, options)
+        else:
+            results = yield partial(_solve, tool, sources, options)
+            placements = [source.placement(each.scan) for source, each in zip(sources, results)]
+        tables = yield lambda _: [getattr(result, "table", []) for result in results]
+        with self.workspace.compare.held():
+            for result, placement in zip(results, placements):
+                yield from self._show(result, placement)
+            if not one_slice:
+                yield from self._prepare_view()
+            yield from self.workspace.compare.arrange()
+        self.results = results
+        self.workspace.to_console(label_result=results[0] if len(results) == 1 else results)
+        if tool == "classify":
+            self._tables = tables
+            self._fill_table()
+        notes = dict.fromkeys(note for result in results for note in result.notes)
+        lines = f"Energy {results[0].energy:,.6g}: {results[0].guarantee}.", *notes
+        return "\n".join([*lines, self.workspace.companions.take_notices()]).strip()
+
+    def _classify_parts(self, sources: Sequence[Source], options: Any) -> Job[Any]:
+        shown, part = self.workspace.shown, self._part
+        if shown is None or shown.images != [source.image for source in sources]:
+            raise InputError("There is no cosegmentation to limit to. Run that widget first.")
+        result = yield from shown.reviewed()
+
+        def work(progress: Progress) -> Any:
+            seeds = [source.load_seeds(scan) for source, scan in zip(sources, result.scans)]
+            return compute(partial(classify_parts, result, part, seeds=seeds), options, progress)
+
+        return (yield work), shown.placements
+
+    def _show(self, result: Any, placement: Placement) -> Job[None]:
+        put, image = self.workspace.companions.put, placement.image
+        if isinstance(result, ClassifyResult):
+            style = {"colormap": colours(*CLASS_COLOURS), "opacity": 0.6}
+            data = placement.to_layer(result.labels)
+            layer = yield from put(placement, "classes", data, **style)
+            if self._part and layer:  # the part's own colour would tint its classes
+                for each in self.workspace.companions.on(image):
+                    each.layer.visible = each.layer.visible and each.kind != self._part
+        elif isinstance(result, DisparityResult):
+            data = placement.to_layer(result.labels)
+            if layer := (yield from put(placement, "disparity", data, colormap="viridis")):
+                limits = result.options.min_disparity, result.options.max_disparity
+                layer.contrast_limits = limits
+        else:
+            yield from self._show_denoised(result, placement)
+
+    def _show_denoised(self, result: DenoiseResult, placement: Placement) -> Job[None]:
+        put, image, scan = self.workspace.companions.put, placement.image, result.scan
+        looks = {"contrast_limits": image.contrast_limits, "gamma": image.gamma}
+        if scan.metadata.get("rgb"):
+            yield from put(placement, "denoised", placement.to_layer(result.image), rgb=True)
+        elif scan.channel_axis is None:
+            data = placement.to_layer(result.image)
+            yield from put(placement, "denoised", data, colormap=image.colormap, rgb=False, **looks)
+        else:
+            for number, channel in enumerate(replace(scan, data=result.image).channels):
+                data = placement.to_layer(channel)
+                yield from put(placement, f"denoised [{number}]", data, rgb=False)
+
+    def _fill_table(self) -> None:
+        rows = [{"scan": n, **row} for n, table in enumerate(self._tables, 1) for row in table]
+        self.table.fill(_columns(rows), rows)
+        self._show_relevant()
+
+    def _ask_where(self) -> None:
+        if path := QFileDialog.getSaveFileName(self, "Save the table", "classes.csv", "*.csv")[0]:
+            self.save_table(path)
+
+    def save_table(self, path: str | Path) -> None:
+        self.runner.start(self._save_table(Path(path)))
+
+    def _save_table(self, path: Path) -> Job[str]:
+        content = classes_csv(self._tables)
+        yield lambda _: write_files({path: content}, overwrite=True)  # the dialog has asked
+        return f"Saved {path}."
+
+
+def _solve(tool: str, sources: Sequence[Source], options: Any, progress: Progress) -> Any:
+    """Runs in the worker. Gives one result for each scan that gets a layer."""
+    progress.report(0.0, "Reading the images")
+    scans = [source.load() for source in sources]
+    masks = [source.load_mask(scan) for source, scan in zip(sources, scans)]
+    if tool != "classify":
+        function = denoise if tool == "denoise" else disparity
+        return [compute(partial(function, *scans, mask=masks[0]), options, progress)]
+    seeds = [source.load_seeds(scan) for source, scan in zip(sources, scans)]
+    if len(scans) == 2:
+        return compute(partial(classify_pair, *scans, masks=masks, seeds=seeds), options, progress)
+    return [compute(partial(classify, *scans, mask=masks[0], seeds=seeds[0]), options, progress)]
+
+
+def _columns(rows: Sequence[dict[str, Any]]) -> list[Column]:
+    units = " or ".join(sorted({row["unit"] for row in rows}))
+    means = [key for key in (rows[0] if rows else ()) if key.startswith("mean")]
+    return [
+        Column("Scan", itemgetter("scan")),
+        Column("Class", itemgetter("class")),
+        Column(units, itemgetter("volume"), amount_text, "The class's volume or area."),
+        Column("Share", itemgetter("share"), "{:.1%}".format, "Of the analysed pixels."),
+        *(Column(key.replace("_", " ").title(), itemgetter(key), "{:.4g}".format) for key in means),
+    ]

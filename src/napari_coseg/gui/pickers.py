@@ -1,0 +1,125 @@
+"""Controls that choose layers. They hold layers by identity and follow the layer list."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from magicgui.widgets import ComboBox
+from qtpy.QtCore import QObject, Signal
+from qtpy.QtWidgets import QMenu, QPushButton
+
+from napari_coseg.io.layers import SCAN_KEY
+
+Accepts = Callable[[Any], bool]
+
+
+def layer_title(layer: Any) -> str:
+    """Its name and, since scans are often all called "flair", its file's folder."""
+    path = getattr(layer.metadata.get(SCAN_KEY), "path", None) or layer.source.path
+    own_name = path and Path(path).name.startswith(layer.name.split(" [")[0])
+    return f"{layer.name} ({Path(path).parent.name})" if own_name else layer.name
+
+
+class LayerWatch(QObject):
+    """Signals when layers come, go or are renamed, for as long as its parent lives."""
+
+    changed = Signal()
+
+    def __init__(self, layers: Any, parent: QObject) -> None:
+        super().__init__(parent)
+        self.layers = layers
+        for event in (layers.events.inserted, layers.events.removed, layers.events.renamed):
+            event.connect(self._announce)
+
+    def _announce(self, _: Any) -> None:
+        self.changed.emit()
+
+
+class LayerPicker(QObject):
+    """One layer, or None, which shows as `nothing`."""
+
+    changed = Signal()
+
+    def __init__(self, watch: LayerWatch, accepts: Accepts, nothing: str) -> None:
+        super().__init__(watch)
+        self._layers, self._accepts, self._nothing = watch.layers, accepts, nothing
+        self._listed: list[tuple[str, Any]] = []
+        self._box = ComboBox(choices=self._choices)
+        self.native = self._box.native
+        self._box.changed.connect(self._announce)
+        watch.changed.connect(self.refresh)
+        self.refresh()
+
+    @property
+    def candidates(self) -> list[Any]:
+        return [layer for layer in self._layers if self._accepts(layer)]
+
+    @property
+    def value(self) -> Any:
+        return next((layer for _, layer in self._listed if id(layer) == self._box.value), None)
+
+    @value.setter
+    def value(self, layer: Any) -> None:
+        self._box.value = 0 if layer is None else id(layer)
+
+    def _choices(self, _: Any) -> list[tuple[str, int]]:
+        return [(self._nothing, 0), *((title, id(layer)) for title, layer in self._listed)]
+
+    def refresh(self) -> None:
+        chosen, listed = self.value, [(layer_title(layer), layer) for layer in self.candidates]
+        if listed == self._listed:
+            return
+        self._listed = listed
+        with self._box.changed.blocked():
+            self._box.reset_choices()
+            self.value = chosen if chosen in self.candidates else None
+        if self.value is not chosen:
+            self.changed.emit()
+
+    def _announce(self) -> None:
+        self.changed.emit()
+
+
+class LayerListPicker(QPushButton):
+    """Any number of layers, in the order in which they were ticked."""
+
+    changed = Signal()
+
+    def __init__(self, watch: LayerWatch, accepts: Accepts) -> None:
+        super().__init__()
+        self._layers, self._accepts = watch.layers, accepts
+        self._chosen: list[Any] = []
+        self._menu = QMenu(self)
+        self._menu.aboutToShow.connect(self._fill_menu)
+        self.setMenu(self._menu)
+        self.setMinimumWidth(60)
+        watch.changed.connect(self._refresh)
+        self._refresh()
+
+    @property
+    def value(self) -> list[Any]:
+        return list(self._chosen)
+
+    @value.setter
+    def value(self, layers: list[Any]) -> None:
+        before, self._chosen = self._chosen, [each for each in layers if each in self._layers]
+        self.setText(", ".join(layer.name for layer in self._chosen).replace("&", "&&") or "None")
+        if before != self._chosen:
+            self.changed.emit()
+
+    def _refresh(self) -> None:
+        self.value = self._chosen
+
+    def _fill_menu(self) -> None:
+        self._menu.clear()
+        for layer in filter(self._accepts, self._layers):
+            action: Any = self._menu.addAction(layer_title(layer).replace("&", "&&"))
+            action.setCheckable(True)
+            action.setChecked(layer in self._chosen)
+            action.toggled.connect(partial(self._tick, layer))
+
+    def _tick(self, layer: Any, ticked: bool) -> None:
+        self.value = [each for each in self._chosen if each is not layer] + [layer] * ticked
