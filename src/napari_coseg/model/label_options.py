@@ -8,6 +8,7 @@ from napari_coseg.model.options import Options, option
 
 Distribution = Literal["gaussian", "laplacian"]
 MOST_CLASSES = 64
+MOST_LEVELS = 2**16
 
 
 def _smoothness(help: str) -> Any:
@@ -88,13 +89,18 @@ class DenoiseOptions(LabelOptions):
         ge=0.0,
         le=1e12,
     )
+    protect_edges: bool = option(
+        True,
+        "Protect edges",
+        "Smooth less where the image shows an edge. Off gives plain total variation. "
+        "It has no effect on laplacian noise.",
+    )
     levels: int = option(
-        256,
+        0,
         "Grey levels",
-        "The least number of values that the result can take. More are used where the steps "
-        "would be coarse beside the noise.",
-        ge=2,
-        le=65536,
+        "How many values the result can take. 0 gives 256, or more where the noise is fine.",
+        ge=0,
+        le=MOST_LEVELS,
     )
 
 

@@ -18,6 +18,7 @@ from napari_coseg.model.errors import shape_text
 from napari_coseg.model.jit import hot_kernel
 from napari_coseg.model.memory import require_memory
 from napari_coseg.model.progress import Progress
+from napari_coseg.multilabel.costs import TableCosts
 from napari_coseg.multilabel.energy import LabelEnergy
 from napari_coseg.multilabel.priors import ROUNDING
 
@@ -117,7 +118,9 @@ class Descent:
 
 def solve_expansion(energy: LabelEnergy, engine: str, progress: Progress) -> np.ndarray:
     descent = Descent(energy, energy.prior.count, engine, progress)
-    descent.repeat(descent.expand, range(energy.prior.count))
+    # The labels that suit most pixels go first, and leave the others less to undo.
+    assert isinstance(energy.costs, TableCosts)
+    descent.repeat(descent.expand, np.argsort(energy.costs.rows.sum(axis=0)).tolist())
     return descent.labels
 
 

@@ -5,10 +5,27 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any, Literal
 
-from napari_coseg.model.label_options import ClassifyOptions
-from napari_coseg.model.label_results import ClassifyResult
+import numpy as np
+
+from napari_coseg.io.inputs import as_scan
+from napari_coseg.model.errors import InputError
+from napari_coseg.model.label_options import MOST_CLASSES, ClassifyOptions
+from napari_coseg.model.label_results import ClassifyResult, Labelling
+from napari_coseg.model.memory import require_memory
 from napari_coseg.model.progress import Progress
 from napari_coseg.model.results import CosegResult, Pair
+from napari_coseg.multilabel.layers import FEWER_LABELS
+from napari_coseg.multilabel.minimize import minimize_labels
+from napari_coseg.tasks import tool_inputs
+from napari_coseg.tasks.class_inputs import ClassInput, match_intensities
+from napari_coseg.tasks.class_learning import Model, Sample, learn
+from napari_coseg.terms.edges import contrast_edges
+
+_WEIGHT = 2.6  # times the number of axes, where classes vary by noise alone
+_LEAST_NOISE_SHARE = 0.2
+_EDGE = 3.0  # in class spreads
+_EDGE_WEIGHT = 0.3
+_CHUNK = 2**19  # costs between checks for cancellation
 
 
 def classify(
@@ -23,8 +40,29 @@ def classify(
     progress: Progress | None = None,
     **option_changes: Any,
 ) -> ClassifyResult:
-    """`image` may be a list of channels. `seeds`: 0 unpainted, else the class's number."""
-    raise NotImplementedError
+    """Give each pixel one of several classes, such as CSF, grey and white matter.
+
+    Parameters
+    ----------
+    image
+        A 2D or 3D array, Scan, path or napari layer, or a list of those as its channels.
+    classes
+        How many classes to learn from the image. They are numbered from dark to bright.
+    mask
+        The pixels to classify. Without one, a constant surround is left out, and in a
+        medical MR volume everything but the brain or body.
+    seeds
+        Strokes to learn the classes from instead: 0 where unpainted, else the class's number.
+        Painted pixels keep their class.
+    options, **option_changes
+        See `ClassifyOptions`. For example `order="unordered"`.
+    """
+    options = tool_inputs.settled_options(
+        options or ClassifyOptions(), option_changes, classes=classes
+    )
+    progress = progress or Progress()
+    scan = as_scan(image, spacing=spacing, channel_axis=channel_axis)
+    return _classify([ClassInput(scan, mask, seeds, options, progress)], options, progress)[0]
 
 
 def classify_pair(
@@ -40,8 +78,21 @@ def classify_pair(
     progress: Progress | None = None,
     **option_changes: Any,
 ) -> Pair[ClassifyResult]:
-    """Two scans, one shared set of classes. One of the masks may be empty."""
-    raise NotImplementedError
+    """`classify` for two scans with one shared set of classes.
+
+    Shapes may differ, one mask may be empty, and strokes on either scan serve both.
+    """
+    options = tool_inputs.settled_options(
+        options or ClassifyOptions(), option_changes, classes=classes
+    )
+    progress = progress or Progress()
+    inputs = []
+    for index, image in enumerate((image1, image2)):
+        name = f"image {index + 1}"
+        scan = as_scan(image, spacing=spacing[index], channel_axis=channel_axis, name=name)
+        inputs.append(ClassInput(scan, masks[index], seeds[index], options, progress))
+    first, second = _classify(inputs, options, progress)
+    return first, second
 
 
 def classify_parts(
@@ -54,5 +105,118 @@ def classify_parts(
     progress: Progress | None = None,
     **option_changes: Any,
 ) -> Pair[ClassifyResult]:
-    """`classify_pair` within a cosegmentation's residuals or foregrounds."""
-    raise NotImplementedError
+    """`classify_pair` within a cosegmentation's residuals or foregrounds, to split a lesion."""
+    if part not in ("residual", "foreground"):
+        raise InputError(f"There is no part {part!r}; choose residual or foreground.")
+    options = tool_inputs.settled_options(
+        options or ClassifyOptions(), option_changes, classes=classes
+    )
+    progress = progress or Progress()
+    masks = getattr(result, part)
+    if not any(mask.any() for mask in masks):
+        raise InputError(f"Both {part}s are empty, so there is nothing to classify.")
+    inputs = [
+        ClassInput(scan, mask, strokes, options, progress, tissue=shared)
+        for scan, mask, strokes, shared in zip(result.scans, masks, seeds, result.foreground)
+    ]
+    first, second = _classify(inputs, options, progress)
+    return first, second
+
+
+def _classify(
+    inputs: list[ClassInput], options: ClassifyOptions, progress: Progress
+) -> list[ClassifyResult]:
+    active = [given for given in inputs if given.mask.any()]
+    if not active:
+        tool_inputs.require_pixels(inputs[0].mask, inputs[0].scan)
+    if len({len(given.scan.channels) for given in inputs}) > 1:
+        raise InputError(
+            " but ".join(f"{one.scan.name} has {len(one.scan.channels)} channels" for one in inputs)
+            + ". Give the same channels, in the same order, for both."
+        )
+    if len(active) == 2 and options.match_intensities:
+        match_intensities(*active)
+    painted = _stroke_numbers(active)
+    numbers = painted if painted.size else np.arange(1, options.classes + 1)
+    progress.report(0.1, "Learning the classes")
+    samples = [Sample(given.region(painted), numbers.size) for given in active]
+    model = learn(samples, numbers.size, options, progress.span(0.15, 0.4))
+    order = np.argsort((model.classes.centres * model.scale.T).sum(axis=1))
+    model = Model(model.classes.ordered(order), model.centre, model.scale)
+    names = np.append(numbers[order] if painted.size else numbers, 0)  # the label -1 becomes 0
+    names = names.astype(np.min_scalar_type(names.max()))
+    results = []
+    for index, given in enumerate(inputs):
+        labels, solved = np.zeros(given.mask.shape, names.dtype), []
+        if given in active:
+            stage = progress.span(0.4, 1.0).span(index / len(inputs), (index + 1) / len(inputs))
+            solved = [_label(samples[active.index(given)], model, order, options, stage)]
+            labels[given.box] = names[solved[0].labels]
+        results.append(
+            ClassifyResult(
+                labels=np.ascontiguousarray(given.view.back(labels)),
+                classes=tuple(numbers.tolist()),
+                scan=given.scan,
+                mask=given.view.back(given.mask),
+                options=options,
+                notes=given.notes,
+                **tool_inputs.joint_guarantee(solved),
+            )
+        )
+    progress.report(1.0, "Done")
+    return results
+
+
+def _stroke_numbers(inputs: list[ClassInput]) -> np.ndarray:
+    painted = [one.seeds[one.mask & (one.seeds > 0)] for one in inputs if one.seeds is not None]
+    if not painted:
+        return np.zeros(0, int)
+    numbers = np.unique(np.concatenate(painted)).astype(int)
+    if not 2 <= numbers.size <= MOST_CLASSES:
+        raise InputError(
+            f"The strokes inside the mask have {numbers.size} different labels. Paint each class "
+            f"with a label of its own (2 to {MOST_CLASSES} of them), or leave the strokes out."
+        )
+    return numbers
+
+
+def _label(
+    sample: Sample, model: Model, order: np.ndarray, options: ClassifyOptions, progress: Progress
+) -> Labelling:
+    region, classes = sample.region, model.classes
+    shape, channels = region.mask.shape, len(region.values)
+    ordered = options.order == "ordered" or (options.order == "auto" and channels == 1)
+    price = classes.ordered_costs if ordered and channels == 1 else classes.costs
+    require_memory(
+        8 * region.mask.size * order.size, f"Weighing {order.size} classes", FEWER_LABELS
+    )
+    costs = np.zeros((region.mask.size, order.size), np.float32)
+    contrasts = np.zeros((channels, region.mask.size), np.float32)
+    inside = np.flatnonzero(region.mask)
+    for pixels in np.array_split(inside, inside.size * order.size // _CHUNK + 1):
+        progress.check()
+        values = model.standardised(sample, pixels)
+        own = price(values)
+        costs[pixels] = (own - own.min(axis=0)).T
+        contrasts[:, pixels] = values / classes.spread[:, np.newaxis]
+    # What varies within a class and is not noise is structure, which smoothing would erase.
+    noise_share = np.mean(sample.noise / model.scale[:, 0] / classes.spread)
+    weight = _WEIGHT / len(shape) * np.clip(noise_share, _LEAST_NOISE_SHARE, 1)
+    edges = contrast_edges(
+        contrasts.reshape(channels, *shape),
+        np.divide(region.spacing, min(region.spacing)).tolist(),
+        1.0,
+        _EDGE * channels**0.5,
+        floor=_EDGE_WEIGHT,
+    )
+    weights = {group.offset.index(1): group.forward for group in edges}
+    return minimize_labels(
+        costs.reshape(*shape, -1),
+        "linear" if ordered else "potts",
+        weight * options.smoothness,
+        mask=region.mask,
+        edge_weights=[weights.get(axis, 0.0) for axis in range(len(shape))],
+        fixed=None if region.strokes is None else np.append(order.argsort(), -1)[region.strokes],
+        engine=options.engine,
+        progress=progress.span(0.2, 1.0),
+    )

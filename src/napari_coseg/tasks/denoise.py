@@ -2,12 +2,40 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
-from napari_coseg.model.label_options import DenoiseOptions
-from napari_coseg.model.label_results import DenoiseResult
+import numpy as np
+
+from napari_coseg.cut import Edges, GridGraph, edge_ends, face_offsets
+from napari_coseg.io.inputs import as_scan
+from napari_coseg.model.label_options import MOST_LEVELS, DenoiseOptions
+from napari_coseg.model.label_results import DenoiseResult, Labelling
 from napari_coseg.model.progress import Progress
+from napari_coseg.multilabel.costs import DistanceCosts
+from napari_coseg.multilabel.energy import LabelEnergy
+from napari_coseg.multilabel.methods import minimize_energy
+from napari_coseg.multilabel.priors import Prior, make_prior
+from napari_coseg.tasks import tool_inputs
+from napari_coseg.terms.noise import local_mean, noise_level
+from napari_coseg.terms.shapes import Spacing, bounding_box
+
+_USUAL_LEVELS = 256
+_STEPS_PER_NOISE = 4
+# The weight in noise deviations, times the number of axes, where there is nothing but noise.
+_FLAT_WEIGHT = 2.9
+_UNPROTECTED = 0.6  # the share of that weight that suits plain total variation
+_EDGE = 0.5  # a step in the local mean of this many noise deviations halves the weight
+_OUTLIER_WEIGHT = 0.9  # times the number of axes; below 1, lines one pixel wide survive
+
+
+class Levels(NamedTuple):
+    """Label l stands for the value `low + l * step`."""
+
+    low: float
+    step: float
+    number: int
 
 
 def denoise(
@@ -21,4 +49,144 @@ def denoise(
     progress: Progress | None = None,
     **option_changes: Any,
 ) -> DenoiseResult:
-    raise NotImplementedError
+    """Remove noise and keep edges, by the exact minimum of a total-variation energy.
+
+    Parameters
+    ----------
+    image
+        A 2D or 3D array, Scan, path or napari layer. Channels are denoised one by one.
+    strength
+        1, the default, suits the noise and the amount of detail found in the image.
+    mask
+        The pixels to denoise. The others, and NaN pixels, keep their values.
+    options, **option_changes
+        See `DenoiseOptions`. For example `prior="huber"`.
+    """
+    options = tool_inputs.settled_options(
+        options or DenoiseOptions(), option_changes, strength=strength
+    )
+    progress = progress or Progress()
+    scan = as_scan(image, spacing=spacing, channel_axis=channel_axis)
+    tool_inputs.require_room(scan, 160, "Denoising")
+    usable, notes = tool_inputs.usable_pixels(scan, mask)
+    tool_inputs.require_pixels(usable, scan)
+    box = bounding_box(usable)
+    inside = usable[box]
+    axes = [axis for axis, n in enumerate(inside.shape) if n > 1] or [0]
+    steps = tuple(scan.spacing[axis] for axis in axes)
+    shape = [inside.shape[axis] for axis in axes]
+    region = None if inside.all() else inside.reshape(shape)
+    cleaned = scan.channels.copy()
+    noises, solved = [], []
+    for index, channel in enumerate(cleaned):
+        stage = progress.span(index / len(cleaned), (index + 1) / len(cleaned))
+        stage.report(0.0, "Measuring the noise")
+        values = np.where(inside, channel[box], channel[box].flat[inside.argmax()])
+        values = values.astype(float).reshape(shape)
+        whole = channel.dtype.kind != "f"
+        noises.append(options.noise or noise_level(values, steps, region))
+        if options.distribution == "gaussian" and not noises[-1]:
+            notes += (f"No noise was found in channel {index + 1}, so it is unchanged.",)
+        elif options.strength and np.ptp(values):
+            solved.append(_clean(values, region, steps, whole, noises[-1], options, stage))
+            np.copyto(channel[box], values.reshape(inside.shape), "unsafe", where=inside)
+    progress.report(1.0, "Done")
+    axis = scan.channel_axis
+    return DenoiseResult(
+        image=cleaned[0] if axis is None else np.ascontiguousarray(np.moveaxis(cleaned, 0, axis)),
+        noise=tuple(noises),
+        scan=scan,
+        mask=usable,
+        options=options,
+        notes=notes,
+        **tool_inputs.joint_guarantee(solved),
+    )
+
+
+def _clean(
+    values: np.ndarray,
+    mask: np.ndarray | None,
+    spacing: Spacing,
+    whole: bool,
+    noise: float,
+    options: DenoiseOptions,
+    progress: Progress,
+) -> Labelling:
+    """Denoise `values` in place. `whole` keeps them whole numbers."""
+    levels = _levels(values, whole, noise, options)
+    target = (values - levels.low) / levels.step
+    beyond = (target < -0.5) | (target > levels.number - 0.5)
+    target.clip(-levels.number, 2 * levels.number, out=target)
+    noise /= levels.step
+    squared = options.distribution == "gaussian"
+    if squared:
+        weights = _noise_weights(target, mask, spacing, noise, options.protect_edges)
+    else:
+        weights = [_OUTLIER_WEIGHT] * values.ndim
+    edges = [
+        Edges(offset, weight * (options.strength * min(spacing) / step / values.ndim))
+        for offset, weight, step in zip(face_offsets(values.ndim), weights, spacing)
+    ]
+    energy = LabelEnergy(
+        DistanceCosts(target, squared),
+        GridGraph(values.shape, edges, mask),
+        _prior(options.prior, levels.number, noise),
+    )
+    result = minimize_energy(energy, "auto", options.engine, progress.span(0.05, 1.0))
+    cleaned = levels.low + levels.step * result.labels
+    # A value too far out for any level stays, unless it was removed as an outlier.
+    kept = beyond & ((result.labels == 0) | (result.labels == levels.number - 1))
+    np.copyto(values, np.rint(cleaned) if whole else cleaned, where=~kept)
+    return result
+
+
+def _levels(values: np.ndarray, whole: bool, noise: float, options: DenoiseOptions) -> Levels:
+    low, span = float(values.min()), float(np.ptp(values))
+    if options.levels:
+        number = max(min(options.levels, int(span) + 1) if whole else options.levels, 2)
+        return Levels(low, span / (number - 1), number)
+    step = min(span / (_USUAL_LEVELS - 1), noise / _STEPS_PER_NOISE or math.inf)
+    if whole:
+        step = max(math.floor(step), 1)
+    number = math.floor(span / step + 1e-6) + 1
+    if number > MOST_LEVELS:
+        reach = step * (MOST_LEVELS - 1)
+        low = max(low, min(float(np.median(values)) - reach / 2, float(values.max()) - reach))
+    return Levels(math.floor(low) if whole else low, step, min(number, MOST_LEVELS))
+
+
+def _noise_weights(
+    target: np.ndarray, mask: np.ndarray | None, spacing: Spacing, noise: float, protect: bool
+) -> list[Any]:
+    """Each axis's weights. They fall with the image's detail, as a Bayesian threshold would."""
+    means = local_mean(target, 1.0, spacing, mask)
+    ends = [edge_ends(offset) for offset in face_offsets(target.ndim)]
+    jumps = [np.abs(means[here] - means[there]) for here, there in ends]
+    finest = int(np.argmin(spacing))
+    sample = jumps[finest]
+    if mask is not None:
+        sample = sample[mask[ends[finest][0]] & mask[ends[finest][1]]]
+    sample = sample.ravel()[:: sample.size // 20_011 + 1]
+    sample = sample[sample > 0]  # padding is not flat image
+    usual = noise * _median_noise_jump(spacing, finest)
+    weight = _FLAT_WEIGHT * noise * usual / max(np.median(sample) if sample.size else 0, usual)
+    if not protect:
+        return [_UNPROTECTED * weight] * target.ndim
+    return [float(weight) / (1 + jump / (_EDGE * noise)) for jump in jumps]
+
+
+def _median_noise_jump(spacing: Spacing, axis: int) -> float:
+    """The median step between neighbours' local means, in noise of deviation 1."""
+    impulse = np.pad(np.ones((1,) * len(spacing)), 5)
+    response = np.diff(local_mean(impulse, 1.0, spacing, None), axis=axis)
+    return 0.6745 * float(np.linalg.norm(response))
+
+
+def _prior(name: str, count: int, noise: float) -> Prior:
+    """Scaled to the slope of the linear prior, where steps are as large as the noise."""
+    if name == "linear":
+        return make_prior(name, count)
+    bend = max(noise / 2, 1.0)
+    if name == "huber":
+        return Prior.from_profile(make_prior(name, count, delta=bend).table[0] / bend)
+    return Prior.from_profile(make_prior(name, count).table[0] / (2 * bend))

@@ -1,0 +1,70 @@
+"""How much noise an image holds, and the image seen through it."""
+
+from __future__ import annotations
+
+import numpy as np
+from scipy import fft, ndimage
+
+_BLOCK = 8
+_MOST_BLOCKS = 4096
+_FLATTEST = 0.2  # of the blocks
+
+
+def noise_level(image: np.ndarray, spacing: tuple[float, ...], mask: np.ndarray | None) -> float:
+    """The standard deviation of the noise in one finite channel, inside `mask`.
+
+    Small blocks are ranked by their low frequencies, and the noise is read from the other
+    frequencies of the flattest. For white noise the two are independent, so the choice adds no
+    bias (after Ponomarenko et al. 2007).
+    """
+    inside = image if mask is None else image[mask]
+    low, high = inside.min(), inside.max()
+    blocks = _blocks(image, spacing, mask)
+    # Padding and saturation hide the noise.
+    clear = ((blocks == low) | (blocks == high)).mean(axis=(1, 2)) < 0.05
+    if np.count_nonzero(clear) >= 0.02 * len(blocks):
+        blocks = blocks[clear]
+    else:  # photon counts, or a drawing
+        varied = np.ptp(blocks, axis=(1, 2)) > 0
+        blocks = blocks[varied] if varied.mean() > 0.5 else blocks
+    power = fft.dctn(blocks.astype(float), axes=(1, 2), norm="ortho") ** 2
+    frequency = np.indices(power.shape[1:]).sum(axis=0)
+    slow = frequency <= frequency.max() / 3
+    if slow.all():
+        return 0.0
+    order = np.argsort(power[:, slow & (frequency > 0)].sum(axis=1))
+    flattest = power[order[: max(round(_FLATTEST * len(order)), 8)]]
+    return float(np.sqrt(np.median(flattest[:, ~slow].mean(axis=1))))
+
+
+def local_mean(
+    image: np.ndarray, width: float, spacing: tuple[float, ...], mask: np.ndarray | None
+) -> np.ndarray:
+    """A Gaussian mean over `mask`, whose standard deviation is `width` of the finest pixels."""
+    widths = [width * min(spacing) / step for step in spacing]
+    if mask is None:
+        return ndimage.gaussian_filter(image, widths, truncate=3, output=np.float32)
+    total, weight = (local_mean(part, width, spacing, None) for part in (image * mask, mask))
+    return np.divide(total, weight, out=np.zeros_like(total), where=mask)
+
+
+def _blocks(image: np.ndarray, spacing: tuple[float, ...], mask: np.ndarray | None) -> np.ndarray:
+    """A sample of blocks in the plane of the finest axes: the largest that fit in `mask`."""
+    if image.ndim == 1:
+        return _blocks(image[np.newaxis], spacing * 2, None if mask is None else mask[np.newaxis])
+    order = sorted(range(image.ndim), key=lambda a: (image.shape[a] >= _BLOCK, -spacing[a], a))
+    for size in (_BLOCK, _BLOCK // 2, 2, 1):
+        tiles = _tiles(image.transpose(order), size)
+        whole = np.ones(tiles.shape[:-2], bool)
+        if mask is not None:
+            whole = _tiles(mask.transpose(order), size).all(axis=(-2, -1))
+        places = np.argwhere(whole)
+        if len(places) >= 8 or (size <= 2 and len(places)):
+            break
+    return tiles[*places[:: len(places) // _MOST_BLOCKS + 1].T]
+
+
+def _tiles(image: np.ndarray, size: int) -> np.ndarray:
+    height, width = (min(size, n) for n in image.shape[-2:])
+    windows = np.lib.stride_tricks.sliding_window_view(image, (height, width), axis=(-2, -1))
+    return windows[..., ::height, ::width, :, :]
