@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
+from pair.test_solve import SHAPES, every_energy, random_arrays
 
 from napari_coseg import PairEnergy, TooLargeError, solve, solve_lp
-from pair.test_solve import SHAPES, every_energy, random_arrays
 
 
 @pytest.mark.parametrize("extras", [False, True], ids=["paper", "scales-masks-seeds-sums"])

@@ -41,6 +41,16 @@ class PairSolution(Certificate):
     labels: Pair[np.ndarray] = field(repr=False)
     inconsistent: Pair[np.ndarray] = field(repr=False)
 
+    @classmethod
+    def without_roof(cls, labels: list[np.ndarray], energy: float, bound: float) -> PairSolution:
+        """The answer of a method that has no inconsistent pixels."""
+        return cls(
+            labels=(labels[0], labels[1]),
+            inconsistent=(np.zeros_like(labels[0]), np.zeros_like(labels[1])),
+            energy=float(energy),
+            lower_bound=float(min(max(bound, 0.0), energy)),
+        )
+
 
 @dataclass(frozen=True, eq=False)
 class Histograms:

@@ -48,8 +48,9 @@ class Palette:
 
     def squared_distances(self) -> np.ndarray:
         """Between every two entries."""
-        lengths = np.sum(self.colours**2, axis=1)
-        products = np.einsum("ic,jc->ij", self.colours, self.colours)
+        colours = self.colours.astype(np.float32)
+        lengths = np.sum(colours**2, axis=1)
+        products = colours @ colours.T
         return np.maximum(lengths[:, np.newaxis] + lengths - 2 * products, 0)
 
 

@@ -1,0 +1,157 @@
+"""The object model for fields of many bright or dark objects, such as nuclei.
+
+Their brightness changes from field to field and from one object to the next, so no model of colours
+carries over. What does is that an outline lies about halfway between an object's own level and
+that of the background around it. Both levels are means under an RBF kernel in space.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import ndimage
+
+from napari_coseg.cut import GridGraph
+from napari_coseg.model.progress import Progress
+from napari_coseg.terms.colours import sample
+from napari_coseg.terms.picture import ObjectTerms, Picture, object_graph, thickness
+
+_ALONG_AXIS = 0.93  # of the colours' variance, for a picture to be two-toned
+_SAME_AXIS = 0.9  # cosine
+_LEAST_CONTRAST = 1.5  # between the two tones, in typical steps between neighbours
+_FEWEST_BLOBS = 6  # in the two images, as counted by 1 / sum(share^2)
+_BLUR = 1.0
+_HALFWAY = 0.45
+_REACH = 0.75  # of the kernel in space, in thicknesses of the objects
+_FIELD_WIDE = 0.02  # the weight of the whole field's levels in the local ones
+_ROUNDS = 3
+_STEEPNESS = 10.0
+_EDGE_WEIGHT = 0.6
+_BINS = 12
+
+
+@dataclass(frozen=True, eq=False)
+class _Field:
+    """A two-toned picture. `level` is 0 for its usual background and 1 for its usual object."""
+
+    picture: Picture
+    axis: np.ndarray
+    level: np.ndarray
+
+
+class BlobModel:
+    """Holds the terms, none of which depend on the strokes."""
+
+    def __init__(self, fields: Sequence[_Field], progress: Progress) -> None:
+        self._fields = fields
+        self._terms = [_local_terms(field, progress) for field in fields]
+
+    @classmethod
+    def fit(cls, pictures: Sequence[Picture], progress: Progress) -> BlobModel | None:
+        """None unless both pictures show the same two tones, and the rarer forms many blobs."""
+        axes = [_main_axis(picture) for picture in pictures]
+        if axes[0] is None or axes[1] is None or abs(axes[0] @ axes[1]) < _SAME_AXIS:
+            return None
+        fields = []
+        for picture, axis in zip(pictures, axes):
+            progress.check()
+            if axis is None or (field := _two_tones(picture, axis)) is None:
+                return None
+            fields.append(field)
+        if fields[0].axis @ fields[1].axis < 0 or sum(map(_blob_count, fields)) < _FEWEST_BLOBS:
+            return None
+        return cls(fields, progress)
+
+    def agrees_with(self, seeds: Sequence[np.ndarray | None]) -> bool:
+        """False if the strokes pick something else, or only one kind of blob."""
+        inside, outside = (
+            np.concatenate(
+                [[], *(f.level[s == label] for f, s in zip(self._fields, seeds) if s is not None)]
+            )
+            for label in (1, 2)
+        )
+        if not inside.size:
+            return True
+        rejected = np.count_nonzero(outside > _HALFWAY)
+        return bool(np.median(inside) > 0.2 and rejected <= max(inside.size, outside.size) / 4)
+
+    def graphs(self, smoothness: float, progress: Progress) -> list[GridGraph]:
+        graphs = []
+        for field in self._fields:
+            progress.check()
+            picture, weight = field.picture, _EDGE_WEIGHT * smoothness
+            graphs.append(
+                object_graph(field.level[np.newaxis], picture.spacing, picture.partial_mask, weight)
+            )
+        return graphs
+
+    def terms(
+        self, seeds: Sequence[np.ndarray | None], smoothness: float, engine: str, progress: Progress
+    ) -> list[ObjectTerms]:
+        return self._terms
+
+
+def _main_axis(picture: Picture) -> np.ndarray | None:
+    """The direction in which the colours vary, if there is just one."""
+    pixels = sample(picture.colours, picture.partial_mask).astype(np.float64)
+    pixels -= pixels.mean(axis=1, keepdims=True)
+    variances, axes = np.linalg.eigh(pixels @ pixels.T)
+    return axes[:, -1] if variances[-1] > _ALONG_AXIS * variances.sum() else None
+
+
+def _two_tones(picture: Picture, axis: np.ndarray) -> _Field | None:
+    raw = np.einsum("c,c...->...", axis.astype(np.float32), picture.colours)
+    level = picture.blurred(raw, _BLUR)
+    values = np.sort(sample(level[np.newaxis], picture.partial_mask)[0])
+    low, high = _medians(values)
+    if high - low <= _LEAST_CONTRAST * np.median(picture.steps(raw[np.newaxis])):
+        return None
+    if np.mean(values > (low + high) / 2) > 0.5:
+        low, high, axis = high, low, -axis
+    level -= low
+    level /= high - low
+    return _Field(picture, axis, level)
+
+
+def _medians(ordered: np.ndarray) -> tuple[float, float]:
+    """The medians of the two classes, begun from Otsu's split."""
+    counts = np.arange(1, ordered.size)
+    sums = np.cumsum(ordered[:-1] - ordered.mean(dtype=np.float64))
+    split = 1 + int(np.argmax(sums**2 / (counts * (ordered.size - counts))))
+    for _ in range(4):
+        low, high = ordered[split // 2], ordered[(split + ordered.size) // 2]
+        split = int(np.clip(np.searchsorted(ordered, (low + high) / 2), 1, ordered.size - 1))
+    return float(low), float(high)
+
+
+def _blob_count(field: _Field) -> float:
+    """How many blobs of one size would be as scattered, so that specks count for little."""
+    blobs, _ = ndimage.label((field.level > _HALFWAY) & field.picture.mask)
+    sizes = np.bincount(blobs[blobs > 0]).astype(float)
+    return float(sizes.sum() ** 2 / max(np.sum(sizes**2), 1))
+
+
+def _local_terms(field: _Field, progress: Progress) -> ObjectTerms:
+    level, cells = field.level, field.picture.cells
+    inside = (level > _HALFWAY) & field.picture.mask
+    reach = _REACH * thickness(inside, field.picture.spacing)
+    widths = [min(reach / size, n) for size, n in zip(cells.spacing, cells.shape)]
+    totals = cells.sums(level)
+
+    def local_mean(sums: np.ndarray, counts: np.ndarray, usual: float) -> np.ndarray:
+        extra = _FIELD_WIDE * cells.counts.max()
+        sums, counts = (ndimage.gaussian_filter(x, widths, truncate=3) for x in (sums, counts))
+        return (sums + extra * usual) / (counts + extra)
+
+    for _ in range(_ROUNDS):
+        progress.check()
+        sums, counts = cells.sums(level * inside), cells.sums(inside)
+        high, low = local_mean(sums, counts, 1), local_mean(totals - sums, cells.counts - counts, 0)
+        unary = cells.expand(low + _HALFWAY * (high - low))
+        unary -= level
+        inside = (unary < 0) & field.picture.mask
+    bins = (unary * (-_BINS / 3) + _BINS / 3).clip(0, _BINS - 1).astype(np.int32)
+    unary *= _STEEPNESS
+    return ObjectTerms(unary.clip(-5, 5), bins, _BINS, int(np.count_nonzero(inside)))

@@ -1,0 +1,105 @@
+"""The object model for photographs and scans: RBF-kernel colour densities around a rough outline."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from napari_coseg.cut import GridGraph
+from napari_coseg.model.progress import Progress
+from napari_coseg.terms.densities import Densities, mix
+from napari_coseg.terms.outline import OutlineModel
+from napari_coseg.terms.picture import ObjectTerms, Picture, object_graph, thickness
+
+_BRIGHTNESS = 0.5  # shading changes brightness far more than hue
+_QUIET = 0.03  # noise beyond this is blurred away
+_KERNEL_WIDTH = 0.02
+_EDGE_WEIGHT = 9.5  # for each pixel of a cell's width
+_CONTRAST = 0.75  # of the root mean square step
+_COLOUR, _CONTEXT = 0.5, 0.5  # the weights of a pixel's own colour and of its cell's data term
+_MOST_CONTEXT = 4.0
+_STROKES = 0.3  # of each colour model
+_OTHER_OBJECT = 0.2
+_THIN = 1.0
+
+
+class ColourModel:
+    """Holds what does not depend on the strokes."""
+
+    def __init__(self, pictures: Sequence[Picture], progress: Progress) -> None:
+        self._pictures = pictures
+        self._colours = [_without_shading(picture) for picture in pictures]
+        self._outline = OutlineModel(pictures, self._colours, progress)
+        self._colours = [_denoised(*pair, progress) for pair in zip(self._colours, pictures)]
+        masks = [picture.partial_mask for picture in pictures]
+        self._densities = Densities(self._colours, masks, _KERNEL_WIDTH, progress)
+
+    def graphs(self, smoothness: float, progress: Progress) -> list[GridGraph]:
+        graphs = []
+        for picture, colours in zip(self._pictures, self._colours):
+            progress.check()
+            contrast = _CONTRAST * float(np.sqrt(np.mean(picture.steps(colours) ** 2)))
+            weight = smoothness * _edge_weight(picture)
+            graphs.append(
+                object_graph(colours, picture.spacing, picture.partial_mask, weight, contrast)
+            )
+        return graphs
+
+    def terms(
+        self, seeds: Sequence[np.ndarray | None], smoothness: float, engine: str, progress: Progress
+    ) -> list[ObjectTerms]:
+        outlines = self._outline.find(seeds, smoothness, engine, progress)
+        insides = [
+            (picture.cells.expand(outline.labels) > 0.5) & picture.mask
+            for picture, outline in zip(self._pictures, outlines)
+        ]
+        models = [self._models(index, insides[index], seeds[index]) for index in range(2)]
+        terms = []
+        for index, (picture, outline) in enumerate(zip(self._pictures, outlines)):
+            progress.check()
+            (own, background), (other, _) = models[index], models[1 - index]
+            foreground = mix((1 - _OTHER_OBJECT, own), (_OTHER_OBJECT, other))
+            table = _COLOUR * self._densities.costs(foreground, background)
+            # A thin object has little area to pay for its outline with.
+            gain = max(
+                1.0,
+                _THIN * _edge_weight(picture) / thickness(outline.labels, picture.cells.spacing),
+            )
+            context = _CONTEXT * outline.costs.clip(-_MOST_CONTEXT, _MOST_CONTEXT)
+            bins = self._densities.entries[index]
+            unary = picture.cells.expand(gain * context)
+            unary += (gain * table).take(bins)
+            terms.append(
+                ObjectTerms(unary, bins, table.size, int(np.count_nonzero(insides[index])))
+            )
+        return terms
+
+    def _models(self, index: int, inside: np.ndarray, seeds: np.ndarray | None) -> list[np.ndarray]:
+        """The histograms of one image's object and background."""
+        regions = inside, self._pictures[index].mask ^ inside
+        models = [self._densities.shares(index, region) for region in regions]
+        if seeds is None:
+            return models
+        painted = [self._densities.shares(index, seeds == label) for label in (1, 2)]
+        return [mix((1 - _STROKES, a), (_STROKES, b)) for a, b in zip(models, painted)]
+
+
+def _edge_weight(picture: Picture) -> float:
+    return _EDGE_WEIGHT * min(picture.cells.spacing)
+
+
+def _without_shading(picture: Picture) -> np.ndarray:
+    colours = picture.colours.copy()
+    if picture.channels > 1:
+        colours[: picture.channels] -= (1 - _BRIGHTNESS) * picture.brightness
+    return colours
+
+
+def _denoised(colours: np.ndarray, picture: Picture, progress: Progress) -> np.ndarray:
+    progress.check()
+    noise = float(np.median(picture.steps(colours)))
+    if noise < 2 * _QUIET:
+        return colours
+    width = min(0.28 * noise / _QUIET, 3.0)
+    return np.stack([picture.blurred(plane, width) for plane in colours])
