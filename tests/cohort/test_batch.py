@@ -120,6 +120,15 @@ def test_changed_inputs_failures_and_damaged_cases_are_computed_again(tmp_path, 
     assert computed == list("abcdabc")
 
 
+def test_a_cell_can_list_channels(tmp_path, rows, computed):
+    row = {name: f"{rows[0][name]} | {rows[0][name]}" for name in ("image1", "image2")}
+    assert run_cohort([row], tmp_path / "out").load("patient").scans[1].channels.shape == (
+        2,
+        96,
+        112,
+    )
+
+
 def test_a_folder_of_other_things_is_not_written_over(tmp_path, rows, computed):
     (tmp_path / "summary.csv").write_text("mine")
     with pytest.raises(InputError, match=r"already holds summary\.csv"):

@@ -6,6 +6,7 @@ import pytest
 import SimpleITK as sitk
 from file_samples import save_dicom, save_series, values_at
 from pydicom import uid
+from pydicom.data import get_testdata_file
 
 from napari_coseg import InputError, as_scan, list_series, read_scan, write_image
 from napari_coseg.io.inputs import as_labels
@@ -115,6 +116,17 @@ def test_lossless_compression(tmp_path, codec):
         sitk.WriteImage(sitk.ReadImage(path), path, useCompression=True, compressor=codec)
     assert pydicom.dcmread(path).file_meta.TransferSyntaxUID.is_compressed
     assert np.array_equal(read_scan(path).data, VOLUME[0])
+    path.write_bytes(path.read_bytes()[:-900])
+    with pytest.raises(InputError, match="truncated"):
+        read_scan(path)
+
+
+@pytest.mark.parametrize("name", ["JPGExtended", "MR_small_jpeg_ls_lossless", "examples_palette"])
+def test_pydicoms_own_samples_agree_with_itk(name):
+    path = get_testdata_file(f"{name}.dcm", download=False)
+    expected = sitk.GetArrayFromImage(sitk.ReadImage(path))[0]
+    levels = 256 if "palette" in name else 1  # ITK keeps 8 of a palette's 16 bits
+    np.testing.assert_allclose(read_scan(path).data / levels, expected, atol=2 * ("JPG" in name))
 
 
 @pytest.mark.parametrize("keep", [0, 100, 140, 400, 640, 2000])

@@ -125,9 +125,8 @@ def test_tiff(data, name, spacing, unit, channels):
 
 def test_bioformats_tiff(data):
     scan = read_scan(data / "formats/tiff/bfconvert.ome.tiff")
-    planes = sitk.GetArrayFromImage(sitk.ReadImage(scan.path))
-    assert np.array_equal(scan.data, planes)
-    assert (scan.shape, scan.spacing) == ((25, 26), (1, 1))
+    assert scan.data.tobytes() in scan.path.read_bytes()  # no other library reads its four samples
+    assert (scan.data.shape, scan.channel_axis, scan.spacing) == ((25, 26, 4), 2, (1, 1))
 
 
 def test_tiff_series(data):

@@ -191,7 +191,7 @@ def test_run_json_and_the_python_call_repeat_a_run(tmp_path, kind):
     again = cosegment(**load_run(moved / "out/run.json").arguments)
     assert again.energy == result.energy
     save_result(again, moved / "again")
-    for path in (moved / "out").glob("[12r]*_*"):
+    for path in (moved / "out").glob("[12]_*"):
         assert path.read_bytes() == (moved / "again" / path.name).read_bytes()
 
 

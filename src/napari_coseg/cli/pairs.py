@@ -104,7 +104,7 @@ def demo(arguments: Namespace) -> None:
     images = {}
     for number, scan in enumerate((pair.patient, pair.healthy), 1):
         path = folder / (scan.name.lower().replace(" ", "_") + default_suffix(scan))
-        images[f"image{number}"] = write_image(path, scan.data, scan, overwrite=True)
+        images[f"image{number}"] = write_image(path, scan.data, scan, overwrite=arguments.overwrite)
     _cosegment(images, arguments, folder, split=False)
 
 

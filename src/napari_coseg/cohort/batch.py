@@ -175,7 +175,7 @@ def _worker_count(jobs: list[PairJob], wanted: int | None) -> int:
     if count <= 1:
         return 1
     settings = jobs[0].settings
-    images = [[job.pair.cells.get(f"image{n}", "") for n in (1, 2)] for job in jobs]
+    images = [job.pair.paths("image1") + job.pair.paths("image2") for job in jobs]
     sizes = {path: count_values(path) for path in {*itertools.chain(*images), *settings.references}}
     largest = max(sum(map(sizes.__getitem__, [*pair, *settings.references])) for pair in images)
     needed = _WORKER_BYTES + _BYTES_PER_VALUE[settings.options.task] * largest

@@ -11,6 +11,7 @@ from pathlib import Path
 
 from napari_coseg.cohort.folder import Case, masks_digest, measures, notes
 from napari_coseg.cohort.pairs import PATH_COLUMNS, PairSpec
+from napari_coseg.io.formats import DICOM_SUFFIXES, SUFFIXES, has_suffix
 from napari_coseg.io.inputs import as_scan
 from napari_coseg.io.read import read_scan
 from napari_coseg.io.regions import find_regions
@@ -42,9 +43,7 @@ class PairJob:
 
 def inputs_digest(pair: PairSpec, settings: Settings) -> str:
     """Changes with the options and with the bytes of any input, but not when files only move."""
-    contents = {
-        name: _digest(Path(pair.cells[name])) for name in PATH_COLUMNS if name in pair.cells
-    }
+    contents = {name: [_digest(Path(path)) for path in pair.paths(name)] for name in PATH_COLUMNS}
     references = [_digest(Path(path)) for path in settings.references]
     shared = [settings.options.model_dump(), settings.split, settings.channel_axis, references]
     return hashlib.sha256(
@@ -78,8 +77,8 @@ def run_job(job: PairJob) -> Case:
     cells, settings = job.pair.cells, job.settings
     try:
         result = cosegment(
-            _image(cells, 1, settings.channel_axis),
-            _image(cells, 2, settings.channel_axis),
+            _image(job.pair, 1, settings.channel_axis),
+            _image(job.pair, 2, settings.channel_axis),
             masks=(cells.get("mask1"), cells.get("mask2")),
             seeds=(cells.get("seeds1"), cells.get("seeds2")),
             references=[
@@ -93,17 +92,17 @@ def run_job(job: PairJob) -> Case:
         known = isinstance(error, InputError)
         # Later lines list series by descriptions from the header.
         message = str(error).partition("\n")[0] if known else f"{type(error).__name__}: {error}"
-        return replace(job.case, status="failed", message=_without_paths(message, cells))
+        return replace(job.case, status="failed", message=_without_paths(message, job.pair))
     figures, masks = measures(result, regions), masks_digest(job.draft)
     return replace(job.case, status="done", message=notes(result), measures=figures, masks=masks)
 
 
-def _image(cells: dict[str, str], number: int, channel_axis: int | None) -> Scan:
-    if f"image{number}" not in cells:
+def _image(pair: PairSpec, number: int, channel_axis: int | None) -> Scan:
+    if not (paths := pair.paths(f"image{number}")):
         raise InputError(f"The row names no image{number}.")
-    series, time = (_whole(cells, f"{name}{number}") for name in ("series", "time"))
-    scan = read_scan(cells[f"image{number}"], series)
-    return as_scan(replace(scan, name=f"image{number}"), channel_axis=channel_axis, time=time)
+    series, time = (_whole(pair.cells, f"{name}{number}") for name in ("series", "time"))
+    scan = replace(read_scan(paths[0], series), name=f"image{number}")
+    return as_scan([scan, *paths[1:]], channel_axis=channel_axis, time=time)
 
 
 def _whole(cells: dict[str, str], column: str) -> int | None:
@@ -114,10 +113,13 @@ def _whole(cells: dict[str, str], column: str) -> int | None:
     return int(digits[1])
 
 
-def _without_paths(message: str, cells: dict[str, str]) -> str:
-    """Reports get passed on, and paths often name patients; the column says which file it is."""
+def _without_paths(message: str, pair: PairSpec) -> str:
+    """Reports get passed on, and the names of folders and DICOM files are often the patient's."""
     for column in PATH_COLUMNS:
-        if path := cells.get(column):
-            message = message.replace(repr(path), f"for {column}").replace(path, column)
-            message = re.sub(rf"(?<!\S){re.escape(Path(path).name)}(?= )", column, message)
+        for path in pair.paths(column):
+            name = Path(path).name
+            plain = has_suffix(name, SUFFIXES) and not has_suffix(name, DICOM_SUFFIXES)
+            label = f"{column} ({name})" if plain else column
+            message = label.join(re.split(rf"^{re.escape(name)}(?= )", message))
+            message = message.replace(repr(path), f"for {label}").replace(path, label)
     return message

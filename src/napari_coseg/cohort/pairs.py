@@ -31,6 +31,10 @@ class PairSpec:
     id: str
     cells: dict[str, str]
 
+    def paths(self, column: str) -> list[str]:
+        """An image's cell lists its channels, one on a line."""
+        return self.cells[column].split("\n") if column in self.cells else []
+
 
 def read_pairs(
     source: Any, reference: Any = None, pattern: str | None = None, output: Path | None = None
@@ -138,6 +142,8 @@ def _table_row(header: list[str], cells: list[str], where: str) -> dict[str, str
 def _resolved(text: str, base: Path) -> str:
     """Relative to the table. Paths copied on Windows have quotes and backslashes."""
     if not os.path.lexists(base / text):
+        if "|" in text:
+            return "\n".join(_resolved(part.strip(), base) for part in text.split("|"))
         text = text.strip('"').replace("\\", "/")
     return os.path.normpath(base / os.path.expanduser(text))  # noqa: PTH111 - never raises
 
@@ -179,7 +185,7 @@ def _default_ids(rows: list[dict[str, str]]) -> list[str]:
     """As much of the file names as tells the rows apart; failing that, the row's number too."""
 
     def names(column: str) -> list[str]:
-        paths = [Path(row.get(column, "pair")) for row in rows]
+        paths = [Path(row.get(column, "pair").partition("\n")[0]) for row in rows]
         parts = [(*path.parent.parts[1:], formats.stem(path)) for path in paths]
         for depth in range(1, max(map(len, parts)) + 1):
             short = ["_".join(each[-depth:]) for each in parts]

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 import jinja2
 
 from napari_coseg.io.results import OVERLAY_FILE, REGIONS_FILE
-from napari_coseg.io.tables import encode_csv
+from napari_coseg.io.tables import amount_text, encode_csv
 from napari_coseg.model.options import CosegOptions
 from napari_coseg.model.version import __version__
 
@@ -52,4 +52,6 @@ def contact_sheet(cases: list[Case], options: CosegOptions) -> bytes:
 @cache
 def _template() -> jinja2.Template:
     loader = jinja2.PackageLoader(__package__)
-    return jinja2.Environment(loader=loader, autoescape=True).get_template("sheet.html")
+    environment = jinja2.Environment(loader=loader, autoescape=True)
+    environment.filters["amount"] = amount_text
+    return environment.get_template("sheet.html")

@@ -240,8 +240,9 @@ def at_time(scan: Scan, time: int | None) -> Scan:
 def check_time(name: str, time: int | None, count: int) -> None:
     if time is None:
         raise InputError(
-            f"{name} is a series of {count} time points. Choose one with as_scan(image, time=0) or "
-            "--time1 and --time2, or, if they are channels, give that axis as the channel axis."
+            f"{name} is a series of {count} time points. Choose one with --time1 or --time2, a "
+            "table column of that name, or as_scan(image, time=N). If they are channels, give "
+            "that axis as the channel axis."
         )
     if not 0 <= time < count:
         raise InputError(f"{name} has no time point {time}; choose from 0 to {count - 1}.")

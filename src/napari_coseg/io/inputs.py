@@ -217,10 +217,14 @@ def as_labels(labels: Any, scan: Scan, what: str) -> np.ndarray:
         return values.view(np.uint8)
     if values.dtype.kind in "iu":
         return values
+    with np.errstate(invalid="ignore"):
+        small = values.astype(np.uint8)
+    if np.array_equal(small, values):  # the usual case, without copies as large as the floats
+        return small
     whole = np.rint(np.nan_to_num(values, nan=0.0, posinf=0.5, neginf=0.5))  # NaN marks "outside"
     if (np.abs(values - whole) > 1e-3).any():
         raise InputError(
             f"{what} holds fractions, so it is not a label image. "
             "Threshold it, or choose the labels rather than an image."
         )
-    return whole.astype(np.uint8 if whole.min() >= 0 and whole.max() < 256 else np.int64)
+    return whole.astype(np.int64)

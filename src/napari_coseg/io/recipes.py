@@ -18,7 +18,7 @@ from napari_coseg.model.scan import Scan
 
 Recipe = dict[str, Any]
 
-INPUTS = "inputs"
+INPUTS = "run_inputs"
 _GEOMETRY = ("nifti", "columns_first", "unplaced", "oriented")
 
 

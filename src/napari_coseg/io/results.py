@@ -27,7 +27,7 @@ from napari_coseg.model.results import CosegResult, Histograms, Pair
 MASKS = ("foreground", "residual", "inconsistent")
 OVERLAY_FILE, REGIONS_FILE, CURVE_FILE = "overlay.png", "regions.csv", "lambda_curve.png"
 
-_IMAGES = [f"{n}_{kind}" for n in (1, 2) for kind in (*MASKS, "regions", "mask", "aligned")]
+_IMAGES = [f"{n}_{kind}" for n in (1, 2) for kind in (*MASKS, "regions", "analysed", "aligned")]
 _IMAGES += [f"{INPUTS}/{kind}{n}" for n in (1, 2) for kind in ("mask", "seeds")]
 _COPIES = ("image[12].npz", "features[12]_[0-9]*.npz", "reference_[0-9]*.npz")
 
@@ -99,7 +99,7 @@ def _images(result: CosegResult, regions: Regions) -> dict[str, Pair[np.ndarray]
     if regions.split:
         images["regions"] = regions.labels
     if result.aligned is not None:
-        images |= {"mask": result.masks, "aligned": result.aligned}
+        images |= {"analysed": result.masks, "aligned": result.aligned}
     return images
 
 

@@ -62,7 +62,7 @@ def read_json(path: Path) -> dict[str, Any]:
         raise InputError(f"{path} is not valid JSON ({error}). Mend it or save it again.") from None
     if not isinstance(content, dict) or "format_version" not in content:
         raise InputError(f"{path} has no format_version, so napari-coseg did not write it.")
-    if content["format_version"] != FORMAT_VERSION:
+    if str(content["format_version"]) != str(FORMAT_VERSION):
         raise InputError(
             f"{path} has format version {content['format_version']!r}, but this napari-coseg "
             f"reads version {FORMAT_VERSION}. Upgrade napari-coseg."

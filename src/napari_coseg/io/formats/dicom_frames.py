@@ -53,8 +53,8 @@ def read_frames(path: Path) -> list[Frame]:
     """From the header alone. Files without an image, such as indexes and reports, have none."""
     header = pydicom.dcmread(path, stop_before_pixels=True, force=True)
     if "Rows" not in header or "BitsAllocated" not in header:
-        kind = header.file_meta.get("MediaStorageSOPClassUID")
-        if kind is None or "Image Storage" in kind.name:
+        kind = header.file_meta.get("MediaStorageSOPClassUID") or header.get("SOPClassUID")
+        if not kind or "Image Storage" in kind.name or header.get("Rows"):
             raise ValueError(f"{path.name} ends before its pixels")
         return []
     frames = [_frame(path, header, n) for n in range(int(header.get("NumberOfFrames") or 1))]

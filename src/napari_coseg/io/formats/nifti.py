@@ -83,7 +83,7 @@ def encode(values: np.ndarray, grid: Scan, compress: bool) -> bytes:
         order = list(range(grid.ndim))[::-1]
         values = values.transpose(*order, *range(grid.ndim, values.ndim))
         affine = affine[:, [*order, *range(grid.ndim, 4)]]
-    if grid.ndim == 2 and (values.ndim > 2 or "nifti" not in grid.metadata):
+    if grid.ndim == 2 and (values.ndim > 2 or grid.metadata.get("columns_first")):
         values = values[:, :, np.newaxis]
     kind = nib.Nifti1Image if max(values.shape) < 2**15 else nib.Nifti2Image
     image = kind(values, None, dtype=values.dtype)
