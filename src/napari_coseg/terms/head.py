@@ -34,14 +34,20 @@ def skull_share(image: np.ndarray, spacing: Spacing) -> tuple[float, float]:
     lengths = [float(np.percentile(chord, 98)) for chord in chords]
     # In a volume the longest extent may include the neck, and the shortest be that of a slab.
     scale = sorted(lengths)[1] / _HEAD_LENGTH
-    crossings: list[bool] = []
+    inwards, crossings, tried = [], [], 0
     for line, chord, length, step in zip(lines, chords, lengths, spacing):
         if step < 0.2 * _SKULL_DEPTH * scale:  # thicker slices blur the skull away
             through = line[chord > 0.6 * length]
-            inwards = np.concatenate([through, through[:, ::-1]])
-            reach = round(_SKULL_DEPTH * scale / step)
-            crossings.extend(_crosses_skull(inwards[inwards[:, 0] < _AIR], reach))
-    return (float(np.mean(crossings)) if len(crossings) >= 10 else 0.0), scale
+            both_ways = np.concatenate([through, through[:, ::-1]])
+            tried += len(both_ways)
+            inwards.append(both_ways[both_ways[:, 0] < _AIR])
+            crossings.extend(_crosses_skull(inwards[-1], round(_SKULL_DEPTH * scale / step)))
+    if len(crossings) < max(10, 0.6 * tried):  # a head has air around it
+        return 0.0, scale
+    # Sulci look like a skull, so more is asked where tissue borders on padding, without any air.
+    stripped = np.mean(np.concatenate([_starts_abruptly(each) for each in inwards])) > 0.3
+    doubt = 0.0 if not stripped else 0.15 if image.ndim == 3 else 0.3
+    return float(np.mean(crossings)) - doubt, scale
 
 
 def brain_mask(
@@ -54,6 +60,8 @@ def brain_mask(
     steps = tuple(step / scale for step in grid.spacing)
     coarse = grid.shrink(image[box])
     head = shapes.main_parts(shapes.filled_in_planes(shapes.closed(coarse > air, steps, 6.0)))
+    if np.mean(head[coarse > air]) < 0.9:  # many objects, such as cells
+        return None
     progress.check()
     below_skin = shapes.depth(head, steps, _SKULL_DEPTH)
     level = _brain_level(coarse, below_skin, steps)
@@ -90,6 +98,11 @@ def _crosses_skull(lines: np.ndarray, reach: int) -> np.ndarray:
     outer = np.take_along_axis(lines, along, axis=1)
     scalp = np.minimum(np.maximum.accumulate(outer, axis=1), 1.0)
     return (outer < 0.5 * scalp).any(axis=1)
+
+
+def _starts_abruptly(lines: np.ndarray) -> np.ndarray:
+    first = (lines != lines[:, :1]).argmax(axis=1)
+    return lines[np.arange(len(lines)), first] > 0.6 * _AIR
 
 
 def _brain_level(image: np.ndarray, below_skin: np.ndarray, steps: Spacing) -> np.ndarray:

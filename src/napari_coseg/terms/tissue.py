@@ -70,12 +70,24 @@ def _without_padding(values: np.ndarray) -> np.ndarray | None:
     """Everything but a constant surround, if every channel has one."""
     mask = np.zeros(values.shape[1:], bool)
     for channel in values:
-        edge = shapes.border(shapes.sample(channel))
-        levels, counts = np.unique(edge, return_counts=True)
-        if counts.max() < 0.3 * edge.size:
+        level = _padding(channel)
+        if level is None:
             return None
-        mask |= channel != levels[counts.argmax()]
+        mask |= channel != level
     return mask if mask.any() and not _is_speckled(mask) else None
+
+
+def _padding(image: np.ndarray) -> float | None:
+    """The value around the tissue. A white sky or a quiet camera's usual value is not one."""
+    small = shapes.sample(image)
+    edge = shapes.border(small)
+    levels, counts = np.unique(edge, return_counts=True)
+    level = levels[counts.argmax()]
+    needed = 0.3 if level in (0, small.min()) else 0.97
+    corners = small[np.ix_(*[[0, -1]] * small.ndim)]
+    return (
+        level if counts.max() >= needed * edge.size and np.mean(corners == level) >= 0.5 else None
+    )
 
 
 def _is_speckled(mask: np.ndarray) -> bool:
@@ -85,7 +97,7 @@ def _is_speckled(mask: np.ndarray) -> bool:
         lines = shapes.lines(mask, axis)
         changes += np.count_nonzero(lines[:, 1:] != lines[:, :-1])
         area += np.count_nonzero(lines)
-    return changes > 0.25 * area
+    return changes > 0.25 * area + 200
 
 
 def _lone_object(values: np.ndarray) -> np.ndarray | None:
@@ -98,11 +110,13 @@ def _lone_object(values: np.ndarray) -> np.ndarray | None:
         edge = shapes.border(coarse)
         low, floor, high = np.percentile(edge, [16, 50, 84])
         noise = (high - low) / 2
-        if np.mean(np.abs(coarse - floor) < 4 * noise) > 0.95 or np.any(coarse < floor - 8 * noise):
+        if np.std(shapes.border(channel)) < 1.3 * np.std(edge):  # not noise, which averages out
             return None
         raised = shapes.filled(coarse > floor + 5 * noise)
         body = shapes.main_parts(raised)
-        if body.mean() < 0.05 or body.sum() < 0.98 * raised.sum():
+        if body.sum() < max(0.05 * body.size, 0.98 * raised.sum()) or not _is_compact(body):
+            return None
+        if coarse.min() < floor - 8 * noise or np.median(coarse[body]) < floor + 10 * noise:
             return None
         # The outline lies halfway up the object's edge, which smoothing has spread.
         rim = body & ~ndimage.binary_erosion(body, iterations=2, border_value=1)
@@ -110,3 +124,9 @@ def _lone_object(values: np.ndarray) -> np.ndarray | None:
         halfway = (floor + np.percentile(coarse[body], 25)) / 2
         mask |= inner | (grid.expand_mask(body) & (channel > halfway))
     return mask
+
+
+def _is_compact(body: np.ndarray) -> bool:
+    """Whether `body` is rounded and mostly in view, as a cluster of cells or a skyline is not."""
+    closed = shapes.closed(body, (1.0,) * body.ndim, max(body.shape) / 10)
+    return bool(body.sum() > 0.9 * closed.sum() and shapes.border(body).mean() < 0.2)

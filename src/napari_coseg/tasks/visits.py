@@ -1,0 +1,152 @@
+"""Two visits made ready to compare: aligned, and masked to the tissue that both cover."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import ndimage
+
+from napari_coseg.model.errors import InputError
+from napari_coseg.model.progress import Progress
+from napari_coseg.model.results import Pair
+from napari_coseg.tasks.subject import Subject
+from napari_coseg.terms import shapes
+from napari_coseg.terms.alignment import MIN_AGREEMENT, Alignment, Placed, align
+from napari_coseg.terms.resampling import grid_matrix, resample
+from napari_coseg.terms.tissue import tissue_mask
+
+_WHOLE_ORGAN = 1 / 3  # a user's mask with less of the tissue than this marks a detail
+
+
+@dataclass(frozen=True, eq=False)
+class Visit:
+    """One visit and the other on its grid, each as `(channels and features, *shape)`.
+
+    `context` holds `mask`, and if that is small the tissue around it, to learn what is normal.
+    `matrix` takes its indices to a world that the two share.
+    """
+
+    own: np.ndarray
+    other: np.ndarray
+    mask: np.ndarray
+    context: np.ndarray
+    matrix: np.ndarray
+
+    @property
+    def spacing(self) -> tuple[float, ...]:
+        return tuple(map(float, np.linalg.norm(self.matrix[:-1, :-1], axis=0)))
+
+
+def paired_visits(
+    subjects: Pair[Subject], mode: str, progress: Progress
+) -> tuple[Pair[Visit], tuple[str, ...]]:
+    """Both visits, aligned as `mode` asks, and what the user should be told about that."""
+    progress.report(0.0, "Finding the tissue")
+    matrices = _placements(*subjects)
+    large = subjects[0].values.size > 500_000
+    regions = progress.in_threads(lambda each: _region(each, progress), subjects, large)
+    first, second = (
+        Placed(subject.values.mean(axis=0), region, matrix)
+        for subject, region, matrix in zip(subjects, regions, matrices)
+    )
+    alignment = align(first, second, mode, progress.span(0.3, 0.7))
+    matrices = matrices[0], np.linalg.inv(alignment.motion) @ matrices[1]
+    progress.report(0.7, "Resampling the visits")
+
+    def visit(i: int) -> Visit:
+        own, other = subjects[i], subjects[1 - i]
+        to_other = np.linalg.inv(matrices[1 - i]) @ matrices[i]
+
+        def here(array: np.ndarray, fill: float = 0.0) -> np.ndarray:
+            return resample(array, to_other, own.shape, fill, progress)
+
+        covered = here(np.ones(other.shape, bool) if other.finite is None else other.finite) > 0.99
+        if own.finite is not None:
+            covered &= own.finite
+        mask = tissue = _common_tissue(regions[i], here(regions[1 - i]) > 0.5) & covered
+        if own.mask is not None or other.mask is not None:  # one mask can serve both visits
+            mask = covered if own.mask is None else covered & own.mask
+            mask = mask if other.mask is None else mask & (here(other.mask) > 0.5)
+        if not mask.any():
+            raise InputError(
+                f"{own.name} and {other.name} have no tissue in common where they lie. Give two "
+                "visits of one subject, with masks that overlap, and leave their alignment on."
+            )
+        planes = np.stack([here(plane, plane.min()) for plane in _planes(other)])
+        return Visit(_planes(own), planes, mask, _context(mask, tissue), matrices[i])
+
+    one, two = progress.in_threads(visit, range(2), large)
+    return (one, two), _notes(alignment, mode, subjects[0].unit)
+
+
+def _planes(subject: Subject) -> np.ndarray:
+    if subject.features is None:
+        return subject.values
+    return np.concatenate([subject.values, subject.features])
+
+
+def _placements(first: Subject, second: Subject) -> Pair[np.ndarray]:
+    """Each grid where its header puts it, or else both about one centre."""
+    if first.affine is not None and second.affine is not None:
+        return first.affine, second.affine
+    spacings = [first.spacing, second.spacing]
+    if first.unit != second.unit:
+        if "px" not in (first.unit, second.unit):
+            raise InputError(
+                f"{first.name} is measured in {first.unit} but {second.name} in {second.unit}. "
+                "Give both spacings in one unit."
+            )
+        spacings = [second.spacing if first.unit == "px" else first.spacing] * 2
+    one, two = (
+        grid_matrix(spacing, -(np.array(subject.shape) - 1) / 2 * spacing)
+        for subject, spacing in zip((first, second), spacings)
+    )
+    return one, two
+
+
+def _region(subject: Subject, progress: Progress) -> np.ndarray:
+    """The tissue to align by."""
+    found = tissue_mask(subject.values, subject.spacing, subject.unit, subject.finite, progress)
+    if subject.mask is None:
+        return found
+    return found | subject.mask if _is_detail(subject.mask, found) else subject.mask
+
+
+def _is_detail(mask: np.ndarray, tissue: np.ndarray) -> bool:
+    return np.count_nonzero(mask) < _WHOLE_ORGAN * np.count_nonzero(tissue)
+
+
+def _context(mask: np.ndarray, tissue: np.ndarray) -> np.ndarray:
+    if not _is_detail(mask, tissue):
+        return mask
+    around = shapes.bounding_box(mask, margin=64)
+    context = mask.copy()
+    context[around] |= tissue[around]
+    return context
+
+
+def _common_tissue(own: np.ndarray, other: np.ndarray) -> np.ndarray:
+    """What both automatic masks hold, with its holes and the objects that only one visit has."""
+    both, either = own & other, own | other
+    if not both.any():
+        return either
+    box = shapes.bounding_box(either)
+    parts, count = ndimage.label(either[box])
+    shared = np.bincount(parts[both[box]], minlength=count + 1)
+    alone = shared < 0.05 * np.bincount(parts.ravel())
+    both[box] = (shapes.filled(both[box]) | alone[parts]) & either[box]
+    return both
+
+
+def _notes(alignment: Alignment, mode: str, unit: str) -> tuple[str, ...]:
+    if alignment.agreement < MIN_AGREEMENT:
+        problem = "The visits are not aligned" if mode == "never" else "Alignment failed"
+        return (
+            f"{problem}: the visits' detail agrees by only {max(alignment.agreement, 0):.0%}, so "
+            "the changes found may be false. Look at the aligned pair, and check that both show "
+            "the same subject in the same sequence.",
+        )
+    if alignment.shift:
+        return (f"The visits were aligned: the tissue had moved by {alignment.shift:.1f} {unit}.",)
+    return ()
