@@ -215,3 +215,11 @@ def test_cancel(prior):
     costs = np.random.default_rng(0).normal(size=(20, 20, 5))
     with pytest.raises(Cancelled):
         minimize_labels(costs, prior, progress=progress)
+
+
+@pytest.mark.parametrize("weight", [0.002, 0.05, 1])
+def test_long_jumps_get_their_edges(weight):
+    costs = np.random.default_rng(3).normal(size=(2, 2, 14))
+    result = minimize_labels(costs, "quadratic", weight)
+    assert result.method == "layers"
+    assert result.energy == pytest.approx(optimum(costs, np.square, weight))

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from napari_coseg.cut import Edges, GridGraph, cut_memory, min_cut
+from napari_coseg.cut import Edges, GridGraph, cut_memory, edge_ends, min_cut
 from napari_coseg.cut.engines import MOST_NODES
 from napari_coseg.model.errors import TooLargeError, shape_text
 from napari_coseg.model.jit import hot_kernel
@@ -19,6 +19,8 @@ from napari_coseg.multilabel.energy import LabelEnergy
 from napari_coseg.multilabel.priors import Prior
 
 FEWER_LABELS = "Use fewer labels, crop or mask the image, or choose a Potts or truncated prior."
+
+_FIRST_REACH = 4
 
 
 def require_room(graph: GridGraph, prior: Prior, engine: str) -> None:
@@ -33,9 +35,39 @@ def require_room(graph: GridGraph, prior: Prior, engine: str) -> None:
 
 
 def solve_layers(energy: LabelEnergy, engine: str, progress: Progress) -> np.ndarray:
+    """Edges between distant layers are added only once labels are seen to jump that far.
+
+    Without them the prior goes on in a straight line, which is nowhere higher. So an optimum
+    with no such jump is an optimum of the whole prior.
+    """
+    graph, prior = energy.graph, energy.prior
+    require_room(graph, prior, engine)
+    assert prior.curvature is not None
+    reach = _FIRST_REACH
+    while True:
+        labels = _cut_layers(energy, prior.curvature[:reach], engine, progress)
+        if not prior.curvature[reach:].any():
+            return labels
+        jump = _largest_jump(graph, labels)
+        if not prior.curvature[reach:jump].any():
+            return labels
+        reach = max(2 * reach, jump)
+
+
+def _largest_jump(graph: GridGraph, labels: np.ndarray) -> int:
+    inside = np.ones(graph.shape, bool) if graph.mask is None else graph.mask
+    ends = (edge_ends(group.offset) for group in graph.edges)
+    return max(
+        int(np.abs(labels[p] - labels[q]).max(initial=0, where=inside[p] & inside[q]))
+        for p, q in ends
+    )
+
+
+def _cut_layers(
+    energy: LabelEnergy, curvature: np.ndarray, engine: str, progress: Progress
+) -> np.ndarray:
     costs, graph, prior = energy.costs, energy.graph, energy.prior
     assert isinstance(costs, TableCosts)
-    require_room(graph, prior, engine)
     steps = np.empty((*graph.shape, prior.count - 1), costs.values.dtype)
     # A label that costs more than its edges can save is never chosen, however much more.
     cap = 1.25 * graph.degree_bound * prior.span
@@ -44,18 +76,17 @@ def solve_layers(energy: LabelEnergy, engine: str, progress: Progress) -> np.nda
     # (v + 1) * dearest to the costs. So this finite weight does the work of an infinite one.
     order = Edges((0,) * len(graph.shape) + (1,), 0.0, 2.25 * dearest)
     mask = None if graph.mask is None else np.broadcast_to(graph.mask[..., None], steps.shape)
-    layered = GridGraph(steps.shape, [order, *_prior_edges(graph, prior)], mask)
+    layered = GridGraph(steps.shape, [order, *_prior_edges(graph, curvature)], mask)
     progress.report(0.1, "Cutting the layered graph")
     return min_cut(layered, steps, engine, progress).sum(axis=-1, dtype=np.int32)
 
 
-def _prior_edges(graph: GridGraph, prior: Prior) -> list[Edges]:
+def _prior_edges(graph: GridGraph, curvature: np.ndarray) -> list[Edges]:
     """Capacity c_d from each node to the one d layers below it in each neighbour."""
-    assert prior.curvature is not None
     edges = []
-    for apart in np.flatnonzero(prior.curvature).tolist():
+    for apart in np.flatnonzero(curvature).tolist():
         for group in graph.edges:
-            weights = np.asarray(group.forward)[..., np.newaxis] * prior.curvature[apart]
+            weights = np.asarray(group.forward)[..., np.newaxis] * curvature[apart]
             if apart == 0:
                 edges.append(Edges((*group.offset, 0), weights))
             else:

@@ -40,7 +40,8 @@ class ClassInput:
         self.scan, self.view = scan, StandardView(scan)
         usable, self.notes = tool_inputs.usable_pixels(scan, mask)
         self.subject = self.view.subject()
-        self.is_ct = any(map(is_ct, self.subject.values))
+        self.values = self.subject.values
+        self.is_ct = any(map(is_ct, self.values))
         self.seeds = self._read_seeds(seeds)
         self.mask = np.ascontiguousarray(self.view.forward(usable))
         if self.subject.finite is not None:
@@ -84,8 +85,7 @@ class ClassInput:
 
     def sample(self, mask: np.ndarray) -> np.ndarray:
         pixels = np.flatnonzero(mask)
-        values = self.subject.values
-        return values.reshape(len(values), -1)[:, pixels[:: pixels.size // _SAMPLE | 1]]
+        return self.values.reshape(len(self.values), -1)[:, pixels[:: pixels.size // _SAMPLE | 1]]
 
     def region(self, stroke_numbers: np.ndarray) -> Region:
         mask = np.ascontiguousarray(self.mask[self.box])
@@ -96,8 +96,20 @@ class ClassInput:
         # Shading multiplies, so it needs values that count from a true zero.
         shaded = not self.is_ct and np.mean(self.sample(self.mask) < 0) < 0.05
         shaded &= mask.sum() > _WIDE_REGION**mask.ndim * self.mask.size
-        values = np.ascontiguousarray(self.subject.values[:, *self.box])
+        values = np.ascontiguousarray(self.values[:, *self.box])
         return Region(values, mask, self.subject.spacing, strokes, bool(shaded))
+
+
+def align_channels(inputs: list[ClassInput]) -> None:
+    """Grey images that were saved in colour become one channel; the rest must agree."""
+    if all(np.array_equal(one.values[0], other) for one in inputs for other in one.values[1:]):
+        for one in inputs:
+            one.values = one.values[:1]
+    if len({len(one.values) for one in inputs}) > 1:
+        raise InputError(
+            " but ".join(f"{one.scan.name} has {len(one.values)} channels" for one in inputs)
+            + ". Give the same channels, in the same order, for both."
+        )
 
 
 def match_intensities(first: ClassInput, second: ClassInput) -> None:
@@ -105,7 +117,7 @@ def match_intensities(first: ClassInput, second: ClassInput) -> None:
     if first.is_ct and second.is_ct:
         return
     samples = (given.sample(given.tissue).astype(float) for given in (second, first))
-    for index, (channel, values, wanted) in enumerate(zip(second.subject.values, *samples)):
+    for index, (channel, values, wanted) in enumerate(zip(second.values, *samples)):
         gain, offset = match_scale(values, wanted)
         if (gain, offset) != (1, 0):
             channel *= gain

@@ -17,12 +17,12 @@ from napari_coseg.model.results import CosegResult, Pair
 from napari_coseg.multilabel.layers import FEWER_LABELS
 from napari_coseg.multilabel.minimize import minimize_labels
 from napari_coseg.tasks import tool_inputs
-from napari_coseg.tasks.class_inputs import ClassInput, match_intensities
+from napari_coseg.tasks.class_inputs import ClassInput, align_channels, match_intensities
 from napari_coseg.tasks.class_learning import Model, Sample, learn
 from napari_coseg.terms.edges import contrast_edges
 
-_WEIGHT = 2.6  # times the number of axes, where classes vary by noise alone
-_LEAST_NOISE_SHARE = 0.2
+_WEIGHT = 3.0  # shared among the axes, where classes vary by noise alone
+_LEAST_NOISE_SHARE = 0.17
 _EDGE = 3.0  # in class spreads
 _EDGE_WEIGHT = 0.3
 _CHUNK = 2**19  # costs between checks for cancellation
@@ -129,11 +129,7 @@ def _classify(
     active = [given for given in inputs if given.mask.any()]
     if not active:
         tool_inputs.require_pixels(inputs[0].mask, inputs[0].scan)
-    if len({len(given.scan.channels) for given in inputs}) > 1:
-        raise InputError(
-            " but ".join(f"{one.scan.name} has {len(one.scan.channels)} channels" for one in inputs)
-            + ". Give the same channels, in the same order, for both."
-        )
+    align_channels(inputs)
     if len(active) == 2 and options.match_intensities:
         match_intensities(*active)
     painted = _stroke_numbers(active)
@@ -190,18 +186,23 @@ def _label(
     require_memory(
         8 * region.mask.size * order.size, f"Weighing {order.size} classes", FEWER_LABELS
     )
+    # What varies within a class and is not noise is structure, which smoothing would erase.
+    noise_share = np.mean(sample.noise / model.scale[:, 0] / classes.spread)
+    noise_share = np.clip(noise_share, _LEAST_NOISE_SHARE, 1)
+    weight = _WEIGHT / len(shape) * noise_share
+    # Smoothing already works against small classes, so their shares need not as well.
+    evening = (
+        np.interp(noise_share, [_LEAST_NOISE_SHARE, 1], [0, 1]) * np.log(classes.shares)[:, None]
+    )
     costs = np.zeros((region.mask.size, order.size), np.float32)
     contrasts = np.zeros((channels, region.mask.size), np.float32)
     inside = np.flatnonzero(region.mask)
     for pixels in np.array_split(inside, inside.size * order.size // _CHUNK + 1):
         progress.check()
         values = model.standardised(sample, pixels)
-        own = price(values)
+        own = price(values) + evening
         costs[pixels] = (own - own.min(axis=0)).T
         contrasts[:, pixels] = values / classes.spread[:, np.newaxis]
-    # What varies within a class and is not noise is structure, which smoothing would erase.
-    noise_share = np.mean(sample.noise / model.scale[:, 0] / classes.spread)
-    weight = _WEIGHT / len(shape) * np.clip(noise_share, _LEAST_NOISE_SHARE, 1)
     edges = contrast_edges(
         contrasts.reshape(channels, *shape),
         np.divide(region.spacing, min(region.spacing)).tolist(),

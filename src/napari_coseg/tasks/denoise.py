@@ -23,11 +23,11 @@ from napari_coseg.terms.shapes import Spacing, bounding_box
 
 _USUAL_LEVELS = 256
 _STEPS_PER_NOISE = 4
-# The weight in noise deviations, times the number of axes, where there is nothing but noise.
-_FLAT_WEIGHT = 2.9
+_FLAT_WEIGHT = 1.45  # in noise deviations, where a 2D image holds nothing but noise
+_DETAIL = 0.125  # the median step, in noise deviations, from which that weight falls
 _UNPROTECTED = 0.6  # the share of that weight that suits plain total variation
 _EDGE = 0.5  # a step in the local mean of this many noise deviations halves the weight
-_OUTLIER_WEIGHT = 0.9  # times the number of axes; below 1, lines one pixel wide survive
+_OUTLIER_WEIGHT = 0.9  # shared among the axes; below 1, lines one pixel wide survive
 
 
 class Levels(NamedTuple):
@@ -122,9 +122,9 @@ def _clean(
     if squared:
         weights = _noise_weights(target, mask, spacing, noise, options.protect_edges)
     else:
-        weights = [_OUTLIER_WEIGHT] * values.ndim
+        weights = [_OUTLIER_WEIGHT / _axis_count(spacing)] * values.ndim
     edges = [
-        Edges(offset, weight * (options.strength * min(spacing) / step / values.ndim))
+        Edges(offset, weight * (options.strength * min(spacing) / step))
         for offset, weight, step in zip(face_offsets(values.ndim), weights, spacing)
     ]
     energy = LabelEnergy(
@@ -168,11 +168,21 @@ def _noise_weights(
         sample = sample[mask[ends[finest][0]] & mask[ends[finest][1]]]
     sample = sample.ravel()[:: sample.size // 20_011 + 1]
     sample = sample[sample > 0]  # padding is not flat image
-    usual = noise * _median_noise_jump(spacing, finest)
-    weight = _FLAT_WEIGHT * noise * usual / max(np.median(sample) if sample.size else 0, usual)
+    median = float(np.median(sample)) / noise if sample.size else 0.0
+    detail = math.sqrt(max(median**2 - _median_noise_jump(spacing, finest) ** 2, 0))
+    # A third axis, as far as its spacing lets it count, shares the work and smooths more safely.
+    depth = max(_axis_count(spacing) - 2, 0)
+    weight = (
+        _FLAT_WEIGHT * noise / (1 + 0.75 * depth) / math.hypot(1, detail / _DETAIL / (1 + depth))
+    )
     if not protect:
         return [_UNPROTECTED * weight] * target.ndim
-    return [float(weight) / (1 + jump / (_EDGE * noise)) for jump in jumps]
+    return [weight / (1 + jump / (_EDGE * noise)) for jump in jumps]
+
+
+def _axis_count(spacing: Spacing) -> float:
+    """Coarser axes count for less."""
+    return sum(min(spacing) / step for step in spacing)
 
 
 def _median_noise_jump(spacing: Spacing, axis: int) -> float:
@@ -183,10 +193,10 @@ def _median_noise_jump(spacing: Spacing, axis: int) -> float:
 
 
 def _prior(name: str, count: int, noise: float) -> Prior:
-    """Scaled to the slope of the linear prior, where steps are as large as the noise."""
+    """Scaled to cost what the linear prior does for steps about as large as the noise."""
     if name == "linear":
         return make_prior(name, count)
-    bend = max(noise / 2, 1.0)
     if name == "huber":
+        bend = max(noise / 8, 1.0)
         return Prior.from_profile(make_prior(name, count, delta=bend).table[0] / bend)
-    return Prior.from_profile(make_prior(name, count).table[0] / (2 * bend))
+    return Prior.from_profile(make_prior(name, count).table[0] / max(noise, 2.0))

@@ -17,7 +17,7 @@ from napari_coseg.multilabel.minimize import minimize_labels
 from napari_coseg.tasks import tool_inputs
 from napari_coseg.terms.matching import comparable, depth_edge_weights, matching_costs
 
-_WEIGHTS = {"truncated_linear": 0.6, "linear": 0.5, "quadratic": 0.25, "potts": 1.0}
+_WEIGHTS = {"truncated_linear": 1.0, "linear": 0.6, "quadratic": 0.25, "potts": 1.0}
 
 
 def disparity(

@@ -14,7 +14,9 @@ from napari_coseg.model.label_options import Distribution
 from napari_coseg.model.progress import Progress
 
 _LEAST_VARIANCE = 1e-6  # values are standardised
-_POOLING = 0.5  # each class's spread leans this far towards the common one
+_POOLING = 0.75  # each class's spread leans this far towards the common one
+_LEAST_POOLING = 0.05
+_CLEAR_GAIN = 0.05  # in log likelihood per pixel
 _PURE_SHARE = 0.25
 _MEANS_ROUNDS = 15
 _MIXTURE_ROUNDS = 10
@@ -36,8 +38,9 @@ class Classes:
         return np.sqrt(self.shares @ np.diagonal(self.covariances, axis1=1, axis2=2))
 
     def ordered(self, order: np.ndarray) -> Classes:
-        parts = (part[order] for part in (self.centres, self.covariances, self.shares))
-        return Classes(*parts, self.distribution)  # type: ignore[call-arg, arg-type]
+        return Classes(
+            self.centres[order], self.covariances[order], self.shares[order], self.distribution
+        )
 
     def costs(self, values: np.ndarray) -> np.ndarray:
         """Negative log probabilities, but for a constant."""
@@ -51,6 +54,12 @@ class Classes:
                 cost[:] = np.abs(whitened).sum(axis=0) * math.sqrt(2)
             cost += np.log(np.diagonal(root)).sum() - math.log(share)
         return costs
+
+    def log_likelihood(self, values: np.ndarray) -> float:
+        """The mean over the pixels, but for a constant."""
+        costs = self.costs(values)
+        least = costs.min(axis=0)
+        return float(np.mean(np.log(np.exp((least - costs).clip(min=-60)).sum(axis=0)) - least))
 
     def ordered_costs(self, values: np.ndarray) -> np.ndarray:
         """For one channel: the darkest and brightest pixels go to the end classes.
@@ -68,7 +77,8 @@ def describe(
     values: np.ndarray, members: np.ndarray, count: int, distribution: Distribution
 ) -> Classes:
     """The classes of pixels whose numbers, from 0, are in `members`."""
-    classes = _from_weights(values, (members == np.arange(count)[:, np.newaxis]).astype(float))
+    weights = (members == np.arange(count)[:, np.newaxis]).astype(float)
+    classes = _from_weights(values, weights, _POOLING)
     if distribution == "gaussian":
         return classes
     centres, covariances = classes.centres.copy(), classes.covariances.copy()
@@ -76,7 +86,8 @@ def describe(
         own = values[:, members == number]
         centres[number] = np.median(own, axis=1)
         covariances[number] = np.diag(2 * np.abs(own.T - centres[number]).mean(axis=0) ** 2)
-    return Classes(centres, _pooled(covariances, classes.shares), classes.shares, distribution)
+    covariances = _pooled(covariances, classes.shares, _POOLING)
+    return Classes(centres, covariances, classes.shares, distribution)
 
 
 def purest(members: np.ndarray, roughness: np.ndarray) -> np.ndarray:
@@ -89,32 +100,29 @@ def purest(members: np.ndarray, roughness: np.ndarray) -> np.ndarray:
 
 
 def recentred(classes: Classes, values: np.ndarray, members: np.ndarray) -> Classes:
+    """With centres halfway to the medians of their purest pixels, which are `values`.
+
+    Mixed pixels pull a mean towards the next class, but pure ones come from thick parts only.
+    """
     centres = classes.centres.copy()
     for number in np.unique(members):
-        centres[number] = np.median(values[:, members == number], axis=1)
+        centres[number] = (centres[number] + np.median(values[:, members == number], axis=1)) / 2
     return replace(classes, centres=centres)
 
 
 def find_classes(values: np.ndarray, count: int, progress: Progress) -> Classes:
     """The likeliest mixture from several starts. The same values always give the same answer."""
-    few = values[:, :: values.shape[1] // 8000 + 1]
     rng = np.random.default_rng(0)
     starts = [_spread_out(values, count, rng) for _ in range(_RANDOM_STARTS)]
-    brightness = np.argsort(values.sum(axis=0))
-    starts.append(
-        values[:, brightness[((np.arange(count) + 0.5) / count * brightness.size).astype(int)]].T
-    )
-    if np.unique(few, axis=1).shape[1] < 10 * count:  # a rare value may be a whole class
-        few = values
-    fits = [refine(few, start, progress) for start in starts]
-    return max(fits, key=lambda fit: np.logaddexp.reduce(-fit.costs(few)).sum())
+    by_brightness = np.argsort(values.sum(axis=0))
+    ranks = (np.arange(count) + 0.5) / count * by_brightness.size
+    starts.append(values[:, by_brightness[ranks.astype(int)]].T)
+    fits = [refine(values, start, progress) for start in starts]
+    return max(fits, key=lambda fit: fit.log_likelihood(values))
 
 
 def refine(values: np.ndarray, centres: np.ndarray, progress: Progress) -> Classes:
-    """k-means from `centres`, then a few rounds of expectation-maximisation.
-
-    Run to the end, those would spend a class on the mixed pixels between the others.
-    """
+    """k-means from `centres`, then a mixture. Spreads stay alike unless they clearly differ."""
     centres, numbers = centres.copy(), np.arange(len(centres))[:, np.newaxis]
     for _ in range(_MEANS_ROUNDS):
         progress.check()
@@ -122,9 +130,18 @@ def refine(values: np.ndarray, centres: np.ndarray, progress: Progress) -> Class
         weights = (distances.argmin(axis=0) == numbers).astype(float)
         sizes = weights.sum(axis=1, keepdims=True)
         np.divide(weights @ values.T, sizes, out=centres, where=sizes > 0)
+    alike, free = (_mixture(values, weights, p, progress) for p in (_POOLING, _LEAST_POOLING))
+    gain = free.log_likelihood(values) - alike.log_likelihood(values)
+    return free if gain > _CLEAR_GAIN else alike
+
+
+def _mixture(
+    values: np.ndarray, weights: np.ndarray, pooling: float, progress: Progress
+) -> Classes:
+    """A few rounds of expectation-maximisation. More would spend a class on mixed pixels."""
     for _ in range(_MIXTURE_ROUNDS):
         progress.check()
-        classes = _from_weights(values, weights)
+        classes = _from_weights(values, weights, pooling)
         costs = classes.costs(values)
         weights = np.exp((costs.min(axis=0) - costs).clip(min=-60))
         weights /= weights.sum(axis=0)
@@ -141,16 +158,16 @@ def _spread_out(values: np.ndarray, count: int, rng: np.random.Generator) -> np.
     return np.array(centres)
 
 
-def _from_weights(values: np.ndarray, weights: np.ndarray) -> Classes:
+def _from_weights(values: np.ndarray, weights: np.ndarray, pooling: float) -> Classes:
     sizes = weights.sum(axis=1).clip(min=1e-9)
     centres = weights @ values.T / sizes[:, np.newaxis]
     offsets = (values - centre[:, np.newaxis] for centre in centres)
     covariances = np.array([(d * w) @ d.T / n for d, w, n in zip(offsets, weights, sizes)])
     shares = sizes / sizes.sum()
-    return Classes(centres, _pooled(covariances, shares), shares)
+    return Classes(centres, _pooled(covariances, shares, pooling), shares)
 
 
-def _pooled(covariances: np.ndarray, shares: np.ndarray) -> np.ndarray:
+def _pooled(covariances: np.ndarray, shares: np.ndarray, pooling: float) -> np.ndarray:
     common = np.tensordot(shares, covariances, 1)
     floor = _LEAST_VARIANCE * np.eye(len(common))
-    return (1 - _POOLING) * covariances + _POOLING * common + floor
+    return (1 - pooling) * covariances + pooling * common + floor

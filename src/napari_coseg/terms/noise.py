@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import numpy as np
-from scipy import fft, ndimage
+from scipy import fft
+
+from napari_coseg.terms.filters import blur
 
 _BLOCK = 8
 _MOST_BLOCKS = 4096
@@ -42,10 +44,9 @@ def local_mean(
 ) -> np.ndarray:
     """A Gaussian mean over `mask`, whose standard deviation is `width` of the finest pixels."""
     widths = [width * min(spacing) / step for step in spacing]
-    if mask is None:
-        return ndimage.gaussian_filter(image, widths, truncate=3, output=np.float32)
-    total, weight = (local_mean(part, width, spacing, None) for part in (image * mask, mask))
-    return np.divide(total, weight, out=np.zeros_like(total), where=mask)
+    inside = np.ones(image.shape, bool) if mask is None else mask
+    total, weight = blur(image * inside, widths), blur(inside, widths)
+    return np.divide(total, weight, out=np.zeros_like(total), where=inside)
 
 
 def _blocks(image: np.ndarray, spacing: tuple[float, ...], mask: np.ndarray | None) -> np.ndarray:

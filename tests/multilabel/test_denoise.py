@@ -1,0 +1,104 @@
+import numpy as np
+import pytest
+from skimage import data as pictures
+from skimage.restoration import denoise_tv_chambolle
+
+from napari_coseg import InputError, denoise
+from napari_coseg.terms.noise import noise_level
+
+CLEAN = pictures.camera()[100:228, 180:308].astype(float)
+NOISY = CLEAN + np.random.default_rng(0).normal(0, 15, CLEAN.shape)
+
+
+def error(image, clean=CLEAN):
+    return np.sqrt(np.mean((image - clean) ** 2))
+
+
+@pytest.mark.parametrize("prior", ["linear", "huber"])
+def test_the_default_matches_a_tuned_tv_denoiser(prior):
+    result = denoise(NOISY, prior=prior)
+    best = min(error(denoise_tv_chambolle(NOISY, weight)) for weight in (6, 8, 10, 13))
+    assert result.exact
+    assert result.noise == pytest.approx([15], rel=0.1)
+    assert error(result.image) < 1.03 * best
+
+
+@pytest.mark.parametrize("prior", ["linear", "huber", "quadratic"])
+def test_engines_agree(prior):
+    ours, theirs = (denoise(NOISY[:32, :32], prior=prior, engine=e) for e in ("numba", "pymaxflow"))
+    assert ours.energy == pytest.approx(theirs.energy)
+
+
+@pytest.mark.parametrize(
+    ("gain", "offset", "dtype"),
+    [
+        (0.5, 50, np.uint8),
+        (100, 9000, np.uint16),
+        (5, -1000, np.int16),
+        (1e-9, 0, np.float32),
+        (1, 1e12, np.float64),
+        (1e100, 0, np.float64),
+    ],
+)
+def test_dtype_and_range_do_not_matter(gain, offset, dtype):
+    given = (NOISY * gain + offset).astype(dtype)
+    before = given.copy()
+    image = denoise(given).image
+    assert image.dtype == dtype
+    assert np.array_equal(given, before)
+    assert error((image.astype(float) - offset) / gain, denoise(NOISY).image) < 1.5
+
+
+@pytest.mark.parametrize("outlier", [np.nan, np.inf, 65535, 1e30, -1e30])
+def test_one_wild_pixel_spoils_no_other(outlier):
+    given = NOISY.copy()
+    given[50, 50] = outlier
+    image = denoise(given).image
+    assert image[50, 50] == pytest.approx(outlier, rel=0.01, nan_ok=True)
+    image[50, 50] = CLEAN[50, 50]
+    assert error(image) < 1.05 * error(denoise(NOISY).image)
+
+
+def test_masks_channels_and_volumes():
+    mask = np.hypot(*np.indices(CLEAN.shape) - 60) < 40
+    colour = np.stack([NOISY, NOISY * 0 + 7, NOISY * 2], axis=-1)
+    image = denoise(colour, mask=mask, channel_axis=-1).image
+    assert np.array_equal(image[~mask], colour[~mask])
+    assert np.all(image[..., 1] == 7)
+    assert error(image[mask, 2] / 2, CLEAN[mask]) < 10
+    volume = CLEAN[:48, :48] + np.random.default_rng(0).normal(0, 15, (12, 48, 48))
+    thin, thick = (denoise(volume, spacing=(z, 1, 1)).image for z in (1, 8))
+    assert error(thin, CLEAN[:48, :48]) < error(thick, CLEAN[:48, :48]) < 10
+    assert np.array_equal(denoise(NOISY[np.newaxis]).image[0], denoise(NOISY).image)
+
+
+def test_laplacian_noise_removes_salt_and_pepper():
+    draw = np.random.default_rng(0).random(CLEAN.shape)
+    given = np.select([draw < 0.03, draw > 0.97], [0, 255], CLEAN).astype(np.uint8)
+    assert error(denoise(given, distribution="laplacian").image) < error(given) / 3
+
+
+def test_nothing_to_remove_changes_nothing():
+    drawing = np.hypot(*np.indices((64, 64)) - 30) < 20
+    for image in (drawing, drawing * 3.7, np.ones((9, 9)), np.ones((1, 1))):
+        assert np.array_equal(denoise(image).image, image)
+    assert np.array_equal(denoise(NOISY, strength=0).image, NOISY)
+
+
+@pytest.mark.parametrize("shape", [(1, 300), (300, 1), (3, 100), (2, 2, 80)])
+def test_thin_images(shape):
+    noise = np.random.default_rng(0).normal(size=shape)
+    assert denoise(noise).image.std() < 0.6
+
+
+def test_levels_limit_the_values():
+    assert np.unique(denoise(NOISY, levels=8).image).size <= 8
+
+
+def test_noise_is_measured_past_padding_and_clipping():
+    assert noise_level(np.pad(NOISY.clip(0, 255), 90), (1, 1), None) == pytest.approx(15, rel=0.1)
+
+
+def test_an_empty_mask_is_refused():
+    with pytest.raises(InputError, match="empty"):
+        denoise(NOISY, mask=np.zeros(NOISY.shape))
