@@ -40,7 +40,7 @@ from napari_coseg.model.options import CosegOptions
 from napari_coseg.model.progress import Progress
 
 _DRAFT = ".partial-"
-_WORKER_BYTES, _BYTES_PER_VALUE = 350e6, {"differences": 40, "change": 120, "object": 300}
+_WORKER_BYTES, _BYTES_PER_VALUE = 350e6, {"differences": 50, "change": 120, "object": 300}
 _REPORT_SECONDS = 5.0
 
 
