@@ -54,6 +54,12 @@ class Window:
     def idle(self):
         return not self.widget.runner.busy
 
+    def stopped(self):
+        """The widget stops waiting after 200 ms, so the worker's thread is what counts."""
+        from qtpy.QtCore import QThreadPool
+
+        return self.idle() and not QThreadPool.globalInstance().activeThreadCount()
+
     def pause(self, seconds):
         end = time.perf_counter() + seconds
         self.watch(lambda: None, lambda: time.perf_counter() > end or self.idle())
@@ -67,7 +73,7 @@ class Window:
             self.widget.run()
             self.pause(moment)
             if not self.idle():
-                latencies.append(self.watch(self.widget.cancel, self.idle)[0])
+                latencies.append(self.watch(self.widget.cancel, self.stopped)[0])
         return max(latencies)
 
     def plain_layer(self):

@@ -14,7 +14,7 @@ from qtpy.QtWidgets import QFileDialog
 from napari_coseg.cohort import Case, Cohort, open_cohort
 from napari_coseg.gui.display import Shown
 from napari_coseg.gui.forms import Form, button, column, paragraph, row
-from napari_coseg.gui.runner import Job
+from napari_coseg.gui.runner import Job, Unstoppable
 from napari_coseg.io.runfile import RUN_FILE, SavedRun, read_json
 from napari_coseg.model.errors import InputError
 
@@ -146,7 +146,7 @@ class BatchReview(QObject):
         if only_edits and result is shown.result and shown is self._shown:
             return ""
         case = cohort.cases[self._at]
-        yield lambda _: cohort.save_edit(case, result, shown.regions)
+        yield Unstoppable(lambda _: cohort.save_edit(case, result, shown.regions))
         shown.result, self._shown = result, shown
         self._list()
         return f"Saved the edits of {case.id}. "
@@ -159,7 +159,7 @@ class BatchReview(QObject):
         if cohort is None or position != self._at:  # a second click on the case just left
             return ""
         yield from self._store(only_edits=True)
-        yield lambda _: verdict(cohort, cohort.cases[position])
+        yield Unstoppable(lambda _: verdict(cohort, cohort.cases[position]))
         self._list()
         if position + 1 == len(cohort):
             return "That was the last case."

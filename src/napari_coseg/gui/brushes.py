@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
+import numpy as np
 from qtpy.QtGui import QColor, QIcon, QPixmap
 from qtpy.QtWidgets import QHBoxLayout, QPushButton, QWidget
 
@@ -59,7 +60,11 @@ class Brushes(QWidget):
             old.setParent(None)
             old.deleteLater()
         self.buttons = {name: self._button(name, label) for name, label in self._labels.items()}
-        companions = self._workspace.companions
+        self.link()
+
+    def link(self) -> None:
+        """Choose each scan's own strokes of this set, unless the user has chosen other ones."""
+        companions, brushes = self._workspace.companions, self._set
         for each in self._inputs():
             held = companions.of(each.seeds.value)
             if each.seeds.value is None or (held and held.kind != brushes.kind):
@@ -140,7 +145,8 @@ class Brushes(QWidget):
                 layers.append((yield from self.layer_for(each)))
                 if layers[-1] is not None and strokes is not None:  # carry on from the user's own
                     placement = workspace.companions.of(layers[-1]).placement
-                    layers[-1].data = placement.to_layer(strokes).astype("uint8")
+                    strokes, held = placement.to_layer(strokes).astype(np.uint8), layers[-1].data
+                    layers[-1].data = np.where(strokes, strokes, held)
             yield from self._prepare_view()
             yield from workspace.compare.arrange()
         layers = [layer for layer in layers if layer in workspace.layers]
@@ -150,7 +156,7 @@ class Brushes(QWidget):
             layer.mode = "paint" if label else "erase"
             for event in (layer.events.mode, layer.events.selected_label):
                 event.connect(self._show_held)
-        if layers and workspace.layers.selection.active not in layers:
+        if layers:
             workspace.layers.selection.active = layers[0]
         self._show_held()
         return ""

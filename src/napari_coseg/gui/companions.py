@@ -13,7 +13,7 @@ from napari.utils.colormaps import CyclicLabelColormap
 
 from napari_coseg.gui.geometry import TRANSFORM_EVENTS, move_of, record_move, shown_index
 from napari_coseg.gui.placement import Placement
-from napari_coseg.gui.runner import Job
+from napari_coseg.gui.runner import Job, Unstoppable
 from napari_coseg.io.layers import SCAN_KEY
 from napari_coseg.model.memory import require_memory
 
@@ -37,6 +37,17 @@ class Labels(napari.layers.Labels):
     """
 
     dims: Any = None
+
+    def __init__(self, data: Any, **settings: Any) -> None:
+        super().__init__(data, **settings)
+        self._offer_tools()
+        self.events.mode.connect(self._offer_tools)
+
+    def _offer_tools(self, event: Any = None) -> None:
+        """Building the drawing tools' overlays is half the time of adding a layer, so it waits."""
+        for name in ("polygon", "brush_stroke"):
+            if name in self._overlays:
+                self._overlays[name].visible = event is not None
 
     def world_to_data(self, position: Any) -> np.ndarray:
         if self.dims is None or self.dims.ndisplay == 3 or len(position) != self.dims.ndim:
@@ -157,7 +168,8 @@ class Companions:
         if isinstance(layer, Labels):
             layer.dims = self._dims
         companion.follow()
-        below = [image, *(each.layer for each in self.on(image))]
+        results = (each.layer for each in self.on(image) if each.written is not None)
+        below = [image, *results]  # strokes stay on top
         if isinstance(layer, napari.layers.Image):
             below = [each for each in below if isinstance(each, napari.layers.Image)]
         self._all[layer] = companion
@@ -207,4 +219,4 @@ def _paintable_copy(data: np.ndarray) -> Job[np.ndarray]:
     def copy(_: Any = None) -> np.ndarray:
         return np.array(data, np.uint8 if data.dtype == bool else None, order="C")
 
-    return copy() if data.size < _QUICK_TO_COPY else (yield copy)
+    return copy() if data.size < _QUICK_TO_COPY else (yield Unstoppable(copy))

@@ -111,11 +111,13 @@ class CompareView:
 
     def adopt(self, layer: Any, panel: int) -> None:
         """Show a mask, box or channel with the scan that it was chosen for."""
-        if self.on and layer not in self.images and self.panel_of(layer) != panel:
-            if not self._companions.of(layer):
-                self._panels[layer] = panel
-                set_move(layer, move_of(self.images[panel]))
-                self._tidy_soon()
+        is_free = layer not in self.images and not self._companions.of(layer)
+        if self.on and is_free and self.panel_of(layer) != panel:
+            self._panels[layer] = panel
+            set_move(layer, move_of(self.images[panel]))
+            if layer.blending == "additive" and (layer, "visible", True, False) in self._changes:
+                layer.visible = True  # a colour channel, which covers nothing
+            self._tidy_soon()
 
     def arrange(self) -> Job[None]:
         while self.on and self._tidy_once():
@@ -134,12 +136,12 @@ class CompareView:
             return self._panels[layer]
         if not grid_shape(layer):
             return self._active_panel
+        if isinstance(layer, Image):  # even on a scan's grid, it may be another subject
+            return OTHERS
         matches = [panel for panel, image in enumerate(self.images) if _same_grid(layer, image)]
-        if len(matches) == 2 and not isinstance(layer, Image):
-            return self._active_panel
         if len(matches) == 1:
             return matches[0]
-        return OTHERS if isinstance(layer, Image) or layer in self._order else self._active_panel
+        return OTHERS if not matches and layer in self._order else self._active_panel
 
     def _centre(self, centres: Sequence[Any] | None) -> Job[None]:
         images = self.images
@@ -161,9 +163,6 @@ class CompareView:
             if (black := _background(image)) is not None:
                 self._change(image, "contrast_limits", [black, image.contrast_limits[1]])
             yield None
-        for image in self.images:
-            self._change(image.name_overlay, "visible", True)
-            yield None
         self._change(self._grid, "shape", (1, -1))
 
     def _change(self, owner: Any, name: str, value: Any) -> None:
@@ -174,8 +173,8 @@ class CompareView:
     def _tidy_once(self) -> bool:
         """One step towards the right panels. False when there is nothing left to do."""
         groups: list[list[Any]] = [[], [], []]
-        for layer in self._layers:
-            if layer not in self._spacers:
+        for layer in sorted(self._layers, key=lambda layer: not isinstance(layer, Image)):
+            if layer not in self._spacers:  # images go below what is drawn on them
                 groups[self.panel_of(layer)].append(layer)
         groups = [group for group in groups if group]
         stride = max(map(len, groups[:2]))

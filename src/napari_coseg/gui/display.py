@@ -15,12 +15,14 @@ from napari_coseg.gui.placement import Placement
 from napari_coseg.gui.runner import Job, finish
 from napari_coseg.gui.workspace import Workspace
 from napari_coseg.io.regions import Region, Regions, bounding_box, find_regions, with_edits
+from napari_coseg.io.results import MASKS
 from napari_coseg.io.tables import amount_text
 from napari_coseg.model.errors import Cancelled, InputError
 from napari_coseg.model.results import CosegResult
 
 ALIGNED, ANALYSED = "other visit", "analysed"
-_MARGIN = 1.15  # around the analysed part, when zooming to it
+_STYLED_FOR = "coseg_task"
+_MARGIN = 1.2  # around the analysed part, when zooming to it
 
 
 @dataclass(eq=False)
@@ -84,7 +86,7 @@ def add_result(viewer: Any, result: CosegResult, *, compare: bool = True) -> lis
     workspace = Workspace.of(viewer)
     workspace.compare.wanted = compare
     shown = finish(show_elsewhere_result(workspace, result))
-    return [layers[side] for side in range(2) for layers in shown.layers.values()]
+    return [shown.layers[kind][side] for side in range(2) for kind in MASKS]
 
 
 def show_elsewhere_result(workspace: Workspace, result: CosegResult) -> Job[Shown]:
@@ -105,18 +107,21 @@ def show_result(
     """Add or update the layers. Unless `keep_view`, open on the largest region, side by side."""
     regions, boxes = yield lambda _: (find_regions(result, split), analysed_boxes(result.masks))
     shown, compare = Shown(result, placements, regions), workspace.compare
-    selected = list(workspace.layers.selection)
+    before, selected = list(workspace.layers), list(workspace.layers.selection)
     with compare.held():
-        for side, placement in enumerate(placements):
-            yield from _put_layers(workspace, shown, side, placement)
-            yield None
-        if any(image not in workspace.layers for image in shown.images):
-            raise Cancelled
-        if keep_view:
-            workspace.layers.selection = [each for each in selected if each in workspace.layers]
-        else:
-            yield from _open_view(workspace, shown, boxes)
+        try:
+            for side, placement in enumerate(placements):
+                yield from _put_layers(workspace, shown, side, placement)
+                yield None
+            if not keep_view:
+                yield from _open_view(workspace, shown, boxes)
+            elif list(workspace.layers) != before:  # napari selects what is added
+                workspace.layers.selection = [each for each in selected if each in workspace.layers]
+        except Exception:  # the layers no longer hold the earlier result
+            workspace.forget_result()
+            raise
         yield from compare.arrange()
+        yield from _reveal(shown)
     workspace.shown = shown
     workspace.to_console(coseg_result=result)
     workspace.result_shown.emit()
@@ -124,56 +129,51 @@ def show_result(
 
 
 def _put_layers(workspace: Workspace, shown: Shown, side: int, placement: Placement) -> Job[None]:
+    """New layers stay hidden, since the canvas compiles shaders for all that it draws anew."""
     result, companions = shown.result, workspace.companions
-    styles = _styles(result.options.task == "object")
-    for kind, style in styles.items():
-        data = placement.to_layer(getattr(result, kind)[side])
-        contour = style.pop("contour", 0)
-        layer = yield from companions.put(placement, kind, data, **style)
-        if layer is None:
-            raise Cancelled
-        if layer.metadata.get("coseg_task") != result.options.task:  # else the user's style stays
-            for name, value in {**style, "contour": contour}.items():
-                setattr(layer, name, value)
-        layer.metadata["coseg_task"] = result.options.task
-        shown.layers.setdefault(kind, []).append(layer)
+    arrays = {kind: getattr(result, kind)[side] for kind in MASKS}
     if result.aligned is None:
         yield from companions.withdraw(placement.image, (ALIGNED, ANALYSED))
     else:
-        yield from _put_alignment(workspace, result, side, placement)
+        arrays |= {ALIGNED: result.aligned[side], ANALYSED: result.masks[side]}
+    for kind, array in arrays.items():
+        colormap = _styles(result)[kind]["colormap"]
+        data = placement.to_layer(array)
+        layer = yield from companions.put(placement, kind, data, colormap=colormap, visible=False)
+        if layer is None:
+            raise Cancelled
+        shown.layers.setdefault(kind, []).append(layer)
 
 
-def _styles(is_object: bool) -> dict[str, dict[str, Any]]:
-    """What the task looks for is filled in orange. What the scans share is only outlined."""
-    found = {"colormap": colours(ORANGE), "opacity": 0.6, "visible": True}
-    rest = {"colormap": colours(SKY), "opacity": 0.6, "visible": not is_object}
+def _styles(result: CosegResult) -> dict[str, dict[str, Any]]:
+    """The foreground is outlined, and the residual filled: in orange or, around an object, which
+    can have any colour, with a dark veil. The other visit lies over each scan in magenta, so that
+    a failed alignment shows as fringes.
+    """
+    is_object, is_change = result.options.task == "object", result.aligned is not None
+    fill = {"opacity": 0.6, "contour": 0, "visible": True}
+    outline = {**fill, "opacity": 1.0 if is_object else 0.6, "contour": 1 + is_object}
     return {
-        "foreground": found if is_object else {**rest, "contour": 1},
-        "residual": rest if is_object else found,
-        "inconsistent": {"colormap": colours(YELLOW), "opacity": 0.6, "visible": False},
+        "foreground": {**outline, "colormap": colours(SKY), "visible": not is_change},
+        "residual": {**fill, "colormap": colours("black" if is_object else ORANGE)},
+        "inconsistent": {**fill, "colormap": colours(YELLOW), "visible": False},
+        ALIGNED: {"colormap": "magenta", "blending": "additive", "opacity": 0.25, "visible": True},
+        ANALYSED: {**outline, "colormap": colours(GREEN), "opacity": 1.0},
     }
 
 
-def _put_alignment(
-    workspace: Workspace, result: CosegResult, side: int, placement: Placement
-) -> Job[None]:
-    """The other visit in magenta over this one, so that a failed alignment shows as fringes."""
-    assert result.aligned is not None
-    other, mask = result.aligned[side], result.masks[side]
-    limits = yield lambda _: contrast_of(other, mask)
-    style = {"colormap": "magenta", "blending": "additive", "opacity": 0.35}
-    put = workspace.companions.put
-    layer = yield from put(placement, ALIGNED, placement.to_layer(other), **style)
-    if layer is not None:
-        layer.contrast_limits = limits
-    layer = yield from put(placement, ANALYSED, placement.to_layer(mask), colormap=colours(GREEN))
-    if layer is not None:
-        layer.contour = 1
-
-
-def contrast_of(image: np.ndarray, mask: np.ndarray) -> tuple[float, float]:
-    low, high = float(np.nanmin(image)), float(np.nanmax(image[mask], initial=-np.inf))
-    return low, high if high > low else low + 1
+def _reveal(shown: Shown) -> Job[None]:
+    """Style the layers, once for each task, so that the user's changes to them last."""
+    task, styles = shown.result.options.task, _styles(shown.result)
+    for kind, layers in shown.layers.items():
+        for side, layer in enumerate(layers):
+            if kind == ALIGNED:
+                layer.contrast_limits = shown.images[1 - side].contrast_limits
+            if layer.metadata.get(_STYLED_FOR) != task:
+                layer.metadata[_STYLED_FOR] = task
+                for name, value in styles[kind].items():
+                    setattr(layer, name, value)
+                yield None
 
 
 def analysed_boxes(masks: Sequence[np.ndarray]) -> list[np.ndarray]:

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 from magicgui.widgets import ComboBox
-from qtpy.QtCore import QEvent, QSize
+from qtpy.QtCore import QEvent, QSize, Signal
 from qtpy.QtWidgets import (
     QFileDialog,
     QMenu,
@@ -23,7 +23,7 @@ from qtpy.QtWidgets import (
 
 from napari_coseg.gui.child import call_in_child
 from napari_coseg.gui.display import analysed_boxes, side_by_side
-from napari_coseg.gui.forms import button, paragraph, row, tip
+from napari_coseg.gui.forms import button, folded, paragraph, row, tip
 from napari_coseg.gui.hooks import layer_data, read_asking
 from napari_coseg.gui.pickers import LayerWatch
 from napari_coseg.gui.placement import Placement
@@ -31,6 +31,7 @@ from napari_coseg.gui.runner import Job, Runner
 from napari_coseg.gui.scan_inputs import ScanInputs, check_different
 from napari_coseg.gui.warmup import prepare_kernels
 from napari_coseg.gui.workspace import Workspace
+from napari_coseg.model.errors import Cancelled
 from napari_coseg.model.progress import Progress
 
 
@@ -43,13 +44,14 @@ def compute(function: Callable[..., Any], options: Any, progress: Progress) -> A
 class Dock(QWidget):
     """Subclasses lay out a body with `lay_out`, and give `run_job`."""
 
-    warmed_up = False  # in this process
+    closed = Signal()
+    warmed_up = False  # or under way, in this process
 
     def __init__(self, viewer: Any, second_scan: str = "Choose a layer") -> None:
         super().__init__()
         self.workspace = Workspace.of(viewer)
         self.runner = Runner(self)
-        self.watch = LayerWatch(self.workspace.layers, self)
+        self.watch = LayerWatch(self.workspace, self)
         self.inputs = (
             ScanInputs(self.workspace, self.watch, 0),
             ScanInputs(self.workspace, self.watch, 1, second_scan),
@@ -84,17 +86,26 @@ class Dock(QWidget):
     def sizeHint(self) -> QSize:
         return QSize(340, 560)
 
-    def optional_inputs(self) -> QTabWidget:
-        tabs = QTabWidget()
+    def optional_inputs(self, *more: Any) -> QWidget:
+        """A folded section, whose title tells when something in it is chosen."""
+        self.input_tabs = QTabWidget()
         for number, each in enumerate(self.inputs, 1):
             each.form.setContentsMargins(4, 4, 4, 4)
-            tabs.addTab(each.form, f"Scan {number}")
-        return tabs
+            each.changed.connect(self._count_inputs)
+            self.input_tabs.addTab(each.form, f"Scan {number}")
+        self._optional = folded("", self.input_tabs, *more)
+        self._count_inputs()
+        return self._optional
+
+    def _count_inputs(self) -> None:
+        count = sum(len(each.layers) for each in self.inputs)
+        self._optional.setText("Masks and more inputs" + f" ({count} chosen)" * bool(count))
 
     def run_job(self) -> Job[str]:
         raise NotImplementedError
 
     def run(self) -> None:
+        self.say("")
         self.runner.start(self.run_job())
 
     def cancel(self) -> None:
@@ -163,14 +174,18 @@ class Dock(QWidget):
                 self.runner.cancel()
 
     def _warm_up(self) -> Job[None]:
-        yield prepare_kernels
         Dock.warmed_up = True
+        try:
+            yield prepare_kernels
+        except Cancelled:
+            Dock.warmed_up = False
 
     def changeEvent(self, event: Any) -> None:
         """Closing a dock only takes its widget out of the window."""
         if event.type() == QEvent.Type.ParentChange and self.parent() is None:
             self.runner.cancel()
             self._warmer.cancel()
+            self.closed.emit()
         super().changeEvent(event)
 
     def open_button(self) -> QPushButton:

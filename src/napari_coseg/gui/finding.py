@@ -41,7 +41,8 @@ def find_or_add(
 def _covers(placement: Placement, scan: Scan) -> bool:
     whole = placement.whole
     as_it_is = not whole.metadata["layer"][1] and len(whole.channels) == len(scan.channels)
-    return as_it_is and placement.grid.shape == whole.shape and whole.unit == scan.unit
+    calibrated = whole.unit == scan.unit and np.isclose(whole.voxel_size / scan.voxel_size, 1)
+    return bool(as_it_is and placement.grid.shape == whole.shape and calibrated)
 
 
 def _find(workspace: Workspace, scan: Scan, taken: Sequence[Any]) -> Placement | None:

@@ -17,7 +17,7 @@ from napari_coseg.gui.companions import CLASS_COLOURS, colours
 from napari_coseg.gui.dock import Dock, compute
 from napari_coseg.gui.forms import Form, OptionsForm, button, column, folded, page
 from napari_coseg.gui.placement import Placement
-from napari_coseg.gui.runner import Job
+from napari_coseg.gui.runner import Job, Unstoppable
 from napari_coseg.gui.scan_inputs import ScanInputs, check_different, preselect
 from napari_coseg.gui.sources import Source
 from napari_coseg.gui.table import Column, Table
@@ -54,10 +54,12 @@ class LabelToolsWidget(Dock):
         self._lay_out_page()
         for control in (self.tool, self.part, self.options["classify"], *self.inputs):
             control.changed.connect(self._show_relevant)
+        for each in self.inputs:
+            each.image.changed.connect(self.brushes.link)
         for control in (self.tool, self.part):
             control.changed.connect(self._choose_scans)
         self.watch.changed.connect(self._choose_scans)
-        self.workspace.result_shown.connect(self._choose_scans)
+        self.watch.result_shown.connect(self._choose_scans)
         self._choose_scans()
         self._show_relevant()
 
@@ -73,13 +75,12 @@ class LabelToolsWidget(Dock):
         form.add("Limit to", self.part, "Classify only a part of the last cosegmentation.")
         form.add("Work on", self.extent, "The whole volume, or only the slice on the screen.")
         form.add("Brushes", self.brushes, "Paint examples of each class, or let them be learned.")
-        self._more = self.optional_inputs()
         forms = self.options.values()
         body = page(
             self.open_button(),
             form,
             *(each.basic for each in forms),
-            folded("Masks and more inputs", self._more),
+            self.optional_inputs(),
             folded("Advanced", *(each.advanced for each in forms)),
             self._volumes,
         )
@@ -109,7 +110,7 @@ class LabelToolsWidget(Dock):
         form.show_row(self.part, classifying)
         form.show_row(self.brushes, classifying)
         form.show_row(self.extent, bool(first and first.ndim > 2) and not self._part)
-        self._more.setTabVisible(1, len(self._chosen()) == 2)
+        self.input_tabs.setTabVisible(1, len(self._chosen()) == 2)
         for each in self.inputs:
             each.image.native.setEnabled(not self._part)
             each.form.show_row(each.features, False)
@@ -203,11 +204,12 @@ class LabelToolsWidget(Dock):
             self.save_table(path)
 
     def save_table(self, path: str | Path) -> None:
+        """Replaces `path`: the dialog has asked about that."""
         self.runner.start(self._save_table(Path(path)))
 
     def _save_table(self, path: Path) -> Job[str]:
         content = classes_csv(self._tables)
-        yield lambda _: write_files({path: content}, overwrite=True)  # the dialog has asked
+        yield Unstoppable(lambda _: write_files({path: content}, overwrite=True))
         return f"Saved {path}."
 
 

@@ -7,11 +7,10 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
-from qtpy.QtCore import QTimer
 from qtpy.QtWidgets import QCheckBox
 
 from napari_coseg.gui.forms import tip
-from napari_coseg.gui.runner import Job, Runner
+from napari_coseg.gui.runner import Job, Runner, delay
 from napari_coseg.gui.sources import Source
 from napari_coseg.model.scan import Scan
 from napari_coseg.tasks.cosegment import Session
@@ -26,10 +25,7 @@ class LiveSwitch(QCheckBox):
         super().__init__("Live")
         self.setToolTip(tip("Work on the current slice, and follow the sliders and your strokes."))
         self._runner, self._job, self._due = runner, job, False
-        self._timer = QTimer(self)
-        self._timer.setSingleShot(True)
-        self._timer.setInterval(_SETTLE_MS)
-        self._timer.timeout.connect(self._run_if_due)
+        self._timer = delay(self, _SETTLE_MS, self._run_if_due)
         runner.ended.connect(self._timer.start)
         self.toggled.connect(self.poke)
 
@@ -45,7 +41,7 @@ class LiveSwitch(QCheckBox):
             self._timer.start()
 
     def _run_if_due(self) -> None:
-        if self._due and not self._runner.busy:
+        if self._due and self.isChecked() and not self._runner.busy:
             self._due = False
             self._runner.start(self._job())
 
@@ -54,6 +50,10 @@ class SessionCache:
     """The last `Session`, kept for as long as its images and masks have the same values."""
 
     def __init__(self) -> None:
+        self.clear()
+
+    def clear(self) -> None:
+        """Also after Cancel, since the stopped run may still be using its session."""
         self._key: Any = None
         self._session: Session | None = None
 

@@ -2,16 +2,20 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from magicgui.widgets import ComboBox
 from qtpy.QtCore import QObject, Signal
 from qtpy.QtWidgets import QMenu, QPushButton
 
 from napari_coseg.io.layers import SCAN_KEY
+
+if TYPE_CHECKING:
+    from napari_coseg.gui.workspace import Workspace
 
 Accepts = Callable[[Any], bool]
 
@@ -24,18 +28,32 @@ def layer_title(layer: Any) -> str:
 
 
 class LayerWatch(QObject):
-    """Signals when layers come, go or are renamed, for as long as its parent lives."""
+    """The viewer's news as Qt signals, which end when the widget that is its parent does."""
 
-    changed = Signal()
+    changed = Signal()  # layers have come, gone or been renamed
+    result_shown = Signal()
+    compare_toggled = Signal()
 
-    def __init__(self, layers: Any, parent: QObject) -> None:
+    def __init__(self, workspace: Workspace, parent: QObject) -> None:
         super().__init__(parent)
-        self.layers = layers
+        self.layers = layers = workspace.layers
         for event in (layers.events.inserted, layers.events.removed, layers.events.renamed):
-            event.connect(self._announce)
+            event.connect(self._on_layers)
+        workspace.result_shown.connect(self._on_result)
+        workspace.compare.toggled.connect(self._on_compare)
 
-    def _announce(self, _: Any) -> None:
-        self.changed.emit()
+    def _on_layers(self, _: Any) -> None:
+        self._pass_on("changed")
+
+    def _on_result(self) -> None:
+        self._pass_on("result_shown")
+
+    def _on_compare(self) -> None:
+        self._pass_on("compare_toggled")
+
+    def _pass_on(self, signal: str) -> None:
+        with contextlib.suppress(RuntimeError):  # Qt has deleted the widget; the viewer lives on
+            getattr(self, signal).emit()
 
 
 class LayerPicker(QObject):

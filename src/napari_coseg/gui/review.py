@@ -8,13 +8,13 @@ from typing import Any
 
 import numpy as np
 from magicgui.widgets import CheckBox, ComboBox, FloatSpinBox
-from qtpy.QtCore import QObject, QTimer, Signal
+from qtpy.QtCore import QObject, Signal
 
 from napari_coseg.gui.companions import ORANGE, SKY
 from napari_coseg.gui.display import Shown, go_to
 from napari_coseg.gui.forms import Form, button, page, row, tip
 from napari_coseg.gui.plots import Curve, Plot
-from napari_coseg.gui.runner import Job, Runner
+from napari_coseg.gui.runner import Job, Runner, delay
 from napari_coseg.gui.table import Column, Table
 from napari_coseg.gui.workspace import Workspace
 from napari_coseg.io.regions import Region, Regions
@@ -42,10 +42,7 @@ class Review(QObject):
         self.before, self.after, self.lambda_curve = Plot(), Plot(), Plot()
         self.undo_button = button("Undo", "Bring back the last rejected regions.", self.undo)
         self.page = self._lay_out()
-        self._stale = QTimer(self)
-        self._stale.setSingleShot(True)
-        self._stale.setInterval(_AFTER_STROKE_MS)
-        self._stale.timeout.connect(self._recount)
+        self._stale = delay(self, _AFTER_STROKE_MS, self._recount)
         for control in (self.scan, self.smallest, self.largest):
             control.changed.connect(self._list)
         self.split.changed.connect(self._recount)

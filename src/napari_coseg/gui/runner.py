@@ -28,6 +28,11 @@ Job: TypeAlias = Generator[Work | None, Any, T]
 
 _TURN_MS = 5  # long enough for a repaint to get a turn of its own between two steps
 _POLL_MS = 80
+_PATIENCE_MS = 200  # after Cancel; then work that is inside a library is left to end by itself
+
+
+class Unstoppable(partial[Any]):
+    """Work that Cancel lets end, because stopping would leave layers or files half changed."""
 
 
 def finish(job: Job[T]) -> T:
@@ -39,6 +44,15 @@ def finish(job: Job[T]) -> T:
             answer = work(Progress()) if work else None
     except StopIteration as end:
         return end.value
+
+
+def delay(parent: QObject, milliseconds: int, action: Callable[[], Any]) -> QTimer:
+    """A timer that calls `action` once, this long after it was last started."""
+    timer = QTimer(parent)
+    timer.setSingleShot(True)
+    timer.setInterval(milliseconds)
+    timer.timeout.connect(action)
+    return timer
 
 
 def explain(error: BaseException) -> str:
@@ -105,14 +119,14 @@ class _Run:
 class _Answer:
     value: Any = None
     error: Exception | None = None
+    work: Work | None = None
 
 
 def _attempt(work: Work, progress: Progress) -> _Answer:
     try:
-        progress.check()
-        return _Answer(work(progress))
+        return _Answer(work(progress), work=work)
     except Exception as error:  # the worker would drop a RuntimeError without a signal
-        return _Answer(error=error)
+        return _Answer(error=error, work=work)
 
 
 class Runner(QObject):
@@ -129,10 +143,9 @@ class Runner(QObject):
         super().__init__(parent)
         self._run = _Run()
         self._waiting: deque[Job[Any]] = deque()
-        self._turn = QTimer(self)
-        self._turn.setSingleShot(True)
-        self._turn.setInterval(_TURN_MS)
-        self._turn.timeout.connect(self._take_turn)
+        self._awaited: Work | None = None
+        self._turn = delay(self, _TURN_MS, self._take_turn)
+        self._patience = delay(self, _PATIENCE_MS, self._give_up)
         self._poll = QTimer(self)
         self._poll.setInterval(_POLL_MS)
         self._poll.timeout.connect(self._report)
@@ -157,6 +170,7 @@ class Runner(QObject):
         """Stop the work in the thread. A result that is already being shown is shown whole."""
         if self._run.progress:
             self._run.progress.cancel()
+            self._patience.start()
 
     def _report(self) -> None:
         self.progressed.emit(*self._run.report)
@@ -165,8 +179,17 @@ class Runner(QObject):
         self._step(_Answer())
 
     def _resume(self, answer: _Answer) -> None:
-        stopped = self._run.progress is not None and self._run.progress.cancelled
-        self._step(_Answer(error=Cancelled()) if stopped else answer)
+        if answer.work is self._awaited:
+            stopped, self._awaited = self._stops(self._awaited), None
+            self._step(_Answer(error=Cancelled()) if stopped else answer)
+
+    def _stops(self, work: Work | None) -> bool:
+        cancelled = self._run.progress is not None and self._run.progress.cancelled
+        return cancelled and work is not None and not isinstance(work, Unstoppable)
+
+    def _give_up(self) -> None:
+        if self._stops(self._awaited):
+            self._resume(_Answer(work=self._awaited))
 
     def _step(self, answer: _Answer) -> None:
         job, progress = self._run.job, self._run.progress
@@ -193,6 +216,10 @@ class Runner(QObject):
     def _continue(self, work: Work | None, progress: Progress) -> None:
         if work is None:
             self._turn.start()
+            return
+        self._awaited = work
+        if self._stops(work):
+            self._give_up()
             return
         worker = create_worker(_attempt, work, progress, _start_thread=False)
         worker.returned.connect(self._resume)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -15,7 +14,7 @@ from napari_coseg.gui.display import Shown, show_result
 from napari_coseg.gui.finding import find_or_add
 from napari_coseg.gui.forms import button, column, row
 from napari_coseg.gui.placement import Placement
-from napari_coseg.gui.runner import Job
+from napari_coseg.gui.runner import Job, Unstoppable
 from napari_coseg.io.atomic import OutputExistsError
 from napari_coseg.io.results import load_result, save_result
 from napari_coseg.io.runfile import SavedRun, load_options, load_run, python_call
@@ -69,15 +68,18 @@ class Saving(QObject):
     def _save(self, folder: str | Path) -> Job[str]:
         shown = self._shown()
         result = yield from shown.reviewed()
-        save = partial(save_result, result, folder, regions=shown.regions)
+
+        def save(overwrite: bool, _: Any) -> list[Path]:
+            return save_result(result, folder, overwrite=overwrite, regions=shown.regions)
+
         try:
-            written = yield lambda _: save()
+            written = yield Unstoppable(save, False)
         except OutputExistsError:
             question = f"{Path(folder).name} already holds a result. Replace it?"
             answer = QMessageBox.question(self._widget, "Save the result", question)
             if answer != QMessageBox.StandardButton.Yes:
                 return "Nothing was saved."
-            written = yield lambda _: save(overwrite=True)
+            written = yield Unstoppable(save, True)
         return f"Saved {len(written)} files in {folder}."
 
     def _copy_call(self) -> Job[str]:

@@ -23,6 +23,8 @@ from napari_coseg.gui.sources import (
     scan_now,
 )
 from napari_coseg.gui.workspace import Workspace
+from napari_coseg.io.grids import source_of
+from napari_coseg.io.layers import SCAN_KEY
 from napari_coseg.model.errors import InputError, shape_text
 from napari_coseg.model.scan import Scan
 
@@ -56,6 +58,8 @@ class ScanInputs(QObject):
         self.level = ComboBox(choices=self._levels)
         self.channel_axis = ComboBox(choices=self._axes)
         self.form = self._lay_out()
+        self._siblings: list[Any] = []
+        watch.changed.connect(self._take_siblings)
         self.image.changed.connect(self._on_image)
         for control in (self.mask, self.seeds, self.box, self.channels, self.features):
             control.changed.connect(self._on_change)
@@ -98,14 +102,33 @@ class ScanInputs(QObject):
         self.level.reset_choices()
         self.channel_axis.reset_choices()
         self.level.value, self.channel_axis.value = 0, _AUTOMATIC
-        self.channels.value = self.features.value = []
-        for picker in (self.mask, self.seeds):
-            companion = self._workspace.companions.of(picker.value)
-            if companion and companion.image is not image:
-                picker.value = None
+        self.channels.value = self.features.value = self._siblings = []
+        self.mask.value = self.seeds.value = self.box.value = None
+        self._take_siblings()
         self.form.show_row(self.level, bool(image and image.multiscale))
         self.form.show_row(self.channel_axis, bool(image and image.ndim > 2 and not image.rgb))
         self.changed.emit()
+
+    def _take_siblings(self) -> None:
+        """A file's channels open as a layer each, and go together unless the user parts them."""
+        image = self.image.value
+        new = [
+            layer
+            for layer in self.image.candidates
+            if layer not in (image, *self._siblings) and self._same_file(layer, image)
+        ]
+        self._siblings = [each for each in self._siblings if each in self._workspace.layers] + new
+        self.channels.value += new
+
+    def _same_file(self, layer: Any, image: Any) -> bool:
+        scans = [each.metadata.get(SCAN_KEY) for each in (layer, image) if each is not None]
+        if (
+            len(scans) < 2
+            or None in scans
+            or any(map(self._workspace.companions.of, (layer, image)))
+        ):
+            return False
+        return source_of(scans[0]) is source_of(scans[1])
 
     def _on_change(self) -> None:
         self.join_panel()
@@ -150,7 +173,7 @@ def preselect(inputs: Sequence[ScanInputs]) -> None:
     """Give each empty picker a layer that no other has."""
     for each in inputs:
         if each.image.value is None:
-            taken = [other.image.value for other in inputs]
+            taken = [layer for other in inputs for layer in (other.image.value, *other.layers)]
             free = (layer for layer in each.image.candidates if layer not in taken)
             each.image.value = next(free, None)
 

@@ -77,7 +77,7 @@ class CosegWidget(Dock):
             form,
             row(self.side_by_side, self.live),
             self.summary,
-            folded("Masks and more inputs", self.optional_inputs(), self._pooled),
+            self.optional_inputs(self._pooled),
             folded("Advanced", self.options.advanced),
         )
         self.tabs.addTab(run_page, "Find")
@@ -90,11 +90,15 @@ class CosegWidget(Dock):
         self.options.changed.connect(self._on_options)
         for each in (*self.inputs, self.references):
             each.changed.connect(self._on_inputs)
+        for each in self.inputs:
+            each.image.changed.connect(self.brushes.link)
+        self.runner.cancelled.connect(self._sessions.clear)
+        self.closed.connect(partial(self.live.setChecked, False))
         self.side_by_side.clicked.connect(self._on_side_by_side)
         self.live.toggled.connect(self._on_live)
         self.review.changed.connect(self._summarise)
-        self.workspace.compare.toggled.connect(self._on_compare)
-        self.workspace.result_shown.connect(self._on_result)
+        self.watch.compare_toggled.connect(self._on_compare)
+        self.watch.result_shown.connect(self._on_result)
         for event in (self.workspace.dims.events.point, self.workspace.dims.events.order):
             event.connect(self.live.poke)
 
@@ -167,6 +171,8 @@ class CosegWidget(Dock):
         references = [self._reference(layer, one_slice) for layer in self.references.value * pooled]
         images, given = [source.image for source in sources], self.given_layers()
         self.using(images)
+        if not live:
+            self._sessions.clear()
         result = yield partial(self._solve, sources, references, options, live)
         placements = [source.placement(scan) for source, scan in zip(sources, result.scans)]
         watching = one_slice and self.workspace.compare.shows(images)

@@ -6,12 +6,12 @@ import weakref
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from napari.components.overlays import TextOverlay
 from psygnal import Signal
 
+from napari_coseg.gui.captions import Captions
 from napari_coseg.gui.companions import ORANGE, Companions, Labels, colours
 from napari_coseg.gui.compare import CompareView
-from napari_coseg.gui.geometry import grid_shape, matrix_of, shown_index
+from napari_coseg.gui.geometry import grid_shape, shown_index
 
 if TYPE_CHECKING:
     from napari_coseg.gui.display import Shown
@@ -41,7 +41,9 @@ class Workspace:
         self.layers, self.dims = viewer.layers, viewer.dims
         self.companions = Companions(viewer)
         self.compare = CompareView(viewer, self.companions)
-        self.sides = SideMarks(viewer)
+        self._has_window = hasattr(viewer, "window")
+        if self._has_window:
+            Captions(viewer, self.compare)  # the canvas owns them
         self.shown: Shown | None = None
         viewer.mouse_drag_callbacks.insert(0, self._pass_brush)
         # The first labels layer imports pandas, which would stall the first run by a second.
@@ -52,7 +54,7 @@ class Workspace:
         self.result_shown.emit()
 
     def to_console(self, **variables: Any) -> None:
-        if hasattr(self.viewer, "update_console"):  # a viewer without a window has no console
+        if self._has_window:
             self.viewer.update_console(variables)
 
     def _pass_brush(self, viewer: Any, event: Any) -> None:
@@ -64,9 +66,9 @@ class Workspace:
             twin = self.companions.find(image, held.kind)
             if twin and self._is_under(image, event):
                 if twin is not held:
+                    twin.layer.visible = True  # first, because this resets the mode
                     for name in ("selected_label", "brush_size", "n_edit_dimensions", "mode"):
                         setattr(twin.layer, name, getattr(held.layer, name))
-                    twin.layer.visible = True
                     self.layers.selection.active = twin.layer
                 return
 
@@ -76,39 +78,3 @@ class Workspace:
             return grid.position(self.layers.index(image), self.layers) == tuple(event.viewbox)
         index = np.rint(shown_index(image, event.position, self.dims.displayed))
         return bool(image.visible and (index >= 0).all() and (index < grid_shape(image)).all())
-
-
-class SideMarks:
-    """Letters at the left and right of each panel, wherever the scans' orientation is known."""
-
-    def __init__(self, viewer: Any) -> None:
-        self._layers, self._dims, self._camera = viewer.layers, viewer.dims, viewer.scene.camera
-        self.marks = [
-            TextOverlay(position=side, gridded=True, font_size=14, box=False, visible=False)
-            for side in ("middle_left", "middle_right")
-        ]
-        for mark in self.marks:
-            viewer.canvas.overlays[f"coseg_{mark.position}"] = mark
-        layers, dims = self._layers.events, self._dims.events
-        for event in (layers.inserted, layers.removed, dims.order, dims.ndisplay):
-            event.connect(self._update)
-        self._camera.events.orientation.connect(self._update)
-        self._update()
-
-    def _update(self, _: Any = None) -> None:
-        images = [layer for layer in self._layers if hasattr(layer, "rgb")]
-        for image in images:
-            for event in (image.events.visible, image.events.scale, image.events.affine):
-                event.connect(self._update)
-        found = {self._letters(image) for image in images if image.visible}
-        letters = found.pop() if len(found) == 1 and self._dims.ndisplay == 2 else ()
-        for mark, letter in zip(self.marks, letters or ("", "")):
-            mark.text, mark.visible = letter, bool(letter)
-
-    def _letters(self, image: Any) -> tuple[str, ...]:
-        """From the axis label that the reader gave, such as "R→L"."""
-        axis = self._dims.order[-1] - (self._dims.ndim - image.ndim)
-        if not 0 <= axis < image.ndim or "→" not in image.axis_labels[axis]:
-            return ()
-        mirrored = (matrix_of(image)[axis, axis] < 0) != (self._camera.orientation[-1] == "left")
-        return tuple(image.axis_labels[axis].split("→")[:: -1 if mirrored else 1])

@@ -1,0 +1,58 @@
+"""Most tests drive the widgets on a viewer model, which needs no display. `window` needs one."""
+
+import pytest
+from npe2 import PluginManager
+
+from napari_coseg.cli.pairs import _why_no_window
+
+
+@pytest.fixture(scope="session")
+def no_window():
+    return _why_no_window()
+
+
+@pytest.fixture(scope="session")
+def qapp_args(no_window):
+    """Without this, Qt aborts pytest where there is no display."""
+    return ["pytest", "-platform", "offscreen"] if no_window else ["pytest"]
+
+
+@pytest.fixture(autouse=True)
+def _no_warm_up(monkeypatch):
+    monkeypatch.setattr("napari_coseg.gui.dock.Dock.warmed_up", True)
+
+
+@pytest.fixture
+def viewer(qapp):
+    from napari.components import ViewerModel
+
+    return ViewerModel()
+
+
+@pytest.fixture
+def window(no_window, request):
+    if no_window:
+        pytest.skip(f"needs a window. {no_window}; on Linux, install Xvfb")
+    PluginManager.instance().discover()
+    made = request.getfixturevalue("make_napari_viewer")(show=True)
+    made.window.resize(1200, 700)
+    return made
+
+
+@pytest.fixture
+def widget(viewer, qtbot):
+    from napari_coseg.gui.widget import CosegWidget
+
+    made = CosegWidget(viewer)
+    qtbot.addWidget(made)
+    return made
+
+
+@pytest.fixture
+def ran(widget, viewer):
+    """The widget after a run on the phantoms."""
+    from gui_tools import add_phantoms, run
+
+    add_phantoms(viewer)
+    run(widget)
+    return widget

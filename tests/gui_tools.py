@@ -1,0 +1,87 @@
+"""What the GUI tests share."""
+
+import time
+from functools import cache
+
+import numpy as np
+from qtpy.QtCore import QCoreApplication, QEvent, QEventLoop, QPointF, Qt, QTimer
+from qtpy.QtGui import QMouseEvent
+
+from napari_coseg.gui.hooks import layer_data
+from napari_coseg.io.phantom import brain_phantom_pair
+
+SHAPE = (40, 48, 36)
+
+
+@cache
+def phantoms(shape=SHAPE):
+    return brain_phantom_pair(shape)
+
+
+def add_phantoms(viewer, shape=SHAPE):
+    """As the reader shows them."""
+    shown = (layer_data(scan)[0] for scan in phantoms(shape)[:2])
+    return [viewer.add_image(data.copy(), **settings) for data, settings, _ in shown]
+
+
+def add_arrays(viewer, shape=SHAPE, prepare=np.copy, **settings):
+    """As another reader shows them."""
+    return [viewer.add_image(prepare(scan.data), **settings) for scan in phantoms(shape)[:2]]
+
+
+def turn(milliseconds=10):
+    loop = QEventLoop()
+    QTimer.singleShot(milliseconds, loop.quit)
+    loop.exec()
+
+
+def until(condition):
+    deadline = time.monotonic() + float(
+        __import__("os").getenv("W", 600)
+    )  # the first test compiles the kernels
+    while not condition():
+        assert time.monotonic() < deadline
+        turn()
+
+
+def settle(widget):
+    """Wait for the widget's jobs, and give its message."""
+    turn(30)
+    until(lambda: not widget.runner.busy)
+    return widget.message.text()
+
+
+def run(widget):
+    widget.run_button.click()
+    message = settle(widget)
+    assert not widget.message.styleSheet(), message
+    return message
+
+
+def layer_of(widget, side, kind):
+    return widget.workspace.companions.find(widget.inputs[side].image.value, kind).layer
+
+
+def dice(found, truth):
+    return 2 * np.sum((found > 0) & truth) / (np.sum(found > 0) + np.sum(truth))
+
+
+def panels(viewer):
+    """The names of the visible layers in each panel, from left to right."""
+    boxes = viewer.canvas.grid.iter_viewboxes(viewer.layers)
+    return [[viewer.layers[index].name for index in indices] for _, indices in boxes]
+
+
+def drag(viewer, points):
+    """Press, move and release the real mouse button at these (x, y) of the canvas."""
+    canvas = viewer.window._qt_viewer.canvas.native
+    kinds = QEvent.Type
+    left, none = Qt.MouseButton.LeftButton, Qt.MouseButton.NoButton
+    steps = [(kinds.MouseButtonPress, points[0], left, left)]
+    steps += [(kinds.MouseMove, point, none, left) for point in points[1:]]
+    steps += [(kinds.MouseButtonRelease, points[-1], left, none)]
+    for kind, point, button, held in steps:
+        at = QPointF(*point)
+        event = QMouseEvent(kind, at, at, button, held, Qt.KeyboardModifier.NoModifier)
+        QCoreApplication.sendEvent(canvas, event)
+        turn(30)
