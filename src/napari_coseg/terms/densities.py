@@ -56,6 +56,10 @@ class Densities:
         """At each entry."""
         return np.einsum("ij,j->i", self._kernel, shares.astype(np.float32)) + _LEAST_DENSITY
 
+    def unknown(self, shares: np.ndarray) -> np.ndarray:
+        """Near 1 for the entries that are far from all of a histogram, else near 0."""
+        return (_LEAST_DENSITY / self.density(shares)) ** 8
+
     def costs(self, foreground: np.ndarray, background: np.ndarray) -> np.ndarray:
         """D for each entry, from two histograms: the log of their densities' ratio."""
         ratio = np.log(self.density(background) / self.density(foreground))

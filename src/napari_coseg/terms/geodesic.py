@@ -10,7 +10,6 @@ from napari_coseg.terms.cells import Cells, as_volume
 
 _FAR = 10.0  # where there is no way at all
 _ACROSS = 0.27  # the cost of crossing a flat image
-_NOISE = 1.0  # steps up to this many times the median are free
 _PASSES = 3
 
 
@@ -28,7 +27,7 @@ class Geodesics:
             joined = cells.mask[tail] & cells.mask[head]
             if joined.any():
                 change = np.linalg.norm(colours[(..., *head)] - colours[(..., *tail)], axis=0)
-                change = np.maximum(change - _NOISE * np.median(change[joined]), 0)
+                change = np.maximum(change - np.median(change[joined]), 0)  # noise is free
                 steps = self._steps[3 - ndim + axis].reshape(cells.shape)
                 steps[head] = np.where(joined, change + _ACROSS * cells.spacing[axis] / side, _FAR)
 

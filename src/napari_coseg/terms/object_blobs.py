@@ -16,6 +16,7 @@ from scipy import ndimage
 from napari_coseg.cut import GridGraph
 from napari_coseg.model.progress import Progress
 from napari_coseg.terms.colours import sample
+from napari_coseg.terms.noise import local_mean
 from napari_coseg.terms.picture import ObjectTerms, Picture, object_graph, thickness
 
 _ALONG_AXIS = 0.93  # of the colours' variance, for a picture to be two-toned
@@ -103,7 +104,7 @@ def _main_axis(picture: Picture) -> np.ndarray | None:
 
 def _two_tones(picture: Picture, axis: np.ndarray) -> _Field | None:
     raw = np.einsum("c,c...->...", axis.astype(np.float32), picture.colours)
-    level = picture.blurred(raw, _BLUR)
+    level = local_mean(raw, _BLUR, picture.spacing, picture.partial_mask)
     values = np.sort(sample(level[np.newaxis], picture.partial_mask)[0])
     low, high = _medians(values)
     if high - low <= _LEAST_CONTRAST * np.median(picture.steps(raw[np.newaxis])):

@@ -12,16 +12,14 @@ from napari_coseg.terms.densities import Densities, mix
 from napari_coseg.terms.outline import OutlineModel
 from napari_coseg.terms.picture import ObjectTerms, Picture, object_graph, thickness
 
-_BRIGHTNESS = 0.5  # shading changes brightness far more than hue
-_QUIET = 0.03  # noise beyond this is blurred away
+_BRIGHTNESS = 0.42  # shading changes brightness far more than hue
 _KERNEL_WIDTH = 0.02
 _EDGE_WEIGHT = 9.5  # for each pixel of a cell's width
-_CONTRAST = 0.75  # of the root mean square step
-_COLOUR, _CONTEXT = 0.5, 0.5  # the weights of a pixel's own colour and of its cell's data term
+_CONTRAST = 0.7  # of the root mean square step
+_COLOUR, _CONTEXT = 0.5, 0.25  # the weights of a pixel's own colour and of its cell's data term
 _MOST_CONTEXT = 4.0
 _STROKES = 0.3  # of each colour model
 _OTHER_OBJECT = 0.2
-_THIN = 1.0
 
 
 class ColourModel:
@@ -31,7 +29,6 @@ class ColourModel:
         self._pictures = pictures
         self._colours = [_without_shading(picture) for picture in pictures]
         self._outline = OutlineModel(pictures, self._colours, progress)
-        self._colours = [_denoised(*pair, progress) for pair in zip(self._colours, pictures)]
         masks = [picture.partial_mask for picture in pictures]
         self._densities = Densities(self._colours, masks, _KERNEL_WIDTH, progress)
 
@@ -64,7 +61,7 @@ class ColourModel:
             # A thin object has little area to pay for its outline with.
             gain = max(
                 1.0,
-                _THIN * _edge_weight(picture) / thickness(outline.labels, picture.cells.spacing),
+                _edge_weight(picture) / thickness(outline.labels, picture.cells.spacing),
             )
             context = _CONTEXT * outline.costs.clip(-_MOST_CONTEXT, _MOST_CONTEXT)
             bins = self._densities.entries[index]
@@ -94,12 +91,3 @@ def _without_shading(picture: Picture) -> np.ndarray:
     if picture.channels > 1:
         colours[: picture.channels] -= (1 - _BRIGHTNESS) * picture.brightness
     return colours
-
-
-def _denoised(colours: np.ndarray, picture: Picture, progress: Progress) -> np.ndarray:
-    progress.check()
-    noise = float(np.median(picture.steps(colours)))
-    if noise < 2 * _QUIET:
-        return colours
-    width = min(0.28 * noise / _QUIET, 3.0)
-    return np.stack([picture.blurred(plane, width) for plane in colours])

@@ -14,7 +14,6 @@ from napari_coseg.cut import GridGraph
 from napari_coseg.terms.cells import Cells, cell_width
 from napari_coseg.terms.colours import sample_indices
 from napari_coseg.terms.edges import contrast_edges
-from napari_coseg.terms.noise import local_mean
 
 _MOST_CELLS = {2: 8_000, 3: 64_000}
 _FEWEST_CELLS = 2_500  # small images have smaller cells, down to single pixels
@@ -78,10 +77,6 @@ class Picture:
             here = here[self.mask.ravel()[here + stride]]
             pairs.append(np.stack([here, here + stride]))
         return np.concatenate(pairs, axis=1)
-
-    def blurred(self, plane: np.ndarray, width: float) -> np.ndarray:
-        """By a Gaussian of `width` of the finest pixels, which nothing outside the mask enters."""
-        return local_mean(plane, width, self.spacing, self.partial_mask)
 
 
 class ObjectTerms(NamedTuple):
