@@ -3,7 +3,12 @@ import pytest
 from skimage import data as pictures
 from skimage.restoration import denoise_tv_chambolle
 
-from napari_coseg import InputError, denoise
+from napari_coseg import InputError, Progress, denoise, minimize_labels
+from napari_coseg.cut import Edges, GridGraph, face_offsets
+from napari_coseg.multilabel.costs import DistanceCosts
+from napari_coseg.multilabel.energy import LabelEnergy
+from napari_coseg.multilabel.methods import minimize_energy
+from napari_coseg.multilabel.priors import make_prior
 from napari_coseg.terms.noise import noise_level
 
 CLEAN = pictures.camera()[100:228, 180:308].astype(float)
@@ -102,3 +107,17 @@ def test_noise_is_measured_past_padding_and_clipping():
 def test_an_empty_mask_is_refused():
     with pytest.raises(InputError, match="empty"):
         denoise(NOISY, mask=np.zeros(NOISY.shape))
+
+
+@pytest.mark.parametrize("prior", ["linear", "quadratic"])
+@pytest.mark.parametrize("squared", [False, True])
+@pytest.mark.parametrize("shape", [(40,), (11, 13), (5, 6, 7)])
+def test_implicit_costs_reach_the_layered_optimum(shape, squared, prior):
+    rng = np.random.default_rng(0)
+    target, mask = rng.uniform(-2, 22, shape), rng.random(shape) < 0.9
+    graph = GridGraph(shape, [Edges(offset, 0.7) for offset in face_offsets(len(shape))], mask)
+    energy = LabelEnergy(DistanceCosts(target, squared), graph, make_prior(prior, 21))
+    distance = np.abs(np.arange(21) - target[..., np.newaxis])
+    costs = distance**2 / 2 if squared else distance
+    best = minimize_labels(costs, prior, 0.7, mask=mask, method="layers", engine="pymaxflow")
+    assert minimize_energy(energy, "auto", "numba", Progress()).energy == pytest.approx(best.energy)

@@ -223,3 +223,9 @@ def test_long_jumps_get_their_edges(weight):
     result = minimize_labels(costs, "quadratic", weight)
     assert result.method == "layers"
     assert result.energy == pytest.approx(optimum(costs, np.square, weight))
+
+
+def test_rounding_in_float32_does_not_hide_convexity():
+    target = np.random.default_rng(0).uniform(0, 99, (6, 6, 1))
+    costs = (0.37 * np.abs(np.arange(100) - target)).astype(np.float32)
+    assert minimize_labels(costs).method == "bits"

@@ -11,24 +11,34 @@ import numpy as np
 
 from napari_coseg.cut import Cutter, Edges, GridGraph
 from napari_coseg.model.progress import Progress
+from napari_coseg.multilabel.costs import DistanceCosts
 from napari_coseg.multilabel.energy import LabelEnergy
+from napari_coseg.multilabel.relaxation import after_first_flow
 
 
 def solve_bits(energy: LabelEnergy, engine: str, progress: Progress) -> np.ndarray:
-    graph, count = energy.graph, energy.prior.count
+    graph, costs, count = energy.graph, energy.costs, energy.prior.count
     slope = energy.prior.span / (count - 1)
-    edges = [Edges(group.offset, group.forward * slope) for group in graph.edges]
-    cutter = Cutter(GridGraph(graph.shape, edges, graph.mask), engine, progress)
+    if slope != 1:
+        edges = [Edges(group.offset, group.forward * slope) for group in graph.edges]
+        graph = GridGraph(graph.shape, edges, graph.mask)
+    sent = None
+    if isinstance(costs, DistanceCosts) and costs.squared:
+        graph, sent = after_first_flow(graph, costs.target, progress)
+    cutter = Cutter(graph, engine, progress, warm=sent is not None)
     labels = np.zeros(graph.shape, np.int32)
     bits = (count - 1).bit_length()
     for done, bit in enumerate(reversed(range(bits))):
         progress.report(done / bits, f"Cutting for bit {done + 1} of {bits}")
-        raised = labels + np.int32(1 << bit)
-        upper = np.minimum(raised, count - 1)
-        unary = energy.costs.change(upper - 1, upper)
-        unary[raised >= count] = np.inf
+        upper = labels + np.int32(1 << bit)
+        missing = upper >= count
+        upper[missing] = count - 1
+        unary = costs.change(upper - 1, upper)
+        if sent is not None:
+            unary += sent
+        unary[missing] = np.inf
         ones = cutter.solve(unary)
-        np.copyto(labels, raised, where=ones)
+        labels += ones * np.int32(1 << bit)
         if bit:
             cutter.separate(ones)
     return labels

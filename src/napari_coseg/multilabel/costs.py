@@ -25,8 +25,8 @@ class TableCosts:
 
     @cached_property
     def convex(self) -> bool:
-        """Whether every pixel's costs are convex in the label."""
-        return _all_convex(self.rows)
+        """Whether every pixel's costs are convex in the label, but for their own rounding."""
+        return _all_convex(self.rows, max(ROUNDING, 4 * float(np.finfo(self.values.dtype).eps)))
 
     def cheapest(self) -> np.ndarray:
         return self.values.argmin(axis=-1).astype(np.int32)
@@ -98,12 +98,12 @@ def check_costs(costs: np.ndarray, mask: np.ndarray | None = None) -> None:
 
 
 @hot_kernel
-def _all_convex(rows: np.ndarray) -> bool:
+def _all_convex(rows: np.ndarray, rounding: float) -> bool:
     for pixel in range(rows.shape[0]):
         for label in range(1, rows.shape[1] - 1):
             middle = np.float64(rows[pixel, label])
             bend = (rows[pixel, label - 1] - middle) + (rows[pixel, label + 1] - middle)
-            if bend < -ROUNDING * abs(middle):
+            if bend < -rounding * abs(middle):
                 return False
     return True
 

@@ -27,7 +27,7 @@ def require_room(graph: GridGraph, prior: Prior, engine: str) -> None:
     """Refuse a layered graph that cannot be built."""
     assert prior.curvature is not None
     nodes = graph.size * (prior.count - 1)
-    groups = 1 + len(graph.edges) * max(2 * np.count_nonzero(prior.curvature) - 1, 0)
+    groups = 1 + len(graph.edges) * max(2 * int(np.count_nonzero(prior.curvature)) - 1, 0)
     work = f"The layered graph of {shape_text(graph.shape)} pixels and {prior.count} labels"
     if nodes > MOST_NODES:
         raise TooLargeError(f"{work} passes the limit of {MOST_NODES:,} nodes. {FEWER_LABELS}")

@@ -9,11 +9,12 @@ from napari_coseg.model.errors import InputError
 from napari_coseg.model.label_results import Labelling
 from napari_coseg.model.progress import Progress
 from napari_coseg.multilabel.bits import solve_bits
-from napari_coseg.multilabel.costs import TableCosts
+from napari_coseg.multilabel.costs import TableCosts, cost_dtype
 from napari_coseg.multilabel.energy import LabelEnergy
 from napari_coseg.multilabel.forest import solve_forest
-from napari_coseg.multilabel.layers import solve_layers
+from napari_coseg.multilabel.layers import require_room, solve_layers
 from napari_coseg.multilabel.moves import solve_expansion, solve_steps, solve_swap
+from napari_coseg.multilabel.priors import Prior
 
 
 def _solve_pixelwise(energy: LabelEnergy, engine: str, progress: Progress) -> np.ndarray:
@@ -39,7 +40,7 @@ def _has_few_edges(graph: GridGraph) -> bool:
     edges = 0
     for group in graph.edges:
         here, there = edge_ends(group.offset)
-        edges += np.count_nonzero(inside[here] & inside[there] & (group.forward > 0))
+        edges += int(np.count_nonzero(inside[here] & inside[there] & (group.forward > 0)))
     return bool(edges < np.count_nonzero(inside))
 
 
@@ -101,6 +102,19 @@ def minimize_energy(energy: LabelEnergy, method: str, engine: str, progress: Pro
             )
     remedy = "Change the prior." if method == "auto" else "Leave the method at 'auto'."
     raise InputError(f"The method {name!r} needs {needs}. {remedy}")
+
+
+def refuse_early(
+    costs: np.ndarray, graph: GridGraph, prior: Prior, method: str, engine: str
+) -> None:
+    """If a few pixels' costs show that layers are needed, check for room before any copying."""
+    if prior.curvature is None or method not in ("auto", "layers") or not graph.degree_bound:
+        return
+    picked = np.unravel_index(np.linspace(0, graph.size - 1, 64, dtype=int), graph.shape)
+    rows = costs[picked] if graph.mask is None else costs[picked][graph.mask[picked]]
+    convex = TableCosts(np.ascontiguousarray(rows, cost_dtype(costs))).convex
+    if method == "layers" or not (convex or _has_few_edges(graph)):
+        require_room(graph, prior, engine)
 
 
 def _factor(method: str, energy: LabelEnergy) -> float | None:

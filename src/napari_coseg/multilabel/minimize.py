@@ -18,7 +18,7 @@ from napari_coseg.model.progress import Progress
 from napari_coseg.multilabel.costs import TableCosts, as_cost_array, check_costs, cost_dtype
 from napari_coseg.multilabel.energy import LabelEnergy
 from napari_coseg.multilabel.layers import FEWER_LABELS
-from napari_coseg.multilabel.methods import minimize_energy
+from napari_coseg.multilabel.methods import minimize_energy, refuse_early
 from napari_coseg.multilabel.priors import make_prior
 
 
@@ -70,6 +70,7 @@ def minimize_labels(
     require_memory(costs.size * cost_dtype(costs).itemsize, work, FEWER_LABELS)
     graph = _weighted_grid(shape, weight, spacing, edge_weights, mask)
     pairs = make_prior(prior, count, p, delta)
+    refuse_early(costs, graph, pairs, method, engine)
     check_costs(costs, graph.mask)
     # No pixel's edges can save this much, so it stands in for infinity.
     prohibitive = 2 * graph.degree_bound * pairs.span or 1.0

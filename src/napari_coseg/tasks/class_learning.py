@@ -40,7 +40,7 @@ class Region:
 
 
 class Sample:
-    """Some pixels of a region. `calm` holds their values with enough noise removed to group them."""
+    """Some pixels of a region. `calm` holds their values, smoothed enough to group them."""
 
     def __init__(self, region: Region, count: int) -> None:
         self.region = region

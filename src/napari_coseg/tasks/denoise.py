@@ -67,7 +67,7 @@ def denoise(
     )
     progress = progress or Progress()
     scan = as_scan(image, spacing=spacing, channel_axis=channel_axis)
-    tool_inputs.require_room(scan, 160, "Denoising")
+    tool_inputs.require_room(scan, 220, "Denoising")
     usable, notes = tool_inputs.usable_pixels(scan, mask)
     tool_inputs.require_pixels(usable, scan)
     box = bounding_box(usable)

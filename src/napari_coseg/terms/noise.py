@@ -56,10 +56,10 @@ def _blocks(image: np.ndarray, spacing: tuple[float, ...], mask: np.ndarray | No
     order = sorted(range(image.ndim), key=lambda a: (image.shape[a] >= _BLOCK, -spacing[a], a))
     for size in (_BLOCK, _BLOCK // 2, 2, 1):
         tiles = _tiles(image.transpose(order), size)
-        whole = np.ones(tiles.shape[:-2], bool)
-        if mask is not None:
-            whole = _tiles(mask.transpose(order), size).all(axis=(-2, -1))
-        places = np.argwhere(whole)
+        if mask is None:
+            places = np.argwhere(np.ones(tiles.shape[:-2], bool))
+        else:
+            places = np.argwhere(_tiles(mask.transpose(order), size).all(axis=(-2, -1)))
         if len(places) >= 8 or (size <= 2 and len(places)):
             break
     return tiles[*places[:: len(places) // _MOST_BLOCKS + 1].T]
