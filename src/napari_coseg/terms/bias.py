@@ -71,7 +71,7 @@ def _on_one_scale(
     first: np.ndarray, second: np.ndarray, mask: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """Both images measured from their backgrounds, with unchanged tissue equal and near 1."""
-    first, second = (image - np.float32(_zero(image)) for image in (first, second))
+    first, second = (image - np.float32(_zero(image, mask)) for image in (first, second))
     one, two = within(first, mask), within(second, mask)
     # The pixels are paired, so a median of ratios ignores those that changed.
     lit = (one > 0.5 * one.mean()) & (two > 0.5 * two.mean())
@@ -83,9 +83,13 @@ def _on_one_scale(
     return first * (root / unit), second * (1 / root / unit)
 
 
-def _zero(image: np.ndarray) -> float:
-    """The value of empty space, whatever the padding."""
-    return -1000.0 if is_ct(image) else min(float(np.percentile(shapes.sample(image), 1)), 0.0)
+def _zero(image: np.ndarray, mask: np.ndarray) -> float:
+    """The value of empty space: the darkest that is common, if that is clearly not tissue."""
+    if is_ct(image):  # whatever its padding
+        return -1000.0
+    darkest, tissue = float(np.percentile(shapes.sample(image), 1)), within(image, mask)
+    level = np.median(tissue)
+    return darkest if level - darkest > 4 * robust_deviation(tissue - level) else min(darkest, 0.0)
 
 
 def within(image: np.ndarray, mask: np.ndarray) -> np.ndarray:

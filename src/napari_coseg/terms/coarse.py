@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Sequence
 
@@ -18,8 +19,7 @@ class CoarseGrid:
             for n, step in zip(shape, spacing)
         )
         self.spacing = tuple(step * factor for step, factor in zip(spacing, self.factors))
-        self._up = [_interpolation(n, factor) for n, factor in zip(shape, self.factors)]
-        self._down = [sparse.csr_array((up / up.sum(axis=0)).T) for up in self._up]
+        self._up, self._down = zip(*map(_weights, shape, self.factors))
         self.shape = tuple(up.shape[1] for up in self._up)
         # The fine index of the first coarse point.
         self.origin = tuple(
@@ -39,20 +39,28 @@ class CoarseGrid:
         return self.expand(coarse) > 0.4999
 
 
-def _interpolation(n: int, factor: int) -> np.ndarray:
-    """The linear weights, shaped (n, coarse points), of points `factor` pixels apart."""
+@functools.lru_cache(128)
+def _weights(n: int, factor: int) -> tuple[sparse.csr_array, sparse.csr_array]:
+    """Linear interpolation from points `factor` pixels apart, and the means that match it."""
     count = math.ceil((n - 1) / factor) + 1
-    points = (np.arange(count) - (count - 1) / 2) * factor
-    pixels = np.arange(n) - (n - 1) / 2
-    return np.maximum(1 - np.abs(pixels[:, None] - points) / factor, 0).astype(np.float32)
+    pixels = np.arange(n)
+    places = (pixels - (n - 1) / 2) / factor + (count - 1) / 2
+    before = np.floor(places).astype(int)
+    points = np.minimum(np.concatenate([before, before + 1]), count - 1)
+    weights = np.concatenate([before + 1 - places, places - before])
+    rows = np.tile(pixels, 2)
+    means = weights / np.bincount(points, weights)[points]
+    return (
+        sparse.csr_array((weights.astype(np.float32), (rows, points)), (n, count)),
+        sparse.csr_array((means.astype(np.float32), (points, rows)), (count, n)),
+    )
 
 
-def _along_axes(matrices: Sequence, image: np.ndarray, axes: range) -> np.ndarray:
+def _along_axes(matrices: Sequence[sparse.csr_array], image: np.ndarray, axes: range) -> np.ndarray:
     image = image.astype(np.float32, copy=False)
     for axis in axes:
-        matrix = sparse.csr_array(matrices[axis])
-        if matrix.shape[0] != matrix.shape[1] or matrix.nnz != matrix.shape[0]:
+        if matrices[axis].shape[0] != matrices[axis].shape[1]:
             front = np.moveaxis(image, axis, 0)
-            product = matrix @ front.reshape(len(front), -1)
+            product = matrices[axis] @ front.reshape(len(front), -1)
             image = np.moveaxis(product.reshape(-1, *front.shape[1:]), 0, axis)
     return np.ascontiguousarray(image)

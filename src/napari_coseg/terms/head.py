@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import itertools
+
 import numpy as np
 from scipy import ndimage
 
@@ -16,7 +18,7 @@ _SKULL_DEPTH = 25.0  # skin to inner table, at most, along a slanting line
 _SCALP_DEPTH = 7.0  # no brain lies nearer to the skin
 _BRIDGES = (2.5, 3.5, 4.5, 6.0)  # half-widths of the nerves, veins and marrow to be cut
 _BAY = 12.0  # sulci and dark lesions at the surface are narrower than twice this
-_CELL = 2.0
+_CELL = 2.25
 _WALL = 0.5  # the share of a brain's margin that is the vault of the skull, at least
 
 # Intensities are shares of the typical tissue's.
@@ -30,7 +32,10 @@ def skull_share(image: np.ndarray, spacing: Spacing) -> tuple[float, float]:
     """
     level = _tissue_level(shapes.sample(image))
     lines = [shapes.lines(image, axis) / level for axis in range(image.ndim)]
-    chords = [_chords(line > _AIR) * step for line, step in zip(lines, spacing)]
+    chords = [
+        _chords(ndimage.median_filter(line, (1, 3)) > _AIR) * step
+        for line, step in zip(lines, spacing)
+    ]
     lengths = [float(np.percentile(chord, 98)) for chord in chords]
     # In a volume the longest extent may include the neck, and the shortest be that of a slab.
     scale = sorted(lengths)[1] / _HEAD_LENGTH
@@ -130,14 +135,17 @@ def _cut_loose(
         core = _deep_parts(thickness > radius, below_skin)
         if not core.any():
             break
-        bodies.append(soft & shapes.grown(core, steps, radius + 1.5 * _CELL))
+        bodies.append(soft & shapes.grown(core, steps, radius + 3.0))
         leaks.append(np.count_nonzero(bodies[-1] & scalp) / max(np.count_nonzero(scalp), 1))
-        if leaks[-1] < 0.01:
-            break
     if not bodies or min(leaks[:2]) > 0.25:  # the body is the whole object: there is no skull
         return None
     # Where the field of view cuts through the brain, some contact stays at any radius.
-    return next(body for body, leak in zip(bodies, leaks) if leak < 1.5 * min(leaks) + 0.01)
+    loose = [body for body, leak in zip(bodies, leaks) if leak < 1.5 * min(leaks) + 0.01]
+    # An eye or a muscle falls away at some radius, after which a whole brain keeps its size.
+    for body, following in itertools.pairwise(loose if soft.ndim == 3 else ()):
+        if following.sum() > 0.96 * body.sum():
+            return body
+    return loose[0]
 
 
 def _lies_in_a_skull(
