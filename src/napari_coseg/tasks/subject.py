@@ -15,6 +15,7 @@ from napari_coseg.model.results import Histograms, Pair, PairSolution
 T = TypeVar("T")
 
 FOREGROUND_SEED, BACKGROUND_SEED = 1, 2
+_THREADS_FROM = 200_000  # pixels
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,6 +75,11 @@ class Job:
     options: CosegOptions
     memo: Memo
     progress: Progress
+
+    def on_both(self, work: Callable[[int], T]) -> list[T]:
+        """`work(0)` and `work(1)`, on two threads if the images are large enough to gain."""
+        large = min(subject.values[0].size for subject in self.subjects) >= _THREADS_FROM
+        return self.progress.in_threads(work, range(2), large)
 
 
 @dataclass(frozen=True, eq=False)

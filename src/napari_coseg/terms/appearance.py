@@ -17,11 +17,13 @@ from napari_coseg.terms.normalise import Peak, main_peak, shading
 _NOISE_WIDTH = 0.8
 _TEXTURE_WIDTH = 2.0
 _SAMPLE_DISTANCE = 2.0
-_SAMPLE_FROM = 4_000  # pixels in the mask; a smaller one is used whole
+_SAMPLE_FROM = {2: 8_000, 3: 120_000}  # pixels in the mask; a smaller one is used whole
 _DEEP = 10.0
 _STATISTICS_SAMPLES = 20_000
 _EDGE = 2.5  # peak widths
-_FLUID_BELOW = 0.5  # of the way from the background's level to the main peak
+_LEAST_WIDTH = 0.25  # of the peak's width before smoothing
+_FLUID_RIM = 1.5  # samples
+_FLUID_BELOW = 0.5  # of the way from the main peak to the background's level
 
 
 class Lattice:
@@ -74,7 +76,9 @@ class Appearance:
     depth
         The distance to the mask's outline, or infinity where that is far.
     fluid
-        Pixels nearly as dark as the background around the tissue.
+        Pixels nearly as dark as the background around the tissue, and their dark rim.
+    peak_widths
+        For each channel: one, until the scan is put on another's scale.
     """
 
     box: tuple[slice, ...]
@@ -87,6 +91,7 @@ class Appearance:
     coarse_values: np.ndarray
     depth: np.ndarray
     fluid: np.ndarray
+    peak_widths: tuple[float, ...]
 
     def samples(self, channel: int) -> np.ndarray:
         return _thinned(self.coarse_values[channel][self.coarse_mask])
@@ -95,7 +100,9 @@ class Appearance:
         if all(peak == (0, 1) for peak in peaks):
             return self
         values = np.stack([(v - c) / w * self.mask for v, (c, w) in zip(self.values, peaks)])
-        return replace(self, values=values, coarse_values=self.lattice.sample(values))
+        widths = tuple(1 / peak.width for peak in peaks)
+        coarse = self.lattice.sample(values)
+        return replace(self, values=values, coarse_values=coarse, peak_widths=widths)
 
 
 def appearance(
@@ -106,12 +113,16 @@ def appearance(
     *,
     gradient: bool,
     texture: bool,
+    shaded: bool,
     progress: Progress,
 ) -> Appearance:
-    """Prepare an image and the user's `features`, both `(channels, *shape)`."""
+    """Prepare an image and the user's `features`, both `(channels, *shape)`.
+
+    `shaded` removes a smooth drift in brightness, such as an MR coil's, from the image.
+    """
     box = shapes.bounding_box(whole_mask, margin=1)
     mask = np.ascontiguousarray(whole_mask[box])
-    small = np.count_nonzero(mask) < _SAMPLE_FROM
+    small = np.count_nonzero(mask) < _SAMPLE_FROM[mask.ndim]
     lattice = Lattice(mask.shape, spacing, 0 if small else _SAMPLE_DISTANCE)
     if not lattice.sample(mask).any():  # a mask so thin that it lies between the samples
         lattice = Lattice(mask.shape, spacing, 0)
@@ -129,11 +140,11 @@ def appearance(
             smooth -= shading(smooth[tuple(points)], points, mask.shape)
         centre, width = main_peak(smooth[tuple(points)])
         smooth -= centre
-        smooth /= width
+        smooth /= max(width, _LEAST_WIDTH)
         smooth *= mask
         return smooth
 
-    channels = [normalised(channel[box], shaded=True) for channel in image]
+    channels = [normalised(channel[box], shaded) for channel in image]
     extra = [] if features is None else [channel[box] for channel in features]
     if gradient:
         extra.append(_edge_strength(channels, mask, spacing))
@@ -141,15 +152,22 @@ def appearance(
         extra.append(_local_variation(image[:, *box], mask, spacing, points))
     channels += map(normalised, extra)
     values = channels[0][np.newaxis] if len(channels) == 1 else np.stack(channels)
+    coarse = lattice.sample(values)
+    peaks = [main_peak(channel[box][tuple(points)]) for channel in image]
+    falls = [_fall_to_background(*pair, whole_mask) for pair in zip(image, peaks)]
+    # Only the channel that shows fluid best is asked: in T1, lesions are nearly as dark as fluid.
+    best = int(np.argmax(falls))
     fluid = np.zeros(lattice.shape, bool)
-    for channel in image:
-        level = _fluid_level(channel, whole_mask, main_peak(channel[box][tuple(points)]))
-        fluid |= lattice.sample(channel[box]) < level
+    if falls[best] > 0:
+        level = peaks[best].centre - max(_FLUID_BELOW * falls[best], 2) * peaks[best].width
+        fluid = coarse_mask & (lattice.sample(image[best][box]) < level)
+        beside = shapes.grown(fluid, lattice.spacing, _FLUID_RIM * min(lattice.spacing))
+        fluid |= beside & (coarse[best] < -1)
     progress.check()
     depth = shapes.depth(shapes.filled(coarse_mask), lattice.spacing, _DEEP)
-    coarse = lattice.sample(values)
+    widths = (1.0,) * len(values)
     return Appearance(
-        box, mask, spacing, values, len(image), lattice, coarse_mask, coarse, depth, fluid
+        box, mask, spacing, values, len(image), lattice, coarse_mask, coarse, depth, fluid, widths
     )
 
 
@@ -158,13 +176,10 @@ def _thinned(values: np.ndarray) -> np.ndarray:
     return values[:: math.ceil(values.size / _STATISTICS_SAMPLES) | 1]
 
 
-def _fluid_level(channel: np.ndarray, mask: np.ndarray, peak: Peak) -> float:
-    outside = shapes.sample(channel)[~shapes.sample(mask)]
-    if not outside.size:
-        return -np.inf
-    background = float(np.percentile(outside, 10))
-    level = background + _FLUID_BELOW * (peak.centre - background)
-    return min(level, peak.centre - 2 * peak.width)
+def _fall_to_background(channel: np.ndarray, peak: Peak, mask: np.ndarray) -> float:
+    """How much darker than the main peak it is around the tissue, in peak widths."""
+    outside = shapes.sample(channel, 4_000)[~shapes.sample(mask, 4_000)]
+    return (peak.centre - float(np.percentile(outside, 10))) / peak.width if outside.size else 0.0
 
 
 def _edge_strength(

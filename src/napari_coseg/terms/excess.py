@@ -1,7 +1,9 @@
-"""The energy that finds what one scan has in excess of the other.
+"""The data term that finds what one scan has in excess of the other.
 
 Every pixel would rather be foreground. Only the histogram term pushes pixels out, from bins that
-one scan fills several times as much as the other.
+one scan fills several times as much as the other. The push is that term's slope where everything
+is foreground, with lambda_b inversely proportional to the other scan's count. Minimising the square
+itself would stop pushing once the counts met, and so leave part of each lesion behind.
 """
 
 from __future__ import annotations
@@ -12,20 +14,19 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from napari_coseg.cut import GridGraph
 from napari_coseg.model.options import CosegOptions
-from napari_coseg.pair.energy import NO_BIN, ImageTerms, PairEnergy
 from napari_coseg.terms.appearance import Appearance
 from napari_coseg.terms.filters import blur
 from napari_coseg.terms.normalise import compressed
 
 _BIN_WIDTH = 0.5  # of the compressed scale
-_SIDE = 41  # bins along each of a histogram's two axes
+_SIDE = 81  # bins along each of a histogram's two axes
 _CONTEXT_WIDTH = 3.0
 _RIM = 3.0  # masks differ here, with the skull stripping and the partial volume
-_NORMAL_RATIO = 3.0  # healthy scans fill a bin this many times as much as each other
-_FLOOR = 2e-5  # of the mask: a count that could be chance
-_STRONGEST_PUSH = 10.0  # times the data term
+_ORDINARY = 1.5  # peak widths; a sharper main peak is only less noise
+_NORMAL_RATIO = 2.8  # healthy scans fill a bin this many times as much as each other
+_FLOOR = 1e-5  # of the mask: a count that could be chance
+_STRONGEST_PUSH = 4.0  # times the data term
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,6 +36,7 @@ class JointBins:
     bins: np.ndarray
     shares: np.ndarray
     pixels: int
+    suspects: np.ndarray  # like `bins`: the pixels that may be pushed out
 
 
 def joint_bins(scan: Appearance, look_for: str, without_fluid: bool) -> JointBins:
@@ -54,20 +56,18 @@ def joint_bins(scan: Appearance, look_for: str, without_fluid: bool) -> JointBin
     context = [_level(lattice.blur(v, _CONTEXT_WIDTH) / weight) for v in scan.coarse_values]
     sign = {"any": 0, "brighter": 1, "darker": -1}[look_for]
     wanted = [
-        sign * channel >= 0 if index < scan.intensities else np.True_
-        for index, channel in enumerate(scan.coarse_values)
+        (sign * channel if sign and index < scan.intensities else abs(channel)) > _ORDINARY * width
+        for index, (channel, width) in enumerate(zip(scan.coarse_values, scan.peak_widths))
     ]
     axes = list(zip(fine, context, wanted))
     for one, other in itertools.pairwise(range(scan.intensities)):
-        axes.append((fine[one], fine[other], wanted[one] & wanted[other]))
+        axes.append((fine[one], fine[other], wanted[one] | wanted[other]))
     bins = np.stack(
-        [
-            np.where(counted & keep, (index * _SIDE + rows) * _SIDE + columns, NO_BIN)
-            for index, (rows, columns, keep) in enumerate(axes)
-        ]
+        [(index * _SIDE + rows) * _SIDE + columns for index, (rows, columns, _) in enumerate(axes)]
     )
-    counts = np.bincount(bins[bins != NO_BIN], minlength=len(axes) * _SIDE**2)
-    return JointBins(bins, counts / pixels, int(pixels))
+    counts = np.bincount(bins[:, counted].ravel(), minlength=len(axes) * _SIDE**2)
+    suspects = np.stack([counted & keep for _, _, keep in axes])
+    return JointBins(bins, counts / pixels, int(pixels), suspects)
 
 
 def _level(values: np.ndarray) -> np.ndarray:
@@ -75,29 +75,22 @@ def _level(values: np.ndarray) -> np.ndarray:
     return np.clip(levels, 0, _SIDE - 1).astype(np.int32)
 
 
-def excess_energy(
-    binned: Sequence[JointBins],
-    graphs: Sequence[GridGraph],
-    seeds: Sequence[np.ndarray | None],
-    options: CosegOptions,
-) -> PairEnergy:
-    """The energy on the lattices of the first two of `binned`; any others are references."""
+def excess_terms(binned: Sequence[JointBins], options: CosegOptions) -> list[np.ndarray]:
+    """D on the lattices of the first two of `binned`. Any others are references for the first."""
     first, second, *references = (scan.shares for scan in binned)
-    # What any reference has is normal, so it excuses that much of the first scan's excess.
-    excused = np.maximum(np.minimum(np.max([second, *references], axis=0), first) - second, 0)
-    shares = first, second + excused
-    # Neighbouring bins count too, so that a small error in the normalisation finds nothing.
-    common = np.minimum(*(np.maximum(each, _spread(each)) for each in shares))
-    pixels = float(np.sqrt(binned[0].pixels * binned[1].pixels))
-    floor = max(_FLOOR, 0.5 / pixels) / options.sensitivity
-    tolerance = (_NORMAL_RATIO - 1) / options.sensitivity * np.sqrt(len(binned[0].bins))
-    balance = tolerance * (common + floor) + np.maximum(*shares) / _STRONGEST_PUSH
-    one, other = (
-        ImageTerms(graph, np.full(graph.shape, -1, np.float32), s.bins, pixels / s.pixels, strokes)
-        for s, graph, strokes in zip(binned, graphs, seeds)
-    )
-    weights = options.histogram_weight / (2 * pixels * balance)
-    return PairEnergy((one, other), weights, -pixels * excused)
+    # What any reference has is normal.
+    rivals = np.max([second, *references], axis=0), first
+    tolerance = (_NORMAL_RATIO - 1) / options.sensitivity
+    terms = []
+    for scan, rival in zip(binned, rivals):
+        floor = max(_FLOOR, 0.5 / scan.pixels) / options.sensitivity
+        # Neighbouring bins count too, so that a small error in the normalisation finds nothing.
+        common = np.maximum(rival, _spread(rival)) + floor
+        push = options.histogram_weight * np.maximum(scan.shares / common - 1, 0) / tolerance
+        prices = np.minimum(push, _STRONGEST_PUSH).astype(np.float32)
+        # The strongest push counts, so a channel that shows nothing does not hide a lesion.
+        terms.append((prices[scan.bins] * scan.suspects).max(axis=0) - 1)
+    return terms
 
 
 def _spread(shares: np.ndarray) -> np.ndarray:

@@ -9,7 +9,7 @@ import numpy as np
 
 from napari_coseg.model.jit import hot_kernel
 
-_FAR_AWAY = 1e6  # in units of the edge height: no smoothing crosses such a step
+_FAR_AWAY = 1e8  # in units of the edge height: no smoothing crosses such a step
 
 
 def blur(image: np.ndarray, widths: Sequence[float]) -> np.ndarray:
@@ -17,6 +17,8 @@ def blur(image: np.ndarray, widths: Sequence[float]) -> np.ndarray:
     image = np.ascontiguousarray(image, np.float32)
     for axis, width in enumerate(widths):
         reach = min(round(2.5 * width), image.shape[axis] - 1)
+        if reach == 0:
+            continue
         taps = np.exp(-0.5 * (np.arange(-reach, reach + 1) / width) ** 2).astype(np.float32)
         inner = math.prod(image.shape[axis + 1 :])
         rows = image.reshape(-1, image.shape[axis] * inner)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from dataclasses import dataclass
 
@@ -10,19 +11,21 @@ import numpy as np
 from napari_coseg.model.jit import hot_kernel
 from napari_coseg.model.options import CosegOptions
 from napari_coseg.terms.appearance import Appearance
-from napari_coseg.terms.filters import blur
-from napari_coseg.terms.normalise import compressed
+from napari_coseg.terms.normalise import compressed, expanded
 
 LEVELS = 161
 _LEVEL_WIDTH = 0.25  # of the compressed scale
 _LESION_BLUR, _NORMAL_BLUR = 2.0, 1.0  # levels
 _SURPRISE = 0.02  # the share of a lesion that may look like normal tissue
-_MOST_FOR_NORMAL, _MOST_FOR_LESION = 2.0, 5.0  # limits of the log likelihood ratio
-_REACH = 6.0  # millimetres over which a lesion makes its surroundings suspect
-_PRIOR_FAR, _PRIOR_GAIN = 3.0, 5.0  # log odds of normal far from any lesion, and their fall inside
+_MOST_FOR_NORMAL, _MOST_FOR_LESION = 1.5, 4.0  # limits of the log likelihood ratio
+_REACH = 9.0  # millimetres over which a lesion makes its surroundings suspect
+_PRIOR_FAR, _PRIOR_GAIN = 2.5, 5.0  # log odds of normal far from any lesion, and their fall inside
 _RIM_PRIOR, _RIM_DEPTH = 4.0, 3.0
 _STROKE_PRIOR = 4.0
-_OTHER = 0.5
+# Shares of a lesion's contrast. Its edge fades to about half, and what is fainter still is the halo
+# around it. So faint lesions get a low threshold and bright ones a high one.
+_FADE, _HALO = (0.5, 1.0), (0.1, 0.4)
+_HALO_SHARE = 0.2
 
 
 def levels(scan: Appearance) -> np.ndarray:
@@ -89,11 +92,22 @@ class LesionFitter:
                 by_place += sign * _STROKE_PRIOR * np.sqrt(np.minimum(near / near[stroke].min(), 1))
                 if sign > 0:
                     found = (found + level_shares(self.bins, stroke)) / 2
-        like_lesion = np.array([blur(row, [_LESION_BLUR]) for row in found]) + _SURPRISE * normal
-        like_normal = np.array([blur(row, [_NORMAL_BLUR]) for row in normal])
+        like_lesion = found @ _fading(_FADE, _LESION_BLUR) + _SURPRISE * normal
+        like_normal = normal @ _fading((1.0, 1.0), _NORMAL_BLUR)
+        like_normal += _HALO_SHARE * found @ _fading(_HALO, _NORMAL_BLUR)
         ratio = np.log((like_lesion + 1e-6) / (like_normal + 1e-5))
-        by_bin = np.clip(ratio, -_MOST_FOR_NORMAL, _MOST_FOR_LESION) / math.sqrt(len(ratio))
+        by_bin = np.clip(ratio, -_MOST_FOR_NORMAL, _MOST_FOR_LESION)
         return LesionModel(by_bin.astype(np.float32).ravel(), by_place)
+
+
+@functools.cache
+def _fading(shares: tuple[float, float], width: float) -> np.ndarray:
+    """Where each level's pixels go when they keep only such `shares` of their contrast."""
+    centres = np.arange(LEVELS) - LEVELS // 2
+    contrast = np.outer(np.linspace(*shares, 9), expanded(centres * _LEVEL_WIDTH))
+    faded = compressed(contrast) / _LEVEL_WIDTH
+    spread = np.exp(-0.5 * ((faded[..., np.newaxis] - centres) / width) ** 2).sum(axis=0)
+    return spread / spread.sum(axis=1, keepdims=True)
 
 
 @hot_kernel
@@ -104,4 +118,4 @@ def _add_evidence(
         evidence = 0.0
         for channel in range(len(bins)):
             evidence += by_bin[np.uint32(bins[channel, pixel])]
-        unary[pixel] = by_place[pixel] + evidence
+        unary[pixel] = by_place[pixel] + min(max(evidence, -_MOST_FOR_NORMAL), _MOST_FOR_LESION)

@@ -11,8 +11,10 @@ from napari_coseg.terms.filters import blur
 
 _PEAK_BINS = 256
 _FWHM = 2.355
-_SHADING_ROUNDS = 6
+_SHADING_ROUNDS = 10
+_NEAR_PEAK = 1.0  # peak widths
 _MOST_SHADING = 4.0  # peak widths
+_CLOSE_ENOUGH = 0.02
 _CLEARLY_BETTER = 0.5  # the share of the histograms' mismatch that another scale may leave
 
 
@@ -35,7 +37,7 @@ def main_peak(values: np.ndarray) -> Peak:
     # The floors serve noise-free images, and those with few grey levels.
     steps = np.diff(ordered[shortest : shortest + half + 1])
     level = float(steps[steps > 0].min()) if steps.any() else 0.0
-    spread = max(float(lengths[shortest]), span / 50, min(4 * level, span / 4))
+    spread = max(float(lengths[shortest]), span / 20, min(4 * level, span / 4))
     low = float(ordered[shortest]) - 3.5 * spread
     size = 8 * spread / _PEAK_BINS
     # Sharing each value between two bins keeps the answer continuous in the values.
@@ -46,7 +48,8 @@ def main_peak(values: np.ndarray) -> Peak:
     counts += np.bincount(lower + 1, position - lower, _PEAK_BINS)
     density = blur(counts, [max(0.12 * spread, 0.6 * min(level, spread)) / size]).astype(float)
     density = np.pad(density, 1) - density.max() / 2
-    first, last = np.flatnonzero(density > 0)[[0, -1]]
+    below, top = np.flatnonzero(density <= 0), np.argmax(density)
+    first, last = below[below < top][-1] + 1, below[below > top][0] - 1
     left = first - density[first] / (density[first] - density[first - 1])
     right = last + density[last] / (density[last] - density[last + 1])
     return Peak(low + size * ((left + right) / 2 - 1), size * (right - left) / _FWHM)
@@ -64,7 +67,7 @@ def shading(values: np.ndarray, points: np.ndarray, shape: tuple[int, ...]) -> n
     drift = np.zeros(values.size)
     for _ in range(_SHADING_ROUNDS):
         centre, width = main_peak(values - drift)
-        weighted = design * np.exp(-0.5 * ((values - drift - centre) / (1.5 * width)) ** 2)
+        weighted = design * np.exp(-0.5 * ((values - drift - centre) / (_NEAR_PEAK * width)) ** 2)
         # The ridge keeps the fit flat where the peak's tissue gives it no support.
         normal = weighted @ design.T + (1e-4 * values.size + 1) * np.eye(len(powers))
         coefficients = np.linalg.solve(normal, weighted @ (values - centre))
@@ -82,35 +85,49 @@ def compressed(values: np.ndarray) -> np.ndarray:
     return 4 * np.arcsinh(values / 4)
 
 
-def rematch(fixed: np.ndarray, moving: np.ndarray) -> Peak:
-    """A peak by which to normalise `moving` again, if that fits `fixed` clearly better.
+def expanded(values: np.ndarray) -> np.ndarray:
+    """The inverse of `compressed`."""
+    return 4 * np.sinh(values / 4)
+
+
+class Match(NamedTuple):
+    """The peak by which to normalise a scan again, and the Hellinger mismatch that is left."""
+
+    peak: Peak
+    mismatch: float
+
+
+def rematch(fixed: np.ndarray, moving: np.ndarray) -> Match:
+    """Another scale for `moving`, if one fits the histogram of `fixed` clearly better.
 
     Both are samples, normalised by their main peaks. That fails where the scans have their tallest
     peak in different tissues, or differ much in noise.
     """
-    edges = 4 * np.sinh(np.linspace(-4, 4, 65))
-    target = np.sqrt(_shares(np.sort(fixed), edges))
+    edges = expanded(np.linspace(-20, 20, 81))
+    target = _root_shares(np.sort(fixed), edges)
     ordered = np.sort(moving)
 
     def mismatch(centres: np.ndarray, widths: np.ndarray) -> np.ndarray:
-        shares = _shares(ordered, centres[..., np.newaxis] + widths[..., np.newaxis] * edges)
-        return 1 - np.sqrt(shares) @ target
+        moved = centres[..., np.newaxis] + widths[..., np.newaxis] * edges
+        return 1 - _root_shares(ordered, moved) @ target
 
-    unchanged = float(mismatch(np.zeros(1), np.ones(1))[0])
-    if unchanged < 0.02:
-        return Peak(0.0, 1.0)
-    centres = np.append(ordered[np.linspace(0, ordered.size - 1, 33).astype(int)], 0)
-    widths = np.geomspace(1 / 6, 6, 31)
+    unchanged = Match(Peak(0.0, 1.0), float(mismatch(np.zeros(1), np.ones(1))[0]))
+    if unchanged.mismatch < _CLOSE_ENOUGH:
+        return unchanged
+    centres = np.append(ordered[np.linspace(0, ordered.size - 1, 19).astype(int)], 0)
+    widths = np.geomspace(1 / 10, 10, 25)
     for _ in range(2):
         grid = np.meshgrid(centres, widths)
         mismatches = mismatch(*grid)
         centre, width = (float(axis.flat[np.argmin(mismatches)]) for axis in grid)
-        centres = centre + width * np.linspace(-0.5, 0.5, 11)
-        widths = width * np.geomspace(0.9, 1 / 0.9, 11)
-    better = mismatches.min() < _CLEARLY_BETTER * unchanged
-    return Peak(centre, width) if better else Peak(0.0, 1.0)
+        centres = centre + width * np.linspace(-0.6, 0.6, 9)
+        widths = width * np.geomspace(0.85, 1 / 0.85, 9)
+    best = Match(Peak(centre, width), float(mismatches.min()))
+    return best if best.mismatch < _CLEARLY_BETTER * unchanged.mismatch else unchanged
 
 
-def _shares(ordered: np.ndarray, edges: np.ndarray) -> np.ndarray:
+def _root_shares(ordered: np.ndarray, edges: np.ndarray) -> np.ndarray:
+    """Of a histogram that is blurred, so that where the tissues lie counts more than their noise."""
     below = np.searchsorted(ordered, edges.astype(ordered.dtype)) / ordered.size
-    return np.diff(below, prepend=0, append=1)
+    shares = np.diff(below, prepend=0, append=1)
+    return np.sqrt(blur(shares, [0] * (shares.ndim - 1) + [1.5]))
