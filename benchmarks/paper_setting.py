@@ -1,12 +1,9 @@
 """The paper's setting: the stone and banana pairs at 128x128, 32 bins a channel, lambda 0.01."""
 
-from typing import NamedTuple
-
-import imageio.v3 as iio
 import numpy as np
-from skimage.transform import resize
 
-from benchmarks.common import DATA, print_table, timed
+from benchmarks.common import print_table, timed
+from benchmarks.objects import Pair, pairs_of
 from napari_coseg import PairEnergy, Progress, solve
 from napari_coseg.terms.edges import contrast_edges
 from napari_coseg.terms.paper_terms import EDGE_WEIGHT, joint_bins, rbf_costs
@@ -15,22 +12,9 @@ NAMES = ("stone", "banana")
 SHAPE = (128, 128)
 
 
-class Photo(NamedTuple):
-    image: np.ndarray
-    strokes: np.ndarray
-    truth: np.ndarray  # 255 object, 0 background, 128 not scored
-
-
-def small_photos(name: str) -> list[Photo]:
-    photos = []
-    for path in sorted((DATA / "grabcut").glob(f"{name}[12].*")):
-        image = resize(iio.imread(path), SHAPE, anti_aliasing=True, preserve_range=True)
-        strokes, truth = (
-            resize(iio.imread(path.with_name(path.stem + end)), SHAPE, order=0)
-            for end in ("_strokes.png", "_mask.bmp")
-        )
-        photos.append(Photo(np.rint(image).astype(np.uint8), strokes, truth))
-    return photos
+def small_photos(name: str) -> Pair:
+    first, second = pairs_of(name)[0]
+    return first.resized(SHAPE), second.resized(SHAPE)
 
 
 def paper_energy(name: str) -> PairEnergy:

@@ -15,7 +15,7 @@ from napari_coseg.model.results import Pair, PairSolution
 from napari_coseg.pair.energy import ImageTerms, PairEnergy
 from napari_coseg.tasks import paper
 from napari_coseg.tasks.solver import solve_with_options
-from napari_coseg.tasks.subject import Job, Outcome, Subject
+from napari_coseg.tasks.subject import Job, Outcome
 from napari_coseg.terms.colours import common_scale, sample
 from napari_coseg.terms.histograms import display_histograms
 from napari_coseg.terms.object_blobs import BlobModel

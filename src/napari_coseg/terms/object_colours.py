@@ -20,6 +20,8 @@ _COLOUR, _CONTEXT = 0.5, 0.25  # the weights of a pixel's own colour and of its 
 _MOST_CONTEXT = 4.0
 _STROKES = 0.3  # of each colour model
 _OTHER_OBJECT = 0.2
+_OUTLINE_COST = 2.4  # of a straight outline, for each pixel of its length, in edge weights
+_LEAST_EVIDENCE = 0.25
 
 
 class ColourModel:
@@ -58,14 +60,14 @@ class ColourModel:
             (own, background), (other, _) = models[index], models[1 - index]
             foreground = mix((1 - _OTHER_OBJECT, own), (_OTHER_OBJECT, other))
             table = _COLOUR * self._densities.costs(foreground, background)
-            # A thin object has little area to pay for its outline with.
-            gain = max(
-                1.0,
-                _edge_weight(picture) / thickness(outline.labels, picture.cells.spacing),
-            )
+            # A thin or faint object has little evidence to pay for its outline with.
+            evidence = max(float(table @ (background - own)), _LEAST_EVIDENCE)
+            faint = _OUTLINE_COST / evidence
+            thin = _edge_weight(picture) / thickness(outline.labels, picture.cells.spacing)
+            gain = max(1.0, faint * thin)
             context = _CONTEXT * outline.costs.clip(-_MOST_CONTEXT, _MOST_CONTEXT)
             bins = self._densities.entries[index]
-            unary = picture.cells.expand(gain * context)
+            unary = picture.cells.expand(min(gain, faint) * context)  # cells blur a thin object
             unary += (gain * table).take(bins)
             terms.append(
                 ObjectTerms(unary, bins, table.size, int(np.count_nonzero(insides[index])))

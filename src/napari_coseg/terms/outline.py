@@ -31,6 +31,8 @@ _ENCLOSURE = 1.0  # without object strokes: the weight of being hard to reach fr
 _EXPECTED = 0.5  # for an object that strokes on the other image say is there
 _UNSHARED = 1.5  # against colours that the other image's object does not have at all
 _UNMATCHED = 0.01  # a colour this much rarer in the other image is not in it
+_FULL_STROKE = 40  # cells
+_ANYWHERE = 0.35  # what is common in an image is likely to be its background
 # Border cells are no background if the log odds of their colour's being the object's pass these.
 _DOUBT_WITH_STROKES, _DOUBT_WITHOUT = -1.0, 1.0
 
@@ -125,7 +127,11 @@ class _Side:
         # The border stands in for background strokes until there are enough of those.
         lacking = max(0.0, 1 - 3 * self._outside.sum() / max(self._cells.border.sum(), 1))
         border = self._plain_border(other) & (lacking > 0)
-        self.background = self.first_background = self._shares(self._outside + lacking * border)
+        self.background = self.first_background = mix(
+            (min(1.0, self._outside.sum() / _FULL_STROKE), self.background),
+            (lacking, self._shares(border)),
+            (_ANYWHERE * lacking * self.trust, self._shares(self._cells.mask)),
+        )
         self._away = away = self._geodesics.distance(self._outside | border)
         enclosed = away / (away + away[self._cells.mask].mean() + 1e-9)
         unaided = _ENCLOSURE * (1 - 2 * enclosed) - _EXPECTED * other.trust
