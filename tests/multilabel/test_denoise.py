@@ -1,9 +1,10 @@
 import numpy as np
 import pytest
+from scipy import ndimage
 from skimage import data as pictures
 from skimage.restoration import denoise_tv_chambolle
 
-from napari_coseg import InputError, Progress, denoise, minimize_labels
+from napari_coseg import InputError, Progress, Scan, denoise, minimize_labels
 from napari_coseg.cut import Edges, GridGraph, face_offsets
 from napari_coseg.multilabel.costs import DistanceCosts
 from napari_coseg.multilabel.energy import LabelEnergy
@@ -121,3 +122,18 @@ def test_implicit_costs_reach_the_layered_optimum(shape, squared, prior):
     costs = distance**2 / 2 if squared else distance
     best = minimize_labels(costs, prior, 0.7, mask=mask, method="layers", engine="pymaxflow")
     assert minimize_energy(energy, "auto", "numba", Progress()).energy == pytest.approx(best.energy)
+
+
+def test_a_constant_surround_stays_and_hides_no_noise():
+    inside = np.hypot(*np.indices(CLEAN.shape) - 64) < 45
+    result = denoise(np.where(inside, NOISY - 60.3, 0))
+    assert result.noise == pytest.approx([15], rel=0.2)
+    assert not result.image[~inside].any()
+
+
+def test_reconstructed_noise_is_found_in_medical_volumes():
+    noise = ndimage.gaussian_filter(
+        np.random.default_rng(0).normal(size=(4, 64, 64)), (0, 0.8, 0.8)
+    )
+    result = denoise(Scan(noise, (5, 1, 1), affine=np.diag([5, 1, 1, 1])))
+    assert result.noise == pytest.approx([noise.std()], rel=0.2)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -17,6 +17,15 @@ from napari_coseg.multilabel.graphs import listed_graph
 from napari_coseg.multilabel.priors import Prior, make_prior
 
 _BURST = 30_000_000  # pairs of labels between checks for cancellation
+
+
+class Links(NamedTuple):
+    """The edges from the leaves inwards. `is_tail` says that the child is an edge's first node."""
+
+    children: np.ndarray
+    parents: np.ndarray
+    is_tail: np.ndarray
+    weights: np.ndarray
 
 
 def minimize_on_forest(
@@ -71,13 +80,13 @@ def solve_forest(
     beliefs = np.array(costs, float, order="C")
     is_tail = graph.tails[edges] == children
     parents = np.where(is_tail, graph.heads[edges], graph.tails[edges])
-    links = children, parents, is_tail, graph.forward[edges]
+    links = Links(children, parents, is_tail, graph.forward[edges])
     burst = _BURST // prior.count**2 + 1
     for start in range(0, children.size, burst):
         progress.report(start / children.size, "Passing messages")
-        _send(beliefs, prior.table, *(array[start : start + burst] for array in links))
+        _send(beliefs, prior.table, links, start, min(start + burst, children.size))
     labels = beliefs.argmin(axis=1).astype(np.int32)
-    _decide(beliefs, prior.table, *links, labels)
+    _decide(beliefs, prior.table, links, labels)
     return labels
 
 
@@ -106,42 +115,31 @@ def _peel(size: int, tails: np.ndarray, heads: np.ndarray) -> tuple[np.ndarray, 
 
 
 @hot_kernel
-def _best_reply(belief: np.ndarray, paid: np.ndarray, weight: float) -> tuple[int, float]:
+def _best_reply(
+    beliefs: np.ndarray, table: np.ndarray, links: Links, link: int, parent_label: int
+) -> tuple[int, float]:
+    """The child's best label if its parent has `parent_label`, and what its subtree then costs."""
+    belief = beliefs[links.children[link]]
+    paid = table[:, parent_label] if links.is_tail[link] else table[parent_label, :]
     best, least = 0, np.inf
     for label in range(belief.size):
-        cost = belief[label] + weight * paid[label]
+        cost = belief[label] + links.weights[link] * paid[label]
         if cost < least:
             best, least = label, cost
     return best, least
 
 
 @hot_kernel
-def _send(
-    beliefs: np.ndarray,
-    table: np.ndarray,
-    children: np.ndarray,
-    parents: np.ndarray,
-    is_tail: np.ndarray,
-    weights: np.ndarray,
-) -> None:
-    for link in range(children.size):
+def _send(beliefs: np.ndarray, table: np.ndarray, links: Links, start: int, stop: int) -> None:
+    for link in range(start, stop):
         for label in range(beliefs.shape[1]):
-            paid = table[:, label] if is_tail[link] else table[label, :]
-            reply = _best_reply(beliefs[children[link]], paid, weights[link])
-            beliefs[parents[link], label] += reply[1]
+            beliefs[links.parents[link], label] += _best_reply(beliefs, table, links, link, label)[
+                1
+            ]
 
 
 @hot_kernel
-def _decide(
-    beliefs: np.ndarray,
-    table: np.ndarray,
-    children: np.ndarray,
-    parents: np.ndarray,
-    is_tail: np.ndarray,
-    weights: np.ndarray,
-    labels: np.ndarray,
-) -> None:
-    for link in range(children.size - 1, -1, -1):
-        label = labels[parents[link]]
-        paid = table[:, label] if is_tail[link] else table[label, :]
-        labels[children[link]] = _best_reply(beliefs[children[link]], paid, weights[link])[0]
+def _decide(beliefs: np.ndarray, table: np.ndarray, links: Links, labels: np.ndarray) -> None:
+    for link in range(links.children.size - 1, -1, -1):
+        parent_label = labels[links.parents[link]]
+        labels[links.children[link]] = _best_reply(beliefs, table, links, link, parent_label)[0]

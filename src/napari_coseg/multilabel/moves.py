@@ -97,6 +97,7 @@ class Descent:
         unary = self._energy.costs.change(zero, one)
         offer = Offer(zero.ravel(), one.ravel(), zero_price.ravel(), one_price, unary.ravel())
         for bundle, prices, arcs in zip(self._bundles, self._prices, self._arcs):
+            self._progress.check()
             _choice_terms(bundle, graph.flat_mask, table, offer, _rows(prices), _rows(arcs))
         edges = [Edges(group.offset, *arcs) for group, arcs in zip(graph.edges, self._arcs)]
         choice = GridGraph(graph.shape, edges, graph.mask)

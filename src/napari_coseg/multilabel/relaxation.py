@@ -27,6 +27,7 @@ def after_first_flow(
     ends = [edge_ends(group.offset) for group in graph.edges]
     weights = np.zeros((len(ends), *graph.shape), np.float32)
     for padded, group, (tails, heads) in zip(weights, graph.edges, ends):
+        progress.check()
         padded[tails] = group.forward
         if graph.mask is not None:
             padded[tails] *= graph.mask[tails] & graph.mask[heads]
@@ -38,10 +39,12 @@ def after_first_flow(
             _sweep(values, flow.ravel(), limits.ravel(), step, rate)
     edges, added = [], np.zeros(graph.shape)
     for padded, group, (tails, heads) in zip(flows, graph.edges, ends):
-        flow = padded[tails].astype(float).clip(-group.forward, group.forward)
+        progress.check()
+        flow = padded[tails].clip(-group.forward, group.forward)
         edges.append(Edges(group.offset, group.forward - flow, group.forward + flow))
         added[tails] += flow
         added[heads] -= flow
+    progress.check()
     return GridGraph(graph.shape, edges, graph.mask), added
 
 

@@ -36,7 +36,7 @@ class ClassInput:
         tissue: np.ndarray | None = None,
     ) -> None:
         progress.report(0.0, f"Reading {scan.name}")
-        tool_inputs.require_room(scan, 8, "Classifying")
+        tool_inputs.require_room(scan, "Classifying")
         self.scan, self.view = scan, StandardView(scan)
         usable, self.notes = tool_inputs.usable_pixels(scan, mask)
         self.subject = self.view.subject()

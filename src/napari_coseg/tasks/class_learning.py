@@ -18,8 +18,9 @@ from napari_coseg.terms.shapes import Spacing
 
 _SAMPLE = 24_000
 _STROKE_SAMPLE = 4_000  # for each class
-_SHADING_ROUNDS = 5
-_LEAST_VARIANCE_LEFT = 0.4  # a field that explains more than the rest is the picture itself
+_SHADING_ROUNDS = 15
+_SETTLED = 0.002  # the share of pixels that still change class
+_LEAST_VARIANCE_LEFT = 0.2  # a field that explains more than the rest is the picture itself
 _WIDEST_MEAN = 2.0
 
 
@@ -125,7 +126,9 @@ def learn(samples: list[Sample], count: int, options: ClassifyOptions, progress:
         for done in range(_SHADING_ROUNDS):
             progress.report(done / _SHADING_ROUNDS, "Correcting shading")
             _update_fields(samples, members, mixture.purest(members, roughness))
-            classes, members = fit(classes)
+            before, (classes, members) = members, fit(classes)
+            if np.mean(before != members) < _SETTLED:
+                break
         if pooled("calm").var(axis=1).mean() < _LEAST_VARIANCE_LEFT:
             classes, members = unshaded
             for sample in samples:

@@ -2,19 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, Literal
 
 import numpy as np
 
 from napari_coseg.io.inputs import as_scan
-from napari_coseg.model.errors import InputError
+from napari_coseg.model.errors import InputError, shape_text
 from napari_coseg.model.label_options import MOST_CLASSES, ClassifyOptions
 from napari_coseg.model.label_results import ClassifyResult, Labelling
 from napari_coseg.model.memory import require_memory
 from napari_coseg.model.progress import Progress
 from napari_coseg.model.results import CosegResult, Pair
-from napari_coseg.multilabel.layers import FEWER_LABELS
 from napari_coseg.multilabel.minimize import minimize_labels
 from napari_coseg.tasks import tool_inputs
 from napari_coseg.tasks.class_inputs import ClassInput, align_channels, match_intensities
@@ -180,44 +179,47 @@ def _label(
     sample: Sample, model: Model, order: np.ndarray, options: ClassifyOptions, progress: Progress
 ) -> Labelling:
     region, classes = sample.region, model.classes
-    shape, channels = region.mask.shape, len(region.values)
+    ndim, channels = region.mask.ndim, len(region.values)
     ordered = options.order == "ordered" or (options.order == "auto" and channels == 1)
     price = classes.ordered_costs if ordered and channels == 1 else classes.costs
-    require_memory(
-        8 * region.mask.size * order.size, f"Weighing {order.size} classes", FEWER_LABELS
-    )
     # What varies within a class and is not noise is structure, which smoothing would erase.
     noise_share = np.mean(sample.noise / model.scale[:, 0] / classes.spread)
     noise_share = np.clip(noise_share, _LEAST_NOISE_SHARE, 1)
-    weight = _WEIGHT / len(shape) * noise_share
     # Smoothing already works against small classes, so their shares need not as well.
-    evening = (
-        np.interp(noise_share, [_LEAST_NOISE_SHARE, 1], [0, 1]) * np.log(classes.shares)[:, None]
-    )
-    costs = np.zeros((region.mask.size, order.size), np.float32)
-    contrasts = np.zeros((channels, region.mask.size), np.float32)
-    inside = np.flatnonzero(region.mask)
-    for pixels in np.array_split(inside, inside.size * order.size // _CHUNK + 1):
-        progress.check()
-        values = model.standardised(sample, pixels)
-        own = price(values) + evening
-        costs[pixels] = (own - own.min(axis=0)).T
-        contrasts[:, pixels] = values / classes.spread[:, np.newaxis]
-    edges = contrast_edges(
-        contrasts.reshape(channels, *shape),
-        np.divide(region.spacing, min(region.spacing)).tolist(),
-        1.0,
-        _EDGE * channels**0.5,
-        floor=_EDGE_WEIGHT,
-    )
+    evening = np.interp(noise_share, [_LEAST_NOISE_SHARE, 1], [0, 1]) * np.log(classes.shares)
+    costs, contrasts = _pixel_terms(sample, model, lambda v: price(v) + evening[:, None], progress)
+    spacing = np.divide(region.spacing, min(region.spacing)).tolist()
+    edges = contrast_edges(contrasts, spacing, 1.0, _EDGE * channels**0.5, floor=_EDGE_WEIGHT)
     weights = {group.offset.index(1): group.forward for group in edges}
     return minimize_labels(
-        costs.reshape(*shape, -1),
+        costs,
         "linear" if ordered else "potts",
-        weight * options.smoothness,
+        _WEIGHT / ndim * noise_share * options.smoothness,
         mask=region.mask,
-        edge_weights=[weights.get(axis, 0.0) for axis in range(len(shape))],
+        edge_weights=[weights.get(axis, 0.0) for axis in range(ndim)],
         fixed=None if region.strokes is None else np.append(order.argsort(), -1)[region.strokes],
         engine=options.engine,
         progress=progress.span(0.2, 1.0),
     )
+
+
+def _pixel_terms(
+    sample: Sample, model: Model, price: Callable[[np.ndarray], np.ndarray], progress: Progress
+) -> tuple[np.ndarray, np.ndarray]:
+    """The costs, shaped `(*shape, classes)`, and the channels in units of the classes' spread."""
+    mask, (count, channels) = sample.region.mask, model.classes.centres.shape
+    require_memory(
+        8 * mask.size * (count + channels),
+        f"Weighing {count} classes for {shape_text(mask.shape)} pixels",
+        "Ask for fewer classes, or crop or mask the image.",
+    )
+    costs = np.zeros((mask.size, count), np.float32)
+    contrasts = np.zeros((channels, mask.size), np.float32)
+    inside = np.flatnonzero(mask)
+    for pixels in np.array_split(inside, inside.size * count // _CHUNK + 1):
+        progress.check()
+        values = model.standardised(sample, pixels)
+        own = price(values)
+        costs[pixels] = (own - own.min(axis=0)).T
+        contrasts[:, pixels] = values / model.classes.spread[:, np.newaxis]
+    return costs.reshape(*mask.shape, count), contrasts.reshape(channels, *mask.shape)

@@ -7,12 +7,16 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy import ndimage
 
 from napari_coseg.cut import Edges, GridGraph, edge_ends, face_offsets
 from napari_coseg.io.inputs import as_scan
+from napari_coseg.model.errors import shape_text
 from napari_coseg.model.label_options import MOST_LEVELS, DenoiseOptions
 from napari_coseg.model.label_results import DenoiseResult, Labelling
+from napari_coseg.model.memory import require_memory
 from napari_coseg.model.progress import Progress
+from napari_coseg.model.scan import Scan
 from napari_coseg.multilabel.costs import DistanceCosts
 from napari_coseg.multilabel.energy import LabelEnergy
 from napari_coseg.multilabel.methods import minimize_energy
@@ -23,6 +27,7 @@ from napari_coseg.terms.shapes import Spacing, bounding_box
 
 _USUAL_LEVELS = 256
 _STEPS_PER_NOISE = 4
+_SURROUND_WIDTH = 5  # clipped noise is not constant over so many pixels
 _FLAT_WEIGHT = 1.45  # in noise deviations, where a 2D image holds nothing but noise
 _DETAIL = 0.125  # the median step, in noise deviations, from which that weight falls
 _UNPROTECTED = 0.6  # the share of that weight that suits plain total variation
@@ -58,7 +63,7 @@ def denoise(
     strength
         1, the default, suits the noise and the amount of detail found in the image.
     mask
-        The pixels to denoise. The others, and NaN pixels, keep their values.
+        The pixels to denoise. The others, NaN pixels and a constant surround keep their values.
     options, **option_changes
         See `DenoiseOptions`. For example `prior="huber"`.
     """
@@ -67,11 +72,14 @@ def denoise(
     )
     progress = progress or Progress()
     scan = as_scan(image, spacing=spacing, channel_axis=channel_axis)
-    tool_inputs.require_room(scan, 220, "Denoising")
+    tool_inputs.require_room(scan, "Denoising")
     usable, notes = tool_inputs.usable_pixels(scan, mask)
     tool_inputs.require_pixels(usable, scan)
+    if options.distribution == "gaussian":
+        _leave_out_surround(scan, usable)
     box = bounding_box(usable)
     inside = usable[box]
+    require_memory(220 * inside.size, f"Denoising {shape_text(inside.shape)} pixels")
     axes = [axis for axis, n in enumerate(inside.shape) if n > 1] or [0]
     steps = tuple(scan.spacing[axis] for axis in axes)
     shape = [inside.shape[axis] for axis in axes]
@@ -84,7 +92,7 @@ def denoise(
         values = np.where(inside, channel[box], channel[box].flat[inside.argmax()])
         values = values.astype(float).reshape(shape)
         whole = channel.dtype.kind != "f"
-        noises.append(options.noise or noise_level(values, steps, region))
+        noises.append(options.noise or noise_level(values, steps, region, scan.affine is not None))
         if options.distribution == "gaussian" and not noises[-1]:
             notes += (f"No noise was found in channel {index + 1}, so it is unchanged.",)
         elif options.strength and np.ptp(values):
@@ -101,6 +109,16 @@ def denoise(
         notes=notes,
         **tool_inputs.joint_guarantee(solved),
     )
+
+
+def _leave_out_surround(scan: Scan, usable: np.ndarray) -> None:
+    """A constant surround holds no noise, and is often most of a volume."""
+    plain = (scan.channels == scan.channels[:, *[slice(1)] * scan.ndim]).all(axis=0)
+    if plain.mean() > 0.01 and (usable & ~plain).any():
+        box = bounding_box(usable & ~plain, margin=_SURROUND_WIDTH)
+        rest = usable[box] & ~ndimage.grey_opening(plain[box], _SURROUND_WIDTH, mode="nearest")
+        usable[...] = False
+        usable[box] = rest
 
 
 def _clean(
@@ -148,11 +166,11 @@ def _levels(values: np.ndarray, whole: bool, noise: float, options: DenoiseOptio
     step = min(span / (_USUAL_LEVELS - 1), noise / _STEPS_PER_NOISE or math.inf)
     if whole:
         step = max(math.floor(step), 1)
-    number = math.floor(span / step + 1e-6) + 1
-    if number > MOST_LEVELS:
-        reach = step * (MOST_LEVELS - 1)
-        low = max(low, min(float(np.median(values)) - reach / 2, float(values.max()) - reach))
-    return Levels(math.floor(low) if whole else low, step, min(number, MOST_LEVELS))
+    high, reach = float(values.max()), step * (MOST_LEVELS - 1)
+    if span > reach:
+        low = max(low, min(float(np.median(values)) - reach / 2, high - reach))
+        low = math.floor(low) if whole else low
+    return Levels(low, step, min(math.floor((high - low) / step + 1e-6) + 1, MOST_LEVELS))
 
 
 def _noise_weights(
@@ -167,7 +185,7 @@ def _noise_weights(
     if mask is not None:
         sample = sample[mask[ends[finest][0]] & mask[ends[finest][1]]]
     sample = sample.ravel()[:: sample.size // 20_011 + 1]
-    sample = sample[sample > 0]  # padding is not flat image
+    sample = sample[sample > 0]  # saturated pixels are not flat image
     median = float(np.median(sample)) / noise if sample.size else 0.0
     detail = math.sqrt(max(median**2 - _median_noise_jump(spacing, finest) ** 2, 0))
     # A third axis, as far as its spacing lets it count, shares the work and smooths more safely.

@@ -22,9 +22,9 @@ def settled_options(options: ToolOptions, changes: dict[str, Any], **named: Any)
     return options.updated(**changes, **{k: v for k, v in named.items() if v is not None})
 
 
-def require_room(scan: Scan, bytes_per_pixel: int, work: str) -> None:
+def require_room(scan: Scan, work: str) -> None:
     require_memory(
-        scan.channels[0].size * bytes_per_pixel + 16 * scan.data.size,
+        24 * scan.data.size,
         f"{work} {scan.name} ({shape_text(scan.shape)})",
         "Crop the image, pick a coarser level or work on the current slice.",
     )

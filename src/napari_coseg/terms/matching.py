@@ -50,10 +50,13 @@ def matching_costs(
         cost = gap.clip(min=0).mean(axis=0).clip(max=_VALUE_CAP)
         cost += _SLOPE_WEIGHT * np.abs(a_slope - b_slope).mean(axis=0).clip(max=_SLOPE_CAP)
         np.copyto(plane[:, here], cost, where=seen[:, there])
-    unseen = np.isnan(costs)
-    mean = costs.sum(axis=0, where=~unseen) / np.maximum(len(shifts) - unseen.sum(axis=0), 1)
-    np.copyto(costs, _UNSEEN * mean, "same_kind", where=unseen)
-    return np.ascontiguousarray(np.moveaxis(costs, 0, -1))
+    table = np.empty((*seen.shape, len(shifts)), np.float32)
+    for row, given in zip(table, costs.swapaxes(0, 1)):
+        progress.check()
+        unseen = np.isnan(given)
+        mean = given.sum(axis=0, where=~unseen) / np.maximum(len(shifts) - unseen.sum(axis=0), 1)
+        row[:] = np.where(unseen, _UNSEEN * mean, given).T
+    return table
 
 
 def depth_edge_weights(left: np.ndarray) -> list[np.ndarray]:

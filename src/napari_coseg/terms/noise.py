@@ -12,31 +12,32 @@ _MOST_BLOCKS = 4096
 _FLATTEST = 0.2  # of the blocks
 
 
-def noise_level(image: np.ndarray, spacing: tuple[float, ...], mask: np.ndarray | None) -> float:
+def noise_level(
+    image: np.ndarray, spacing: tuple[float, ...], mask: np.ndarray | None, blurred: bool = False
+) -> float:
     """The standard deviation of the noise in one finite channel, inside `mask`.
 
     Small blocks are ranked by their low frequencies, and the noise is read from the other
     frequencies of the flattest. For white noise the two are independent, so the choice adds no
-    bias (after Ponomarenko et al. 2007).
+    bias (after Ponomarenko et al. 2007). `blurred` noise, as CT and MR reconstruction leave it,
+    lacks the highest frequencies, so it is read from middle ones.
     """
     inside = image if mask is None else image[mask]
-    low, high = inside.min(), inside.max()
     blocks = _blocks(image, spacing, mask)
-    # Padding and saturation hide the noise.
-    clear = ((blocks == low) | (blocks == high)).mean(axis=(1, 2)) < 0.05
+    # Saturation and padding hide the noise.
+    clear = np.isin(blocks, [inside.min(), inside.max()]).mean(axis=(1, 2)) < 0.05
     if np.count_nonzero(clear) >= 0.02 * len(blocks):
         blocks = blocks[clear]
-    else:  # photon counts, or a drawing
-        varied = np.ptp(blocks, axis=(1, 2)) > 0
-        blocks = blocks[varied] if varied.mean() > 0.5 else blocks
     power = fft.dctn(blocks.astype(float), axes=(1, 2), norm="ortho") ** 2
     frequency = np.indices(power.shape[1:]).sum(axis=0)
-    slow = frequency <= frequency.max() / 3
-    if slow.all():
+    if not frequency.any():
         return 0.0
+    low, high = (0.2, 0.5) if blurred and frequency.max() > 2 else (1 / 3, 1.0)
+    slow = frequency <= low * frequency.max()
+    measured = ~slow & (frequency <= high * frequency.max())
     order = np.argsort(power[:, slow & (frequency > 0)].sum(axis=1))
     flattest = power[order[: max(round(_FLATTEST * len(order)), 8)]]
-    return float(np.sqrt(np.median(flattest[:, ~slow].mean(axis=1))))
+    return float(np.sqrt(np.median(flattest[:, measured].mean(axis=1))))
 
 
 def local_mean(

@@ -9,8 +9,9 @@ import numpy as np
 _RIDGE = 1e-3
 _CURVATURE_FROM = 0.05
 _NEAR_GAIN = 0.25  # as a logarithm
-_FAR_PENALTY = 0.15
-_OFFSET_PENALTY = 0.3
+_SAME_SHAPE = 0.95  # as a Bhattacharyya coefficient, like the next two
+_SLIGHT = 0.003
+_CLEAR = 0.15
 _BINS = 64
 
 
@@ -62,19 +63,25 @@ def match_scale(values: np.ndarray, reference: np.ndarray) -> tuple[float, float
     )
     if not (high > low and wanted_high > wanted_low):
         return 1.0, 0.0
-    stretch = (wanted_high - wanted_low) / (high - low)
-    choices = [(1.0, 0.0, -0.002), (stretch, wanted_low - stretch * low, _OFFSET_PENALTY)]
-    if min(high, wanted_high) > 0:
-        gains = wanted_high / high * np.exp(np.linspace(-0.6, 0.6, 121))
-        choices += [(gain, 0.0, _FAR_PENALTY * (abs(np.log(gain)) > _NEAR_GAIN)) for gain in gains]
     limits = np.quantile(reference, [0.002, 0.998]) + np.array([-1, 1]) * (wanted_high - wanted_low)
     wanted = _histogram(reference, limits)
 
-    def score(choice: tuple[float, float, float]) -> float:
-        gain, offset, penalty = choice
-        return np.sqrt(wanted * _histogram(values * gain + offset, limits)).sum() - penalty
+    def overlap(gain: float, offset: float = 0.0) -> float:
+        return float(np.sqrt(wanted * _histogram(values * gain + offset, limits)).sum())
 
-    gain, offset, _ = max(choices, key=score)
+    stretch = (wanted_high - wanted_low) / (high - low)
+    shift = wanted_low - stretch * low
+    # With an offset nearly anything can be made to overlap, so only the same shape is convincing.
+    same_shape = overlap(stretch, shift) > _SAME_SHAPE
+    choices = [
+        (overlap(1.0) + _SLIGHT, 1.0, 0.0),
+        (overlap(stretch, shift) - (_SLIGHT if same_shape else 2 * _CLEAR), stretch, shift),
+    ]
+    if min(high, wanted_high) > 0:
+        for gain in wanted_high / high * np.exp(np.linspace(-0.6, 0.6, 121)):
+            far = abs(np.log(gain)) > _NEAR_GAIN and not same_shape
+            choices.append((overlap(gain) - _CLEAR * far, gain, 0.0))
+    _, gain, offset = max(choices)
     return float(gain), float(offset)
 
 
