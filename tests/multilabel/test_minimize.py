@@ -229,3 +229,36 @@ def test_rounding_in_float32_does_not_hide_convexity():
     target = np.random.default_rng(0).uniform(0, 99, (6, 6, 1))
     costs = (0.37 * np.abs(np.arange(100) - target)).astype(np.float32)
     assert minimize_labels(costs).method == "bits"
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_tables_of_both_labels(seed):
+    rng = np.random.default_rng(seed)
+    costs, points = rng.normal(size=(5, 6, 4)), rng.random((4, 2))
+    distances = np.linalg.norm(points[:, np.newaxis] - points, axis=-1)
+    lopsided = rng.random((4, 4)) * (1 - np.eye(4))
+    for table, method in [(distances, "expansion"), (lopsided, "swap")]:
+
+        def energy(x, table=table):
+            paid = table[x[:-1], x[1:]].sum() + table[x[:, :-1], x[:, 1:]].sum()
+            return np.take_along_axis(costs, x[..., np.newaxis], -1).sum() + paid
+
+        result = minimize_labels(costs, table)
+        assert (result.method, result.exact) == (method, False)
+        assert result.energy == pytest.approx(energy(result.labels))
+        for pixel, label in itertools.product(np.ndindex(5, 6), range(4)):
+            changed = result.labels.copy()
+            changed[pixel] = label
+            assert energy(changed) > result.energy - 1e-6
+
+
+@pytest.mark.parametrize("convex", [False, True])
+@pytest.mark.parametrize("prior", ["linear", "quadratic"])
+def test_weights_of_very_different_sizes(prior, convex):
+    for seed in range(10):
+        costs, terms = random_problem(2 * seed + 1, convex=convex)
+        rng = np.random.default_rng(seed)
+        for weights in terms["edge_weights"]:
+            weights *= rng.choice([0, 1e-6, 1, 1, 1e6], weights.shape)
+        best = optimum(costs, abs if prior == "linear" else np.square, **terms)
+        assert minimize_labels(costs, prior, **terms).energy == pytest.approx(best, abs=1e-4)
