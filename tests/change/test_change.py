@@ -77,6 +77,12 @@ def test_only_the_rim_of_a_growing_tumour_is_new(small, large):
     assert dice(result.residual[1], after & ~before) > 0.8 and not result.residual[0].any()
 
 
+def test_a_large_dark_lesion_that_flattens_the_anatomy_is_new():
+    lesion = ball(IMAGE.shape, SPACING, (0.38, 0.38), 20)
+    result = find(*visits(after=-0.5 * lesion))
+    assert dice(result.residual[1], lesion) > 0.8 and not result.residual[0].any()
+
+
 def test_nothing_is_found_without_change():
     assert is_empty(find(scan(IMAGE, 1), scan(IMAGE, 1)))
     assert is_empty(find(*visits(0.6 * HERE, 0.6 * HERE)))
@@ -146,6 +152,23 @@ def test_a_tight_mask_limits_the_answer_without_hiding_the_lesion(both):
     result = find(*visits(0.5 * THERE, 0.5 * HERE), masks=masks)
     assert np.array_equal(result.masks, [region, region])
     assert dice(result.residual[1], HERE) > 0.85 and not result.residual[0].any()
+
+
+def test_padding_inside_the_users_mask_is_no_change():
+    first, second = visits(after=0.5 * HERE)
+    first.data[:, :50] = 0
+    result = find(first, second, masks=(IMAGE != 0, IMAGE != 0))
+    assert not result.masks[1][:, :50].any() and result.masks[1][:, 50:].any()
+    assert dice(result.residual[1], HERE) > 0.85 and not result.residual[0].any()
+
+
+@pytest.mark.parametrize("shape", [(64, 64), (40, 48, 48)])
+@pytest.mark.parametrize("contrast", [0.6, -0.5])
+def test_shading_of_even_tissue_does_not_hide_a_lesion(shape, contrast):
+    ones = (1.0,) * len(shape)
+    body, lesion = ball(shape, ones, (0.5,) * 3, 0.45 * shape[0]), ball(shape, ones, (0.4,) * 3, 6)
+    result = find(noisy(body, 0.03, 1), noisy(shaded(body + contrast * lesion, 0.15), 0.03, 2))
+    assert dice(result.residual[1], lesion) > 0.85 and not result.residual[0].any()
 
 
 def test_non_finite_pixels_are_left_out_of_both_visits():

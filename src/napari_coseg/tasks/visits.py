@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from scipy import ndimage
@@ -14,7 +15,7 @@ from napari_coseg.tasks.subject import Subject
 from napari_coseg.terms import shapes
 from napari_coseg.terms.alignment import MIN_AGREEMENT, Alignment, Placed, align
 from napari_coseg.terms.resampling import grid_matrix, resample
-from napari_coseg.terms.tissue import tissue_mask
+from napari_coseg.terms.tissue import tissue_mask, without_padding
 
 _WHOLE_ORGAN = 1 / 3  # a user's mask with less of the tissue than this marks a detail
 
@@ -54,30 +55,60 @@ def paired_visits(
     matrices = matrices[0], np.linalg.inv(alignment.motion) @ matrices[1]
     progress.report(0.7, "Resampling the visits")
 
-    def visit(i: int) -> Visit:
-        own, other = subjects[i], subjects[1 - i]
-        to_other = np.linalg.inv(matrices[1 - i]) @ matrices[i]
-
-        def here(array: np.ndarray, fill: float = 0.0) -> np.ndarray:
-            return resample(array, to_other, own.shape, fill, progress)
-
-        covered = here(np.ones(other.shape, bool) if other.finite is None else other.finite) > 0.99
-        if own.finite is not None:
-            covered &= own.finite
-        mask = tissue = _common_tissue(regions[i], here(regions[1 - i]) > 0.5) & covered
-        if own.mask is not None or other.mask is not None:  # one mask can serve both visits
-            mask = covered if own.mask is None else covered & own.mask
-            mask = mask if other.mask is None else mask & (here(other.mask) > 0.5)
-        if not mask.any():
-            raise InputError(
-                f"{own.name} and {other.name} have no tissue in common where they lie. Give two "
-                "visits of one subject, with masks that overlap, and leave their alignment on."
-            )
-        planes = np.stack([here(plane, plane.min()) for plane in _planes(other)])
-        return Visit(_planes(own), planes, mask, _context(mask, tissue), matrices[i])
-
-    one, two = progress.in_threads(visit, range(2), large)
+    sides = [
+        _Side(subject, region, _measured(subject), matrix)
+        for subject, region, matrix in zip(subjects, regions, matrices)
+    ]
+    one, two = progress.in_threads(
+        lambda i: _visit(sides[i], sides[1 - i], progress), (0, 1), large
+    )
     return (one, two), _notes(alignment, mode, subjects[0].unit)
+
+
+class _Side(NamedTuple):
+    subject: Subject
+    tissue: np.ndarray
+    measured: np.ndarray
+    matrix: np.ndarray
+
+
+def _visit(this: _Side, that: _Side, progress: Progress) -> Visit:
+    own, other = this.subject, that.subject
+    to_other = np.linalg.inv(that.matrix) @ this.matrix
+
+    def here(array: np.ndarray, fill: float = 0.0) -> np.ndarray:
+        return resample(array, to_other, own.shape, fill, progress)
+
+    covered = _finite(own) & (here(_finite(other)) > 0.99)
+    mask = tissue = _common_tissue(this.tissue, here(that.tissue) > 0.5) & covered
+    if own.mask is not None or other.mask is not None:  # one mask can serve both visits
+        mask = covered if own.mask is None else covered & own.mask
+        mask = mask if other.mask is None else mask & (here(other.mask) > 0.5)
+    if own.unit == "mm":
+        mask = _less_padding(mask, this.measured & (here(that.measured) > 0.99))
+    if not mask.any():
+        raise InputError(
+            f"{own.name} and {other.name} have no tissue in common where they lie. Give two "
+            "visits of one subject, with masks that overlap, and leave their alignment on."
+        )
+    planes = np.stack([here(plane, plane.min()) for plane in _planes(other)])
+    return Visit(_planes(own), planes, mask, _context(mask, tissue), this.matrix)
+
+
+def _finite(subject: Subject) -> np.ndarray:
+    return np.ones(subject.shape, bool) if subject.finite is None else subject.finite
+
+
+def _measured(subject: Subject) -> np.ndarray:
+    inside = without_padding(subject.values)
+    return np.ones(subject.shape, bool) if inside is None else inside
+
+
+def _less_padding(mask: np.ndarray, measured: np.ndarray) -> np.ndarray:
+    """A scan that was resampled before has padding where its field of view ended."""
+    measured = mask & measured
+    is_sliver = 0.75 * np.count_nonzero(mask) < np.count_nonzero(measured) < np.count_nonzero(mask)
+    return _common_tissue(mask, measured) if is_sliver else mask
 
 
 def _planes(subject: Subject) -> np.ndarray:
@@ -114,7 +145,7 @@ def _region(subject: Subject, progress: Progress) -> np.ndarray:
 
 
 def _is_detail(mask: np.ndarray, tissue: np.ndarray) -> bool:
-    return np.count_nonzero(mask) < _WHOLE_ORGAN * np.count_nonzero(tissue)
+    return bool(np.count_nonzero(mask) < _WHOLE_ORGAN * np.count_nonzero(tissue))
 
 
 def _context(mask: np.ndarray, tissue: np.ndarray) -> np.ndarray:

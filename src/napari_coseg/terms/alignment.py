@@ -55,16 +55,16 @@ def align(first: Placed, second: Placed, mode: str, progress: Progress) -> Align
     still = np.eye(len(first.matrix))
     before = pair.fit(still)
     if mode == "never" or (mode == "auto" and before.is_settled):
-        return Alignment(still, before.agreement)
+        return Alignment(still, before.best)
     motion = _search(pair, progress)
     after = pair.fit(motion)
     # A featureless object can be turned freely, and a lesion would then be matched away.
     margin = 0.05 if mode == "auto" else 0.0
     gain = after.robust_agreement - before.robust_agreement
     if after.robust_agreement < 0.3 or gain <= margin * (1 - before.robust_agreement):
-        return Alignment(still, before.agreement)
+        return Alignment(still, before.best)
     distances = np.linalg.norm(moved(motion, pair.points) - pair.points, axis=1)
-    return Alignment(motion, after.agreement, float(distances.mean()))
+    return Alignment(motion, after.best, float(distances.mean()))
 
 
 def _rank(placed: Placed) -> tuple[float, ...]:
@@ -77,6 +77,10 @@ class _Fit(NamedTuple):
     agreement: float
     robust_agreement: float  # in which no single lesion counts for much
     movable: float  # the share of the mismatch that a small motion would remove
+
+    @property
+    def best(self) -> float:
+        return max(self.agreement, self.robust_agreement)
 
     @property
     def is_settled(self) -> bool:

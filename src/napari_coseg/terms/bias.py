@@ -41,7 +41,9 @@ def match_intensities(
         # The rim of a lesion is less deviant than its core, but no better a guide.
         outlying = ndimage.binary_dilation(inside & (np.abs(gap) > 2 * limit))
         weights = share * ~outlying * np.maximum(1 - (gap / limit) ** 2, 0) ** 2
-        slope, level = _contrast_gap(gap, mean, weights)
+        fine = [x - local_mean(weights * x, weights, grid.spacing, width) for x in (gap, mean - 1)]
+        slope = _contrast_gap(fine[0], fine[1], weights)
+        level = float(np.sum(weights * mean) / (weights.sum() + 1e-30))
         gap -= slope * (mean - level)
         gain, offset = gain + slope, offset + slope * level
         gain += local_mean(weights * gap * mean, weights * mean**2, grid.spacing, scale * width)
@@ -49,22 +51,16 @@ def match_intensities(
     return (first - offset) / (1 - field), (second + offset) / (1 + field)
 
 
-def _contrast_gap(gap: np.ndarray, mean: np.ndarray, weights: np.ndarray) -> tuple[float, float]:
-    """The slope of `gap` against `mean`, and its pivot: the sign of scales with different zeros.
+def _contrast_gap(gap: np.ndarray, mean: np.ndarray, weights: np.ndarray) -> float:
+    """The slope of `gap` against `mean`: the sign of two scales with different zeros.
 
-    Unequal noise and blur give a weak slope too, so only one that dominates the gap is taken.
+    Unequal blur gives a slope that explains little of the gap, and unequal noise a steep one.
     """
-    if not weights.any():
-        return 0.0, 0.0
-    chosen = weights > 0
-    (variance, covariance), (_, gap_variance) = np.cov(
-        mean[chosen], gap[chosen], aweights=weights[chosen], bias=True
+    variance, covariance, gap_variance = (
+        float(np.sum(weights * x * y)) for x, y in ((mean, mean), (mean, gap), (gap, gap))
     )
-    if covariance**2 <= 0.3 * variance * gap_variance:
-        return 0.0, 0.0
-    return float(np.clip(covariance / variance, -0.5, 0.5)), float(
-        np.average(mean, weights=weights)
-    )
+    is_real = covariance**2 > 0.3 * variance * gap_variance and abs(covariance) < 0.45 * variance
+    return covariance / variance if is_real else 0.0
 
 
 def _on_one_scale(

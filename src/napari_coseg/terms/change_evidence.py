@@ -135,9 +135,13 @@ class _Difference:
             self._progress.check()
             pixels = changed & (sign * self.gap > 0)
             regions = ndimage.label(pixels)[0][pixels] - 1
-            level = _slopes(sign * self.gap[pixels], self.mean[pixels], regions)
-            edge = _slopes(sign * self._grain[pixels], detail[pixels], regions)
-            vote = level + 1.5 * edge
+            gap, grain = sign * self.gap[pixels], sign * self._grain[pixels]
+            level = _slopes(gap, self.mean[pixels], gap, regions)
+            # Weighted towards the outline, since a lesion may flatten the anatomy inside it.
+            edge = _slopes(grain, detail[pixels], np.maximum(grain, 0) ** 2, regions)
+            # The level around is known only as well as the tissue is even.
+            size = np.bincount(regions, gap) / np.bincount(regions)
+            vote = level * np.minimum(size / (2 * self.spread), 2) + 1.5 * edge
             bright[pixels] = (vote > 0)[regions]
             clarity[pixels] = np.clip(2 * edge * np.sign(vote), 0, 1)[regions] ** 2
         return bright, clarity
@@ -150,5 +154,6 @@ class _Difference:
         return np.minimum(size, self._sharp_gap * np.sign(self.gap) + 2 * self.noise) / peak
 
 
-def _slopes(x: np.ndarray, y: np.ndarray, regions: np.ndarray) -> np.ndarray:
-    return np.clip(np.bincount(regions, x * y) / (np.bincount(regions, x * x) + 1e-30), -0.5, 0.5)
+def _slopes(x: np.ndarray, y: np.ndarray, weights: np.ndarray, regions: np.ndarray) -> np.ndarray:
+    rise, run = (np.bincount(regions, weights * each) for each in (y, x))
+    return np.clip(rise / np.maximum(run, 1e-30), -0.5, 0.5)

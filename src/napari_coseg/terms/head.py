@@ -39,7 +39,8 @@ def skull_share(image: np.ndarray, spacing: Spacing) -> tuple[float, float]:
     lengths = [float(np.percentile(chord, 98)) for chord in chords]
     # In a volume the longest extent may include the neck, and the shortest be that of a slab.
     scale = sorted(lengths)[1] / _HEAD_LENGTH
-    inwards, crossings, tried = [], [], 0
+    crossings: list[bool] = []
+    inwards, tried = [], 0
     for line, chord, length, step in zip(lines, chords, lengths, spacing):
         if step < 0.2 * _SKULL_DEPTH * scale:  # thicker slices blur the skull away
             through = line[chord > 0.6 * length]
@@ -102,7 +103,7 @@ def _crosses_skull(lines: np.ndarray, reach: int) -> np.ndarray:
     along = np.minimum(skin[:, None] + np.arange(reach + 1), lines.shape[1] - 1)
     outer = np.take_along_axis(lines, along, axis=1)
     scalp = np.minimum(np.maximum.accumulate(outer, axis=1), 1.0)
-    return (outer < 0.5 * scalp).any(axis=1)
+    return np.any(outer < 0.5 * scalp, axis=1)
 
 
 def _starts_abruptly(lines: np.ndarray) -> np.ndarray:
@@ -136,7 +137,7 @@ def _cut_loose(
         if not core.any():
             break
         bodies.append(soft & shapes.grown(core, steps, radius + 3.0))
-        leaks.append(np.count_nonzero(bodies[-1] & scalp) / max(np.count_nonzero(scalp), 1))
+        leaks.append(np.sum(bodies[-1] & scalp) / (scalp.sum() or 1))
     if not bodies or min(leaks[:2]) > 0.25:  # the body is the whole object: there is no skull
         return None
     # Where the field of view cuts through the brain, some contact stays at any radius.

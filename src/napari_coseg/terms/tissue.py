@@ -45,7 +45,7 @@ def tissue_mask(
     medical = unit in _MEDICAL_UNITS and min(values.shape[1:]) > 1
     mask = _anatomy(values, spacing, unit, progress or Progress()) if medical else None
     if mask is None:
-        mask = _without_padding(values)
+        mask = without_padding(values)
     if mask is None and medical:
         mask = _lone_object(values)
     if mask is None:
@@ -66,7 +66,7 @@ def _anatomy(
     return head.brain_mask(values[skulls.index(clearest)], spacing, scale, progress)
 
 
-def _without_padding(values: np.ndarray) -> np.ndarray | None:
+def without_padding(values: np.ndarray) -> np.ndarray | None:
     """Everything but a constant surround, if every channel has one."""
     mask = np.zeros(values.shape[1:], bool)
     for channel in values:
@@ -95,8 +95,8 @@ def _is_speckled(mask: np.ndarray) -> bool:
     changes = area = 0
     for axis in range(mask.ndim):
         lines = shapes.lines(mask, axis)
-        changes += np.count_nonzero(lines[:, 1:] != lines[:, :-1])
-        area += np.count_nonzero(lines)
+        changes += int(np.sum(lines[:, 1:] != lines[:, :-1]))
+        area += int(lines.sum())
     return changes > 0.25 * area + 200
 
 
