@@ -225,3 +225,11 @@ def test_cancel():
     progress = Progress(lambda fraction, _: fraction > 0.1 and progress.cancel())
     with pytest.raises(Cancelled):
         find(red_discs(), progress=progress)
+
+
+def test_strokes_pick_one_stain_of_several():
+    pair = []
+    for seed, gain in ((0, 40), (1, 90)):
+        stain, other = nuclei(seed, gain, 10), np.roll(nuclei(seed + 5, 60, 0).image, 20, axis=0)
+        pair.append(stain._replace(image=np.concatenate([other, stain.image], axis=-1)))
+    assert worst_dice(find(pair), pair) > 0.93

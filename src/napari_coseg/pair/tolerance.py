@@ -2,10 +2,17 @@
 
 from __future__ import annotations
 
+import threading
+from collections.abc import Callable
+from concurrent.futures import Future, wait
+from functools import partial
+from typing import Any
+
 import numpy as np
 from scipy import optimize
 
 from napari_coseg.model.errors import InputError, TooLargeError
+from napari_coseg.model.progress import Progress
 from napari_coseg.model.results import PairSolution
 from napari_coseg.pair.energy import PairEnergy
 from napari_coseg.pair.lp import Program, free_pixels
@@ -15,7 +22,9 @@ MOST_TOLERANCE_PIXELS = 2 * 64 * 64
 _INFEASIBLE = 2  # scipy's status
 
 
-def solve_tolerance(energy: PairEnergy, tolerance: float, seconds: float = 30.0) -> PairSolution:
+def solve_tolerance(
+    energy: PairEnergy, tolerance: float, seconds: float = 30.0, *, progress: Progress | None = None
+) -> PairSolution:
     """Solve model (4) of Mukherjee, Singh and Dyer (2009) by branch and bound, on HiGHS.
 
     The energy and the lower bound returned are those of the data and smoothness terms. They are
@@ -46,13 +55,15 @@ def solve_tolerance(energy: PairEnergy, tolerance: float, seconds: float = 30.0)
     members = program.members[limited]
     members.resize((limited.size, program.size))
     rows, limits = program.inequalities()
-    answer = optimize.milp(
+    search = partial(
+        optimize.milp,
         program.costs,
         integrality=np.arange(program.size) < pixels,
         bounds=(0, 1),
         constraints=[(rows, -np.inf, limits), (members, -tolerance - d, tolerance - d)],
         options={"time_limit": seconds, "mip_rel_gap": 0},
     )
+    answer = _interruptibly(search, progress or Progress())
     if answer.status == _INFEASIBLE:
         raise _infeasible()
     if answer.x is None:
@@ -63,6 +74,22 @@ def solve_tolerance(energy: PairEnergy, tolerance: float, seconds: float = 30.0)
     labels = [x > 0.5 for x in program.images(answer.x)]
     value = sum(image.cost(x) for image, x in zip(energy.images, labels))
     return PairSolution.without_roof(labels, value, base_cost + answer.mip_dual_bound)
+
+
+def _interruptibly(search: Callable[[], Any], progress: Progress) -> Any:
+    """HiGHS cannot be stopped, so a cancelled search is left to run out on a daemon thread."""
+    answer: Future[Any] = Future()
+
+    def run() -> None:
+        try:
+            answer.set_result(search())
+        except Exception as error:
+            answer.set_exception(error)
+
+    threading.Thread(target=run, daemon=True).start()
+    while wait([answer], timeout=0.1).not_done:
+        progress.check()
+    return answer.result()
 
 
 def _infeasible() -> InputError:

@@ -15,10 +15,10 @@ from napari_coseg.model.results import Pair, PairSolution
 from napari_coseg.pair.energy import ImageTerms, PairEnergy
 from napari_coseg.tasks import paper
 from napari_coseg.tasks.solver import solve_with_options
-from napari_coseg.tasks.subject import Job, Outcome
+from napari_coseg.tasks.subject import Job, Outcome, Subject
 from napari_coseg.terms.colours import common_scale, sample
 from napari_coseg.terms.histograms import display_histograms
-from napari_coseg.terms.object_blobs import BlobModel
+from napari_coseg.terms.object_blobs import BlobModel, stroked_channel
 from napari_coseg.terms.object_colours import ColourModel
 from napari_coseg.terms.picture import Picture
 from napari_coseg.terms.shapes import bounding_box
@@ -87,8 +87,7 @@ def _workspace(job: Job) -> _Workspace:
     )
     needed = pixels * (64 + 8 * planes) + cut_memory(pixels, 4 * pixels, job.options.engine)
     require_memory(needed, f"Finding an object in {pixels:,} pixels")
-    keys = [(s.shape, zlib.crc32(sample(s.values))) for s in job.subjects]
-    order = (0, 1) if keys[0] <= keys[1] else (1, 0)
+    order = (0, 1) if _rank(job.subjects[0]) <= _rank(job.subjects[1]) else (1, 0)
     subjects = [job.subjects[index] for index in order]
     wholes = [subject.finite if subject.mask is None else subject.mask for subject in subjects]
     boxes = [
@@ -96,8 +95,8 @@ def _workspace(job: Job) -> _Workspace:
         for m, s in zip(wholes, subjects)
     ]
     masks = [None if mask is None else mask[box].copy() for mask, box in zip(wholes, boxes)]
-    colours = common_scale([s.values[(..., *box)] for s, box in zip(subjects, boxes)], masks)
-    features = [s.features[(..., *b)] for s, b in zip(subjects, boxes) if s.features is not None]
+    colours = common_scale([s.values[:, *box] for s, box in zip(subjects, boxes)], masks)
+    features = [s.features[:, *b] for s, b in zip(subjects, boxes) if s.features is not None]
     for pair in zip(*features):
         job.progress.check()
         scaled = common_scale([plane[np.newaxis] for plane in pair], masks)
@@ -114,19 +113,33 @@ def _workspace(job: Job) -> _Workspace:
     return _Workspace(order, boxes, [subject.shape for subject in subjects], pictures)
 
 
+def _rank(subject: Subject) -> tuple[int, ...]:
+    """Arbitrary, but the same in any units of intensity unless the images are nearly one."""
+    rises = np.diff(sample(subject.values)) > 0
+    return *subject.shape, zlib.crc32(rises.data), zlib.crc32(subject.values.data)
+
+
+def _model(
+    job: Job, pictures: list[Picture], seeds: list[np.ndarray | None]
+) -> BlobModel | ColourModel:
+    """The blob model where the pictures and the strokes bear it out, else the colour model."""
+    memo, progress = job.memo, job.progress
+    blobs = memo.get("blobs", None, lambda: BlobModel.fit(pictures, None, progress))
+    if blobs is None and (channel := stroked_channel(pictures, seeds)) is not None:
+        blobs = memo.get("one stain", channel, lambda: BlobModel.fit(pictures, channel, progress))
+    if blobs is not None and blobs.agrees_with(seeds):
+        return blobs
+    return memo.get("colours", None, lambda: ColourModel(pictures, progress))
+
+
 def _energy(job: Job, pictures: list[Picture], seeds: list[np.ndarray | None]) -> PairEnergy:
     options, memo, progress = job.options, job.memo, job.progress
-    blobs = memo.get("blobs", None, lambda: BlobModel.fit(pictures, progress))
-    model: BlobModel | ColourModel
-    if blobs is not None and blobs.agrees_with(seeds):
-        model = blobs
-    else:
-        model = memo.get("colours", None, lambda: ColourModel(pictures, progress))
+    model = _model(job, pictures, seeds)
     progress.report(0.2, "Fitting the object")
     terms = model.terms(seeds, options.smoothness, options.engine, progress)
     graphs = memo.get(
         "graphs",
-        (type(model), options.smoothness),
+        (model, options.smoothness),
         lambda: model.graphs(options.smoothness, progress),
     )
     # The squared term would trim the larger object, were its pixels not to count for less.
@@ -136,11 +149,13 @@ def _energy(job: Job, pictures: list[Picture], seeds: list[np.ndarray | None]) -
         ImageTerms(graph, own.unary, own.bins[np.newaxis], scale, painted)
         for graph, own, scale, painted in zip(graphs, terms, scales, seeds)
     )
-    sizes = sum(
+    first_sizes, second_sizes = (
         image.scale**2 * image.count(picture.mask, terms[0].bin_count)
         for image, picture in zip((first, second), pictures)
     )
-    weights = _HISTOGRAM_WEIGHT * options.histogram_weight / (sizes + _FEW_PIXELS)
+    weights = (
+        _HISTOGRAM_WEIGHT * options.histogram_weight / (first_sizes + second_sizes + _FEW_PIXELS)
+    )
     return PairEnergy((first, second), weights)
 
 

@@ -26,7 +26,7 @@ def solve_with_options(
 
         progress.report(0.0, "Solving the integer program")
         pixel = math.sqrt(energy.images[0].scale * energy.images[1].scale)
-        return solve_tolerance(energy, options.tolerance * pixel)
+        return solve_tolerance(energy, options.tolerance * pixel, progress=progress)
     if options.method == "l1":
         from napari_coseg.pair.l1 import solve_l1
 

@@ -26,7 +26,7 @@ class Geodesics:
             tail, head = edge_ends(offset)
             joined = cells.mask[tail] & cells.mask[head]
             if joined.any():
-                change = np.linalg.norm(colours[(..., *head)] - colours[(..., *tail)], axis=0)
+                change = np.linalg.norm(colours[:, *head] - colours[:, *tail], axis=0)
                 change = np.maximum(change - np.median(change[joined]), 0)  # noise is free
                 steps = self._steps[3 - ndim + axis].reshape(cells.shape)
                 steps[head] = np.where(joined, change + _ACROSS * cells.spacing[axis] / side, _FAR)

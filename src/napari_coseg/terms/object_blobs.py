@@ -19,11 +19,14 @@ from napari_coseg.terms.colours import sample
 from napari_coseg.terms.noise import local_mean
 from napari_coseg.terms.picture import ObjectTerms, Picture, object_graph, thickness
 
-_ALONG_AXIS = 0.93  # of the colours' variance, for a picture to be two-toned
+_ALONG_AXIS = 0.9  # of the colours' variance, for a picture to be two-toned
 _SAME_AXIS = 0.9  # cosine
 _LEAST_CONTRAST = 1.5  # between the two tones, in typical steps between neighbours
 _FEWEST_BLOBS = 6  # in the two images, as counted by 1 / sum(share^2)
-_BLUR = 1.0
+_DEEPEST = -0.4  # a level far beyond the background's is a third tone
+_FAINTEST = 0.2  # the level of an object that strokes may mark
+_CORE = 0.7  # the level at which touching blobs are apart
+_BLUR = 1.0  # pixels
 _HALFWAY = 0.45
 _REACH = 0.75  # of the kernel in space, in thicknesses of the objects
 _FIELD_WIDE = 0.02  # the weight of the whole field's levels in the local ones
@@ -50,20 +53,29 @@ class BlobModel:
         self._terms = [_local_terms(field, progress) for field in fields]
 
     @classmethod
-    def fit(cls, pictures: Sequence[Picture], progress: Progress) -> BlobModel | None:
-        """None unless both pictures show the same two tones, and the rarer forms many blobs."""
-        axes = [_main_axis(picture) for picture in pictures]
+    def fit(
+        cls, pictures: Sequence[Picture], channel: int | None, progress: Progress
+    ) -> BlobModel | None:
+        """None unless both pictures show the same two tones, and the rarer forms many blobs.
+
+        The tones are those of one `channel`, or else of the pictures as a whole.
+        """
+        axes = [
+            _main_axis(picture) if channel is None else np.eye(len(picture.colours))[channel]
+            for picture in pictures
+        ]
         if axes[0] is None or axes[1] is None or abs(axes[0] @ axes[1]) < _SAME_AXIS:
             return None
         fields = []
-        for picture, axis in zip(pictures, axes):
+        for picture, axis in zip(pictures, (axes[0], axes[1])):
             progress.check()
-            if axis is None or (field := _two_tones(picture, axis)) is None:
+            if (field := _two_tones(picture, axis, progress)) is None:
                 return None
             fields.append(field)
-        if fields[0].axis @ fields[1].axis < 0 or sum(map(_blob_count, fields)) < _FEWEST_BLOBS:
+        if fields[0].axis @ fields[1].axis < 0:
             return None
-        return cls(fields, progress)
+        count = sum(_blob_count(field, progress) for field in fields)
+        return cls(fields, progress) if count >= _FEWEST_BLOBS else None
 
     def agrees_with(self, seeds: Sequence[np.ndarray | None]) -> bool:
         """False if the strokes pick something else, or only one kind of blob."""
@@ -76,7 +88,9 @@ class BlobModel:
         if not inside.size:
             return True
         rejected = np.count_nonzero(outside > _HALFWAY)
-        return bool(np.median(inside) > 0.2 and rejected <= max(inside.size, outside.size) / 4)
+        return bool(
+            np.percentile(inside, 25) > _FAINTEST and rejected <= max(inside.size, outside.size) / 4
+        )
 
     def graphs(self, smoothness: float, progress: Progress) -> list[GridGraph]:
         graphs = []
@@ -94,6 +108,19 @@ class BlobModel:
         return self._terms
 
 
+def stroked_channel(pictures: Sequence[Picture], seeds: Sequence[np.ndarray | None]) -> int | None:
+    """Of several channels, that in which the object strokes stand out most from the rest."""
+    departures = [
+        picture.colours.reshape(len(picture.colours), -1)[:, np.flatnonzero(painted == 1)].T
+        - picture.usual_colour
+        for picture, painted in zip(pictures, seeds)
+        if painted is not None
+    ]
+    if len(pictures[0].colours) == 1 or not sum(map(len, departures)):
+        return None
+    return int(np.argmax(np.abs(np.concatenate(departures).mean(axis=0))))
+
+
 def _main_axis(picture: Picture) -> np.ndarray | None:
     """The direction in which the colours vary, if there is just one."""
     pixels = sample(picture.colours, picture.partial_mask).astype(np.float64)
@@ -102,15 +129,18 @@ def _main_axis(picture: Picture) -> np.ndarray | None:
     return axes[:, -1] if variances[-1] > _ALONG_AXIS * variances.sum() else None
 
 
-def _two_tones(picture: Picture, axis: np.ndarray) -> _Field | None:
+def _two_tones(picture: Picture, axis: np.ndarray, progress: Progress) -> _Field | None:
     raw = np.einsum("c,c...->...", axis.astype(np.float32), picture.colours)
     level = local_mean(raw, _BLUR, picture.spacing, picture.partial_mask)
+    progress.check()
     values = np.sort(sample(level[np.newaxis], picture.partial_mask)[0])
     low, high = _medians(values)
     if high - low <= _LEAST_CONTRAST * np.median(picture.steps(raw[np.newaxis])):
         return None
     if np.mean(values > (low + high) / 2) > 0.5:
         low, high, axis = high, low, -axis
+    if np.percentile((values - low) / (high - low), 2) < _DEEPEST:
+        return None
     level -= low
     level /= high - low
     return _Field(picture, axis, level)
@@ -127,9 +157,10 @@ def _medians(ordered: np.ndarray) -> tuple[float, float]:
     return float(low), float(high)
 
 
-def _blob_count(field: _Field) -> float:
+def _blob_count(field: _Field, progress: Progress) -> float:
     """How many blobs of one size would be as scattered, so that specks count for little."""
-    blobs, _ = ndimage.label((field.level > _HALFWAY) & field.picture.mask)
+    progress.check()
+    blobs, _ = ndimage.label((field.level > _CORE) & field.picture.mask)
     sizes = np.bincount(blobs[blobs > 0]).astype(float)
     return float(sizes.sum() ** 2 / max(np.sum(sizes**2), 1))
 

@@ -1,4 +1,4 @@
-"""The object model for photographs and scans: RBF-kernel colour densities around a rough outline."""
+"""The object model for photographs and scans: RBF-kernel colour densities around an outline."""
 
 from __future__ import annotations
 

@@ -12,7 +12,7 @@ import numpy as np
 
 from napari_coseg.cut import GridGraph
 from napari_coseg.terms.cells import Cells, cell_width
-from napari_coseg.terms.colours import sample_indices
+from napari_coseg.terms.colours import sample, sample_indices
 from napari_coseg.terms.edges import contrast_edges
 
 _MOST_CELLS = {2: 8_000, 3: 64_000}
@@ -41,6 +41,10 @@ class Picture:
     @cached_property
     def brightness(self) -> np.ndarray:
         return self.colours[: self.channels].mean(axis=0)
+
+    @cached_property
+    def usual_colour(self) -> np.ndarray:
+        return np.median(sample(self.colours, self.partial_mask), axis=1)
 
     @cached_property
     def cells(self) -> Cells:
