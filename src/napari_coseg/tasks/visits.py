@@ -80,7 +80,9 @@ def _visit(this: _Side, that: _Side, progress: Progress) -> Visit:
         return resample(array, to_other, own.shape, fill, progress)
 
     covered = _finite(own) & (here(_finite(other)) > 0.99)
-    mask = tissue = _common_tissue(this.tissue, here(that.tissue) > 0.5) & covered
+    regions = this.tissue, here(that.tissue) > 0.5
+    scattered = own.unit != "mm" and _are_scattered(*regions)
+    mask = tissue = covered if scattered else _common_tissue(*regions) & covered
     if own.mask is not None or other.mask is not None:  # one mask can serve both visits
         mask = covered if own.mask is None else covered & own.mask
         mask = mask if other.mask is None else mask & (here(other.mask) > 0.5)
@@ -155,6 +157,14 @@ def _context(mask: np.ndarray, tissue: np.ndarray) -> np.ndarray:
     context = mask.copy()
     context[around] |= tissue[around]
     return context
+
+
+def _are_scattered(own: np.ndarray, other: np.ndarray) -> bool:
+    """Whether these are objects, such as cells, for which empty background is the norm."""
+    parts, count = ndimage.label(own | other)
+    sizes, shared = (np.bincount(parts[x], minlength=count + 1) for x in (own | other, own & other))
+    many = count >= 5 and sizes.max() < 0.4 * sizes.sum()
+    return bool(many or sizes[shared == 0].sum() > 0.05 * sizes.sum())
 
 
 def _common_tissue(own: np.ndarray, other: np.ndarray) -> np.ndarray:
