@@ -1,6 +1,7 @@
 """The Compare view."""
 
 import numpy as np
+import pytest
 from gui_tools import add_arrays, layer_of, panels, run, settle, turn, until
 
 from napari_coseg import cosegment
@@ -96,3 +97,13 @@ def test_deleting_a_scan_ends_the_view(widget, viewer):
     assert not widget.side_by_side.isChecked()
     for layer in (second, residual):
         np.testing.assert_allclose(layer.data_to_world((0, 0, 0)), (300, -200, 100))
+
+
+@pytest.mark.filterwarnings("ignore:Contours are not displayed")
+def test_the_outline_does_not_bury_the_residual_in_3d(ran, viewer):
+    foreground = layer_of(ran, 0, "foreground")
+    viewer.dims.ndisplay = 3
+    run(ran)
+    assert (foreground.visible, layer_of(ran, 0, "residual").visible) == (False, True)
+    viewer.dims.ndisplay = 2
+    until(lambda: foreground.visible)

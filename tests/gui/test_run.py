@@ -176,3 +176,13 @@ def test_strokes_and_masks_stay_with_their_scan(widget, viewer):
     assert inputs.layers == [strokes]
     widget.options.controls["task"].value = "object"
     assert inputs.layers == []
+
+
+def test_the_brushes_carry_on_from_the_users_own_strokes(widget, viewer):
+    first, _ = add_arrays(viewer)
+    given = (first.data > np.percentile(first.data, 99)) * 2
+    widget.inputs[0].seeds.value = viewer.add_labels(given)
+    widget.brushes.buttons["Normal"].click()
+    settle(widget)
+    np.testing.assert_array_equal(widget.inputs[0].seeds.value.data, given)
+    assert widget.inputs[0].seeds.value is layer_of(widget, 0, "strokes")

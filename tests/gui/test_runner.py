@@ -68,13 +68,13 @@ def test_deleting_an_input_while_results_are_added_is_safe(widget, viewer, count
     assert not viewer.canvas.grid.enabled
 
 
-@pytest.mark.parametrize("closing", ["dock", "window"])
+@pytest.mark.parametrize("closing", ["dock", "window", "widget"])
 def test_closing_stops_the_thread(window, endless, closing):
     add_phantoms(window)
     dock, widget = window.window.add_plugin_dock_widget("napari-coseg", "Cosegment two scans")
     widget.run()
     until(endless[0])
-    dock.destroyOnClose() if closing == "dock" else window.window._qt_window.close()
+    {"dock": dock.destroyOnClose, "window": window.close, "widget": widget.deleteLater}[closing]()
     del widget, dock
     until(endless[1])
     until(lambda: gc.get_freeze_count() == 0)

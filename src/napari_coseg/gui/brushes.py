@@ -135,18 +135,24 @@ class Brushes(QWidget):
         inputs.seeds.value = layer
         return layer
 
+    def _layer_with_given_strokes(self, inputs: ScanInputs) -> Job[Any]:
+        """Strokes in a layer of the user's own carry over, since the brushes take its place."""
+        companions, given = self._workspace.companions, inputs.seeds.value
+        strokes = None
+        if given is not None and not companions.of(given):
+            source = inputs.snapshot(one_slice=False)
+            strokes = yield lambda _: source.load_seeds(source.whole)
+        layer = yield from self.layer_for(inputs)
+        if strokes is not None and (own := companions.of(layer)):
+            strokes = own.placement.to_layer(strokes).astype(np.uint8)
+            layer.data = np.where(strokes, strokes, layer.data)
+        return layer
+
     def _pick_up(self, label: int) -> Job[str]:
         workspace, layers = self._workspace, []
         with workspace.compare.held():
             for each in self._inputs():
-                given, whole = each.seeds.value, each.whole()
-                foreign = given is not None and not workspace.companions.of(given)
-                strokes = each.snapshot(one_slice=False).load_seeds(whole) if foreign else None
-                layers.append((yield from self.layer_for(each)))
-                if layers[-1] is not None and strokes is not None:  # carry on from the user's own
-                    placement = workspace.companions.of(layers[-1]).placement
-                    strokes, held = placement.to_layer(strokes).astype(np.uint8), layers[-1].data
-                    layers[-1].data = np.where(strokes, strokes, held)
+                layers.append((yield from self._layer_with_given_strokes(each)))
             yield from self._prepare_view()
             yield from workspace.compare.arrange()
         layers = [layer for layer in layers if layer in workspace.layers]

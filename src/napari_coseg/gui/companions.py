@@ -99,7 +99,9 @@ class Companions:
         self._layers, self._dims = viewer.layers, viewer.dims
         self._all: dict[Any, Companion] = {}
         self._notices: list[str] = []
+        self._outlines: list[Any] = []
         self._layers.events.removed.connect(self._forget)
+        self._dims.events.ndisplay.connect(self.hide_outlines_in_3d)
 
     def of(self, layer: Any) -> Companion | None:
         return self._all.get(layer)
@@ -198,6 +200,17 @@ class Companions:
                 else:
                     self._layers.remove(companion.layer)
                 yield None
+
+    def hide_outlines_in_3d(self, _: Any = None) -> None:
+        """In 3D napari draws an outline as a solid, which would bury the residual."""
+        if self._dims.ndisplay == 3:
+            self._outlines += [
+                layer for layer in self._all if layer.visible and getattr(layer, "contour", 0)
+            ]
+            for layer in self._outlines:
+                layer.visible = False
+        while self._outlines and self._dims.ndisplay == 2:
+            self._outlines.pop().visible = True
 
     def _follow(self, event: Any) -> None:
         for companion in self.on(event.source):

@@ -201,7 +201,7 @@ class CompareView:
     def _add_spacer(self) -> None:
         image, selected = self.images[0], list(self._layers.selection)
         spacer = Points(ndim=image.ndim, name="(panel spacer)", units=image.units, visible=False)
-        spacer.axis_labels = image.axis_labels
+        spacer.axis_labels, spacer.scale = image.axis_labels, image.extent.step  # sliders stay
         self._spacers.append(spacer)
         self._layers.insert(0, spacer)
         self._layers.selection = selected

@@ -45,7 +45,7 @@ class Shown:
 
     def reviewed(self, split: bool | None = None) -> Job[CosegResult]:
         """The result as the layers now have it. Brings `regions` up to date too."""
-        edits = {
+        edits: dict[str, Any] = {
             kind: tuple(map(_layer_mask, self.layers[kind], self.placements))
             for kind in ("foreground", "residual")
         }
@@ -121,7 +121,7 @@ def show_result(
             workspace.forget_result()
             raise
         yield from compare.arrange()
-        yield from _reveal(shown)
+        yield from _reveal(workspace, shown)
     workspace.shown = shown
     workspace.to_console(coseg_result=result)
     workspace.result_shown.emit()
@@ -162,7 +162,7 @@ def _styles(result: CosegResult) -> dict[str, dict[str, Any]]:
     }
 
 
-def _reveal(shown: Shown) -> Job[None]:
+def _reveal(workspace: Workspace, shown: Shown) -> Job[None]:
     """Style the layers, once for each task, so that the user's changes to them last."""
     task, styles = shown.result.options.task, _styles(shown.result)
     for kind, layers in shown.layers.items():
@@ -173,6 +173,7 @@ def _reveal(shown: Shown) -> Job[None]:
                 layer.metadata[_STYLED_FOR] = task
                 for name, value in styles[kind].items():
                     setattr(layer, name, value)
+                workspace.companions.hide_outlines_in_3d()
                 yield None
 
 
@@ -191,6 +192,9 @@ def _open_view(workspace: Workspace, shown: Shown, boxes: list[np.ndarray]) -> J
     index = largest.index if largest else boxes[0].sum(axis=0) // 2
     go_to(workspace, shown.placements[side], index, centre=False)
     yield None
+    for layer in shown.layers["residual"]:  # it may have been hidden since the last run
+        if _STYLED_FOR in layer.metadata and not layer.visible:
+            layer.visible = True
     if shown.findings_layers[side] in workspace.layers:
         workspace.layers.selection.active = shown.findings_layers[side]
 

@@ -166,7 +166,7 @@ def _boxed(layout: Any, controls: tuple[Any, ...]) -> QWidget:
 
 def folded(title: str, *controls: Any) -> QCollapsible:
     """A section that starts closed."""
-    section = QCollapsible(title)
+    section: Any = QCollapsible(title)
     section.layout().setContentsMargins(0, 0, 0, 0)
     section.content().layout().setContentsMargins(0, 0, 0, 0)
     section.addWidget(column(*controls))

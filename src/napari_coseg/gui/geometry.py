@@ -60,7 +60,7 @@ def grid_shape(layer: Any) -> tuple[int, ...]:
     return tuple(layer.data.shape[: layer.ndim]) if hasattr(layer, "level_shapes") else ()
 
 
-def shown_index(layer: Any, position: Sequence[float], displayed: Sequence[int]) -> np.ndarray:
+def shown_index(layer: Any, position: Any, displayed: Sequence[int]) -> np.ndarray:
     """The index of the pixel that is drawn at a world position.
 
     napari draws an oblique layer's nearest whole slice, without its tilt. `world_to_data` keeps
@@ -78,7 +78,7 @@ def shown_index(layer: Any, position: Sequence[float], displayed: Sequence[int])
     return index
 
 
-def shown_position(layer: Any, index: Sequence[float], dims: Any) -> np.ndarray:
+def shown_position(layer: Any, index: Any, dims: Any) -> np.ndarray:
     """The world position at which a pixel is drawn: the inverse of `shown_index`."""
     position = np.array(dims.point, float)
     own = slice(dims.ndim - layer.ndim, None)

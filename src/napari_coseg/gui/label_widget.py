@@ -87,7 +87,7 @@ class LabelToolsWidget(Dock):
         self.lay_out(body)
 
     @property
-    def _part(self) -> str:
+    def _part(self) -> Any:
         return self.part.value if self.tool.value == "classify" else ""
 
     def _chosen(self) -> Sequence[ScanInputs]:
@@ -159,7 +159,7 @@ class LabelToolsWidget(Dock):
         result = yield from shown.reviewed()
 
         def work(progress: Progress) -> Any:
-            seeds = [source.load_seeds(scan) for source, scan in zip(sources, result.scans)]
+            seeds: Any = [source.load_seeds(scan) for source, scan in zip(sources, result.scans)]
             return compute(partial(classify_parts, result, part, seeds=seeds), options, progress)
 
         return (yield work), shown.placements
@@ -217,14 +217,17 @@ def _solve(tool: str, sources: Sequence[Source], options: Any, progress: Progres
     """Runs in the worker. Gives one result for each scan that gets a layer."""
     progress.report(0.0, "Reading the images")
     scans = [source.load() for source in sources]
-    masks = [source.load_mask(scan) for source, scan in zip(sources, scans)]
-    if tool != "classify":
-        function = denoise if tool == "denoise" else disparity
-        return [compute(partial(function, *scans, mask=masks[0]), options, progress)]
-    seeds = [source.load_seeds(scan) for source, scan in zip(sources, scans)]
-    if len(scans) == 2:
-        return compute(partial(classify_pair, *scans, masks=masks, seeds=seeds), options, progress)
-    return [compute(partial(classify, *scans, mask=masks[0], seeds=seeds[0]), options, progress)]
+    masks: Any = [source.load_mask(scan) for source, scan in zip(sources, scans)]
+    if tool == "denoise":
+        return [compute(partial(denoise, scans[0], mask=masks[0]), options, progress)]
+    if tool == "disparity":
+        return [compute(partial(disparity, scans[0], scans[1], mask=masks[0]), options, progress)]
+    seeds: Any = [source.load_seeds(scan) for source, scan in zip(sources, scans)]
+    if len(scans) == 1:
+        single = partial(classify, scans[0], mask=masks[0], seeds=seeds[0])
+        return [compute(single, options, progress)]
+    pair = partial(classify_pair, scans[0], scans[1], masks=masks, seeds=seeds)
+    return compute(pair, options, progress)
 
 
 def _columns(rows: Sequence[dict[str, Any]]) -> list[Column]:

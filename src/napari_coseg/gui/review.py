@@ -178,7 +178,8 @@ def _paint(shown: Shown, regions: Regions, chosen: Sequence[Region], value: int)
     both = yield lambda _: [pixels(0), pixels(1)]
     for layer, indices in zip(shown.findings_layers, both):
         if len(indices[0]):
-            layer.data_setitem(indices, value)
+            layer.data[indices] = value  # napari's data_setitem fails on a hidden layer
+            layer.refresh()
 
 
 def _size_box(zero: str) -> FloatSpinBox:

@@ -23,7 +23,6 @@ from napari_coseg.gui.sources import (
     scan_now,
 )
 from napari_coseg.gui.workspace import Workspace
-from napari_coseg.io.grids import source_of
 from napari_coseg.io.layers import SCAN_KEY
 from napari_coseg.model.errors import InputError, shape_text
 from napari_coseg.model.scan import Scan
@@ -37,6 +36,15 @@ def is_image(layer: Any) -> bool:
 
 def _has_pixels(layer: Any) -> bool:
     return isinstance(layer, Image | Labels)
+
+
+def _are_channels(layer: Any, image: Any) -> bool:
+    """Whether `display_layers` made the two from different channels of one scan."""
+    scans = (each.metadata.get(SCAN_KEY) if each else None for each in (layer, image))
+    first, second = (scan.metadata.get("view") if scan else None for scan in scans)
+    return bool(
+        first and second and first.parent is second.parent and first.channel != second.channel
+    )
 
 
 class ScanInputs(QObject):
@@ -63,8 +71,8 @@ class ScanInputs(QObject):
         self.image.changed.connect(self._on_image)
         for control in (self.mask, self.seeds, self.box, self.channels, self.features):
             control.changed.connect(self._on_change)
-        for control in (self.level, self.channel_axis):
-            control.changed.connect(self._on_change)
+        for choice in (self.level, self.channel_axis):
+            choice.changed.connect(self._on_change)
         self._on_image()
 
     def _lay_out(self) -> Form:
@@ -115,20 +123,10 @@ class ScanInputs(QObject):
         new = [
             layer
             for layer in self.image.candidates
-            if layer not in (image, *self._siblings) and self._same_file(layer, image)
+            if layer not in (image, *self._siblings) and _are_channels(layer, image)
         ]
         self._siblings = [each for each in self._siblings if each in self._workspace.layers] + new
         self.channels.value += new
-
-    def _same_file(self, layer: Any, image: Any) -> bool:
-        scans = [each.metadata.get(SCAN_KEY) for each in (layer, image) if each is not None]
-        if (
-            len(scans) < 2
-            or None in scans
-            or any(map(self._workspace.companions.of, (layer, image)))
-        ):
-            return False
-        return source_of(scans[0]) is source_of(scans[1])
 
     def _on_change(self) -> None:
         self.join_panel()

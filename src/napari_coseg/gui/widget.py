@@ -203,7 +203,7 @@ class CosegWidget(Dock):
         """Runs in the worker."""
         progress.report(0.0, "Reading the images")
         scans = [source.load() for source in sources]
-        arguments = {
+        arguments: dict[str, Any] = {
             "image1": scans[0],
             "image2": scans[1],
             "masks": [source.load_mask(scan) for source, scan in zip(sources, scans)],

@@ -44,6 +44,9 @@ class Workspace:
         self._has_window = hasattr(viewer, "window")
         if self._has_window:
             Captions(viewer, self.compare)  # the canvas owns them
+            # napari 0.10 crashes in the GL driver drawing this box after its grid is rebuilt.
+            if brush_circle := viewer.canvas.overlays.get("_brush_circle"):
+                brush_circle.box = False
         self.shown: Shown | None = None
         viewer.mouse_drag_callbacks.insert(0, self._pass_brush)
         # The first labels layer imports pandas, which would stall the first run by a second.
