@@ -24,6 +24,7 @@ _SAME_AXIS = 0.9  # cosine
 _LEAST_CONTRAST = 1.5  # between the two tones, in typical steps between neighbours
 _FEWEST_BLOBS = 6  # in the two images, as counted by 1 / sum(share^2)
 _DEEPEST = -0.4  # a level far beyond the background's is a third tone
+_BUSIEST = 0.36  # the background's interquartile range
 _FAINTEST = 0.2  # the level of an object that strokes may mark
 _CORE = 0.7  # the level at which touching blobs are apart
 _BLUR = 1.0  # pixels
@@ -89,7 +90,8 @@ class BlobModel:
             return True
         rejected = np.count_nonzero(outside > _HALFWAY)
         return bool(
-            np.percentile(inside, 25) > _FAINTEST and rejected <= max(inside.size, outside.size) / 4
+            np.percentile(inside, 25) > _FAINTEST
+            and rejected <= max(inside.size / 4, outside.size / 10)
         )
 
     def graphs(self, smoothness: float, progress: Progress) -> list[GridGraph]:
@@ -139,7 +141,9 @@ def _two_tones(picture: Picture, axis: np.ndarray, progress: Progress) -> _Field
         return None
     if np.mean(values > (low + high) / 2) > 0.5:
         low, high, axis = high, low, -axis
-    if np.percentile((values - low) / (high - low), 2) < _DEEPEST:
+    levels = (values - low) / (high - low)
+    lower, upper = np.percentile(levels[levels < _HALFWAY], [25, 75])
+    if np.percentile(levels, 2) < _DEEPEST or upper - lower > _BUSIEST:
         return None
     level -= low
     level /= high - low

@@ -15,6 +15,7 @@ from napari_coseg.terms.picture import ObjectTerms, Picture, object_graph, thick
 _BRIGHTNESS = 0.42  # shading changes brightness far more than hue
 _KERNEL_WIDTH = 0.02
 _EDGE_WEIGHT = 9.5  # for each pixel of a cell's width
+_EDGE_FLOOR = 0.01  # of the weight, so that even sharp specks cost something
 _CONTRAST = 0.7  # of the root mean square step
 _COLOUR, _CONTEXT = 0.5, 0.25  # the weights of a pixel's own colour and of its cell's data term
 _MOST_CONTEXT = 4.0
@@ -41,7 +42,9 @@ class ColourModel:
             contrast = _CONTRAST * float(np.sqrt(np.mean(picture.steps(colours) ** 2)))
             weight = smoothness * _edge_weight(picture)
             graphs.append(
-                object_graph(colours, picture.spacing, picture.partial_mask, weight, contrast)
+                object_graph(
+                    colours, picture.spacing, picture.partial_mask, weight, contrast, _EDGE_FLOOR
+                )
             )
         return graphs
 
@@ -67,7 +70,8 @@ class ColourModel:
             gain = max(1.0, faint * thin)
             context = _CONTEXT * outline.costs.clip(-_MOST_CONTEXT, _MOST_CONTEXT)
             bins = self._densities.entries[index]
-            unary = picture.cells.expand(min(gain, faint) * context)  # cells blur a thin object
+            context *= np.where(context > 0, gain, min(gain, faint))  # cells widen a thin object
+            unary = picture.cells.expand(context)
             unary += (gain * table).take(bins)
             terms.append(
                 ObjectTerms(unary, bins, table.size, int(np.count_nonzero(insides[index])))
