@@ -12,7 +12,7 @@ _FRACTIONS = np.sort(np.arange(8_000) * (math.sqrt(5) - 1) / 2 % 1)
 _TAIL = 0.1  # percent of the pixels, at each end, that may fall outside 0..1
 _OTHER_UNITS = 4.0  # magnitudes further apart than this cannot be one object under two lights
 _TYPE_RATIOS = np.array([255.0, 257.0, 65535.0])  # between 0..1 floats, 8 bits and 16 bits
-_ALIKE = 0.93  # overlap of histograms that differ by exposure only
+_ALIKE_WITH_OFFSET, _ALIKE_BY_GAIN = 0.93, 0.8  # overlaps of histograms that differ by exposure
 _CLEARLY_BETTER = 0.15
 
 
@@ -84,8 +84,15 @@ def _exposures(samples: list[np.ndarray], ends: np.ndarray) -> tuple[np.ndarray,
         gains = np.where(magnitudes == magnitudes.min(), ratio, 1.0)
         bottom, top = (low * gains).min(), (high * gains).max()
         shared = bottom / gains, gains / (top - bottom)
-    alike, before = (_overlap([s[varying] for s in samples], *way) for way in (own, shared))
-    return own if alike > max(_ALIKE, before + _CLEARLY_BETTER) else shared
+    bottom = (low / magnitudes).min()
+    by_gain = bottom * magnitudes, 1 / (magnitudes * ((high / magnitudes).max() - bottom))
+    samples = [pixels[varying] for pixels in samples]
+    before = _overlap(samples, *shared)
+    # An offset can make unlike images look alike, so it needs the closer match.
+    for way, alike in ((own, _ALIKE_WITH_OFFSET), (by_gain, _ALIKE_BY_GAIN)):
+        if _overlap(samples, *way) > max(alike, before + _CLEARLY_BETTER):
+            return way
+    return shared
 
 
 def _overlap(samples: list[np.ndarray], offsets: np.ndarray, gains: np.ndarray) -> float:
