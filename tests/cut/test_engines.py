@@ -90,6 +90,19 @@ def test_engines_agree_within_the_stated_bound(shape, edge_scale, unary_scale, d
             assert abs(plain_cost(graph, unary, labels) - expected) <= slack
 
 
+@pytest.mark.parametrize("shape", [(90, 40), (30, 9, 8)])
+def test_two_threads_find_the_same_cuts(shape, monkeypatch):
+    monkeypatch.setattr("napari_coseg.cut.numba_engine._HALVES_FROM", 0)
+    rng = np.random.default_rng(4)
+    for trial in range(24):
+        flags = [bool(trial >> bit & 1) for bit in range(3)]
+        graph = random_grid(rng, shape, lambda extent: rng.integers(0, 4, extent), *flags)
+        ours, theirs = Cutter(graph), Cutter(graph, "pymaxflow")
+        for largest in (False, True):
+            unary = rng.integers(-9, 10, shape)
+            assert np.array_equal(ours.solve(unary, largest), theirs.solve(unary, largest))
+
+
 @pytest.mark.parametrize("engine", ENGINES)
 def test_folding_decided_nodes_equals_fixing_them(engine):
     rng = np.random.default_rng(3)

@@ -10,6 +10,7 @@ Indices are unsigned because numba tests every signed index for being negative.
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -22,7 +23,7 @@ _NOBODY = -1
 _FAR = 2**30
 
 # What a paused search remembers, as indices into `Network.paused`.
-_SCANNED, _FIRST_ACTIVE, _LAST_ACTIVE, _CLOCK = range(4)
+_SCANNED, _SCAN_STOP, _FIRST_ACTIVE, _LAST_ACTIVE, _CLOCK = range(5)
 
 
 class Table(NamedTuple):
@@ -62,41 +63,12 @@ def _arc(net: Network, table: Table | None, node: Any, slot: int) -> Any:
 
 
 @hot_kernel
-def _follow(net: Network, table: Table | None, node: Any, slot: int) -> tuple[Any, int]:
+def _follow(net: Network, table: Table | None, node: Any, slot: int) -> tuple[Any, Any]:
     """The neighbour in `slot`, and the slot in which that neighbour has `node`."""
     if table is None:
         return np.uint64(np.int64(node) + net.steps[np.uint64(slot)]), np.int64(slot ^ 1)
     arc = _arc(net, table, node, slot)
     return np.uint64(table.heads[arc]), np.int64(table.back[arc])
-
-
-@hot_kernel
-def level(net: Network, table: Table | None, start: int, stop: int) -> int:
-    """Even out the excess across each edge, as far as its capacity allows.
-
-    Any flow leaves the minimum cuts as they are. This one cancels noise in a streaming pass,
-    which the trees would do one short path at a time. Returns how many edges still had a
-    surplus at one end and a deficit at the other.
-    """
-    capacity, excess = net.capacity, net.excess
-    conflicts = 0
-    for index in range(start, stop):
-        node = np.uint64(index)
-        own = np.int64(excess[node])
-        for slot in range(0, _degree(net, table, node), 2 if table is None else 1):
-            other, back = _follow(net, table, node, slot)
-            if table is not None and other < node:
-                continue
-            out, home = _arc(net, table, node, slot), _arc(net, table, other, back)
-            theirs = np.int64(excess[other])
-            flow = min(max((own - theirs) >> 1, -np.int64(capacity[home])), capacity[out])
-            conflicts += ((own ^ theirs) < 0) & (flow != 0)
-            capacity[out] -= flow
-            capacity[home] += flow
-            excess[other] = theirs + flow
-            own -= flow
-        excess[node] = own
-    return conflicts
 
 
 @hot_kernel
@@ -119,15 +91,20 @@ def plant(net: Network) -> None:
     for node in range(net.excess.size):
         net.tree[node] = np.int8(net.excess[node] > 0) - np.int8(net.excess[node] < 0)
     net.parent[:] = ROOT
-    net.paused[_SCANNED] = net.margin
-    net.paused[_FIRST_ACTIVE] = net.paused[_LAST_ACTIVE] = _NOBODY
-    net.paused[_CLOCK] = 0
+
+
+def starting(net: Network, start: int, stop: int, after: Sequence[Network] = ()) -> Network:
+    """A search that begins with the nodes `start:stop`, and may follow others on the same trees."""
+    paused = np.zeros(32, np.int64)  # long, so that two threads' states share no cache line
+    paused[[_SCANNED, _SCAN_STOP, _FIRST_ACTIVE]] = start, stop, _NOBODY
+    paused[_CLOCK] = max((earlier.paused[_CLOCK] for earlier in after), default=0)
+    return net._replace(paused=paused, orphans=np.empty(net.excess.size + 1, np.int32))
 
 
 @hot_kernel
 def _activate(net: Network, node: Any) -> None:
-    # The first scan will reach the nodes ahead of it anyway.
-    if np.int64(node) < net.paused[_SCANNED] and net.next_active[node] == 0:
+    ahead_of_scan = net.paused[_SCANNED] <= np.int64(node) < net.paused[_SCAN_STOP]
+    if not ahead_of_scan and net.next_active[node] == 0:
         if net.paused[_FIRST_ACTIVE] == _NOBODY:
             net.paused[_FIRST_ACTIVE] = node
         else:
@@ -138,7 +115,7 @@ def _activate(net: Network, node: Any) -> None:
 
 @hot_kernel
 def _take_active(net: Network) -> int:
-    if net.paused[_SCANNED] < net.excess.size - net.margin:
+    if net.paused[_SCANNED] < net.paused[_SCAN_STOP]:
         net.paused[_SCANNED] += 1
         return net.paused[_SCANNED] - 1
     node = net.paused[_FIRST_ACTIVE]
@@ -149,10 +126,10 @@ def _take_active(net: Network) -> int:
 
 
 @hot_kernel
-def _grow(net: Network, table: Table | None, node: Any) -> int:
-    """Claim the free neighbours. Returns a slot that reaches the other tree, or -1."""
+def _grow(net: Network, table: Table | None, node: Any, first: int) -> int:
+    """Claim free neighbours from slot `first` on. Returns one that meets the other tree, or -1."""
     side = net.tree[node]
-    for slot in range(_degree(net, table, node)):
+    for slot in range(first, _degree(net, table, node)):
         other, back = _follow(net, table, node, slot)
         if net.tree[other] == side:
             continue
@@ -273,7 +250,7 @@ def _augment(net: Network, table: Table | None, node: Any, slot: int) -> int:
     while position != orphans:
         orphans = _adopt(net, table, np.uint64(net.orphans[position]), orphans)
         position = position + 1 if position + 1 < net.orphans.size else 0
-        work += 8
+        work += 4 + _degree(net, table, node)
     return work
 
 
@@ -285,9 +262,12 @@ def search(net: Network, table: Table | None, budget: int) -> bool:
         if index == _NOBODY:
             return True
         node = np.uint64(index)
-        budget -= 1
+        budget -= 1 + _degree(net, table, node) // 8
+        slot = np.int64(
+            0
+        )  # earlier slots need no second look: a change there queues the node again
         while net.tree[node] != FREE:
-            slot = _grow(net, table, node)
+            slot = _grow(net, table, node, slot)
             if slot < 0:
                 break
             budget -= _augment(net, table, node, slot)

@@ -8,14 +8,15 @@ import numpy as np
 
 from napari_coseg.cut import maxflow_kernel as flow
 from napari_coseg.cut.grid import Bundle, GridGraph, edge_ends, joins, weight_at
+from napari_coseg.cut.push_waves import push_in_waves
 from napari_coseg.cut.sparse import SparseGraph
 from napari_coseg.model.jit import hot_kernel
 from napari_coseg.model.progress import Progress
 
 _BURST = 1_000_000  # kernel steps between checks for cancellation: 10 to 50 ms
 _LEAST_STEPS = 2**13  # integer steps that a typical term must span for 32 bits to be enough
-_MOST_LEVELLINGS = 40
-_FEW_CONFLICTS = 0.002  # of the nodes
+_DENSE = 30  # arcs for each node
+_HALVES_FROM = 100_000  # nodes
 
 
 class NumbaCutter:
@@ -25,6 +26,7 @@ class NumbaCutter:
         self._graph = graph
         self._progress = progress
         self._net: flow.Network | None = None
+        self._searched = False
         self.error_bound = 0.0
         self.warm = False
 
@@ -35,20 +37,22 @@ class NumbaCutter:
         mask = graph.flat_mask if isinstance(graph, GridGraph) else np.empty(0, bool)
         # Each of a node's terms is off by half a step at most, so this much outweighs them all.
         bias = (self._degree // 2 + 2) * (1 if largest else -1) if safe else 0
-        minority = _load_terminals(
+        _load_terminals(
             unary.ravel(), mask, self._scale, bias, self._limit, self._terminals, net.excess[inner]
         )
         if self.warm:
             _drop_rounding(self._degree, self._terminals, net.excess[inner])
-        elif minority > _FEW_CONFLICTS * graph.size:
-            self._level(net)
+        if self._table is not None and net.capacity.size > _DENSE * graph.size:
+            push_in_waves(self._table, net.capacity, net.excess, self._progress)
         if self._searched:
             net.stamp[:] = 0
             net.depth[:] = 0
         self._searched = True
         flow.plant(net)
-        while not flow.search(net, self._table, _BURST):
-            self._progress.check()
+        if self._table is None and graph.size >= max(_HALVES_FROM, 8 * net.margin):
+            self._search_halves(net)
+        else:
+            self._search(flow.starting(net, inner.start, inner.stop))
         if not largest:
             return (net.tree[inner] == flow.SOURCE).reshape(graph.shape)
         labels = (net.tree[inner] != flow.SINK).reshape(graph.shape)
@@ -71,18 +75,29 @@ class NumbaCutter:
     def separate(self, labels: np.ndarray) -> None:
         flow.separate(self._net, self._table, labels)
 
-    def _level(self, net: flow.Network) -> None:
-        """Repeat the levelling pass for as long as it does the trees' work more cheaply."""
-        stop = net.margin + self._graph.size
-        before = math.inf
-        for _ in range(_MOST_LEVELLINGS):
-            conflicts = 0
-            for start in range(net.margin, stop, _BURST):
-                self._progress.check()
-                conflicts += flow.level(net, self._table, start, min(start + _BURST, stop))
-            if before - conflicts < _FEW_CONFLICTS * self._graph.size or conflicts == 0:
-                return
-            before = conflicts
+    def _search(self, net: flow.Network) -> None:
+        self._progress.check()
+        while not flow.search(net, self._table, _BURST):
+            self._progress.check()
+
+    def _search_halves(self, net: flow.Network) -> None:
+        """Cut each half of a grid on its own thread, then open the seam and finish from there.
+
+        After Liu and Sun (2010): the flows and the trees of both halves stay valid in the whole.
+        """
+        middle = net.excess.size // 2
+        band = np.arange(middle - net.margin, middle + net.margin)[:, np.newaxis]
+        crossing = (band < middle) != (band + net.steps < middle)
+        seam = np.flatnonzero(crossing) + (middle - net.margin) * net.steps.size
+        closed = net.capacity[seam]
+        net.capacity[seam] = 0
+        halves = [
+            flow.starting(net, net.margin, middle),
+            flow.starting(net, middle, net.excess.size - net.margin),
+        ]
+        self._progress.in_threads(self._search, halves)
+        net.capacity[seam] = closed
+        self._search(flow.starting(net, middle - net.margin, middle + net.margin, halves))
 
     def _build(self, unary: np.ndarray) -> flow.Network:
         graph = self._graph
@@ -95,7 +110,6 @@ class NumbaCutter:
         self.error_bound = (graph.size + graph.edge_count) / self._scale
         self.error_bound += self.warm * 2 * self._degree * graph.size / self._scale
         self._terminals = np.zeros(graph.size, capacity.dtype)
-        self._searched = False
         # Pages of zeros cost no memory until they are written, and most of these never are.
         self._net = flow.Network(
             steps,
@@ -107,8 +121,8 @@ class NumbaCutter:
             stamp=np.zeros(nodes, np.int32),
             depth=np.zeros(nodes, np.int32),
             next_active=np.zeros(nodes, np.int32),
-            orphans=np.empty(nodes + 1, np.int32),
-            paused=np.zeros(4, np.int64),
+            orphans=np.empty(0, np.int32),
+            paused=np.empty(0, np.int64),
         )
         return self._net
 
@@ -186,17 +200,13 @@ def _load_terminals(
     limit: int,
     terminals: np.ndarray,
     excess: np.ndarray,
-) -> int:
-    """Swap the old unary terms for new ones, keeping the flow. Counts the rarer sign of excess."""
-    surplus = deficit = 0
+) -> None:
+    """Swap the old unary terms for new ones, keeping the flow."""
     for node in range(unary.size):
         if mask.size == 0 or mask[node]:
             terminal = np.int64(min(max(np.rint(-unary[node] * scale) + bias, -limit), limit))
             excess[node] += terminal - terminals[node]
             terminals[node] = terminal
-            surplus += excess[node] > 0
-            deficit += excess[node] < 0
-    return min(surplus, deficit)
 
 
 @hot_kernel

@@ -119,6 +119,7 @@ class PairEnergy:
         diagonal_weights
             Further edges: W by offset, such as `{(1, 1): w, (1, -1): w}`.
         """
+        per_image: tuple[Any, ...]
         per_image = (unary, edge_weights, bins, scales, masks, fixed, diagonal_weights)
         if any(len(pair) != 2 for pair in per_image):
             raise InputError("Give each term as a pair: one entry for each of the two images.")

@@ -40,7 +40,8 @@ class StandardView:
     def back(self, array: np.ndarray) -> np.ndarray:
         """The inverse of `forward`. Leading axes, such as channels, stay in front."""
         lead = array.ndim - len(self.shape)
-        full = array.reshape(*array.shape[:lead], *self._full_shape)[(..., *self._mirror)]
+        full = array.reshape(*array.shape[:lead], *self._full_shape)
+        full = full[(slice(None),) * lead + self._mirror]
         return full.transpose(*range(lead), *(lead + np.argsort(self._order)))
 
     def subject(

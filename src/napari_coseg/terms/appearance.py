@@ -42,9 +42,10 @@ class Lattice:
             image = image.take(picked, axis)
         return image
 
-    def spread(self, coarse: np.ndarray) -> np.ndarray:
+    def spread(self, coarse: np.ndarray, box: tuple[slice, ...] = ()) -> np.ndarray:
+        """Each pixel's nearest sample, on the whole grid or in a `box` of it."""
         for axis in reversed(range(coarse.ndim)):
-            coarse = coarse.take(self._nearest[axis], axis)
+            coarse = coarse.take(self._nearest[axis][box[axis] if box else ...], axis)
         return coarse
 
     def sample_strokes(self, seeds: np.ndarray) -> np.ndarray:

@@ -70,7 +70,7 @@ def _on_one_scale(
     first, second = (image - np.float32(_zero(image, mask)) for image in (first, second))
     one, two = within(first, mask), within(second, mask)
     # The pixels are paired, so a median of ratios ignores those that changed.
-    lit = (one > 0.5 * one.mean()) & (two > 0.5 * two.mean())
+    lit = (one > 0.5 * abs(one.mean())) & (two > 0.5 * abs(two.mean()))
     if not lit.any():
         unit = max(first.max(), second.max()) or np.float32(1)
         return first / unit, second / unit

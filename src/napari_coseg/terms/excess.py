@@ -13,6 +13,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from scipy import ndimage
 
 from napari_coseg.model.options import CosegOptions
 from napari_coseg.terms.appearance import Appearance
@@ -24,6 +25,7 @@ _SIDE = 81  # bins along each of a histogram's two axes
 _CONTEXT_WIDTH = 3.0
 _RIM = 3.0  # masks differ here, with the skull stripping and the partial volume
 _ORDINARY = 1.5  # peak widths; a sharper main peak is only less noise
+_FAR = np.array(10.0)  # peak widths
 _NORMAL_RATIO = 2.8  # healthy scans fill a bin this many times as much as each other
 _FLOOR = 1e-5  # of the mask: a count that could be chance
 _STRONGEST_PUSH = 4.0  # times the data term
@@ -94,4 +96,8 @@ def excess_terms(binned: Sequence[JointBins], options: CosegOptions) -> list[np.
 
 
 def _spread(shares: np.ndarray) -> np.ndarray:
-    return np.ravel([blur(table, (0.7, 0.7)) for table in shares.reshape(-1, _SIDE, _SIDE)])
+    """Far from the main peak an error of scale moves a tissue by a whole bin; near it, by less."""
+    tables = shares.reshape(-1, _SIDE, _SIDE)
+    far = np.abs(np.arange(_SIDE) - _SIDE // 2)[:, np.newaxis] > compressed(_FAR) / _BIN_WIDTH
+    widest = ndimage.maximum_filter(tables, (1, 3, 3))
+    return np.where(far, widest, blur(tables, (0, 0.7, 0.7))).ravel()

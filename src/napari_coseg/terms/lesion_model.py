@@ -22,16 +22,18 @@ _REACH = 9.0  # millimetres over which a lesion makes its surroundings suspect
 _PRIOR_FAR, _PRIOR_GAIN = 2.5, 5.0  # log odds of normal far from any lesion, and their fall inside
 _RIM_PRIOR, _RIM_DEPTH = 4.0, 3.0
 _STROKE_PRIOR = 4.0
+_TRUST_IN_OTHER = 0.5
+_MOST_IF_SHARED = 1.0
 # Shares of a lesion's contrast. Its edge fades to about half, and what is fainter still is the halo
 # around it. So faint lesions get a low threshold and bright ones a high one.
 _FADE, _HALO = (0.5, 1.0), (0.1, 0.4)
 _HALO_SHARE = 0.2
 
 
-def levels(scan: Appearance) -> np.ndarray:
+def levels(image: np.ndarray) -> np.ndarray:
     """Each pixel's bin in each channel, int32 `(channels, *shape)`, numbered across channels."""
-    bins = np.empty(scan.values.shape, np.int32)
-    for channel, (values, target) in enumerate(zip(scan.values, bins)):
+    bins = np.empty(image.shape, np.int32)
+    for channel, (values, target) in enumerate(zip(image, bins)):
         scaled = compressed(values) / _LEVEL_WIDTH + (LEVELS / 2)
         target[...] = np.clip(scaled, 0, LEVELS - 1, out=scaled)
         target += channel * LEVELS
@@ -62,9 +64,10 @@ def data_term(by_bin: np.ndarray, bins: np.ndarray, by_place: np.ndarray) -> np.
 class LesionFitter:
     """Fits a `LesionModel` to one scan's residual, on its lattice."""
 
-    def __init__(self, scan: Appearance, bins: np.ndarray) -> None:
+    def __init__(self, scan: Appearance) -> None:
         self._scan = scan
-        self.bins = scan.lattice.sample(bins)
+        self.bins = levels(scan.coarse_values)
+        self.shares = level_shares(self.bins, scan.coarse_mask)
         self._tissue = np.maximum(scan.lattice.blur(scan.coarse_mask, _REACH), 1e-3)
         self._far = _PRIOR_FAR + _RIM_PRIOR * np.exp(-scan.depth / _RIM_DEPTH)
 
@@ -74,15 +77,15 @@ class LesionFitter:
     def fit(
         self,
         lesion: np.ndarray,
-        normal: np.ndarray,
+        elsewhere: np.ndarray,
         strokes: tuple[np.ndarray, np.ndarray] | None,
         options: CosegOptions,
     ) -> LesionModel:
-        """`normal` is the histograms of normal tissue, and `strokes` are (normal, lesion)."""
+        """`elsewhere` is the other scans' normal histograms, and `strokes` are (normal, lesion)."""
         lattice = self._scan.lattice
         by_place = math.log(options.sensitivity) - self._far
         if not lesion.any():
-            return LesionModel(np.full(normal.size, -_MOST_FOR_NORMAL, np.float32), by_place)
+            return LesionModel(np.full(elsewhere.size, -_MOST_FOR_NORMAL, np.float32), by_place)
         by_place += _PRIOR_GAIN * np.sqrt(lattice.blur(lesion, _REACH) / self._tissue)
         found = level_shares(self.bins, lesion)
         for sign, stroke in zip((-1, 1), strokes or ()):
@@ -92,10 +95,14 @@ class LesionFitter:
                 by_place += sign * _STROKE_PRIOR * np.sqrt(np.minimum(near / near[stroke].min(), 1))
                 if sign > 0:
                     found = (found + level_shares(self.bins, stroke)) / 2
+        normal = np.maximum(self.normal_shares(lesion), _TRUST_IN_OTHER * elsewhere)
         like_lesion = found @ _fading(_FADE, _LESION_BLUR) + _SURPRISE * normal
         like_normal = normal @ _fading((1.0, 1.0), _NORMAL_BLUR)
         like_normal += _HALO_SHARE * found @ _fading(_HALO, _NORMAL_BLUR)
         ratio = np.log((like_lesion + 1e-6) / (like_normal + 1e-5))
+        # A look that the other scans have as much of is shared, however like the lesion it is.
+        excess = np.log((self.shares + 1e-5) / (elsewhere + 1e-5))
+        ratio = np.minimum(ratio, _MOST_IF_SHARED + np.maximum(2 * excess, 0))
         by_bin = np.clip(ratio, -_MOST_FOR_NORMAL, _MOST_FOR_LESION)
         return LesionModel(by_bin.astype(np.float32).ravel(), by_place)
 

@@ -14,7 +14,7 @@ _FWHM = 2.355
 _SHADING_ROUNDS = 10
 _NEAR_PEAK = 1.0  # peak widths
 _MOST_SHADING = 4.0  # peak widths
-_CLOSE_ENOUGH = 0.02
+_CLOSE_ENOUGH = 0.07  # a large tumour alone causes this much mismatch
 _CLEARLY_BETTER = 0.5  # the share of the histograms' mismatch that another scale may leave
 
 
@@ -127,7 +127,7 @@ def rematch(fixed: np.ndarray, moving: np.ndarray) -> Match:
 
 
 def _root_shares(ordered: np.ndarray, edges: np.ndarray) -> np.ndarray:
-    """Of a histogram that is blurred, so that where the tissues lie counts more than their noise."""
+    """Of a blurred histogram, so that where the tissues lie counts more than their noise."""
     below = np.searchsorted(ordered, edges.astype(ordered.dtype)) / ordered.size
     shares = np.diff(below, prepend=0, append=1)
     return np.sqrt(blur(shares, [0] * (shares.ndim - 1) + [1.5]))
