@@ -139,3 +139,13 @@ def test_bad_terms_are_named(change, message):
     }
     with pytest.raises(InputError, match=message):
         PairEnergy.from_arrays(**arrays | change)
+
+
+def test_outline_moves_close_a_gap_that_flips_leave(monkeypatch):
+    y, x = np.indices((60, 60))
+    unary = [np.where(np.hypot(y - 30, x - 30) < radius, -1.0, 1.0) for radius in (12, 22)]
+    bins = [np.zeros((60, 60), int)] * 2
+    energy = PairEnergy.from_arrays(unary, [(3.0, 3.0)] * 2, bins, 0.01)
+    moved = solve(energy)
+    monkeypatch.setattr("napari_coseg.pair.band_moves._MOST_ROUNDS", 0)
+    assert moved.lower_bound <= moved.energy < 0.99 * solve(energy).energy

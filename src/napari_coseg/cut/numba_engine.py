@@ -145,7 +145,7 @@ class NumbaCutter:
         margin = int(steps.max(initial=0))
         capacity = np.zeros((graph.size + 2 * margin, steps.size), np.int64 if wide else np.int32)
         for index, bundle in enumerate(graph.bundles()):
-            rows = max(1, 4 * _BURST // bundle.length)
+            rows = max(1, 8 * _BURST // (bundle.length * steps.size))
             for start in range(0, bundle.rows.size, rows):
                 self._progress.check()
                 stop = min(start + rows, bundle.rows.size)

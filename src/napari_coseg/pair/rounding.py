@@ -10,11 +10,13 @@ from __future__ import annotations
 import numpy as np
 
 from napari_coseg.model.jit import hot_kernel
+from napari_coseg.pair.band_moves import move_outlines
 from napari_coseg.pair.energy import PairEnergy
 from napari_coseg.pair.local_moves import improve
 from napari_coseg.pair.sweeps import OpenProblem
 
 _MOST_ROUNDS = 40
+_GAP_WORTH_MOVES = 7  # times the target
 _THRESHOLDS = (0.1, 0.3, 0.5, 0.7, 0.9)
 
 
@@ -86,7 +88,9 @@ def round_tightly(
     averages = candidates.averages()
     for threshold in _THRESHOLDS:
         candidates.add([average > threshold for average in averages])
-    return improve(energy, candidates.best_pairing(), problem.progress), float(bound)
+    labels = improve(energy, candidates.best_pairing(), problem.progress)
+    goal = bound + _GAP_WORTH_MOVES * target_gap * (constant + bound)
+    return move_outlines(problem, labels, goal), float(bound)
 
 
 @hot_kernel

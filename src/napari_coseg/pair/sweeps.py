@@ -57,12 +57,19 @@ class OpenProblem:
         return sum(cutter.error_bound for cutter in self._cutters)
 
     def cut(
-        self, prices: list[np.ndarray], largest: bool = False, safe: bool = False
+        self,
+        prices: list[np.ndarray],
+        largest: bool = False,
+        safe: bool = False,
+        states: list[np.ndarray] | None = None,
     ) -> list[np.ndarray]:
-        """Each image's flat minimum cut, when foreground in each bin costs its price more."""
+        """Each image's flat minimum cut, when foreground in each bin costs its price more.
+
+        `states` fixes other pixels than the settled ones, for this cut only.
+        """
 
         def cut_image(index: int) -> np.ndarray:
-            priced = self.energy.images[index].priced(prices[index], self.states[index])
+            priced = self.energy.images[index].priced(prices[index], (states or self.states)[index])
             return self._cutters[index].solve(priced, largest, safe).ravel()
 
         worthwhile = min(state.size for state in self.states) >= THREADS_FROM
