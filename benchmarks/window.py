@@ -80,7 +80,9 @@ class Window:
         """The baseline: napari adding one labels layer of this size, as any plugin's result."""
         data, layers = self.widget.result.residual[0], self.viewer.layers
         count = len(layers)
-        row = self.watch(lambda: self.viewer.add_labels(data), lambda: len(layers) > count)
+        row = self.watch(
+            lambda: self.viewer.add_labels(data, units="mm"), lambda: len(layers) > count
+        )
         layers.pop()
         return row
 

@@ -36,9 +36,7 @@ def turn(milliseconds=10):
 
 
 def until(condition):
-    deadline = time.monotonic() + float(
-        __import__("os").getenv("W", 600)
-    )  # the first test compiles the kernels
+    deadline = time.monotonic() + 600  # the first test compiles the kernels
     while not condition():
         assert time.monotonic() < deadline
         turn()

@@ -17,13 +17,12 @@ from qtpy.QtCore import QTimer
 
 from napari_coseg.gui.companions import Companions
 from napari_coseg.gui.geometry import (
+    centring_moves,
     grid_shape,
-    home_matrix,
-    matrix_of,
     move_of,
     record_move,
+    same_grid,
     set_move,
-    with_ndim,
 )
 from napari_coseg.gui.runner import Job, finish
 
@@ -138,7 +137,7 @@ class CompareView:
             return self._active_panel
         if isinstance(layer, Image):  # even on a scan's grid, it may be another subject
             return OTHERS
-        matches = [panel for panel, image in enumerate(self.images) if _same_grid(layer, image)]
+        matches = [panel for panel, image in enumerate(self.images) if same_grid(layer, image)]
         if len(matches) == 1:
             return matches[0]
         return OTHERS if not matches and layer in self._order else self._active_panel
@@ -147,7 +146,7 @@ class CompareView:
         images = self.images
         if centres is None:
             centres = [np.array(grid_shape(image)) // 2 for image in images]
-        moves = [*_centring_moves(images, centres), _STILL]
+        moves = [*centring_moves(images, centres), _STILL]
         for layer in self._loose():
             if self.on and layer in self._layers:
                 set_move(layer, moves[self.panel_of(layer)])
@@ -237,7 +236,7 @@ class CompareView:
             self._panels[layer] = panel = self._guess_panel(layer)
             if panel != OTHERS:
                 image = self.images[panel]
-                if layer.source.path or _same_grid(layer, image, moved=False):
+                if layer.source.path or same_grid(layer, image, moved=False):
                     set_move(layer, move_of(image))
                 else:  # made on the scan as it is shown
                     record_move(layer, move_of(image))
@@ -269,41 +268,6 @@ class CompareView:
 
 def _grid_change(grid: Any, stride: int) -> tuple[str, Any]:
     return ("stride", stride) if grid.stride != stride else ("enabled", True)
-
-
-def _same_grid(layer: Any, image: Any, moved: bool = True) -> bool:
-    """Whether the layer has the image's pixels: where they truly are, or (`moved`) are shown."""
-    if grid_shape(layer) != grid_shape(image)[-layer.ndim :]:
-        return False
-    places = [home_matrix(image), *([matrix_of(image)] if moved else [])]
-    return any(np.allclose(home_matrix(layer), with_ndim(each, layer.ndim)) for each in places)
-
-
-def _centring_moves(images: Sequence[Any], centres: Sequence[Any]) -> list[np.ndarray]:
-    """For each image, the move that takes away its tilt and puts its centre on the first's."""
-    moves, target = [], None
-    for image, centre in zip(images, centres):
-        home, index = home_matrix(image), np.r_[centre, 1]
-        shown = _without_tilt(home)
-        if target is None:
-            target = home @ index
-        wanted = home @ index
-        common = min(len(target), len(wanted))
-        wanted[-common:] = target[-common:]
-        shown[:, -1] += wanted - shown @ index
-        move = shown @ np.linalg.inv(home)
-        moves.append(np.where(np.abs(move - np.eye(len(move))) < 1e-12, np.eye(len(move)), move))
-    return moves
-
-
-def _without_tilt(matrix: np.ndarray) -> np.ndarray:
-    """Oblique volumes get their axes along the viewer's, since napari cannot slice them."""
-    linear = matrix[:-1, :-1]
-    straight = matrix.copy()
-    if len(linear) > 2:
-        signs = np.where(np.diag(linear) < 0, -1, 1)
-        straight[:-1, :-1] = np.diag(signs * np.linalg.norm(linear, axis=0))
-    return straight
 
 
 def _background(image: Any) -> float | None:

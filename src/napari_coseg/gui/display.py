@@ -22,6 +22,7 @@ from napari_coseg.model.results import CosegResult
 
 ALIGNED, ANALYSED = "other visit", "analysed"
 _STYLED_FOR = "coseg_task"
+_PIXELS_PER_OUTLINE = 600  # larger images are shown shrunk, so need a wider line
 _MARGIN = 1.2  # around the analysed part, when zooming to it
 
 
@@ -85,11 +86,11 @@ def add_result(viewer: Any, result: CosegResult, *, compare: bool = True) -> lis
     """
     workspace = Workspace.of(viewer)
     workspace.compare.wanted = compare
-    shown = finish(show_elsewhere_result(workspace, result))
+    shown = finish(_find_scans_and_show(workspace, result))
     return [shown.layers[kind][side] for side in range(2) for kind in MASKS]
 
 
-def show_elsewhere_result(workspace: Workspace, result: CosegResult) -> Job[Shown]:
+def _find_scans_and_show(workspace: Workspace, result: CosegResult) -> Job[Shown]:
     with workspace.compare.held():
         first, *_ = yield from find_or_add(workspace, result.scans[0])
         second, *_ = yield from find_or_add(workspace, result.scans[1], [first.image])
@@ -152,7 +153,8 @@ def _styles(result: CosegResult) -> dict[str, dict[str, Any]]:
     """
     is_object, is_change = result.options.task == "object", result.aligned is not None
     fill = {"opacity": 0.6, "contour": 0, "visible": True}
-    outline = {**fill, "opacity": 1.0 if is_object else 0.6, "contour": 1 + is_object}
+    width = 1 + max(max(scan.shape) for scan in result.scans) // _PIXELS_PER_OUTLINE
+    outline = {**fill, "opacity": 1.0 if is_object else 0.6, "contour": min(width, 4)}
     return {
         "foreground": {**outline, "colormap": colours(SKY), "visible": not is_change},
         "residual": {**fill, "colormap": colours("black" if is_object else ORANGE)},
@@ -259,5 +261,5 @@ def summary(result: CosegResult, regions: Regions) -> str:
 def _amount(rows: list[Region], found: str) -> str:
     if not rows:
         return f"no {found}"
-    count = f"{len(rows):,} region{'s' * (len(rows) > 1)}"
+    count = f"{len(rows):,}\N{NO-BREAK SPACE}region{'s' * (len(rows) > 1)}"
     return f"{found} {amount_text(sum(row.size for row in rows))} {rows[0].unit} in {count}"

@@ -29,16 +29,18 @@ from napari_coseg.gui.pickers import LayerWatch
 from napari_coseg.gui.placement import Placement
 from napari_coseg.gui.runner import Job, Runner
 from napari_coseg.gui.scan_inputs import ScanInputs, check_different
-from napari_coseg.gui.warmup import prepare_kernels
+from napari_coseg.gui.warmup import needs_child, prepare_kernels
 from napari_coseg.gui.workspace import Workspace
 from napari_coseg.model.errors import Cancelled
 from napari_coseg.model.progress import Progress
 
 
 def compute(function: Callable[..., Any], options: Any, progress: Progress) -> Any:
-    """Call `function` from a worker; in a child process if it would hold the GIL."""
+    """Call `function` from a worker; in a child process if it would stall the window."""
     function = partial(function, options=options)
-    return call_in_child(function, progress) if options.holds_gil else function(progress=progress)
+    return (
+        call_in_child(function, progress) if needs_child(options) else function(progress=progress)
+    )
 
 
 class Dock(QWidget):
@@ -157,9 +159,10 @@ class Dock(QWidget):
         self._show_progress(0.0, "")
 
     def _show_progress(self, fraction: float, stage: str) -> None:
-        idle = "Preparing the solver (slow only the first time)…" if self._warmer.busy else "Ready"
+        lines = [f"{stage or 'Working'}…"] * self.runner.busy
+        lines += ["Preparing the solver (slow only the first time)…"] * self._warmer.busy
         self.bar.setValue(round(100 * fraction))
-        self.status.setText(f"{stage or 'Working'}…" if self.runner.busy else idle)
+        self.status.setText("\n".join(lines) or "Ready")
 
     def _on_failure(self, text: str) -> None:
         self.say(text, is_error=True)

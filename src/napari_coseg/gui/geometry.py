@@ -106,3 +106,38 @@ def geometry_on(image: Any, ndim: int, offset: np.ndarray, step: np.ndarray) -> 
         "units": image.units[last],
         "axis_labels": image.axis_labels[last],
     }
+
+
+def same_grid(layer: Any, image: Any, moved: bool = True) -> bool:
+    """Whether the layer has the image's pixels: where they truly are, or (`moved`) are shown."""
+    if grid_shape(layer) != grid_shape(image)[-layer.ndim :]:
+        return False
+    places = [home_matrix(image), *([matrix_of(image)] if moved else [])]
+    return any(np.allclose(home_matrix(layer), with_ndim(each, layer.ndim)) for each in places)
+
+
+def centring_moves(images: Sequence[Any], centres: Sequence[Any]) -> list[np.ndarray]:
+    """For each image, the move that takes away its tilt and puts its centre on the first's."""
+    moves, target = [], None
+    for image, centre in zip(images, centres):
+        home, index = home_matrix(image), np.r_[centre, 1]
+        shown = _without_tilt(home)
+        if target is None:
+            target = home @ index
+        wanted = home @ index
+        common = min(len(target), len(wanted))
+        wanted[-common:] = target[-common:]
+        shown[:, -1] += wanted - shown @ index
+        move = shown @ np.linalg.inv(home)
+        moves.append(np.where(np.abs(move - np.eye(len(move))) < 1e-12, np.eye(len(move)), move))
+    return moves
+
+
+def _without_tilt(matrix: np.ndarray) -> np.ndarray:
+    """Oblique volumes get their axes along the viewer's, since napari cannot slice them."""
+    linear = matrix[:-1, :-1]
+    straight = matrix.copy()
+    if len(linear) > 2:
+        signs = np.where(np.diag(linear) < 0, -1, 1)
+        straight[:-1, :-1] = np.diag(signs * np.linalg.norm(linear, axis=0))
+    return straight

@@ -72,10 +72,12 @@ def layer_data(scan: Scan) -> list[LayerData]:
 
 
 def _holds_labels(data: np.ndarray) -> bool:
-    if not (data.min() == 0 and data.max() <= 255):
+    """Zero and a few small whole numbers. A sample rules most images out at once."""
+    if len(np.unique(data[(slice(None, None, 7),) * data.ndim])) > _MOST_LABELS + 1:
         return False
-    values = np.unique(data[data != 0])
-    return len(values) <= _MOST_LABELS and bool((values % 1 == 0).all())
+    values = np.unique(data[data != 0]).astype(float)
+    is_label = (values > 0) & (values < 256) & (values == values.round())
+    return bool(len(values) <= _MOST_LABELS and is_label.all() and not data.all())
 
 
 def write(path: str, data: Any, settings: dict[str, Any]) -> list[str]:

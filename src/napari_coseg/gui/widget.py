@@ -21,6 +21,7 @@ from napari_coseg.gui.runner import Job
 from napari_coseg.gui.saving import Saving
 from napari_coseg.gui.scan_inputs import check_different, is_image, preselect
 from napari_coseg.gui.sources import Source, current_slice, everything, scan_now
+from napari_coseg.gui.warmup import needs_child
 from napari_coseg.model.options import CosegOptions
 from napari_coseg.model.progress import Progress
 from napari_coseg.model.results import CosegResult
@@ -211,6 +212,6 @@ class CosegWidget(Dock):
             "references": [source.load() for source in references],
         }
         seeds = [source.load_seeds(scan) for source, scan in zip(sources, scans)]
-        if live and not options.holds_gil:
+        if live and not needs_child(options):
             return self._sessions.get(sources, arguments).run(options, seeds, progress)
         return compute(partial(cosegment, **arguments, seeds=seeds), options, progress)
