@@ -11,9 +11,11 @@ from napari_coseg.model.memory import require_memory
 from napari_coseg.tasks.subject import Job, Subject
 from napari_coseg.terms import shapes
 from napari_coseg.terms.appearance import Appearance, appearance
+from napari_coseg.terms.fields import FEWEST_BLOBS, as_field
 from napari_coseg.terms.normalise import Match, Peak, rematch
 
 _BYTES_PER_PIXEL = 110  # of a whole run, in the masks' bounding boxes
+_WHOLE_IMAGE = 0.9  # a mask that covers less has found tissue, which is no field
 _POOR_MATCH = 0.12
 
 
@@ -23,6 +25,8 @@ def comparable_scans(job: Job, masks: list[np.ndarray]) -> list[Appearance]:
     boxed = sum(mask[shapes.bounding_box(mask)].size for mask in masks[:2])
     channels = len(subjects[0].values)
     require_memory(boxed * (_BYTES_PER_PIXEL + 12 * channels), f"Comparing {boxed:,} pixels")
+
+    fields = _field_scales(subjects, masks)
 
     def prepare(shaded: bool, index: int) -> Appearance:
         subject = subjects[index]
@@ -35,6 +39,7 @@ def comparable_scans(job: Job, masks: list[np.ndarray]) -> list[Appearance]:
             gradient=job.options.gradient,
             texture=job.options.texture,
             shaded=shaded,
+            fields=fields[index],
             progress=job.progress,
         )
 
@@ -60,7 +65,24 @@ def comparable_scans(job: Job, masks: list[np.ndarray]) -> list[Appearance]:
     return scans
 
 
+def _field_scales(subjects: list[Subject], masks: list[np.ndarray]) -> list[list[Peak | None]]:
+    """For each subject and channel: its scale if all the subjects show fields of objects in it."""
+    scales: list[list[Peak | None]] = [[None] * len(each.values) for each in subjects]
+    if min(mask.mean() for mask in masks) < _WHOLE_IMAGE:
+        return scales
+    for channel in range(len(subjects[0].values)):
+        fields = [as_field(subject.values[channel]) for subject in subjects]
+        counts = [field.objects for field in fields]
+        alike = len({field.contrast > 0 for field in fields}) == 1
+        if alike and min(counts) > 0 and sum(counts[:2]) >= FEWEST_BLOBS:
+            for row, field in zip(scales, fields):
+                row[channel] = field.peak
+    return scales
+
+
 def _matches(fixed: Appearance, moving: Appearance) -> list[Match]:
+    if fixed.is_field:
+        return [Match(Peak(0.0, 1.0), 0.0)] * len(fixed.values)
     return [rematch(fixed.samples(c), moving.samples(c)) for c in range(len(fixed.values))]
 
 

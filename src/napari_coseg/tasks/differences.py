@@ -34,6 +34,7 @@ from napari_coseg.terms.tissue import tissue_mask
 
 _SMOOTHNESS = 6.0
 _EDGE_FLOOR = 0.15
+_FIELD_CONTRAST = 0.3  # a field's unit is half its objects' contrast, far more than its noise
 _REFITS = 3
 _MARGIN = 12.0  # millimetres between the lesions and the sides of their box
 _FINAL_HISTOGRAM_WEIGHT = 0.25  # the most that it adds to a pixel's log odds is twice this
@@ -133,6 +134,7 @@ def _graph(
 ) -> GridGraph:
     """Smoothness that gives way at steps of about the scan's own peak width."""
     contrast = math.hypot(*scan.peak_widths[: scan.intensities])
+    contrast *= _FIELD_CONTRAST if scan.is_field else 1
     weight = _SMOOTHNESS * job.options.smoothness
     edges = contrast_edges(values[: scan.intensities], spacing, weight, contrast, floor=_EDGE_FLOOR)
     return GridGraph(mask.shape, edges, mask)
@@ -162,8 +164,9 @@ def _fit_lesions(
     options = job.options
     graphs, cores = zip(*job.memo.get("cores", options, lambda: _find_cores(job, scans)))
     normal = [fitter.normal_shares(core) for fitter, core in zip(fitters, cores)]
-    references = [level_shares(levels(s.coarse_values), s.coarse_mask) for s in scans[2:]]
-    elsewhere = np.max([normal[1], *references], axis=0), normal[0]
+    normal += [level_shares(levels(scan.coarse_values), scan.coarse_mask) for scan in scans[2:]]
+    first, *others = (shares / scan.occupancy for shares, scan in zip(normal, scans))
+    elsewhere = np.max(others, axis=0) * scans[0].occupancy, first * scans[1].occupancy
 
     def refit(index: int) -> _Lesions:
         scan, fitter, lesion = scans[index], fitters[index], cores[index]

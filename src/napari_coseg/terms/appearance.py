@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -93,6 +94,17 @@ class Appearance:
     depth: np.ndarray
     fluid: np.ndarray
     peak_widths: tuple[float, ...]
+    is_field: bool
+
+    @cached_property
+    def occupancy(self) -> float:
+        """The share of the mask that counts as content: of a field, only its objects.
+
+        Histograms are compared relative to it, so a field with more of the same is not different.
+        """
+        if not self.is_field:
+            return 1.0
+        return max(float(np.mean(abs(self.coarse_values[:, self.coarse_mask]).max(0) > 1)), 1e-4)
 
     def samples(self, channel: int) -> np.ndarray:
         return _thinned(self.coarse_values[channel][self.coarse_mask])
@@ -115,11 +127,13 @@ def appearance(
     gradient: bool,
     texture: bool,
     shaded: bool,
+    fields: Sequence[Peak | None],
     progress: Progress,
 ) -> Appearance:
     """Prepare an image and the user's `features`, both `(channels, *shape)`.
 
     `shaded` removes a smooth drift in brightness, such as an MR coil's, from the image.
+    `fields` gives the scale of each channel that shows a field of objects.
     """
     box = shapes.bounding_box(whole_mask, margin=1)
     mask = np.ascontiguousarray(whole_mask[box])
@@ -130,12 +144,14 @@ def appearance(
     coarse_mask = lattice.sample(mask)
     points = np.array(np.unravel_index(_thinned(np.flatnonzero(mask)), mask.shape))
 
-    def normalised(channel: np.ndarray, shaded: bool = False) -> np.ndarray:
+    def smoothed(channel: np.ndarray, peak: Peak) -> np.ndarray:
         progress.check()
-        centre, width = main_peak(channel[tuple(points)])
-        scaled = np.subtract(channel, centre, dtype=np.float32)
-        scaled /= width
-        smooth = smooth_within_edges(scaled, mask, [_NOISE_WIDTH / s for s in spacing], _EDGE)
+        scaled = np.subtract(channel, peak.centre, dtype=np.float32)
+        scaled /= peak.width
+        return smooth_within_edges(scaled, mask, [_NOISE_WIDTH / s for s in spacing], _EDGE)
+
+    def normalised(channel: np.ndarray, shaded: bool = False) -> np.ndarray:
+        smooth = smoothed(channel, main_peak(channel[tuple(points)]))
         progress.check()
         if shaded:
             smooth -= shading(smooth[tuple(points)], points, mask.shape)
@@ -145,7 +161,10 @@ def appearance(
         smooth *= mask
         return smooth
 
-    channels = [normalised(channel[box], shaded) for channel in image]
+    channels = [
+        normalised(channel[box], shaded) if field is None else smoothed(channel[box], field)
+        for channel, field in zip(image, fields)
+    ]
     extra = [] if features is None else [channel[box] for channel in features]
     if gradient:
         extra.append(_edge_strength(channels, mask, spacing))
@@ -168,7 +187,18 @@ def appearance(
     depth = shapes.depth(shapes.filled(coarse_mask), lattice.spacing, _DEEP)
     widths = (1.0,) * len(values)
     return Appearance(
-        box, mask, spacing, values, len(image), lattice, coarse_mask, coarse, depth, fluid, widths
+        box,
+        mask,
+        spacing,
+        values,
+        len(image),
+        lattice,
+        coarse_mask,
+        coarse,
+        depth,
+        fluid,
+        widths,
+        any(fields),
     )
 
 

@@ -25,7 +25,7 @@ _SIDE = 81  # bins along each of a histogram's two axes
 _CONTEXT_WIDTH = 3.0
 _RIM = 3.0  # masks differ here, with the skull stripping and the partial volume
 _ORDINARY = 1.5  # peak widths; a sharper main peak is only less noise
-_FAR = np.array(10.0)  # peak widths
+_FAR = 10.0  # peak widths
 _NORMAL_RATIO = 2.8  # healthy scans fill a bin this many times as much as each other
 _FLOOR = 1e-5  # of the mask: a count that could be chance
 _STRONGEST_PUSH = 4.0  # times the data term
@@ -37,7 +37,8 @@ class JointBins:
 
     bins: np.ndarray
     shares: np.ndarray
-    pixels: int
+    pixels: float
+    far: float  # from the main peak, beyond which a neighbouring bin counts in full
     suspects: np.ndarray  # like `bins`: the pixels that may be pushed out
 
 
@@ -50,12 +51,14 @@ def joint_bins(scan: Appearance, look_for: str, without_fluid: bool) -> JointBin
     counted = mask & (scan.depth > _RIM)
     if np.count_nonzero(counted) < 0.5 * np.count_nonzero(mask):
         counted = mask
-    pixels = np.count_nonzero(counted)
+    pixels = float(np.count_nonzero(counted) * scan.occupancy)
     if without_fluid:
         counted = counted & ~scan.fluid
     weight = np.maximum(lattice.blur(mask, _CONTEXT_WIDTH), 1e-6)
     fine = [_level(channel) for channel in scan.coarse_values]
     context = [_level(lattice.blur(v, _CONTEXT_WIDTH) / weight) for v in scan.coarse_values]
+    if scan.is_field:  # how large and how crowded its objects are is not a field's appearance
+        context = fine
     sign = {"any": 0, "brighter": 1, "darker": -1}[look_for]
     wanted = [
         (sign * channel if sign and index < scan.intensities else abs(channel)) > _ORDINARY * width
@@ -69,7 +72,7 @@ def joint_bins(scan: Appearance, look_for: str, without_fluid: bool) -> JointBin
     )
     counts = np.bincount(bins[:, counted].ravel(), minlength=len(axes) * _SIDE**2)
     suspects = np.stack([counted & keep for _, _, keep in axes])
-    return JointBins(bins, counts / pixels, int(pixels), suspects)
+    return JointBins(bins, counts / pixels, pixels, 0 if scan.is_field else _FAR, suspects)
 
 
 def _level(values: np.ndarray) -> np.ndarray:
@@ -87,7 +90,7 @@ def excess_terms(binned: Sequence[JointBins], options: CosegOptions) -> list[np.
     for scan, rival in zip(binned, rivals):
         floor = max(_FLOOR, 0.5 / scan.pixels) / options.sensitivity
         # Neighbouring bins count too, so that a small error in the normalisation finds nothing.
-        common = np.maximum(rival, _spread(rival)) + floor
+        common = np.maximum(rival, _spread(rival, scan.far)) + floor
         push = options.histogram_weight * np.maximum(scan.shares / common - 1, 0) / tolerance
         prices = np.minimum(push, _STRONGEST_PUSH).astype(np.float32)
         # The strongest push counts, so a channel that shows nothing does not hide a lesion.
@@ -95,9 +98,12 @@ def excess_terms(binned: Sequence[JointBins], options: CosegOptions) -> list[np.
     return terms
 
 
-def _spread(shares: np.ndarray) -> np.ndarray:
+def _spread(shares: np.ndarray, far: float) -> np.ndarray:
     """Far from the main peak an error of scale moves a tissue by a whole bin; near it, by less."""
     tables = shares.reshape(-1, _SIDE, _SIDE)
-    far = np.abs(np.arange(_SIDE) - _SIDE // 2)[:, np.newaxis] > compressed(_FAR) / _BIN_WIDTH
+    beyond = (
+        np.abs(np.arange(_SIDE) - _SIDE // 2)[:, np.newaxis]
+        > compressed(np.array(far)) / _BIN_WIDTH
+    )
     widest = ndimage.maximum_filter(tables, (1, 3, 3))
-    return np.where(far, widest, blur(tables, (0, 0.7, 0.7))).ravel()
+    return np.where(beyond, widest, blur(tables, (0, 0.7, 0.7))).ravel()

@@ -24,6 +24,7 @@ _RIM_PRIOR, _RIM_DEPTH = 4.0, 3.0
 _STROKE_PRIOR = 4.0
 _TRUST_IN_OTHER = 0.5
 _MOST_IF_SHARED = 1.0
+_FIELD_TOLERANCE = 1.0  # the log of a ratio by which like fields' histograms differ
 # Shares of a lesion's contrast. Its edge fades to about half, and what is fainter still is the halo
 # around it. So faint lesions get a low threshold and bright ones a high one.
 _FADE, _HALO = (0.5, 1.0), (0.1, 0.4)
@@ -102,6 +103,8 @@ class LesionFitter:
         ratio = np.log((like_lesion + 1e-6) / (like_normal + 1e-5))
         # A look that the other scans have as much of is shared, however like the lesion it is.
         excess = np.log((self.shares + 1e-5) / (elsewhere + 1e-5))
+        if self._scan.is_field:  # its objects are whole things, with no faint extensions
+            ratio = np.minimum(ratio, 2 * (excess - _FIELD_TOLERANCE))
         ratio = np.minimum(ratio, _MOST_IF_SHARED + np.maximum(2 * excess, 0))
         by_bin = np.clip(ratio, -_MOST_FOR_NORMAL, _MOST_FOR_LESION)
         return LesionModel(by_bin.astype(np.float32).ravel(), by_place)

@@ -16,17 +16,16 @@ from scipy import ndimage
 from napari_coseg.cut import GridGraph
 from napari_coseg.model.progress import Progress
 from napari_coseg.terms.colours import sample
+from napari_coseg.terms.fields import CORE, FEWEST_BLOBS, blob_count, two_tones
 from napari_coseg.terms.noise import local_mean
 from napari_coseg.terms.picture import ObjectTerms, Picture, object_graph, thickness
 
 _ALONG_AXIS = 0.9  # of the colours' variance, for a picture to be two-toned
 _SAME_AXIS = 0.9  # cosine
 _LEAST_CONTRAST = 1.5  # between the two tones, in typical steps between neighbours
-_FEWEST_BLOBS = 6  # in the two images, as counted by 1 / sum(share^2)
 _DEEPEST = -0.4  # a level far beyond the background's is a third tone
 _BUSIEST = 0.36  # the background's interquartile range
 _FAINTEST = 0.2  # the level of an object that strokes may mark
-_CORE = 0.7  # the level at which touching blobs are apart
 _BLUR = 1.0  # pixels
 _HALFWAY = 0.45
 _REACH = 0.75  # of the kernel in space, in thicknesses of the objects
@@ -75,8 +74,8 @@ class BlobModel:
             fields.append(field)
         if fields[0].axis @ fields[1].axis < 0:
             return None
-        count = sum(_blob_count(field, progress) for field in fields)
-        return cls(fields, progress) if count >= _FEWEST_BLOBS else None
+        count = sum(blob_count((field.level > CORE) & field.picture.mask) for field in fields)
+        return cls(fields, progress) if count >= FEWEST_BLOBS else None
 
     def agrees_with(self, seeds: Sequence[np.ndarray | None]) -> bool:
         """False if the strokes pick something else, or only one kind of blob."""
@@ -136,7 +135,7 @@ def _two_tones(picture: Picture, axis: np.ndarray, progress: Progress) -> _Field
     level = local_mean(raw, _BLUR, picture.spacing, picture.partial_mask)
     progress.check()
     values = np.sort(sample(level[np.newaxis], picture.partial_mask)[0])
-    low, high = _medians(values)
+    low, high = two_tones(values)
     if high - low <= _LEAST_CONTRAST * np.median(picture.steps(raw[np.newaxis])):
         return None
     if np.mean(values > (low + high) / 2) > 0.5:
@@ -148,25 +147,6 @@ def _two_tones(picture: Picture, axis: np.ndarray, progress: Progress) -> _Field
     level -= low
     level /= high - low
     return _Field(picture, axis, level)
-
-
-def _medians(ordered: np.ndarray) -> tuple[float, float]:
-    """The medians of the two classes, begun from Otsu's split."""
-    counts = np.arange(1, ordered.size)
-    sums = np.cumsum(ordered[:-1] - ordered.mean(dtype=np.float64))
-    split = 1 + int(np.argmax(sums**2 / (counts * (ordered.size - counts))))
-    for _ in range(4):
-        low, high = ordered[split // 2], ordered[(split + ordered.size) // 2]
-        split = int(np.clip(np.searchsorted(ordered, (low + high) / 2), 1, ordered.size - 1))
-    return float(low), float(high)
-
-
-def _blob_count(field: _Field, progress: Progress) -> float:
-    """How many blobs of one size would be as scattered, so that specks count for little."""
-    progress.check()
-    blobs, _ = ndimage.label((field.level > _CORE) & field.picture.mask)
-    sizes = np.bincount(blobs[blobs > 0]).astype(float)
-    return float(sizes.sum() ** 2 / max(np.sum(sizes**2), 1))
 
 
 def _local_terms(field: _Field, progress: Progress) -> ObjectTerms:
