@@ -3,30 +3,15 @@
 import pytest
 from npe2 import PluginManager
 
-from napari_coseg.cli.pairs import _why_no_window
 
-
-@pytest.fixture(scope="session")
-def no_window():
-    return _why_no_window()
-
-
-@pytest.fixture(scope="session")
-def qapp_args(no_window):
-    """Without this, Qt aborts pytest where there is no display."""
-    return ["pytest", "-platform", "offscreen"] if no_window else ["pytest"]
+def pytest_collect_file(parent):
+    if parent.config.no_napari:
+        pytest.skip(parent.config.no_napari)
 
 
 @pytest.fixture(autouse=True)
 def _no_warm_up(monkeypatch):
     monkeypatch.setattr("napari_coseg.gui.dock.Dock.warmed_up", True)
-
-
-@pytest.fixture
-def viewer(qapp):
-    from napari.components import ViewerModel
-
-    return ViewerModel()
 
 
 @pytest.fixture

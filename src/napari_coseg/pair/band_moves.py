@@ -1,8 +1,8 @@
 """Moving whole stretches of an outline, which single flips cannot do under strong smoothness.
 
 A move lets the pixels in a band along the outlines change, all in the direction that raises d or
-all in the other. Over that range a chord bounds each bin's square from above, and a chord is a price
-for each pixel, so the best move under it is one cut per image.
+all in the other. Over that range a chord bounds each bin's square from above, and a chord is a
+price for each pixel, so the best move under it is one cut per image.
 """
 
 from __future__ import annotations
