@@ -119,14 +119,10 @@ class PairEnergy:
         diagonal_weights
             Further edges: W by offset, such as `{(1, 1): w, (1, -1): w}`.
         """
-        per_image: tuple[Any, ...]
         per_image = (unary, edge_weights, bins, scales, masks, fixed, diagonal_weights)
         if any(len(pair) != 2 for pair in per_image):
             raise InputError("Give each term as a pair: one entry for each of the two images.")
-        images = [
-            _checked_terms(f"image {index + 1}", *(pair[index] for pair in per_image))
-            for index in range(2)
-        ]
+        images = [_checked_terms(*each) for each in zip(("image 1", "image 2"), *per_image)]
         weights = np.asarray(bin_weights, np.float64)
         if weights.ndim > 1 or not np.all(np.isfinite(weights) & (weights >= 0)):
             raise InputError("bin_weights must be one number or one for each bin, finite and >= 0.")
