@@ -4,14 +4,26 @@ import numpy as np
 import pydicom
 import pytest
 import SimpleITK as sitk
-from file_samples import save_dicom, save_series, values_at
+from file_samples import result_of, save_dicom, save_series, values_at
 from pydicom import uid
 from pydicom.data import get_testdata_file
 
-from napari_coseg import InputError, as_scan, list_series, read_scan, write_image
+from napari_coseg import (
+    InputError,
+    as_scan,
+    find_regions,
+    list_series,
+    load_result,
+    read_scan,
+    save_result,
+    view_scan,
+    write_image,
+)
 from napari_coseg.io.inputs import as_labels
+from napari_coseg.tasks.standard_view import StandardView
 
 VOLUME = np.random.default_rng(0).integers(0, 2000, (7, 40, 36)).astype(np.uint16)
+HEIGHTS = [0, 2, 4, 5, 9, 13, 17]
 
 
 def test_slices_go_by_position_and_are_rescaled(tmp_path):
@@ -45,11 +57,48 @@ def test_gantry_tilt_is_a_shear_that_saved_masks_keep(tmp_path):
     assert np.array_equal(as_labels(path, scan, "The mask"), VOLUME)
 
 
-def test_uneven_slices_stay_at_their_heights(tmp_path):
-    heights = [0, 2, 4, 5, 9, 13, 17]
-    scan = read_scan(save_series(tmp_path, VOLUME, heights))
-    assert np.array_equal(values_at(scan, [(-10, 20, h) for h in heights])[0], VOLUME[:, 0, 0])
+def test_uneven_slices_are_read_and_saved_as_itk_reads_them(tmp_path):
+    folder = save_series(tmp_path / "ct", VOLUME, HEIGHTS)
+    scan = read_scan(folder)
+    assert np.array_equal(scan.data, VOLUME)
     assert "1 to 4 mm apart" in scan.metadata["notes"][0]
+    series = sitk.ReadImage(sitk.ImageSeriesReader.GetGDCMSeriesFileNames(str(folder)))
+    mask = sitk.ReadImage(write_image(tmp_path / "mask.nii", scan.data > 999, scan))
+    assert np.array_equal(sitk.GetArrayFromImage(mask), VOLUME > 999)
+    assert mask.IsSameImageGeometryAs(series, 1e-3, 1e-3)
+
+
+@pytest.mark.parametrize("turned", [False, True])
+@pytest.mark.parametrize("name", ["ct", "Quibble"])  # the patient's name makes run.json keep a copy
+def test_uneven_slices_are_measured_where_they_lie(tmp_path, turned, name):
+    volume = np.zeros_like(VOLUME)
+    volume[3:5, 10, 4] = 9  # at 5 and 9 mm, standing for 2.5 and 4 mm
+    scan = read_scan(save_series(tmp_path / name, volume, HEIGHTS))
+    scan = view_scan(scan, (slice(None), slice(None, 1, -1)), (2, 0, 1)) if turned else scan
+    save_result(result_of(scan, scan), tmp_path / "out")
+    for result in result_of(scan, scan), load_result(tmp_path / "out"):
+        region = find_regions(result).rows[0]
+        assert (region.size, result.residual_volume[0]) == pytest.approx([6.5 * 0.375] * 2)
+        assert region.centre == pytest.approx((-13, 15, (5 * 2.5 + 9 * 4) / 6.5))
+    plane = as_scan(tmp_path / name, index=(4,))
+    region = find_regions(result_of(plane, plane)).rows[0]
+    assert (region.size, *region.centre) == pytest.approx((0.375, -13, 15, 9))
+
+
+@pytest.mark.parametrize("step", [1, -1])
+@pytest.mark.parametrize(
+    "heights", [HEIGHTS, [0, 2, 4, 8, 10, 12, 14], [0, 4, 4.1, 4.2, 8, 12, 90]]
+)
+def test_uneven_slices_are_analysed_where_they_lie(tmp_path, heights, step):
+    scan = view_scan(read_scan(save_series(tmp_path, VOLUME, heights)), (slice(None, None, step),))
+    view = StandardView(scan)
+    subject = view.subject()
+    assert np.array_equal(view.back(subject.values)[0], scan.data)
+    rows = np.indices(subject.shape)[0]
+    found = subject.affine[2, 0] * view.back(rows)[::step, 0, 0] + subject.affine[2, 3]
+    np.testing.assert_allclose(
+        found, heights, atol=subject.spacing[0] * (3 if 90 in heights else 1)
+    )
 
 
 def test_several_series_offer_the_choice(tmp_path):

@@ -63,11 +63,13 @@ def test_dicom_series_and_its_saved_mask(data, tmp_path, name):
 def test_tilted_uneven_ct(data):
     folder = data / "formats/dicom/ct_head_ge_tilt_uneven"
     scan = read_scan(folder)
-    for file in sorted(folder.iterdir()):
-        points, values, _ = itk_samples(sitk.ReadImage(file), 50)
-        index = apply_affine(np.linalg.inv(scan.affine), points)
-        np.testing.assert_allclose(index[:, 1:], index[:, 1:].round(), atol=0.01)
-        assert np.array_equal(scan.data[*index.round().astype(int).T], values)
+    files = sitk.ImageSeriesReader.GetGDCMSeriesFileNames(str(folder))
+    assert np.array_equal(scan.data, sitk.GetArrayFromImage(sitk.ReadImage(files)))
+    for number, file in enumerate(files):
+        points, _, indices = itk_samples(sitk.ReadImage(file), 50)
+        ours = apply_affine(scan.affine, indices[:, ::-1] + [number, 0, 0])
+        ours += scan.uneven.shifts[number] * scan.uneven.step
+        np.testing.assert_allclose(ours, points, atol=0.01)
     assert "1.14 to 7.38 mm" in scan.metadata["notes"][0]
 
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from napari_coseg.io.units import factor
 from napari_coseg.model.errors import InputError
-from napari_coseg.model.scan import Scan
+from napari_coseg.model.scan import Scan, Uneven
 
 Index = tuple[int | slice, ...]
 
@@ -74,6 +74,8 @@ def view_scan(
     matrix = view.matrix()
     ndim = data.ndim - (channel_axis is not None)
     metadata = {key: scan.metadata[key] for key in _KEPT_BY_VIEWS if key in scan.metadata}
+    if scan.uneven is not None:
+        metadata["uneven"] = _view_uneven(view, scan.uneven)
     return replace(
         scan,
         data=data,
@@ -82,6 +84,14 @@ def view_scan(
         affine=None if scan.affine is None else scan.affine @ matrix,
         metadata={**metadata, "view": view, "world": index_to_world(scan) @ matrix},
     )
+
+
+def _view_uneven(view: View, uneven: Uneven) -> Uneven:
+    shifts, widths = (view.of(np.broadcast_to(each, view.parent.shape)) for each in uneven[:2])
+    once = tuple(slice(None if stride else 1) for stride in shifts.strides)
+    if shifts.ndim == 2 and not any(shifts.strides):  # one slice has an area, however thick it is
+        widths = np.ones((1, 1))
+    return Uneven(shifts[once], widths[once], uneven.step)
 
 
 def _view_data(view: View) -> tuple[Any, int | None]:

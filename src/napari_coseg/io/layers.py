@@ -66,7 +66,12 @@ def _display_layer(shown: Scan) -> tuple[np.ndarray, dict[str, Any]]:
     settings = {"name": shown.name, "rgb": rgb, **layer_geometry(shown)}
     if times == 1:
         return data[0], settings
-    for key, first in ("scale", 1.0), ("translate", 0.0), ("units", "px"), ("axis_labels", "time"):
+    for key, first in (
+        ("scale", 1.0),
+        ("translate", 0.0),
+        ("units", "pixel"),
+        ("axis_labels", "time"),
+    ):
         settings[key] = (first, *settings[key])
     return data, settings
 
@@ -80,7 +85,7 @@ def layer_geometry(shown: Scan) -> dict[str, Any]:
     return {
         "scale": shown.spacing,
         "translate": tuple(translate.tolist()),
-        "units": (shown.unit,) * shown.ndim,
+        "units": (shown.unit.replace("px", "pixel"),) * shown.ndim,  # pint's px is 0.26 mm
         "axis_labels": directions(shown) or tuple("zyx"[-shown.ndim :]),
         "metadata": {SCAN_KEY: shown},
     }

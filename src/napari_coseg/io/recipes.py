@@ -19,7 +19,7 @@ from napari_coseg.model.scan import Scan
 Recipe = dict[str, Any]
 
 INPUTS = "run_inputs"
-_GEOMETRY = ("nifti", "columns_first", "unplaced", "oriented")
+_GEOMETRY = ("nifti", "columns_first", "unplaced", "oriented", "uneven")
 
 
 def describe(scan: Scan, name: str, folder: Path, copies: dict[str, bytes]) -> Recipe:

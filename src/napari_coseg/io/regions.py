@@ -118,20 +118,25 @@ def label_regions(
     owner = parts[local] - 1
     points = np.array(local) + [[side.start] for side in box]
     pixels = np.bincount(owner, minlength=count)
-    middles = np.array([np.bincount(owner, axis) for axis in points]) / pixels
+    weights = scan.pixel_sizes(tuple(points))
+    sizes = np.bincount(owner, weights)
+    middles = np.array([np.bincount(owner, axis * weights) for axis in points]) / sizes
     centres = _coordinates(middles, scan)
+    if scan.uneven is not None:
+        shifts = np.broadcast_to(scan.uneven.shifts, scan.shape)[*points]
+        centres += np.outer(scan.uneven.step, np.bincount(owner, shifts * weights) / sizes)
     distance = (((points - middles[:, owner]).T * scan.spacing) ** 2).sum(axis=1)
     nearest = points[:, np.lexsort((distance, owner))[np.cumsum(pixels) - pixels]]
     means = np.array([_means(owner, channel[tuple(points)]) for channel in scan.channels])
 
-    order = np.lexsort((*centres.round(3), -pixels))  # by place, so the file's axes do not matter
+    order = np.lexsort((*centres.round(3), -sizes))  # by place, so the file's axes do not matter
     labels = np.zeros(scan.shape, np.promote_types(np.uint16, np.min_scalar_type(count)))
     labels[tuple(points)] = np.argsort(order)[owner] + 1
-    unit, voxel = size_unit(scan.unit, scan.ndim), scan.voxel_size
-    columns = (each[..., order].T.tolist() for each in (pixels, centres, nearest, means))
+    unit = size_unit(scan.unit, scan.ndim)
+    columns = (each[..., order].T.tolist() for each in (pixels, sizes, centres, nearest, means))
     return labels, [
-        Region(image, number, size, size * voxel, unit, tuple(centre), tuple(index), tuple(mean))
-        for number, (size, centre, index, mean) in enumerate(zip(*columns), 1)
+        Region(image, number, count, size, unit, tuple(centre), tuple(index), tuple(mean))
+        for number, (count, size, centre, index, mean) in enumerate(zip(*columns), 1)
     ]
 
 

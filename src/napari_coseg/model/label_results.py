@@ -89,6 +89,7 @@ class ClassifyResult(ToolResult):
         """A row for each class: its pixels, volume (or area), unit, share and channel means."""
         inside = self.labels[self.mask]
         counts = np.bincount(inside, minlength=max(self.classes) + 1)
+        volumes = np.bincount(inside, self.scan.pixel_sizes(self.mask), counts.size)
         channels = self.scan.channels
         names = ["mean"] if len(channels) == 1 else [f"mean_{c + 1}" for c in range(len(channels))]
         sums = [np.bincount(inside, channel[self.mask], counts.size) for channel in channels]
@@ -96,7 +97,7 @@ class ClassifyResult(ToolResult):
             {
                 "class": number,
                 "pixels": int(counts[number]),
-                "volume": float(counts[number] * self.scan.voxel_size),
+                "volume": float(volumes[number]),
                 "unit": self.scan.unit + "²³"[self.scan.ndim - 2],
                 "share": float(counts[number] / max(inside.size, 1)),
                 **{

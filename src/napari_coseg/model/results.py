@@ -122,8 +122,7 @@ class CosegResult(Certificate):
     def residual_volume(self) -> Pair[float]:
         """Each residual's volume (or area) in its scan's units."""
         first, second = (
-            np.count_nonzero(residual) * scan.voxel_size
-            for residual, scan in zip(self.residual, self.scans)
+            scan.pixel_sizes(residual).sum() for residual, scan in zip(self.residual, self.scans)
         )
         return float(first), float(second)
 

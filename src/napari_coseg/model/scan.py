@@ -5,9 +5,21 @@ from __future__ import annotations
 import math
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
+
+
+class Uneven(NamedTuple):
+    """Slices at uneven gaps, for which the affine holds the mean `step` (in RAS millimetres).
+
+    Each slice lies `shifts` steps beyond where the affine puts it, and stands for `widths` steps
+    of tissue. Both broadcast to the scan's shape.
+    """
+
+    shifts: np.ndarray
+    widths: np.ndarray
+    step: np.ndarray
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,3 +83,14 @@ class Scan:
         if self.affine is not None and self.ndim == 3:  # sheared voxels are smaller than their box
             return abs(float(np.linalg.det(self.affine[:3, :3])))
         return math.prod(self.spacing)
+
+    @property
+    def uneven(self) -> Uneven | None:
+        """Where the slices really lie, if their gaps are uneven."""
+        fields = self.metadata.get("uneven")
+        return None if fields is None else Uneven(*map(np.asarray, fields))
+
+    def pixel_sizes(self, where: Any) -> np.ndarray:
+        """The area or volume of each pixel that `where` indexes."""
+        widths = 1.0 if self.uneven is None else self.uneven.widths
+        return np.broadcast_to(widths * self.voxel_size, self.shape)[where]

@@ -219,7 +219,7 @@ class Session:
             return views[0].back(arrays[0]), views[1].back(arrays[1])
 
         masks, foreground = zip(
-            *(final_labels(job, outcome, i, views[i].scan.voxel_size) for i in range(2))
+            *(final_labels(job, outcome, i, views[i].voxel_size) for i in range(2))
         )
         non_finite = [
             0 if subject.finite is None else int(np.count_nonzero(~subject.finite))

@@ -3,20 +3,38 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Sequence
+import math
+import zlib
+from collections.abc import Hashable, Sequence
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
+from napari_coseg.io.grids import from_source, lineage
 from napari_coseg.model.errors import InputError
+from napari_coseg.model.progress import Progress
 from napari_coseg.model.scan import Scan
 from napari_coseg.tasks.subject import Subject
 
+_LARGEST_VOLUME = 2**27  # values; a slice of anything larger finds its mask by itself
+_MOST_REMEMBERED = 8
+_recent_tissues: dict[Hashable, np.ndarray] = {}
+
+_FINEST = 1 / 8  # of the mean gap between uneven slices
+
 
 class StandardView:
-    """The flips and swaps that put a scan's axes along (S, A, R), less any axis of length one."""
+    """The flips and swaps that put a scan's axes along (S, A, R), less any axis of length one.
+
+    Slices at uneven gaps are repeated to fill an even grid, so that shapes and distances are true.
+    """
 
     def __init__(self, scan: Scan) -> None:
         self.scan = scan
+        self._even = _even_slices(scan)
+        self._grid = scan = scan if self._even is None else self._even.grid
+        self.voxel_size = scan.voxel_size
         self._order, self._flips = list(range(scan.ndim)), [False] * scan.ndim
         if scan.affine is not None and scan.ndim == 3:
             directions = scan.affine[2::-1, :3] / np.linalg.norm(scan.affine[:3, :3], axis=0)
@@ -34,7 +52,9 @@ class StandardView:
         return tuple(slice(None, None, -1 if flip else 1) for flip in self._flips)
 
     def forward(self, array: np.ndarray) -> np.ndarray:
-        """A view of an array on the scan's grid."""
+        """A view of an array on the scan's grid; a copy if its slices are uneven."""
+        if self._even is not None:
+            array = array.take(self._even.nearest, self._even.axis)
         return array.transpose(self._order)[self._mirror].reshape(self.shape)
 
     def back(self, array: np.ndarray) -> np.ndarray:
@@ -42,7 +62,8 @@ class StandardView:
         lead = array.ndim - len(self.shape)
         full = array.reshape(*array.shape[:lead], *self._full_shape)
         full = full[(slice(None),) * lead + self._mirror]
-        return full.transpose(*range(lead), *(lead + np.argsort(self._order)))
+        full = full.transpose(*range(lead), *(lead + np.argsort(self._order)))
+        return full if self._even is None else full.take(self._even.own, lead + self._even.axis)
 
     def subject(
         self, mask: np.ndarray | None = None, features: Sequence[np.ndarray] = ()
@@ -72,21 +93,76 @@ class StandardView:
                 )
         count = len(self.scan.channels)
         _refuse_constant(name, values[:count], mask)
-        spacing = tuple(self.scan.spacing[self._order[axis]] for axis in self._kept)
+        spacing = tuple(self._grid.spacing[self._order[axis]] for axis in self._kept)
         extra = values[count:] if features else None
-        return Subject(
-            name, values[:count], spacing, self.scan.unit, self._affine(), finite, mask, extra
-        )
+        volume = _volume_around(self.scan)
+        tissue = partial(self._tissue_within, volume) if volume else None
+        unit, affine = self.scan.unit, self._affine()
+        return Subject(name, values[:count], spacing, unit, affine, finite, mask, extra, tissue)
+
+    def _tissue_within(self, volume: Scan, progress: Progress) -> np.ndarray:
+        tissue = from_source(_volume_tissue(volume, progress), self.scan, volume)
+        return np.array(self.forward(tissue), order="C")
 
     def _affine(self) -> np.ndarray | None:
-        if self.scan.affine is None or len(self.shape) != 3:
+        if self._grid.affine is None or len(self.shape) != 3:
             return None
         to_scan = np.zeros((4, 4))
         to_scan[3, 3] = 1
         for axis, (source, flip) in enumerate(zip(self._order, self._flips)):
             to_scan[source, axis] = -1 if flip else 1
             to_scan[source, 3] = self.shape[axis] - 1 if flip else 0
-        return self.scan.affine @ to_scan
+        return self._grid.affine @ to_scan
+
+
+class _EvenSlices(NamedTuple):
+    """Along `axis`, the `nearest` slice to each of `grid`'s, and each slice's `own` place there."""
+
+    grid: Scan
+    axis: int
+    nearest: np.ndarray
+    own: np.ndarray
+
+
+def _even_slices(scan: Scan) -> _EvenSlices | None:
+    if scan.uneven is None or scan.affine is None or scan.uneven.shifts.size < 3:
+        return None
+    axis = int(np.argmax(scan.uneven.shifts.shape))
+    count = np.arange(scan.shape[axis])
+    towards = np.linalg.solve(scan.affine[:3, :3], scan.uneven.step)
+    places = count + towards[axis] * scan.uneven.shifts.ravel()
+    step = max((places[2:] - places[:-2]).min() / 2, _FINEST)  # one narrow gap does not set it
+    rows = (places - places[0]) / step
+    own = np.maximum.accumulate(np.rint(rows).astype(int) - count) + count  # no slice is lost
+    nearest = np.abs(np.arange(own[-1] + 1)[:, np.newaxis] - rows).argmin(axis=1)
+    nearest[own] = count
+    stretch, shape = np.eye(4), list(scan.shape)
+    stretch[axis, [axis, 3]], shape[axis] = (step, places[0]), len(nearest)
+    spacing = tuple(scan.spacing * stretch.diagonal()[: scan.ndim])
+    grid = Scan(np.broadcast_to(False, shape), spacing, affine=scan.affine @ stretch)
+    return _EvenSlices(grid, axis, nearest, own)
+
+
+def _volume_around(scan: Scan) -> Scan | None:
+    """The medical volume that the scan is a slice or box of, unless that is lazy or huge."""
+    pixels = math.prod(scan.shape)
+    volume = next((each for each in lineage(scan) if math.prod(each.shape) > pixels), None)
+    if volume is None or volume.affine is None or volume.ndim != 3:
+        return None
+    in_reach = isinstance(volume.data, np.ndarray) and volume.data.size <= _LARGEST_VOLUME
+    return volume if in_reach else None
+
+
+def _volume_tissue(volume: Scan, progress: Progress) -> np.ndarray:
+    """Remembered by a sample of the values, since Live asks again for every slice."""
+    sample = np.ascontiguousarray(volume.channels[:, ::3, ::3, ::3])
+    key = volume.shape, volume.spacing, volume.unit, zlib.crc32(sample.data)
+    if (tissue := _recent_tissues.get(key)) is None:
+        view = StandardView(volume)
+        tissue = _recent_tissues[key] = view.back(view.subject().tissue(progress))
+        for old in list(_recent_tissues)[:-_MOST_REMEMBERED]:
+            _recent_tissues.pop(old, None)
+    return tissue
 
 
 def _refuse_constant(name: str, values: np.ndarray, mask: np.ndarray | None) -> None:

@@ -24,11 +24,10 @@ from napari_coseg.io.formats.patient import LPS_TO_RAS
 from napari_coseg.io.formats.series import Series, choose_series
 from napari_coseg.model.errors import InputError, shape_text
 from napari_coseg.model.memory import require_memory
-from napari_coseg.model.scan import Scan
+from napari_coseg.model.scan import Scan, Uneven
 
 _SAME_POSITION = 0.01  # mm
 _EVEN = 0.1  # of the mean gap: positions are often rounded
-_FINEST = 8  # uneven slices are never divided into more than this many parts each
 _IDENTIFIERS = ("PatientName", "PatientID", "PatientBirthDate", "OtherPatientIDs")
 
 
@@ -46,8 +45,8 @@ def read(path: Path, series: int | None) -> Scan:
     found = _find_series(path)
     frames = found[choose_series(_describe(found), series, path)]
     first, stack = frames[0], _by_position(frames, path)
-    rows, step, notes = _even_slices([moments[0] for moments in stack], path)
-    data = _values(stack, rows, path)
+    step, places = _slice_places([moments[0] for moments in stack], path)
+    data = _values(stack, path)
 
     affine = np.eye(4)
     affine[:3, :3] = np.c_[step, plane_axes(first).T * (first.spacing or 1.0)]
@@ -62,8 +61,8 @@ def read(path: Path, series: int | None) -> Scan:
         "rgb": data.shape[-1] > len(stack[0]),
         "unplaced": first.position is None,
         "oriented": first.axes is not None,
-        "notes": notes,
         "path_names_patient": _names_patient(path, first),
+        **_unevenness(places, step),
     }
     single = data.shape[-1] == 1
     return Scan(
@@ -150,14 +149,14 @@ def _by_position(frames: list[Frame], path: Path) -> list[list[Frame]]:
     return [sorted((frames[i] for i in group), key=time) for group in groups]
 
 
-def _even_slices(slices: list[Frame], path: Path) -> tuple[np.ndarray, np.ndarray, tuple[str, ...]]:
-    """The slice to show at each step of an even grid, that step, and a note if any is repeated.
+def _slice_places(slices: list[Frame], path: Path) -> tuple[np.ndarray, np.ndarray]:
+    """The mean step from slice to slice, and how many of those each slice lies from the first.
 
     The step follows the positions, not the normal, so gantry tilt becomes a shear of the affine.
     """
     first, count = slices[0], len(slices)
     if first.position is None or count == 1:
-        return np.arange(count), normal(first) * first.thickness, ()
+        return normal(first) * first.thickness, np.arange(count)
     offsets = np.array([frame.position for frame in slices]) - first.position
     shares = offsets @ normal(first) / (offsets[-1] @ normal(first))
     if np.abs(offsets - np.outer(shares, offsets[-1])).max() > min(first.spacing or (1.0,)):
@@ -165,23 +164,28 @@ def _even_slices(slices: list[Frame], path: Path) -> tuple[np.ndarray, np.ndarra
             f"The slices of {path.name} do not lie along one line, so they are not one volume. "
             "Put each stack in a folder of its own."
         )
-    if np.abs(shares * (count - 1) - np.arange(count)).max() < _EVEN:
-        return np.arange(count), offsets[-1] / (count - 1), ()
-    steps = min(math.ceil(1 / np.diff(shares).min() - _EVEN), _FINEST * count)
-    nearest = np.abs(np.linspace(0, 1, steps + 1)[:, None] - shares).argmin(axis=1)
-    length = float(np.linalg.norm(offsets[-1]))
-    gaps = np.diff(shares) * length
+    return offsets[-1] / (count - 1), shares * (count - 1)
+
+
+def _unevenness(places: np.ndarray, step: np.ndarray) -> dict[str, Any]:
+    """Metadata for slices that no affine can describe. See `Scan.uneven`."""
+    shifts = places - np.arange(len(places))
+    if np.abs(shifts).max() < _EVEN:
+        return {}
+    gaps = np.diff(places) * np.linalg.norm(step)
     note = (
-        f"The {count} DICOM slices are {gaps.min():.3g} to {gaps.max():.3g} mm apart (is one "
-        f"missing?), so they were repeated to fill an even grid of {length / steps:.3g} mm."
+        f"The {len(places)} DICOM slices are {gaps.min():.3g} to {gaps.max():.3g} mm apart (is one "
+        "missing?). Sizes and centres follow their true positions; the view and the saved masks' "
+        f"headers space them evenly, {gaps.mean():.3g} mm apart."
     )
-    return nearest, offsets[-1] / steps, (note,)
+    shifts, widths = (each[:, None, None] for each in (shifts, np.gradient(places)))
+    return {"uneven": Uneven(shifts, widths, LPS_TO_RAS[:3, :3] @ step), "notes": (note,)}
 
 
-def _values(stack: list[list[Frame]], rows: np.ndarray, path: Path) -> np.ndarray:
+def _values(stack: list[list[Frame]], path: Path) -> np.ndarray:
     """`(slices, rows, columns, time points × colours)`. Each file is decoded once."""
     first = stack[0][0]
-    size = len(rows) * len(stack[0]) * math.prod(first.shape) * first.header.SamplesPerPixel
+    size = len(stack) * len(stack[0]) * math.prod(first.shape) * first.header.SamplesPerPixel
     require_memory(8 * size, f"Reading {path.name}", "Put fewer slices in the folder.")
     by_file = defaultdict(list)
     for frame in (frame for moments in stack for frame in moments):
@@ -194,7 +198,7 @@ def _values(stack: list[list[Frame]], rows: np.ndarray, path: Path) -> np.ndarra
         except (ValueError, RuntimeError, AttributeError) as error:
             raise ValueError(f"{file.name}: {error}") from error
         planes |= {frame: rescaled(frame, stored) for frame in frames}
-    return np.stack([np.dstack([planes[frame] for frame in stack[row]]) for row in rows])
+    return np.stack([np.dstack([planes[frame] for frame in moments]) for moments in stack])
 
 
 def _names_patient(path: Path, frame: Frame) -> bool:
