@@ -6,8 +6,7 @@ import numpy as np
 import pytest
 import tifffile
 from file_samples import random_affine, result_of, save_nifti
-from napari.layers import Image, Labels, Points
-from napari.layers._source import layer_source
+from napari_layers import Image, Labels, Points, layer_source
 
 from napari_coseg import InputError, TooLargeError, as_scan, find_regions, read_scan, save_result
 from napari_coseg.io.inputs import as_labels

@@ -11,7 +11,7 @@ import pytest
 import SimpleITK as sitk
 import tifffile
 from file_samples import random_affine, result_of, save_nifti, save_phantoms, save_series
-from napari.layers import Image, Labels
+from napari_layers import Image, Labels
 from PIL import Image as Picture
 
 from napari_coseg import (
