@@ -29,6 +29,24 @@ def test_the_default_matches_a_tuned_tv_denoiser(prior):
     assert error(result.image) < 1.03 * best
 
 
+@pytest.mark.parametrize("noise", [10, 20])
+def test_a_smooth_picture_matches_a_tuned_tv_denoiser(noise):
+    clean = pictures.cell()[:512, :512].astype(float)
+    noisy = clean + np.random.default_rng(0).normal(0, noise, clean.shape)
+    best = min(error(denoise_tv_chambolle(noisy, noise * w), clean) for w in (1.4, 2, 2.8))
+    result = denoise(noisy)
+    assert (result.exact, result.method) == (True, "bits")
+    assert error(result.image, clean) < 10 ** (0.5 / 20) * best
+    small = noisy[:96, :96]
+    assert denoise(small).energy == pytest.approx(denoise(small, engine="pymaxflow").energy)
+
+
+def test_faint_flat_parts_keep_their_edges():
+    clean = 20.0 * (np.hypot(*np.indices((256, 256)) - 128) < 70)
+    noisy = clean + np.random.default_rng(0).normal(0, 10, clean.shape)
+    assert error(denoise(noisy).image, clean) < 1.0  # the best Gaussian mean leaves 1.7
+
+
 @pytest.mark.parametrize("prior", ["linear", "huber", "quadratic"])
 def test_engines_agree(prior):
     ours, theirs = (denoise(NOISY[:32, :32], prior=prior, engine=e) for e in ("numba", "pymaxflow"))

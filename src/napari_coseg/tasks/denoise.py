@@ -24,6 +24,7 @@ from napari_coseg.multilabel.priors import Prior, make_prior
 from napari_coseg.tasks import tool_inputs
 from napari_coseg.terms.noise import local_mean, noise_level
 from napari_coseg.terms.shapes import Spacing, bounding_box
+from napari_coseg.terms.trend import median_jump, median_noise_jump, smooth_trend
 
 _USUAL_LEVELS = 256
 _STEPS_PER_NOISE = 4
@@ -86,17 +87,22 @@ def denoise(
     region = None if inside.all() else inside.reshape(shape)
     cleaned = scan.channels.copy()
     noises, solved = [], []
+    blurred = scan.affine is not None
+    # Plain total variation, a set number of levels and noise that is not white allow no trend.
+    plain = blurred or options.levels or not options.protect_edges
+    detrend = options.distribution == "gaussian" and not plain
     for index, channel in enumerate(cleaned):
         stage = progress.span(index / len(cleaned), (index + 1) / len(cleaned))
         stage.report(0.0, "Measuring the noise")
         values = np.where(inside, channel[box], channel[box].flat[inside.argmax()])
         values = values.astype(float).reshape(shape)
         whole = channel.dtype.kind != "f"
-        noises.append(options.noise or noise_level(values, steps, region, scan.affine is not None))
+        noises.append(options.noise or noise_level(values, steps, region, blurred))
         if options.distribution == "gaussian" and not noises[-1]:
             notes += (f"No noise was found in channel {index + 1}, so it is unchanged.",)
         elif options.strength and np.ptp(values):
-            solved.append(_clean(values, region, steps, whole, noises[-1], options, stage))
+            trend = smooth_trend(values, noises[-1], steps, region, stage) if detrend else None
+            solved.append(_clean(values, trend, region, steps, whole, noises[-1], options, stage))
             np.copyto(channel[box], values.reshape(inside.shape), "unsafe", where=inside)
     progress.report(1.0, "Done")
     axis = scan.channel_axis
@@ -123,6 +129,7 @@ def _leave_out_surround(scan: Scan, usable: np.ndarray) -> None:
 
 def _clean(
     values: np.ndarray,
+    trend: np.ndarray | None,
     mask: np.ndarray | None,
     spacing: Spacing,
     whole: bool,
@@ -130,9 +137,10 @@ def _clean(
     options: DenoiseOptions,
     progress: Progress,
 ) -> Labelling:
-    """Denoise `values` in place. `whole` keeps them whole numbers."""
+    """Denoise `values` in place. The prior sees them less `trend`; `whole` keeps them whole."""
     levels = _levels(values, whole, noise, options)
-    target = (values - levels.low) / levels.step
+    base = levels.low if trend is None else trend - levels.number // 2 * levels.step
+    target = (values - base) / levels.step
     beyond = (target < -0.5) | (target > levels.number - 0.5)
     target.clip(-levels.number, 2 * levels.number, out=target)
     noise /= levels.step
@@ -151,7 +159,9 @@ def _clean(
         _prior(options.prior, levels.number, noise),
     )
     result = minimize_energy(energy, "auto", options.engine, progress.span(0.05, 1.0))
-    cleaned = levels.low + levels.step * result.labels
+    cleaned = base + levels.step * result.labels
+    if trend is not None:
+        cleaned.clip(values.min(), values.max(), out=cleaned)
     # A value too far out for any level stays, unless it was removed as an outlier.
     kept = beyond & ((result.labels == 0) | (result.labels == levels.number - 1))
     np.copyto(values, np.rint(cleaned) if whole else cleaned, where=~kept)
@@ -181,13 +191,8 @@ def _noise_weights(
     ends = [edge_ends(offset) for offset in face_offsets(target.ndim)]
     jumps = [np.abs(means[here] - means[there]) for here, there in ends]
     finest = int(np.argmin(spacing))
-    sample = jumps[finest]
-    if mask is not None:
-        sample = sample[mask[ends[finest][0]] & mask[ends[finest][1]]]
-    sample = sample.ravel()[:: sample.size // 20_011 + 1]
-    sample = sample[sample > 0]  # saturated pixels are not flat image
-    median = float(np.median(sample)) / noise if sample.size else 0.0
-    detail = math.sqrt(max(median**2 - _median_noise_jump(spacing, finest) ** 2, 0))
+    median = median_jump(means, finest, mask) / noise
+    detail = math.sqrt(max(median**2 - median_noise_jump(1.0, spacing, finest) ** 2, 0))
     # A third axis, as far as its spacing lets it count, shares the work and smooths more safely.
     depth = max(_axis_count(spacing) - 2, 0)
     weight = (
@@ -201,13 +206,6 @@ def _noise_weights(
 def _axis_count(spacing: Spacing) -> float:
     """Coarser axes count for less."""
     return sum(min(spacing) / step for step in spacing)
-
-
-def _median_noise_jump(spacing: Spacing, axis: int) -> float:
-    """The median step between neighbours' local means, in noise of deviation 1."""
-    impulse = np.pad(np.ones((1,) * len(spacing)), 5)
-    response = np.diff(local_mean(impulse, 1.0, spacing, None), axis=axis)
-    return 0.6745 * float(np.linalg.norm(response))
 
 
 def _prior(name: str, count: int, noise: float) -> Prior:
