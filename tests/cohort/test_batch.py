@@ -8,6 +8,7 @@ from contextlib import contextmanager
 import numpy as np
 import psutil
 import pytest
+import SimpleITK as sitk
 from file_samples import save_phantoms
 
 from napari_coseg import (
@@ -188,3 +189,24 @@ def test_dask_gives_the_same(tmp_path, rows, computed):
         assert main(["batch", table(tmp_path / "pairs.csv", rows), *words]) == 1
     assert summary(tmp_path / "there") == summary(tmp_path / "here")
     assert computed == list("abc")
+
+
+def test_a_review_outlasts_a_resume_without_the_inputs(tmp_path, rows, computed):
+    out = tmp_path / "out"
+    run_cohort(rows, out).accept("a")
+    (tmp_path / "scans").rename(tmp_path / "unplugged")
+    assert len(run_cohort(rows, out).failed) == 3
+    (tmp_path / "unplugged").rename(tmp_path / "scans")
+    computed.clear()
+    cohort = run_cohort(rows, out)
+    assert (cohort["a"].review, cohort.failed, computed) == ("accepted", [], [])
+    assert not list(out.glob("*.earlier*"))
+
+
+def test_values_beside_a_header_count_as_input(tmp_path, rows, computed):
+    scan = read_scan(rows[0]["image1"])
+    row = {**rows[0], "image1": tmp_path / "a.nhdr"}
+    for values in scan.data, scan.data + 1:
+        sitk.WriteImage(sitk.GetImageFromArray(values), row["image1"], useCompression=True)
+        run_cohort([row], tmp_path / "out")
+    assert computed == ["a", "a"]

@@ -141,14 +141,31 @@ def _unfinished(
     for spec, case in zip(specs, cohort.cases):
         progress.report(0.0, "Checking inputs")
         digest, place = inputs_digest(spec, settings), cohort.folder / case.name
-        whole = case.status == "done" and len(result_files(place)) >= 9
         unwanted = case.review == "excluded" and case.status != "done"
-        if (whole and case.inputs == digest) or (unwanted and case.inputs in ("", digest)):
+        if _still_applies(cohort, case.name, digest) or (unwanted and case.inputs in ("", digest)):
             continue
         if os.path.lexists(place):
             _make_way(cohort, case, overwrite)
+        if case.status == "failed" and _bring_back(cohort, case.name, digest):
+            continue
         draft = cohort.folder / f"{_DRAFT}{uuid.uuid4().hex}"
         yield PairJob(spec, settings, Case(case.id, case.name, inputs=digest), draft)
+
+
+def _still_applies(cohort: Cohort, name: str, digest: str) -> bool:
+    case = read_case(cohort.folder, "", name)
+    whole = case.status == "done" and len(result_files(cohort.folder / name)) >= 9
+    return whole and case.inputs == digest
+
+
+def _bring_back(cohort: Cohort, name: str, digest: str) -> bool:
+    """A result, with its review, that was set aside only because its inputs were out of reach."""
+    aside = cohort.folder.glob(f"{name}.earlier*")
+    for place in sorted(aside, key=lambda path: (len(path.name), path.name), reverse=True):
+        if _still_applies(cohort, place.name, digest):
+            place.rename(cohort.folder / name)
+            return True
+    return False
 
 
 def _make_way(cohort: Cohort, case: Case, overwrite: bool) -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import glob
 import hashlib
 import json
 import re
@@ -56,7 +57,7 @@ def _digest(path: Path) -> list[str]:
         if path.is_dir():
             files = [file for file in sorted(path.rglob("[!.]*")) if file.is_file()]
         elif path.suffix.lower() in (".hdr", ".img", ".mhd", ".nhdr"):  # the values lie beside it
-            files = sorted(file for file in path.parent.iterdir() if file.stem == path.stem)
+            files = sorted(path.parent.glob(f"{glob.escape(path.stem)}.*"))
         else:
             files = [path]
         return [_file_digest(file, file.stat().st_size, file.stat().st_mtime_ns) for file in files]
