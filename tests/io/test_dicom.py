@@ -11,6 +11,7 @@ from pydicom.data import get_testdata_file
 from napari_coseg import (
     InputError,
     as_scan,
+    cosegment,
     find_regions,
     list_series,
     load_result,
@@ -101,6 +102,14 @@ def test_uneven_slices_are_analysed_where_they_lie(tmp_path, heights, step):
     )
 
 
+def test_a_note_on_a_reference_does_not_name_its_patient(tmp_path):
+    reference = save_series(tmp_path / "Quibble", VOLUME, HEIGHTS)
+    save_result(cosegment(VOLUME, VOLUME, references=[reference]), tmp_path / "out")
+    record = (tmp_path / "out/run.json").read_text()
+    assert "image 3: The 7 DICOM slices" in record
+    assert "Quibble" not in record
+
+
 def test_several_series_offer_the_choice(tmp_path):
     save_series(tmp_path / "a", VOLUME, SeriesDescription="FLAIR", SeriesNumber=9)
     save_series(tmp_path / "b", VOLUME[:3], SeriesInstanceUID="1.2.4", SeriesDescription="T1")
@@ -138,18 +147,20 @@ def test_a_colour_cine_is_time(tmp_path):
     assert np.array_equal(scan.data, frames[5])
 
 
-def test_enhanced_frames_go_by_position(tmp_path):
+@pytest.mark.parametrize(("heights", "order"), [((3, 0, 6), [1, 0, 2]), ((6, 3, 0), [0, 1, 2])])
+def test_enhanced_frames_go_by_position(tmp_path, heights, order):
     def group(height):
         item, place = pydicom.Dataset(), pydicom.Dataset()
         place.ImagePositionPatient = [0, 0, height]
         item.PlanePositionSequence = [place]
         return item
 
-    groups = [group(height) for height in (3, 0, 6)]
+    groups = [group(height) for height in heights]
     scan = read_scan(
         save_dicom(tmp_path / "e", VOLUME[:3], PerFrameFunctionalGroupsSequence=groups)
     )
-    assert np.array_equal(scan.data, VOLUME[[1, 0, 2]])
+    assert np.array_equal(scan.data, VOLUME[order])
+    assert np.array_equal(values_at(scan, [(0, 0, h) for h in heights])[0], VOLUME[:3, 0, 0])
     assert scan.spacing[0] == 3
 
 

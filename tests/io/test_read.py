@@ -152,3 +152,13 @@ def test_only_the_library_at_hand_is_imported(tmp_path):
     code = f"import sys, napari_coseg; napari_coseg.as_scan({str(path)!r}); print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     assert not {"SimpleITK", "tifffile", "napari", "numba", "qtpy"} & set(loaded)
+
+
+def test_a_changed_bit_in_a_compressed_nifti_is_noticed(tmp_path):
+    noise = np.random.default_rng(0).integers(0, 256, (40, 40, 40), np.uint8)
+    path = save_nifti(tmp_path / "a.nii.gz", noise)
+    content = bytearray(path.read_bytes())
+    content[len(content) // 2] ^= 4
+    path.write_bytes(content)
+    with pytest.raises(InputError, match="damaged"):
+        read_scan(path)

@@ -179,4 +179,4 @@ def measures(result: CosegResult, regions: Regions) -> dict[str, Any]:
 
 
 def notes(result: CosegResult) -> str:
-    return without_names(" ".join(result.notes), result.scans)
+    return without_names(" ".join(result.notes), result)

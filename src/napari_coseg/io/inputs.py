@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from napari_coseg.io.formats import has_suffix
 from napari_coseg.io.grids import (
     Index,
     at_time,
@@ -202,6 +203,13 @@ def _long_axes(shape: tuple[int, ...]) -> list[int]:
     return [length for length in shape if length != 1]
 
 
+def _black_and_white(jpeg: Scan, what: str) -> Scan:
+    """JPEG leaves faint ripples round every edge, which must not count as inside."""
+    if jpeg.data.max() < 128:
+        raise InputError(f"{what} is a JPEG, which changes label numbers. Save it as PNG or TIFF.")
+    return replace(jpeg, data=(jpeg.data >= 128) * np.uint8(255))
+
+
 def as_labels(labels: Any, scan: Scan, what: str) -> np.ndarray:
     """A mask or seeds (array, path, Scan or layer) as integers of `scan.shape`.
 
@@ -209,6 +217,8 @@ def as_labels(labels: Any, scan: Scan, what: str) -> np.ndarray:
     """
     if isinstance(labels, str | os.PathLike):
         labels = read_scan(labels, palette=False)
+        if has_suffix(labels.path or "", (".jpg", ".jpeg")):
+            labels = _black_and_white(labels, what)
     channels = on_grid_of(as_scan(labels, name=what), scan, what)
     values = channels[0]
     if any(not np.array_equal(values, other) for other in channels[1:]):

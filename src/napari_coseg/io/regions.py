@@ -173,6 +173,10 @@ def _split(parts: np.ndarray, spacing: tuple[float, ...]) -> tuple[np.ndarray, i
         return pieces.reshape(parts.shape), count
     pieces, count = np.zeros_like(parts), 0
     for number, box in enumerate(ndimage.find_objects(parts), 1):
+        if max(parts[box].shape) <= 2:  # specks have no neck, and come by the thousand
+            count += 1
+            pieces[box][parts[box] == number] = count
+            continue
         inside = np.pad(parts[box] == number, 1)
         depth = ndimage.distance_transform_edt(inside, sampling=spacing)
         lowered = np.minimum(depth * (1 - _NECK), depth - 0.7 * min(spacing))

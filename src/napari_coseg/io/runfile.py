@@ -94,7 +94,7 @@ def encode_run(result: CosegResult, folder: Path, split: bool) -> dict[str, byte
         "units": [plain_unit(size_unit(scan.unit, scan.ndim)) for scan in result.scans],
         "non_finite": result.non_finite,
         "edited": result.edited,
-        "notes": [without_names(note, result.scans) for note in result.notes],
+        "notes": [without_names(note, result) for note in result.notes],
         "inputs": inputs,
         "lambda_curve": result.lambda_curve,
         "histograms": vars(result.histograms),
@@ -102,9 +102,9 @@ def encode_run(result: CosegResult, folder: Path, split: bool) -> dict[str, byte
     return {**files, RUN_FILE: encode_json(record)}
 
 
-def without_names(text: str, scans: Pair[Scan]) -> str:
+def without_names(text: str, result: CosegResult) -> str:
     """A message without those scan names that are also the patient's."""
-    for number, scan in enumerate(scans, 1):
+    for number, scan in enumerate((*result.scans, *result.given.references), 1):
         if scan.metadata.get("path_names_patient"):
             text = text.replace(scan.name, f"image {number}")
     return text

@@ -146,7 +146,9 @@ def _by_position(frames: list[Frame], path: Path) -> list[list[Frame]]:
             f"{min(map(len, groups))} at others. Files are missing, or two acquisitions are mixed; "
             "put one complete acquisition in a folder of its own."
         )
-    return [sorted((frames[i] for i in group), key=time) for group in groups]
+    stack = [sorted((frames[i] for i in group), key=time) for group in groups]
+    # A multi-frame file keeps its direction, so that masks have its frames' numbers.
+    return stack[::-1] if stack[0][0].number > stack[-1][0].number else stack
 
 
 def _slice_places(slices: list[Frame], path: Path) -> tuple[np.ndarray, np.ndarray]:

@@ -9,6 +9,7 @@ from typing import Any
 
 import nibabel as nib
 import numpy as np
+from nibabel.arrayproxy import ArrayProxy
 from nibabel.openers import ImageOpener
 from numpy.lib.recfunctions import structured_to_unstructured
 
@@ -67,7 +68,9 @@ def _values(image: Any, path: Path) -> np.ndarray:
     """In the stored type, or float32 if scaled: nibabel's own default is float64."""
     proxy = image.dataobj
     require_memory(math.prod(proxy.shape) * 2 * proxy.dtype.itemsize, f"Reading {path.name}")
-    data = proxy.get_unscaled()
+    with ImageOpener(proxy.file_like) as file:
+        data = ArrayProxy(file, (proxy.shape, proxy.dtype, proxy.offset), mmap=False).get_unscaled()
+        file.read()  # gzip tests its checksum only at the end
     data = data.astype(data.dtype.newbyteorder("="), copy=False)
     if (proxy.slope, proxy.inter) == (1, 0):
         return data
