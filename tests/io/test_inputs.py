@@ -9,7 +9,16 @@ from file_samples import random_affine, save_dicom, save_nifti, values_at
 from nibabel.affines import apply_affine
 from PIL import Image
 
-from napari_coseg import InputError, Scan, as_scan, read_scan, view_scan, write_image
+from napari_coseg import (
+    InputError,
+    Scan,
+    as_scan,
+    brain_phantom_pair,
+    cosegment,
+    read_scan,
+    view_scan,
+    write_image,
+)
 from napari_coseg.io.grids import directions, from_source, to_source, upright
 from napari_coseg.io.inputs import as_labels
 
@@ -133,3 +142,24 @@ def test_a_list_is_channels_even_from_files_in_other_orientations(tmp_path):
 def test_bad_images(image, settings, cause):
     with pytest.raises(InputError, match=cause):
         as_scan(image, **settings)
+
+
+def test_the_ripples_of_a_jpeg_mask_are_not_inside_it(tmp_path):
+    disc = np.hypot(*np.indices((64, 64)) - 30) < 20
+    Image.fromarray(disc * np.uint8(255)).save(tmp_path / "mask.jpg")
+    assert np.array_equal(as_labels(tmp_path / "mask.jpg", Scan(disc), "The mask") != 0, disc)
+    Image.fromarray(disc * np.uint8(2)).save(tmp_path / "seeds.jpg")
+    with pytest.raises(InputError, match="JPEG"):
+        as_labels(tmp_path / "seeds.jpg", Scan(disc), "The mask")
+
+
+def test_grey_saved_in_colour_gives_the_same_regions(tmp_path):
+    for name, scan in zip("ab", brain_phantom_pair((96, 112))):
+        picture = Image.fromarray((scan.data / scan.data.max() * 255).clip(0).astype(np.uint8))
+        for mode in "L", "P", "RGBA":
+            picture.convert(mode).save(tmp_path / f"{name}{mode}.png")
+    grey = cosegment(tmp_path / "aL.png", tmp_path / "bL.png")
+    assert grey.residual[0].any()
+    for first, second in ("RGBA", "RGBA"), ("L", "P"):
+        colour = cosegment(tmp_path / f"a{first}.png", tmp_path / f"b{second}.png")
+        assert np.array_equal(colour.residual, grey.residual)

@@ -18,7 +18,7 @@ from napari_coseg.model.progress import Progress
 from napari_coseg.model.results import CosegResult, GivenInputs, Pair
 from napari_coseg.model.scan import Scan
 from napari_coseg.tasks.findings import final_labels
-from napari_coseg.tasks.standard_view import StandardView
+from napari_coseg.tasks.standard_view import StandardView, standard_views
 from napari_coseg.tasks.subject import BACKGROUND_SEED, Job, Memo, Outcome, Subject
 
 _TASK_MODULES = {"differences": "differences", "change": "change", "object": "shared_object"}
@@ -155,7 +155,7 @@ class Session:
 
         files = all(isinstance(image, str | os.PathLike) for image in self._images)
         scans = [*progress.in_threads(read, range(2), files), *map(read, range(2, len(images)))]
-        self._views = views = [StandardView(scan) for scan in scans]
+        self._views = views = standard_views(scans)
         for view in views[1:]:
             _check_comparable(views[0], view)
         pixels = [math.prod(scan.shape) for scan in scans]
@@ -278,7 +278,7 @@ def _check_comparable(first: StandardView, second: StandardView) -> None:
             f"{len(second.shape)}D ({shape_text(other.shape)}). Compare two slices or two volumes; "
             "if one axis holds colours, name it with channel_axis."
         )
-    if len(one.channels) != len(other.channels):
+    if len(first.channels) != len(second.channels):
         raise InputError(
             f"{one.name} has {len(one.channels)} channels but {other.name} has "
             f"{len(other.channels)}. Give the same channels, in the same order, for both."

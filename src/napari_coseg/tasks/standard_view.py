@@ -30,8 +30,8 @@ class StandardView:
     Slices at uneven gaps are repeated to fill an even grid, so that shapes and distances are true.
     """
 
-    def __init__(self, scan: Scan) -> None:
-        self.scan = scan
+    def __init__(self, scan: Scan, grey: bool = False) -> None:
+        self.scan, self.channels = scan, scan.channels[:1] if grey else scan.channels
         self._even = _even_slices(scan)
         self._grid = scan = scan if self._even is None else self._even.grid
         self.voxel_size = scan.voxel_size
@@ -70,7 +70,7 @@ class StandardView:
     ) -> Subject:
         """Check the scan, with a mask and single-channel feature images on its grid."""
         name = self.scan.name
-        planes = [*self.scan.channels, *features]
+        planes = [*self.channels, *features]
         values = np.empty((len(planes), *self.shape), np.float32)
         finite = None
         for target, plane in zip(values, planes):
@@ -91,7 +91,7 @@ class StandardView:
                     f"The mask of {name} is empty, or covers only NaN pixels. "
                     "Paint the region to compare, or leave the mask out."
                 )
-        count = len(self.scan.channels)
+        count = len(self.channels)
         _refuse_constant(name, values[:count], mask)
         spacing = tuple(self._grid.spacing[self._order[axis]] for axis in self._kept)
         extra = values[count:] if features else None
@@ -113,6 +113,15 @@ class StandardView:
             to_scan[source, axis] = -1 if flip else 1
             to_scan[source, 3] = self.shape[axis] - 1 if flip else 0
         return self._grid.affine @ to_scan
+
+
+def standard_views(scans: Sequence[Scan]) -> list[StandardView]:
+    """Views of scans to be compared. If all are grey, those saved in colour become one channel."""
+    grey = all(
+        len(planes) == 1 or (len(planes) == 3 and (planes[1:] == planes[0]).all())
+        for planes in (scan.channels for scan in scans)
+    )
+    return [StandardView(scan, grey) for scan in scans]
 
 
 class _EvenSlices(NamedTuple):
