@@ -17,6 +17,7 @@ Index = tuple[int | slice, ...]
 RAS_TO_DISPLAY = np.array([[0.0, 0, -1], [0, -1, 0], [-1, 0, 0]])  # inferior, posterior, left
 
 _KEPT_BY_VIEWS = ("rgb", "time_points", "notes", "path_names_patient")
+_LARGEST_VOLUME = 2**27  # values; a slice of anything larger stands by itself
 _SAME_PLACE = 0.1  # pixels; headers round their numbers
 
 
@@ -118,6 +119,16 @@ def lineage(scan: Scan) -> list[Scan]:
 def source_of(scan: Scan) -> Scan:
     """The scan as its file (or array) holds it."""
     return lineage(scan)[-1]
+
+
+def volume_around(scan: Scan) -> Scan | None:
+    """The medical volume that the scan is a slice or box of, if its values are at hand."""
+    pixels = np.prod(scan.shape)
+    volume = next((each for each in lineage(scan) if np.prod(each.shape) > pixels), None)
+    if volume is None or volume.affine is None or volume.ndim != 3:
+        return None
+    held = isinstance(volume.data, np.ndarray) and any(volume.data.strides)  # not a bare grid
+    return volume if held and volume.data.size <= _LARGEST_VOLUME else None
 
 
 def to_source(array: np.ndarray, scan: Scan) -> np.ndarray:

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from napari_coseg.io.grids import lineage, time_points, view_scan, with_spacing
+from napari_coseg.io.grids import lineage, time_points, view_scan, volume_around, with_spacing
 from napari_coseg.io.inputs import as_scan
 from napari_coseg.io.read import checksum, read_scan
 from napari_coseg.model.errors import InputError
@@ -26,6 +26,9 @@ def describe(scan: Scan, name: str, folder: Path, copies: dict[str, bytes]) -> R
     """A JSON recipe for `rebuild`. Any copy that it needs joins `copies`, by relative path."""
     if is_on_file(scan):
         return _by_file(scan, folder)
+    if volume_around(scan) and _has_parents_values(scan):  # its mask comes from the volume
+        whole = describe(scan.metadata["view"].parent, name, folder, copies)
+        return {"view": _view(scan), "of": whole, **_settings(scan)}
     buffer = io.BytesIO()
     np.savez_compressed(buffer, data=scan.data)
     copies[f"{INPUTS}/{name}.npz"] = buffer.getvalue()
@@ -37,15 +40,17 @@ def is_on_file(scan: Scan) -> bool:
     if "channels" in scan.metadata:
         return all(map(is_on_file, scan.metadata["channels"]))
     if len(lineage(scan)) > 1:
-        view = scan.metadata["view"]
-        if not is_on_file(view.parent):
-            return False
-        expected = view_scan(view.parent, view.index, view.axes, view.channel).channels
-        return np.array_equal(expected, scan.channels, equal_nan=expected.dtype.kind == "f")
+        return is_on_file(scan.metadata["view"].parent) and _has_parents_values(scan)
     file = scan.metadata.get("file")
     if file is None or scan.path is None or scan.metadata.get("path_names_patient"):
         return False
     return isinstance(scan.data, np.ndarray) and file["checksum"] == checksum(scan.data)
+
+
+def _has_parents_values(scan: Scan) -> bool:
+    view = scan.metadata["view"]
+    expected = view_scan(view.parent, view.index, view.axes, view.channel).channels
+    return np.array_equal(expected, scan.channels, equal_nan=expected.dtype.kind == "f")
 
 
 def _by_file(scan: Scan, folder: Path) -> Recipe:

@@ -57,7 +57,9 @@ def run(job: Job) -> Outcome:
     scales = [size / max(sizes) for size in sizes]
     bins, bin_weights = memo.get("bins", options.align, lambda: _bins(crops, scales))
     stage = options.align, options.look_for
+    progress.check()
     claims = memo.get("claims", stage, lambda: [_claim(crop, options.look_for) for crop in crops])
+    progress.check()
     graphs = memo.get(
         "graphs",
         (stage, options.smoothness),

@@ -66,9 +66,10 @@ class ClassInput:
         """Unless it is painted, or is itself one of the classes."""
         subject = self.subject
         # Elsewhere, the dark ground of a picture and the air and bone of a CT are classes too.
-        anatomical = self.scan.affine is not None and not self.is_ct
-        unit = subject.unit if anatomical else ""
-        tissue = tissue_mask(subject.values, subject.spacing, unit, self.mask, progress)
+        if self.scan.affine is not None and not self.is_ct:
+            tissue = subject.tissue(progress) & self.mask
+        else:
+            tissue = tissue_mask(subject.values, subject.spacing, "", self.mask, progress)
         if self.seeds is not None:
             strokes = self.seeds[self.mask & (self.seeds > 0)]
             if np.setdiff1d(strokes, self.seeds[tissue]).size:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import itertools
-import math
 import zlib
 from collections.abc import Hashable, Sequence
 from functools import partial
@@ -11,13 +10,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from napari_coseg.io.grids import from_source, lineage
+from napari_coseg.io.grids import from_source, volume_around
 from napari_coseg.model.errors import InputError
 from napari_coseg.model.progress import Progress
 from napari_coseg.model.scan import Scan
 from napari_coseg.tasks.subject import Subject
 
-_LARGEST_VOLUME = 2**27  # values; a slice of anything larger finds its mask by itself
 _MOST_REMEMBERED = 8
 _recent_tissues: dict[Hashable, np.ndarray] = {}
 
@@ -95,7 +93,7 @@ class StandardView:
         _refuse_constant(name, values[:count], mask)
         spacing = tuple(self._grid.spacing[self._order[axis]] for axis in self._kept)
         extra = values[count:] if features else None
-        volume = _volume_around(self.scan)
+        volume = volume_around(self.scan)
         tissue = partial(self._tissue_within, volume) if volume else None
         unit, affine = self.scan.unit, self._affine()
         return Subject(name, values[:count], spacing, unit, affine, finite, mask, extra, tissue)
@@ -150,16 +148,6 @@ def _even_slices(scan: Scan) -> _EvenSlices | None:
     spacing = tuple(scan.spacing * stretch.diagonal()[: scan.ndim])
     grid = Scan(np.broadcast_to(False, shape), spacing, affine=scan.affine @ stretch)
     return _EvenSlices(grid, axis, nearest, own)
-
-
-def _volume_around(scan: Scan) -> Scan | None:
-    """The medical volume that the scan is a slice or box of, unless that is lazy or huge."""
-    pixels = math.prod(scan.shape)
-    volume = next((each for each in lineage(scan) if math.prod(each.shape) > pixels), None)
-    if volume is None or volume.affine is None or volume.ndim != 3:
-        return None
-    in_reach = isinstance(volume.data, np.ndarray) and volume.data.size <= _LARGEST_VOLUME
-    return volume if in_reach else None
 
 
 def _volume_tissue(volume: Scan, progress: Progress) -> np.ndarray:

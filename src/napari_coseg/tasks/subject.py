@@ -8,9 +8,11 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from napari_coseg.model.errors import InputError
 from napari_coseg.model.options import CosegOptions
 from napari_coseg.model.progress import Progress
 from napari_coseg.model.results import Histograms, Pair, PairSolution
+from napari_coseg.terms.tissue import tissue_mask
 
 T = TypeVar("T")
 
@@ -36,6 +38,8 @@ class Subject:
         From an index of `shape` to RAS millimetres, if known.
     features
         The user's feature images, `(features, *shape)`, or None.
+    volume_tissue
+        For a slice or box of a medical volume, gives its part of that volume's automatic mask.
     """
 
     name: str
@@ -46,10 +50,24 @@ class Subject:
     finite: np.ndarray | None = None
     mask: np.ndarray | None = None
     features: np.ndarray | None = None
+    volume_tissue: Callable[[Progress], np.ndarray] | None = None
 
     @property
     def shape(self) -> tuple[int, ...]:
         return self.values.shape[1:]
+
+    def tissue(self, progress: Progress) -> np.ndarray:
+        """The automatic mask. A slice or a box alone often shows too little to find a skull by."""
+        if self.volume_tissue is None:
+            return tissue_mask(self.values, self.spacing, self.unit, self.finite, progress)
+        found = self.volume_tissue(progress)
+        found = found if self.finite is None else found & self.finite
+        if not found.any() and self.mask is None:
+            raise InputError(
+                f"The automatic mask of {self.name} misses this slice or box. "
+                "Choose another, or give a mask."
+            )
+        return found
 
 
 class Memo:

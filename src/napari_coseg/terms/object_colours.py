@@ -41,6 +41,7 @@ class ColourModel:
             progress.check()
             contrast = _CONTRAST * float(np.sqrt(np.mean(picture.steps(colours) ** 2)))
             weight = smoothness * _edge_weight(picture)
+            progress.check()
             graphs.append(
                 object_graph(
                     colours, picture.spacing, picture.partial_mask, weight, contrast, _EDGE_FLOOR
@@ -52,6 +53,7 @@ class ColourModel:
         self, seeds: Sequence[np.ndarray | None], smoothness: float, engine: str, progress: Progress
     ) -> list[ObjectTerms]:
         outlines = self._outline.find(seeds, smoothness, engine, progress)
+        progress.check()
         insides = [
             (picture.cells.expand(outline.labels) > 0.5) & picture.mask
             for picture, outline in zip(self._pictures, outlines)
@@ -70,6 +72,7 @@ class ColourModel:
             gain = max(1.0, faint * thin)
             context = _CONTEXT * outline.costs.clip(-_MOST_CONTEXT, _MOST_CONTEXT)
             bins = self._densities.entries[index]
+            progress.check()
             context *= np.where(context > 0, gain, min(gain, faint))  # cells widen a thin object
             unary = picture.cells.expand(context)
             unary += (gain * table).take(bins)
