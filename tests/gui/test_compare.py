@@ -1,11 +1,13 @@
 """The Compare view."""
 
+import nibabel
 import numpy as np
 import pytest
 from gui_tools import add_arrays, layer_of, panels, run, settle, turn, until
 
 from napari_coseg import cosegment
 from napari_coseg.gui.geometry import matrix_of
+from napari_coseg.gui.hooks import read_layers
 from napari_coseg.io.regions import find_regions
 
 
@@ -107,3 +109,52 @@ def test_the_outline_does_not_bury_the_residual_in_3d(ran, viewer):
     assert (foreground.visible, layer_of(ran, 0, "residual").visible) == (False, True)
     viewer.dims.ndisplay = 2
     until(lambda: foreground.visible)
+
+
+def test_scans_in_different_units_line_up(widget, viewer):
+    first, second = add_arrays(viewer, scale=(4, 4, 4), units="mm")
+    second.scale, second.units = (4000,) * 3, "um"
+    run(widget)
+    slices = [round(image._data_slice.point[0]) for image in (first, second)]
+    assert slices[0] == max(widget.workspace.shown.regions, key=lambda each: each.size).index[0]
+    assert abs(slices[0] - slices[1]) <= 1
+    widget.extent.value = True
+    run(widget)
+    assert [each.crop[0].start for each in widget.workspace.shown.placements] == slices
+
+
+def test_a_time_series_keeps_the_viewer_in_millimetres(viewer, tmp_path):
+    nibabel.save(nibabel.Nifti1Image(np.ones((4, 5, 6, 2), "f4"), np.eye(4)), tmp_path / "t.nii")
+    ((data, settings, _),) = read_layers(str(tmp_path / "t.nii"))
+    viewer.add_image(data, **settings)
+    assert list(map(str, viewer.dims.units)) == ["pixel", *["millimeter"] * 3]
+
+
+def test_a_slice_or_a_box_moves_neither_the_scans_nor_the_sliders_ends(ran, viewer):
+    images = [each.image.value for each in ran.inputs]
+    places, ranges = [*map(matrix_of, images)], viewer.dims.range
+    ran.extent.value = True
+    run(ran)
+    assert viewer.dims.range == ranges
+    corners = [images[0].data_to_world((18, y, x)) for y in (2, 30) for x in (2, 25)]
+    ran.extent.value = False
+    ran.inputs[0].box.value = viewer.add_shapes(np.array(corners), shape_type="path", units="mm")
+    run(ran)
+    assert ran.result.scans[0].shape != images[0].data.shape
+    np.testing.assert_array_equal([*map(matrix_of, images)], places)
+
+
+def test_further_channels_start_in_their_scans_panel(widget, viewer):
+    apart(viewer)
+    for inputs, blending in zip(widget.inputs, ("additive", "translucent")):
+        image = inputs.image.value
+        settings = {"scale": image.scale, "translate": image.translate, "blending": blending}
+        inputs.channels.value = [viewer.add_image(image.data, name=blending, **settings)]
+    strides = []
+    viewer.canvas.grid.events.stride.connect(lambda event: strides.append(event.value))
+    run(widget)
+    assert strides == [5]
+    assert [names[:2] for names in panels(viewer)] == [
+        ["one", "additive"],
+        ["two", "two foreground"],
+    ]

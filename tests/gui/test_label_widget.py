@@ -80,3 +80,4 @@ def test_disparity_finds_a_shift(tools, viewer):
     tools.tool.value = "disparity"
     run(tools)
     assert np.median(layer_of(tools, 0, "disparity").data) == 4
+    assert viewer.layers[-1] is layer_of(tools, 0, "disparity")  # not under the right image

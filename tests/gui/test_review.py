@@ -162,3 +162,42 @@ def test_stepping_through_a_batch_records_each_verdict(widget, viewer, files, tm
     assert reviews == ["accepted", "edited", "excluded", "unreviewed"]
     assert saved(out / "a").any()
     assert not saved(out / "b").any()
+
+
+@pytest.fixture
+def batch(widget, files, tmp_path):
+    """The folder of a batch, whose first case is open."""
+    rows = [f"{name},{files[0]},{files[1]}" for name in "ab"]
+    (tmp_path / "pairs.csv").write_text("\n".join(["id,image1,image2", *rows]))
+    run_cohort(tmp_path / "pairs.csv", tmp_path / "out", workers=1)
+    widget.batch.open(tmp_path / "out")
+    settle(widget)
+    return tmp_path / "out"
+
+
+@pytest.mark.parametrize("painted", [True, False])
+def test_leaving_a_case_saves_a_run_with_new_strokes(widget, viewer, batch, painted):
+    before = saved(batch / "a")
+    widget.brushes.buttons["Normal"].click()
+    settle(widget)
+    layer_of(widget, 0, "strokes").data[:] = layer_of(widget, 0, "residual").data * painted
+    run(widget)
+    widget.batch.go(1)
+    settle(widget)
+    assert (saved(batch / "a") & before).sum() == (0 if painted else before.sum())
+    assert open_cohort(batch).cases[0].review == ("edited" if painted else "unreviewed")
+    assert len(viewer.layers) == 8
+
+
+def test_one_slice_never_replaces_a_case_and_its_edits_are_kept(widget, viewer, batch):
+    before, edited = saved(batch / "a"), layer_of(widget, 0, "residual")
+    edited.data[0, 0, 0] = 1
+    widget.extent.value = True
+    run(widget)
+    widget.batch.accept()
+    assert "cannot replace this case's" in settle(widget)
+    widget.batch.go(1)
+    assert "Unsaved work is kept in the hidden layer a: patient residual" in settle(widget)
+    np.testing.assert_array_equal(saved(batch / "a"), before)
+    assert edited in viewer.layers
+    assert not edited.visible

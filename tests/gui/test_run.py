@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from gui_tools import add_arrays, add_phantoms, dice, layer_of, phantoms, run, settle
+from gui_tools import add_arrays, add_phantoms, dice, layer_of, phantoms, run, settle, turn
 
 from napari_coseg import CosegOptions, add_result, cosegment
 from napari_coseg.io.grids import to_source
@@ -186,3 +186,18 @@ def test_the_brushes_carry_on_from_the_users_own_strokes(widget, viewer):
     settle(widget)
     np.testing.assert_array_equal(widget.inputs[0].seeds.value.data, given)
     assert widget.inputs[0].seeds.value is layer_of(widget, 0, "strokes")
+
+
+def test_any_layer_name_keeps_the_choice(widget, viewer):
+    first, second = add_phantoms(viewer)
+    first.name = second.name  # napari numbers it only after telling us
+    second.name = "Choose a layer"
+    assert [each.image.value for each in widget.inputs] == [first, second]
+
+
+def test_the_figures_go_with_the_last_of_their_layers(ran, viewer):
+    viewer.layers.remove(ran.inputs[0].image.value)
+    assert ran.review.table.rows
+    turn(100)
+    viewer.layers.clear()
+    assert (ran.result, ran.summary.text(), ran.review.table.rows) == (None, "", [])

@@ -4,9 +4,11 @@ from __future__ import annotations
 
 from collections import Counter
 from functools import partial
+from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 from magicgui.widgets import ComboBox
 from qtpy.QtCore import QObject
 from qtpy.QtWidgets import QFileDialog
@@ -122,43 +124,69 @@ class BatchReview(QObject):
     def _leave(self) -> Job[str]:
         """Save the case's edits, and take its layers away. Those the user has made stay."""
         workspace = self._workspace
-        is_ours = self._shown is not None and workspace.shown is self._shown
-        saved = (yield from self._store(only_edits=True)) if is_ours else ""
+        saved, stored = "", []
+        if (shown := workspace.shown) and self._is_case(shown):
+            saved = yield from self._store(leaving=True)
+            stored = [*chain(*shown.layers.values()), *shown.given.values()]
         yield from workspace.compare.hide()
-        for layer in reversed(self._added):
+        later = (each.layer for image in self._added for each in workspace.companions.on(image))
+        for layer in reversed(dict.fromkeys([*self._added, *later])):
             companion = workspace.companions.of(layer)
-            unsaved = not is_ours and companion is not None and companion.edited
-            if layer in workspace.layers and not unsaved:
+            if companion and layer not in stored and companion.edited and layer.data.any():
+                layer.name, layer.visible = f"{self._case.id}: {layer.name}", False
+                saved += f"Unsaved work is kept in the hidden layer {layer.name}. "
+            elif layer in workspace.layers:
                 workspace.layers.remove(layer)
-                yield None
+            yield None
         if self._shown is not None:
             workspace.forget_result()
         self._added, self._shown = [], None
         return saved
 
-    def _store(self, only_edits: bool) -> Job[str]:
+    @property
+    def _case(self) -> Case:
+        assert self.cohort is not None
+        return self.cohort.cases[self._at]
+
+    def _is_case(self, shown: Shown) -> bool:
+        """Whether the result is of the case's scans, and of no less of them than the saved one."""
+        return self._shown is not None and all(
+            now.image is before.image and now.crop == before.crop
+            for now, before in zip(shown.placements, self._shown.placements)
+        )
+
+    def _store(self, leaving: bool = False) -> Job[str]:
+        """On `leaving`, a new run counts as an edit only if the user has painted for or on it."""
         cohort, shown = self.cohort, self._workspace.shown
         if cohort is None or shown is None or self._shown is None:
             return ""
-        if shown.images != self._shown.images:
-            raise InputError("The result on the screen is not this case's. Open the case again.")
+        if not self._is_case(shown):
+            raise InputError(
+                "The result on the screen is of a slice, a box or other scans, so it cannot "
+                "replace this case's. Run on the whole of the case's scans, or open it again."
+            )
         result = yield from shown.reviewed()
-        if only_edits and result is shown.result and shown is self._shown:
+        seeds: Any = result.given.seeds, self._shown.result.given.seeds
+        is_trial = leaving and all(map(np.array_equal, *seeds))
+        if result is shown.result and (shown is self._shown or is_trial):
             return ""
-        case = cohort.cases[self._at]
+        case = self._case
         yield Unstoppable(lambda _: cohort.save_edit(case, result, shown.regions))
         shown.result, self._shown = result, shown
         self._list()
         return f"Saved the edits of {case.id}. "
 
     def _save_edits(self) -> Job[str]:
-        return (yield from self._store(only_edits=True)) or "There are no edits to save."
+        return (yield from self._store()) or "There are no edits to save."
 
     def _judge(self, position: int, verdict: Any) -> Job[str]:
         cohort = self.cohort
         if cohort is None or position != self._at:  # a second click on the case just left
             return ""
-        yield from self._store(only_edits=True)
+        if verdict is Cohort.accept:
+            yield from self._store()
+        elif (shown := self._workspace.shown) and self._is_case(shown):
+            yield from self._store(leaving=True)  # now, or leaving would overrule the verdict
         yield Unstoppable(lambda _: verdict(cohort, cohort.cases[position]))
         self._list()
         if position + 1 == len(cohort):

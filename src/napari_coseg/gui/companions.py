@@ -52,7 +52,7 @@ class Labels(napari.layers.Labels):
     def world_to_data(self, position: Any) -> np.ndarray:
         if self.dims is None or self.dims.ndisplay == 3 or len(position) != self.dims.ndim:
             return super().world_to_data(position)
-        return shown_index(self, position, self.dims.displayed)
+        return shown_index(self, position, self.dims)
 
     def undo(self) -> None:
         super().undo()
@@ -124,6 +124,7 @@ class Companions:
             old.placement, old.written = placement, written
             old.layer.metadata[SCAN_KEY] = placement.grid
             old.follow()
+            old.layer._clear_extent()  # a hidden layer would leave its old shape on the sliders
             old.layer.data = held
             if _is_labels(style):
                 old.layer._reset_history()  # Undo must not replay old edits onto the new result
@@ -200,6 +201,14 @@ class Companions:
                 else:
                     self._layers.remove(companion.layer)
                 yield None
+
+    def uncover(self, image: Any) -> None:
+        """Put the opaque images that lie over this one, and what is on them, below it."""
+        for layer in self._layers[self._layers.index(image) + 1 :]:
+            opaque = isinstance(layer, napari.layers.Image) and layer.blending != "additive"
+            if opaque and layer.visible and not self.of(layer):
+                for each in (layer, *(other.layer for other in self.on(layer))):
+                    self._layers.move(self._layers.index(each), self._layers.index(image))
 
     def hide_outlines_in_3d(self, _: Any = None) -> None:
         """In 3D napari draws an outline as a solid, which would bury the residual."""

@@ -19,7 +19,7 @@ from napari_coseg.gui.companions import Companions
 from napari_coseg.gui.geometry import (
     centring_moves,
     grid_shape,
-    move_of,
+    move_with,
     record_move,
     same_grid,
     set_move,
@@ -113,7 +113,7 @@ class CompareView:
         is_free = layer not in self.images and not self._companions.of(layer)
         if self.on and is_free and self.panel_of(layer) != panel:
             self._panels[layer] = panel
-            set_move(layer, move_of(self.images[panel]))
+            set_move(layer, move_with(self.images[panel], layer))
             if layer.blending == "additive" and (layer, "visible", True, False) in self._changes:
                 layer.visible = True  # a colour channel, which covers nothing
             self._tidy_soon()
@@ -146,15 +146,19 @@ class CompareView:
         images = self.images
         if centres is None:
             centres = [np.array(grid_shape(image)) // 2 for image in images]
-        moves = [*centring_moves(images, centres), _STILL]
+        for image, move in zip(images, centring_moves(images, centres)):
+            if self.on:
+                set_move(image, move)
+                yield None
         for layer in self._loose():
-            if self.on and layer in self._layers:
-                set_move(layer, moves[self.panel_of(layer)])
+            if self.on and layer in self._layers and layer not in images:
+                panel = self.panel_of(layer)
+                set_move(layer, _STILL if panel == OTHERS else move_with(images[panel], layer))
                 yield None
 
     def _dress(self) -> Job[None]:
         for layer in list(self._layers):
-            if self.on and layer.visible and self.panel_of(layer) == OTHERS:
+            if self.on and layer.visible and self._is_in_the_way(layer):
                 self._change(layer, "visible", False)
                 yield None
         for image in self.images:
@@ -163,6 +167,11 @@ class CompareView:
                 self._change(image, "contrast_limits", [black, image.contrast_limits[1]])
             yield None
         self._change(self._grid, "shape", (1, -1))
+
+    def _is_in_the_way(self, layer: Any) -> bool:
+        """It belongs to neither scan, or is a further channel that would cover its scan."""
+        is_channel = isinstance(layer, Image) and layer in self._panels and layer not in self.images
+        return self.panel_of(layer) == OTHERS or (is_channel and layer.blending != "additive")
 
     def _change(self, owner: Any, name: str, value: Any) -> None:
         if self.on and not np.array_equal(before := getattr(owner, name), value):
@@ -237,9 +246,9 @@ class CompareView:
             if panel != OTHERS:
                 image = self.images[panel]
                 if layer.source.path or same_grid(layer, image, moved=False):
-                    set_move(layer, move_of(image))
+                    set_move(layer, move_with(image, layer))
                 else:  # made on the scan as it is shown
-                    record_move(layer, move_of(image))
+                    record_move(layer, move_with(image, layer))
         self._tidy_soon()
 
     def _on_removed(self, event: Any) -> None:

@@ -186,7 +186,11 @@ def analysed_boxes(masks: Sequence[np.ndarray]) -> list[np.ndarray]:
 
 
 def _open_view(workspace: Workspace, shown: Shown, boxes: list[np.ndarray]) -> Job[None]:
-    yield from side_by_side(workspace, shown.placements, boxes)
+    # The middle of a box or of the user's mask is no landmark to line the scans up by.
+    cropped = any(each.grid.shape != each.whole.shape for each in shown.placements)
+    masked = any(mask is not None for mask in shown.result.given.masks)
+    stay = (cropped or masked) and workspace.compare.shows(shown.images)
+    yield from side_by_side(workspace, shown.placements, boxes, stay)
     largest = max(shown.regions, key=lambda region: region.size, default=None)
     side = largest.image - 1 if largest else 0
     if any(image not in workspace.layers for image in shown.images):
@@ -202,14 +206,17 @@ def _open_view(workspace: Workspace, shown: Shown, boxes: list[np.ndarray]) -> J
 
 
 def side_by_side(
-    workspace: Workspace, placements: Sequence[Placement], boxes: list[np.ndarray]
+    workspace: Workspace,
+    placements: Sequence[Placement],
+    boxes: list[np.ndarray],
+    stay: bool = False,
 ) -> Job[None]:
-    """Centre each scan's box in its panel, and zoom to fit, unless the user has opted out."""
+    """Centre each scan's box in its panel, unless they `stay`, and zoom to fit the boxes."""
     compare, images = workspace.compare, [placement.image for placement in placements]
-    if not compare.wanted:
+    if not compare.wanted:  # the user has opted out
         return
     centres = [each.image_index(box.sum(axis=0) // 2) for each, box in zip(placements, boxes)]
-    yield from compare.show(images, centres)
+    yield from compare.show(images, None if stay else centres)
     if compare.shows(images):
         _zoom_to(workspace, placements, boxes)
         yield None

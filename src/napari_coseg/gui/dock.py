@@ -68,6 +68,7 @@ class Dock(QWidget):
         self._in_use: list[Any] = []
         self._why_stopped = ""
         self._connect_runner()
+        self.watch.compare_toggled.connect(self._join_panels)
         self._warmer = Runner(self)
         self._warmer.ended.connect(self._show_state)
         if not Dock.warmed_up:
@@ -128,6 +129,8 @@ class Dock(QWidget):
             placements = list(map(Placement, images, wholes, wholes))
             boxes = [np.array([[0] * each.ndim, np.subtract(each.shape, 1)]) for each in wholes]
         yield from side_by_side(workspace, placements, boxes)
+
+    def _join_panels(self) -> None:
         for each in self.inputs:
             each.join_panel()
 

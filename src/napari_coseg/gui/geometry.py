@@ -29,9 +29,27 @@ def with_ndim(matrix: np.ndarray, ndim: int) -> np.ndarray:
     return resized
 
 
+def _conversion(units: Sequence[Any] | None, target: Sequence[Any] | None, ndim: int) -> np.ndarray:
+    """What turns the last `ndim` coordinates from `units` into `target`, where they convert.
+
+    napari's world is in the smallest unit of any layer, but a layer's transform is in its own.
+    """
+    factors = np.ones(ndim)
+    for axis, unit, wanted in zip(range(ndim), (units or ())[::-1], (target or ())[::-1]):
+        if unit != wanted and unit.is_compatible_with(wanted):
+            factors[-1 - axis] = (1 * unit).to(wanted).magnitude
+    return factors
+
+
 def move_of(layer: Any) -> np.ndarray:
     """How far the Compare view has moved the layer."""
     return layer.metadata.get(MOVE_KEY, np.eye(layer.ndim + 1))
+
+
+def move_with(image: Any, layer: Any) -> np.ndarray:
+    """The image's move, in the units of another layer."""
+    factors = np.r_[_conversion(image.units, layer.units, image.ndim), 1]
+    return factors[:, None] * move_of(image) / factors
 
 
 def record_move(layer: Any, move: np.ndarray) -> None:
@@ -60,17 +78,17 @@ def grid_shape(layer: Any) -> tuple[int, ...]:
     return tuple(layer.data.shape[: layer.ndim]) if hasattr(layer, "level_shapes") else ()
 
 
-def shown_index(layer: Any, position: Any, displayed: Sequence[int]) -> np.ndarray:
+def shown_index(layer: Any, position: Any, dims: Any) -> np.ndarray:
     """The index of the pixel that is drawn at a world position.
 
     napari draws an oblique layer's nearest whole slice, without its tilt. `world_to_data` keeps
     the tilt, so away from the origin it points into slices that are not on the screen.
     """
     extra = len(position) - layer.ndim
-    point = np.asarray(position, float)[extra:]
+    point = np.asarray(position, float)[extra:] * _conversion(dims.units, layer.units, layer.ndim)
     matrix = matrix_of(layer)
     inverse = np.linalg.inv(matrix)
-    shown = [axis - extra for axis in displayed if axis >= extra]
+    shown = [axis - extra for axis in dims.displayed if axis >= extra]
     hidden = [axis for axis in range(layer.ndim) if axis not in shown]
     index = np.empty(layer.ndim)
     index[hidden] = inverse[np.ix_(hidden, hidden)] @ point[hidden] + inverse[hidden, -1]
@@ -83,8 +101,8 @@ def shown_position(layer: Any, index: Any, dims: Any) -> np.ndarray:
     position = np.array(dims.point, float)
     own = slice(dims.ndim - layer.ndim, None)
     steps = np.eye(dims.ndim)[own]
-    here = shown_index(layer, position, dims.displayed)
-    slopes = [shown_index(layer, position + step, dims.displayed) - here for step in steps]
+    here = shown_index(layer, position, dims)
+    slopes = [shown_index(layer, position + step, dims) - here for step in steps]
     position[own] += np.linalg.solve(np.transpose(slopes), np.subtract(index, here))
     return position
 
@@ -126,7 +144,8 @@ def centring_moves(images: Sequence[Any], centres: Sequence[Any]) -> list[np.nda
             target = home @ index
         wanted = home @ index
         common = min(len(target), len(wanted))
-        wanted[-common:] = target[-common:]
+        factors = np.r_[_conversion(images[0].units, image.units, common - 1), 1]
+        wanted[-common:] = target[-common:] * factors
         shown[:, -1] += wanted - shown @ index
         move = shown @ np.linalg.inv(home)
         moves.append(np.where(np.abs(move - np.eye(len(move))) < 1e-12, np.eye(len(move)), move))

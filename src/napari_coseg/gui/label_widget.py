@@ -123,6 +123,12 @@ class LabelToolsWidget(Dock):
     def _prepare_view(self) -> Job[None]:
         if len(self._chosen()) == 2 and self.tool.value == "classify":
             yield from self.show_both()
+        self._uncover()
+
+    def _uncover(self) -> None:
+        """The right image of a stereo pair, or any scan opened later, would hide the result."""
+        if (image := self.inputs[0].image.value) and not self.workspace.compare.on:
+            self.workspace.companions.uncover(image)
 
     def run_job(self) -> Job[str]:
         tool, chosen = self.tool.value, self._chosen()
@@ -138,11 +144,17 @@ class LabelToolsWidget(Dock):
             placements = [source.placement(each.scan) for source, each in zip(sources, results)]
         tables = yield lambda _: [getattr(result, "table", []) for result in results]
         with self.workspace.compare.held():
+            layers: list[Any] = []
             for result, placement in zip(results, placements):
-                yield from self._show(result, placement)
-            if not one_slice:
+                layers += yield from self._put(result, placement)
+            if one_slice:
+                self._uncover()
+            else:
                 yield from self._prepare_view()
             yield from self.workspace.compare.arrange()
+        for layer in filter(None, layers):
+            layer.visible = True
+            yield None
         self.results = results
         self.workspace.to_console(label_result=results[0] if len(results) == 1 else results)
         if tool == "classify":
@@ -164,8 +176,9 @@ class LabelToolsWidget(Dock):
 
         return (yield work), shown.placements
 
-    def _show(self, result: Any, placement: Placement) -> Job[None]:
-        put, image = self.workspace.companions.put, placement.image
+    def _put(self, result: Any, placement: Placement) -> Job[list[Any]]:
+        """New layers stay hidden until they are in their panels, which spares long redraws."""
+        put, image = partial(self.workspace.companions.put, visible=False), placement.image
         if isinstance(result, ClassifyResult):
             style = {"colormap": colours(*CLASS_COLOURS), "opacity": 0.6}
             data = placement.to_layer(result.labels)
@@ -173,26 +186,17 @@ class LabelToolsWidget(Dock):
             if self._part and layer:  # the part's own colour would tint its classes
                 for each in self.workspace.companions.on(image):
                     each.layer.visible = each.layer.visible and each.kind != self._part
-        elif isinstance(result, DisparityResult):
+            return [layer]
+        if isinstance(result, DisparityResult):
             data = placement.to_layer(result.labels)
             if layer := (yield from put(placement, "disparity", data, colormap="viridis")):
                 limits = result.options.min_disparity, result.options.max_disparity
                 layer.contrast_limits = limits
-        else:
-            yield from self._show_denoised(result, placement)
-
-    def _show_denoised(self, result: DenoiseResult, placement: Placement) -> Job[None]:
-        put, image, scan = self.workspace.companions.put, placement.image, result.scan
-        looks = {"contrast_limits": image.contrast_limits, "gamma": image.gamma}
-        if scan.metadata.get("rgb"):
-            yield from put(placement, "denoised", placement.to_layer(result.image), rgb=True)
-        elif scan.channel_axis is None:
-            data = placement.to_layer(result.image)
-            yield from put(placement, "denoised", data, colormap=image.colormap, rgb=False, **looks)
-        else:
-            for number, channel in enumerate(replace(scan, data=result.image).channels):
-                data = placement.to_layer(channel)
-                yield from put(placement, f"denoised [{number}]", data, rgb=False)
+            return [layer]
+        layers = []
+        for kind, data, style in _denoised_layers(result, image):
+            layers.append((yield from put(placement, kind, placement.to_layer(data), **style)))
+        return layers
 
     def _fill_table(self) -> None:
         rows = [{"scan": n, **row} for n, table in enumerate(self._tables, 1) for row in table]
@@ -228,6 +232,17 @@ def _solve(tool: str, sources: Sequence[Source], options: Any, progress: Progres
         return [compute(single, options, progress)]
     pair = partial(classify_pair, scans[0], scans[1], masks=masks, seeds=seeds)
     return compute(pair, options, progress)
+
+
+def _denoised_layers(result: DenoiseResult, image: Any) -> list[tuple[str, Any, dict[str, Any]]]:
+    scan = result.scan
+    if scan.metadata.get("rgb"):
+        return [("denoised", result.image, {"rgb": True})]
+    if scan.channel_axis is None:
+        looks = {name: getattr(image, name) for name in ("colormap", "contrast_limits", "gamma")}
+        return [("denoised", result.image, {"rgb": False, **looks})]
+    channels = enumerate(replace(scan, data=result.image).channels)
+    return [(f"denoised [{number}]", channel, {"rgb": False}) for number, channel in channels]
 
 
 def _columns(rows: Sequence[dict[str, Any]]) -> list[Column]:

@@ -84,7 +84,12 @@ class LayerPicker(QObject):
         self._box.value = 0 if layer is None else id(layer)
 
     def _choices(self, _: Any) -> list[tuple[str, int]]:
-        return [(self._nothing, 0), *((title, id(layer)) for title, layer in self._listed)]
+        choices = {self._nothing: 0}
+        for title, layer in self._listed:
+            while title in choices:  # magicgui would drop one of two equal titles
+                title += " "
+            choices[title] = id(layer)
+        return list(choices.items())
 
     def refresh(self) -> None:
         chosen, listed = self.value, [(layer_title(layer), layer) for layer in self.candidates]

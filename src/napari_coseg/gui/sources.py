@@ -58,7 +58,7 @@ def scan_now(layer: Any, dims: Any, channel_axis: int | None = None, level: int 
         first = layer_scan(layer, channel_axis, 0, level)
     shape = grid_shape(layer)
     axis = max(time_axes(layer, first), key=shape.__getitem__)
-    time = round(float(_index_now(layer, dims)[axis]))
+    time = round(float(shown_index(layer, dims.point, dims)[axis]))
     return layer_scan(layer, channel_axis, min(max(time, 0), shape[axis] - 1), level)
 
 
@@ -88,10 +88,6 @@ def _coarsened(scan: Scan, shape: tuple[int, ...]) -> Scan:
     return Scan(data, channel_axis=0, name=scan.name)
 
 
-def _index_now(layer: Any, dims: Any) -> np.ndarray:
-    return shown_index(layer, dims.point, dims.order[-2:])
-
-
 def _in_scan(image: Any, whole: Scan, index: np.ndarray) -> np.ndarray:
     """Indices of the layer, as ones of `whole`, which may be a coarser level."""
     axes = list(spatial_axes(image, whole))
@@ -104,7 +100,8 @@ def everything(whole: Scan) -> Crop:
 
 def current_slice(image: Any, whole: Scan, crop: Crop, dims: Any) -> Crop:
     """`crop`, less all but the slice on the screen."""
-    index = np.rint(_in_scan(image, whole, _index_now(image, dims))).astype(int).tolist()
+    index = _in_scan(image, whole, shown_index(image, dims.point, dims))
+    index = np.rint(index).astype(int).tolist()
     axes = [axis + dims.ndim - image.ndim for axis in spatial_axes(image, whole)]
     hidden = [n for n, axis in enumerate(axes) if axis not in dims.order[-2:]]
     if whole.ndim == 2:
@@ -126,9 +123,7 @@ def box_crop(shapes: Any, image: Any, whole: Scan, dims: Any) -> Crop:
         raise InputError(f"{shapes.name} is empty. Draw a rectangle in it, or choose no box.")
     points = np.concatenate(shapes.data)
     positions = [shown_position(shapes, point, dims) for point in points]
-    indices = _in_scan(
-        image, whole, np.array([shown_index(image, at, dims.displayed) for at in positions])
-    )
+    indices = _in_scan(image, whole, np.array([shown_index(image, at, dims) for at in positions]))
     crop = []
     for low, high, length in zip(indices.min(axis=0), indices.max(axis=0), whole.shape):
         start, stop = max(int(np.floor(low + 0.5)), 0), min(int(np.floor(high + 0.5)) + 1, length)

@@ -48,6 +48,7 @@ class Workspace:
             if brush_circle := viewer.canvas.overlays.get("_brush_circle"):
                 brush_circle.box = False
         self.shown: Shown | None = None
+        self.layers.events.removed.connect(self._on_removed)
         viewer.mouse_drag_callbacks.insert(0, self._pass_brush)
         # The first labels layer imports pandas, which would stall the first run by a second.
         Labels(np.zeros((2, 2), np.uint8), colormap=colours(ORANGE))
@@ -55,6 +56,12 @@ class Workspace:
     def forget_result(self) -> None:
         self.shown = None
         self.result_shown.emit()
+
+    def _on_removed(self, _: Any) -> None:
+        """Once nothing of a result is left, its figures would pass for those of the next scans."""
+        shown = self.shown
+        if shown and not any(each in self.layers for each in shown.images + shown.findings_layers):
+            self.forget_result()
 
     def to_console(self, **variables: Any) -> None:
         if self._has_window:
@@ -79,5 +86,5 @@ class Workspace:
         grid = self.viewer.canvas.grid
         if grid.enabled:
             return grid.position(self.layers.index(image), self.layers) == tuple(event.viewbox)
-        index = np.rint(shown_index(image, event.position, self.dims.displayed))
+        index = np.rint(shown_index(image, event.position, self.dims))
         return bool(image.visible and (index >= 0).all() and (index < grid_shape(image)).all())
