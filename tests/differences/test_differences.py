@@ -184,3 +184,22 @@ def test_the_odd_cell_in_a_field_is_the_residual(colour):
     image, cell = field(0, 30, 1, colour)
     result = cosegment(image, field(1, 12, 7)[0], channel_axis=-1)
     assert dice(result.residual[0], cell) > 0.9 and not result.residual[1].any()
+
+
+def test_a_generous_mask_or_a_small_one_changes_only_where_the_answer_is_given(phantom):
+    patient, healthy, lesion, result = phantom
+    everything = np.ones(patient.shape, bool)
+    generous = cosegment(patient, healthy, masks=(everything, everything))
+    assert np.array_equal(generous.residual[0], result.residual[0])
+    assert generous.masks[0].all() and not generous.residual[1].any()
+    half = lesion & (np.indices(lesion.shape)[1] > np.nonzero(lesion)[1].mean())
+    small = cosegment(patient, healthy, masks=(half, None))
+    assert np.array_equal(small.residual[0], result.residual[0] & half)
+    assert np.array_equal(small.foreground[0] | small.residual[0], half)
+
+
+def test_flipping_and_transposing_a_plain_array_does_the_same_to_its_regions():
+    patient, healthy, _ = (getattr(x, "data", x) for x in brain_phantom_pair((80, 97, 72)))
+    result = cosegment(patient, healthy).residual[0]
+    turned = cosegment(patient[::-1, :, ::-1].T, healthy[:, ::-1]).residual[0]
+    assert result.any() and np.array_equal(turned, result[::-1, :, ::-1].T)

@@ -16,8 +16,9 @@ from napari_coseg.cut import Cutter, GridGraph, min_cut
 from napari_coseg.model.results import Pair
 from napari_coseg.pair.energy import ImageTerms, PairEnergy
 from napari_coseg.tasks.comparable import comparable_scans
+from napari_coseg.tasks.context import compared_pixels, within_users_masks
 from napari_coseg.tasks.solver import solve_with_options
-from napari_coseg.tasks.subject import BACKGROUND_SEED, FOREGROUND_SEED, Job, Outcome, Subject
+from napari_coseg.tasks.subject import BACKGROUND_SEED, FOREGROUND_SEED, Job, Outcome
 from napari_coseg.terms import shapes
 from napari_coseg.terms.appearance import Appearance
 from napari_coseg.terms.edges import contrast_edges
@@ -30,7 +31,6 @@ from napari_coseg.terms.lesion_model import (
     level_shares,
     levels,
 )
-from napari_coseg.terms.tissue import tissue_mask
 
 _SMOOTHNESS = 6.0
 _EDGE_FLOOR = 0.15
@@ -52,8 +52,12 @@ class _Lesions:
 
 def run(job: Job) -> Outcome:
     job.progress.report(0.0, "Finding the tissue")
-    masks = job.memo.get("masks", None, lambda: _masks(job))
-    # A fixed order makes the result independent of which image came first.
+    masks = job.memo.get("masks", None, lambda: compared_pixels(job))
+    return within_users_masks(job, _compare_in_fixed_order(job, masks))
+
+
+def _compare_in_fixed_order(job: Job, masks: list[np.ndarray]) -> Outcome:
+    """So that the result does not depend on which image came first."""
     if job.references or not job.memo.get("swap", None, lambda: _should_swap(job, masks)):
         return _compare(job, masks)
     outcome = _compare(
@@ -66,18 +70,6 @@ def run(job: Job) -> Outcome:
         replace(histograms, before=histograms.before[::-1], after=histograms.after[::-1]),
         notes=outcome.notes,
     )
-
-
-def _masks(job: Job) -> list[np.ndarray]:
-    def mask(subject: Subject) -> np.ndarray:
-        if subject.mask is not None:
-            return subject.mask
-        return tissue_mask(
-            subject.values, subject.spacing, subject.unit, subject.finite, job.progress
-        )
-
-    masks = job.on_both(lambda index: mask(job.subjects[index]))
-    return masks + [mask(reference) for reference in job.references]
 
 
 def _should_swap(job: Job, masks: list[np.ndarray]) -> bool:

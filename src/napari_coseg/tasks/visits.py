@@ -15,9 +15,7 @@ from napari_coseg.tasks.subject import Subject
 from napari_coseg.terms import shapes
 from napari_coseg.terms.alignment import MIN_AGREEMENT, Alignment, Placed, align
 from napari_coseg.terms.resampling import grid_matrix, resample
-from napari_coseg.terms.tissue import tissue_mask, without_padding
-
-_WHOLE_ORGAN = 1 / 3  # a user's mask with less of the tissue than this marks a detail
+from napari_coseg.terms.tissue import is_detail, without_padding
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,6 +45,7 @@ def paired_visits(
     matrices = _placements(*subjects)
     large = subjects[0].values.size > 500_000
     regions = progress.in_threads(lambda each: _region(each, progress), subjects, large)
+    progress.check()
     first, second = (
         Placed(subject.values.mean(axis=0), region, matrix)
         for subject, region, matrix in zip(subjects, regions, matrices)
@@ -140,18 +139,14 @@ def _placements(first: Subject, second: Subject) -> Pair[np.ndarray]:
 
 def _region(subject: Subject, progress: Progress) -> np.ndarray:
     """The tissue to align by."""
-    found = tissue_mask(subject.values, subject.spacing, subject.unit, subject.finite, progress)
+    found = subject.tissue(progress)
     if subject.mask is None:
         return found
-    return found | subject.mask if _is_detail(subject.mask, found) else subject.mask
-
-
-def _is_detail(mask: np.ndarray, tissue: np.ndarray) -> bool:
-    return bool(np.count_nonzero(mask) < _WHOLE_ORGAN * np.count_nonzero(tissue))
+    return found | subject.mask if is_detail(subject.mask, found) else subject.mask
 
 
 def _context(mask: np.ndarray, tissue: np.ndarray) -> np.ndarray:
-    if not _is_detail(mask, tissue):
+    if not is_detail(mask, tissue):
         return mask
     around = shapes.bounding_box(mask, margin=64)
     context = mask.copy()

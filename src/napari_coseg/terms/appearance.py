@@ -11,7 +11,7 @@ import numpy as np
 
 from napari_coseg.model.progress import Progress
 from napari_coseg.terms import shapes
-from napari_coseg.terms.filters import blur, smooth_within_edges
+from napari_coseg.terms.filters import blur, masked_mean, smooth_within_edges
 from napari_coseg.terms.normalise import Peak, main_peak, shading
 
 # Lengths are in the unit of `Appearance.spacing`: millimetres for a human scan.
@@ -81,6 +81,10 @@ class Appearance:
         Pixels nearly as dark as the background around the tissue, and their dark rim.
     peak_widths
         For each channel: one, until the scan is put on another's scale.
+    is_field
+        Whether it shows many objects on a plain background.
+    points
+        The indices of the pixels that serve for statistics.
     """
 
     box: tuple[slice, ...]
@@ -95,6 +99,7 @@ class Appearance:
     fluid: np.ndarray
     peak_widths: tuple[float, ...]
     is_field: bool
+    points: np.ndarray
 
     @cached_property
     def occupancy(self) -> float:
@@ -107,7 +112,7 @@ class Appearance:
         return max(float(np.mean(abs(self.coarse_values[:, self.coarse_mask]).max(0) > 1)), 1e-4)
 
     def samples(self, channel: int) -> np.ndarray:
-        return _thinned(self.coarse_values[channel][self.coarse_mask])
+        return self.values[channel][tuple(self.points)]
 
     def renormalised(self, peaks: Sequence[Peak]) -> Appearance:
         if all(peak == (0, 1) for peak in peaks):
@@ -142,7 +147,7 @@ def appearance(
     if not lattice.sample(mask).any():  # a mask so thin that it lies between the samples
         lattice = Lattice(mask.shape, spacing, 0)
     coarse_mask = lattice.sample(mask)
-    points = np.array(np.unravel_index(_thinned(np.flatnonzero(mask)), mask.shape))
+    points = _sample_points(mask)
 
     def smoothed(channel: np.ndarray, peak: Peak) -> np.ndarray:
         progress.check()
@@ -199,12 +204,18 @@ def appearance(
         fluid,
         widths,
         any(fields),
+        points,
     )
 
 
-def _thinned(values: np.ndarray) -> np.ndarray:
-    """Enough of `values` for statistics. The odd step avoids keeping time with the rows."""
-    return values[:: math.ceil(values.size / _STATISTICS_SAMPLES) | 1]
+def _sample_points(mask: np.ndarray) -> np.ndarray:
+    """Enough indices in `mask` for statistics, `(dimensions, n)`, that flips leave the same."""
+    stride = math.ceil((np.count_nonzero(mask) / _STATISTICS_SAMPLES) ** (1 / mask.ndim) - 0.25)
+    picked = [shapes.lattice(n, max(n // max(stride, 1), 2)) for n in mask.shape]
+    inside = np.nonzero(mask[np.ix_(*picked)])
+    if inside[0].size < _STATISTICS_SAMPLES / 20:  # a small or thin mask
+        return np.array(np.nonzero(mask))
+    return np.array([indices[chosen] for indices, chosen in zip(picked, inside)])
 
 
 def _fall_to_background(channel: np.ndarray, peak: Peak, mask: np.ndarray) -> float:
@@ -220,23 +231,17 @@ def _edge_strength(
     for channel, (axis, step) in ((c, a) for c in channels for a in enumerate(spacing)):
         if mask.shape[axis] > 1:
             squares += np.gradient(channel, step, axis=axis) ** 2
-    return np.log(_local_mean(squares, mask, spacing, 1.0) + 0.01)
+    return np.log(masked_mean(squares, mask, [1 / step for step in spacing]) + 0.01)
 
 
 def _local_variation(
     image: np.ndarray, mask: np.ndarray, spacing: tuple[float, ...], points: np.ndarray
 ) -> np.ndarray:
+    widths = [_TEXTURE_WIDTH / step for step in spacing]
     variance = np.zeros(mask.shape, np.float32)
     for channel in image:
         centre, width = main_peak(channel[tuple(points)])
         scaled = (channel - np.float32(centre)) / np.float32(width)
-        detail = scaled - _local_mean(scaled, mask, spacing, _TEXTURE_WIDTH / 2)
-        variance += _local_mean(detail**2, mask, spacing, _TEXTURE_WIDTH)
+        detail = scaled - masked_mean(scaled, mask, [each / 2 for each in widths])
+        variance += masked_mean(detail**2, mask, widths)
     return np.log(variance + 0.01)
-
-
-def _local_mean(
-    image: np.ndarray, mask: np.ndarray, spacing: tuple[float, ...], width: float
-) -> np.ndarray:
-    widths = [width / step for step in spacing]
-    return blur(image * mask, widths) / np.maximum(blur(mask, widths), 1e-6)

@@ -17,7 +17,7 @@ from scipy import ndimage
 
 from napari_coseg.model.options import CosegOptions
 from napari_coseg.terms.appearance import Appearance
-from napari_coseg.terms.filters import blur
+from napari_coseg.terms.filters import blur, masked_mean
 from napari_coseg.terms.normalise import compressed
 
 _BIN_WIDTH = 0.5  # of the compressed scale
@@ -47,16 +47,16 @@ def joint_bins(scan: Appearance, look_for: str, without_fluid: bool) -> JointBin
 
     The neighbourhood tells a solid lesion from the thin, bright structures that every scan has.
     """
-    lattice, mask = scan.lattice, scan.coarse_mask
+    mask = scan.coarse_mask
     counted = mask & (scan.depth > _RIM)
     if np.count_nonzero(counted) < 0.5 * np.count_nonzero(mask):
         counted = mask
     pixels = float(np.count_nonzero(counted) * scan.occupancy)
     if without_fluid:
         counted = counted & ~scan.fluid
-    weight = np.maximum(lattice.blur(mask, _CONTEXT_WIDTH), 1e-6)
+    widths = [_CONTEXT_WIDTH / step for step in scan.lattice.spacing]
     fine = [_level(channel) for channel in scan.coarse_values]
-    context = [_level(lattice.blur(v, _CONTEXT_WIDTH) / weight) for v in scan.coarse_values]
+    context = [_level(masked_mean(channel, mask, widths)) for channel in scan.coarse_values]
     if scan.is_field:  # how large and how crowded its objects are is not a field's appearance
         context = fine
     sign = {"any": 0, "brighter": 1, "darker": -1}[look_for]

@@ -28,6 +28,12 @@ def blur(image: np.ndarray, widths: Sequence[float]) -> np.ndarray:
     return image
 
 
+def masked_mean(image: np.ndarray, mask: np.ndarray, widths: Sequence[float]) -> np.ndarray:
+    """A Gaussian mean of the pixels in `mask`, and zero outside it."""
+    total, weight = blur(image * mask, widths), blur(mask, widths)
+    return np.divide(total, weight, out=np.zeros_like(total), where=mask)
+
+
 def smooth_within_edges(
     image: np.ndarray, mask: np.ndarray, widths: Sequence[float], edge: float
 ) -> np.ndarray:

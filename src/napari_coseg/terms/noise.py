@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 from scipy import fft
 
-from napari_coseg.terms.filters import blur
+from napari_coseg.terms.filters import masked_mean
 
 _BLOCK = 8
 _MOST_BLOCKS = 4096
@@ -45,9 +45,7 @@ def local_mean(
 ) -> np.ndarray:
     """A Gaussian mean over `mask`, whose standard deviation is `width` of the finest pixels."""
     widths = [width * min(spacing) / step for step in spacing]
-    inside = np.ones(image.shape, bool) if mask is None else mask
-    total, weight = blur(image * inside, widths), blur(inside, widths)
-    return np.divide(total, weight, out=np.zeros_like(total), where=inside)
+    return masked_mean(image, np.ones(image.shape, bool) if mask is None else mask, widths)
 
 
 def _blocks(image: np.ndarray, spacing: tuple[float, ...], mask: np.ndarray | None) -> np.ndarray:

@@ -11,6 +11,7 @@ from napari_coseg.terms.coarse import CoarseGrid
 from napari_coseg.terms.shapes import Spacing
 
 _MEDICAL_UNITS = ("mm", "cm", "m", "px")
+_WHOLE_ORGAN = 1 / 3
 _SKULL_SHARE = 0.6
 
 
@@ -64,6 +65,11 @@ def _anatomy(
     if share < _SKULL_SHARE:
         return None
     return head.brain_mask(values[skulls.index(clearest)], spacing, scale, progress)
+
+
+def is_detail(mask: np.ndarray, tissue: np.ndarray) -> bool:
+    """Whether a user's mask marks a part of the tissue rather than the whole organ."""
+    return bool(np.count_nonzero(mask) < _WHOLE_ORGAN * np.count_nonzero(tissue))
 
 
 def without_padding(values: np.ndarray) -> np.ndarray | None:
