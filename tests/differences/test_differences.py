@@ -203,3 +203,10 @@ def test_flipping_and_transposing_a_plain_array_does_the_same_to_its_regions():
     result = cosegment(patient, healthy).residual[0]
     turned = cosegment(patient[::-1, :, ::-1].T, healthy[:, ::-1]).residual[0]
     assert result.any() and np.array_equal(turned, result[::-1, :, ::-1].T)
+
+
+def test_a_lesion_stroke_on_ordinary_tissue_does_not_flood_it():
+    seeds = np.zeros(SHAPE, np.uint8)
+    seeds[47:50, 40:56] = 2
+    residual = cosegment(organ(0), organ(1), seeds=(seeds, None)).residual[0]
+    assert residual[seeds == 2].all() and residual.sum() < 3 * np.count_nonzero(seeds)

@@ -37,6 +37,7 @@ class NumbaCutter:
         mask = graph.flat_mask if isinstance(graph, GridGraph) else np.empty(0, bool)
         # Each of a node's terms is off by half a step at most, so this much outweighs them all.
         bias = (self._degree // 2 + 2) * (1 if largest else -1) if safe else 0
+        self._progress.check()
         _load_terminals(
             unary.ravel(), mask, self._scale, bias, self._limit, self._terminals, net.excess[inner]
         )
@@ -48,6 +49,7 @@ class NumbaCutter:
             net.stamp[:] = 0
             net.depth[:] = 0
         self._searched = True
+        self._progress.check()
         flow.plant(net)
         if self._table is None and graph.size >= max(_HALVES_FROM, 8 * net.margin):
             self._search_halves(net)

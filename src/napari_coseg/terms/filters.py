@@ -8,17 +8,22 @@ from collections.abc import Sequence
 import numpy as np
 
 from napari_coseg.model.jit import hot_kernel
+from napari_coseg.model.progress import Progress
 
 _FAR_AWAY = 1e8  # in units of the edge height: no smoothing crosses such a step
 
 
-def blur(image: np.ndarray, widths: Sequence[float]) -> np.ndarray:
+def blur(
+    image: np.ndarray, widths: Sequence[float], progress: Progress | None = None
+) -> np.ndarray:
     """A Gaussian of `widths` pixels along each axis, with zeros beyond the image."""
     image = np.ascontiguousarray(image, np.float32)
     for axis, width in enumerate(widths):
         reach = min(round(2.5 * width), image.shape[axis] - 1)
         if reach == 0:
             continue
+        if progress:
+            progress.check()
         taps = np.exp(-0.5 * (np.arange(-reach, reach + 1) / width) ** 2).astype(np.float32)
         inner = math.prod(image.shape[axis + 1 :])
         rows = image.reshape(-1, image.shape[axis] * inner)
@@ -28,9 +33,11 @@ def blur(image: np.ndarray, widths: Sequence[float]) -> np.ndarray:
     return image
 
 
-def masked_mean(image: np.ndarray, mask: np.ndarray, widths: Sequence[float]) -> np.ndarray:
+def masked_mean(
+    image: np.ndarray, mask: np.ndarray, widths: Sequence[float], progress: Progress | None = None
+) -> np.ndarray:
     """A Gaussian mean of the pixels in `mask`, and zero outside it."""
-    total, weight = blur(image * mask, widths), blur(mask, widths)
+    total, weight = blur(image * mask, widths, progress), blur(mask, widths, progress)
     return np.divide(total, weight, out=np.zeros_like(total), where=mask)
 
 

@@ -15,6 +15,7 @@ from napari_coseg.terms.normalise import compressed, expanded
 
 LEVELS = 161
 _LEVEL_WIDTH = 0.25  # of the compressed scale
+_ORDINARY = slice(LEVELS // 2 - 4, LEVELS // 2 + 5)  # within about a peak width of the peak
 _LESION_BLUR, _NORMAL_BLUR = 2.0, 1.0  # levels
 _SURPRISE = 0.02  # the share of a lesion that may look like normal tissue
 _MOST_FOR_NORMAL, _MOST_FOR_LESION = 1.5, 4.0  # limits of the log likelihood ratio
@@ -87,15 +88,14 @@ class LesionFitter:
         by_place = math.log(options.sensitivity) - self._far
         if not lesion.any():
             return LesionModel(np.full(elsewhere.size, -_MOST_FOR_NORMAL, np.float32), by_place)
-        by_place += _PRIOR_GAIN * np.sqrt(lattice.blur(lesion, _REACH) / self._tissue)
+        suspicion = _PRIOR_GAIN * np.sqrt(lattice.blur(lesion, _REACH) / self._tissue)
         found = level_shares(self.bins, lesion)
-        for sign, stroke in zip((-1, 1), strokes or ()):
-            if stroke.any():
-                # However thin, a stroke speaks for its surroundings as a whole lesion would.
-                near = lattice.blur(stroke, _REACH)
-                by_place += sign * _STROKE_PRIOR * np.sqrt(np.minimum(near / near[stroke].min(), 1))
-                if sign > 0:
-                    found = (found + level_shares(self.bins, stroke)) / 2
+        if strokes and strokes[1].any():
+            suspicion = np.maximum(suspicion, self._sway(strokes[1]))
+            found = (found + level_shares(self.bins, strokes[1])) / 2
+        if strokes and strokes[0].any():
+            suspicion -= self._sway(strokes[0])
+        by_place += suspicion
         normal = np.maximum(self.normal_shares(lesion), _TRUST_IN_OTHER * elsewhere)
         like_lesion = found @ _fading(_FADE, _LESION_BLUR) + _SURPRISE * normal
         like_normal = normal @ _fading((1.0, 1.0), _NORMAL_BLUR)
@@ -107,7 +107,14 @@ class LesionFitter:
             ratio = np.minimum(ratio, 2 * (excess - _FIELD_TOLERANCE))
         ratio = np.minimum(ratio, _MOST_IF_SHARED + np.maximum(2 * excess, 0))
         by_bin = np.clip(ratio, -_MOST_FOR_NORMAL, _MOST_FOR_LESION)
+        # Else a region that took in some ordinary tissue would learn from it, and flood the rest.
+        by_bin[:, _ORDINARY] = np.minimum(by_bin[:, _ORDINARY], -_MOST_FOR_NORMAL / len(by_bin))
         return LesionModel(by_bin.astype(np.float32).ravel(), by_place)
+
+    def _sway(self, stroke: np.ndarray) -> np.ndarray:
+        """However thin, a stroke speaks for its surroundings as a whole region would."""
+        near = self._scan.lattice.blur(stroke, _REACH)
+        return _STROKE_PRIOR * np.sqrt(np.minimum(near / near[stroke].min(), 1))
 
 
 @functools.cache

@@ -5,6 +5,7 @@ from __future__ import annotations
 import numpy as np
 from scipy import fft
 
+from napari_coseg.model.progress import Progress
 from napari_coseg.terms.filters import masked_mean
 
 _BLOCK = 8
@@ -41,11 +42,17 @@ def noise_level(
 
 
 def local_mean(
-    image: np.ndarray, width: float, spacing: tuple[float, ...], mask: np.ndarray | None
+    image: np.ndarray,
+    width: float,
+    spacing: tuple[float, ...],
+    mask: np.ndarray | None,
+    progress: Progress | None = None,
 ) -> np.ndarray:
     """A Gaussian mean over `mask`, whose standard deviation is `width` of the finest pixels."""
     widths = [width * min(spacing) / step for step in spacing]
-    return masked_mean(image, np.ones(image.shape, bool) if mask is None else mask, widths)
+    return masked_mean(
+        image, np.ones(image.shape, bool) if mask is None else mask, widths, progress
+    )
 
 
 def _blocks(image: np.ndarray, spacing: tuple[float, ...], mask: np.ndarray | None) -> np.ndarray:

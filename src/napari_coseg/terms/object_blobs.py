@@ -132,8 +132,7 @@ def _main_axis(picture: Picture) -> np.ndarray | None:
 
 def _two_tones(picture: Picture, axis: np.ndarray, progress: Progress) -> _Field | None:
     raw = np.einsum("c,c...->...", axis.astype(np.float32), picture.colours)
-    level = local_mean(raw, _BLUR, picture.spacing, picture.partial_mask)
-    progress.check()
+    level = local_mean(raw, _BLUR, picture.spacing, picture.partial_mask, progress)
     values = np.sort(sample(level[np.newaxis], picture.partial_mask)[0])
     low, high = two_tones(values)
     if high - low <= _LEAST_CONTRAST * np.median(picture.steps(raw[np.newaxis])):

@@ -58,6 +58,7 @@ class ColourModel:
             (picture.cells.expand(outline.labels) > 0.5) & picture.mask
             for picture, outline in zip(self._pictures, outlines)
         ]
+        progress.check()
         models = [self._models(index, insides[index], seeds[index]) for index in range(2)]
         terms = []
         for index, (picture, outline) in enumerate(zip(self._pictures, outlines)):
@@ -75,6 +76,7 @@ class ColourModel:
             progress.check()
             context *= np.where(context > 0, gain, min(gain, faint))  # cells widen a thin object
             unary = picture.cells.expand(context)
+            progress.check()
             unary += (gain * table).take(bins)
             terms.append(
                 ObjectTerms(unary, bins, table.size, int(np.count_nonzero(insides[index])))
