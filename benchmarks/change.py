@@ -12,8 +12,8 @@ from napari_coseg import CosegOptions, CosegResult, read_scan
 from napari_coseg.model.progress import Progress
 from napari_coseg.model.scan import Scan
 from napari_coseg.tasks.cosegment import Session
+from napari_coseg.terms.masks.tissue import tissue_mask
 from napari_coseg.terms.resampling import grid_matrix, resample
-from napari_coseg.terms.tissue import tissue_mask
 
 FOLDER = DATA / "ms_longitudinal"
 CHANGE = CosegOptions(task="change")

@@ -6,7 +6,7 @@ from benchmarks.common import print_table, timed
 from benchmarks.objects import Pair, pairs_of
 from napari_coseg import PairEnergy, Progress, solve
 from napari_coseg.terms.edges import contrast_edges
-from napari_coseg.terms.paper_terms import EDGE_WEIGHT, joint_bins, rbf_costs
+from napari_coseg.terms.objects.paper import EDGE_WEIGHT, joint_bins, rbf_costs
 
 NAMES = ("stone", "banana")
 SHAPE = (128, 128)

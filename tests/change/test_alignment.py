@@ -7,7 +7,7 @@ from scipy import ndimage
 from napari_coseg.model.errors import Cancelled
 from napari_coseg.model.progress import Progress
 from napari_coseg.terms.alignment import MIN_AGREEMENT, Placed, align
-from napari_coseg.terms.bias import match_intensities
+from napari_coseg.terms.change.bias import match_intensities
 from napari_coseg.terms.resampling import grid_matrix, moved, resample
 
 

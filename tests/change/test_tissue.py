@@ -7,7 +7,7 @@ from benchmarks.common import dice
 from napari_coseg import read_scan
 from napari_coseg.terms import shapes
 from napari_coseg.terms.coarse import CoarseGrid
-from napari_coseg.terms.tissue import tissue_mask
+from napari_coseg.terms.masks.tissue import tissue_mask
 
 SHAPES = [(160, 192), (64, 77, 58)]
 

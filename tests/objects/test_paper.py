@@ -6,8 +6,8 @@ from scipy import ndimage
 
 from napari_coseg import Progress, cosegment
 from napari_coseg.tasks.paper import LAMBDAS
-from napari_coseg.terms.information import foreground_information
-from napari_coseg.terms.picture import Picture
+from napari_coseg.terms.objects.information import foreground_information
+from napari_coseg.terms.objects.picture import Picture
 
 
 @pytest.mark.parametrize("strokes", ["both", "first", "object only", "none"])

@@ -16,8 +16,8 @@ from napari_coseg.tasks.solver import solve_with_options
 from napari_coseg.tasks.subject import BACKGROUND_SEED, FOREGROUND_SEED, Job, Outcome
 from napari_coseg.tasks.visits import Visit, paired_visits
 from napari_coseg.terms import shapes
-from napari_coseg.terms.change_bins import tile_bins
-from napari_coseg.terms.change_evidence import Evidence, compare
+from napari_coseg.terms.change.bins import tile_bins
+from napari_coseg.terms.change.evidence import Evidence, compare
 from napari_coseg.terms.edges import contrast_edges
 from napari_coseg.terms.histograms import display_histograms
 from napari_coseg.terms.resampling import box_matrix, grid_matrix

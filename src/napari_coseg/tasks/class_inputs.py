@@ -14,10 +14,10 @@ from napari_coseg.model.scan import Scan
 from napari_coseg.tasks import tool_inputs
 from napari_coseg.tasks.class_learning import Region
 from napari_coseg.tasks.standard_view import StandardView
-from napari_coseg.terms.ct import is_ct
-from napari_coseg.terms.shading import match_scale
+from napari_coseg.terms.masks.ct import is_ct
+from napari_coseg.terms.masks.tissue import tissue_mask
 from napari_coseg.terms.shapes import bounding_box
-from napari_coseg.terms.tissue import tissue_mask
+from napari_coseg.terms.tools.shading import match_scale
 
 _SAMPLE = 30_000
 _WIDE_REGION = 0.25  # of the image's length; shading cannot be told from anatomy over less

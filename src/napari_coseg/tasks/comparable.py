@@ -10,7 +10,7 @@ import numpy as np
 from napari_coseg.model.memory import require_memory
 from napari_coseg.tasks.subject import Job, Subject
 from napari_coseg.terms import shapes
-from napari_coseg.terms.appearance import Appearance, appearance
+from napari_coseg.terms.differences.appearance import Appearance, appearance
 from napari_coseg.terms.fields import FEWEST_BLOBS, as_field
 from napari_coseg.terms.normalise import Match, Peak, rematch
 

@@ -13,7 +13,7 @@ import numpy as np
 
 from napari_coseg.tasks.subject import BACKGROUND_SEED, Job, Outcome, Subject
 from napari_coseg.terms import shapes
-from napari_coseg.terms.tissue import without_padding
+from napari_coseg.terms.masks.tissue import without_padding
 
 
 def compared_pixels(job: Job) -> list[np.ndarray]:

@@ -24,7 +24,7 @@ from napari_coseg.multilabel.priors import Prior, make_prior
 from napari_coseg.tasks import tool_inputs
 from napari_coseg.terms.noise import local_mean, noise_level
 from napari_coseg.terms.shapes import Spacing, bounding_box
-from napari_coseg.terms.trend import median_jump, median_noise_jump, smooth_trend
+from napari_coseg.terms.tools.trend import median_jump, median_noise_jump, smooth_trend
 
 _USUAL_LEVELS = 256
 _STEPS_PER_NOISE = 4

@@ -20,17 +20,17 @@ from napari_coseg.tasks.context import compared_pixels, within_users_masks
 from napari_coseg.tasks.solver import solve_with_options
 from napari_coseg.tasks.subject import BACKGROUND_SEED, FOREGROUND_SEED, Job, Outcome
 from napari_coseg.terms import shapes
-from napari_coseg.terms.appearance import Appearance
-from napari_coseg.terms.edges import contrast_edges
-from napari_coseg.terms.excess import excess_terms, joint_bins
-from napari_coseg.terms.histograms import display_histograms
-from napari_coseg.terms.lesion_model import (
+from napari_coseg.terms.differences.appearance import Appearance
+from napari_coseg.terms.differences.excess import excess_terms, joint_bins
+from napari_coseg.terms.differences.lesion_model import (
     LesionFitter,
     LesionModel,
     data_term,
     level_shares,
     levels,
 )
+from napari_coseg.terms.edges import contrast_edges
+from napari_coseg.terms.histograms import display_histograms
 
 _SMOOTHNESS = 6.0
 _EDGE_FLOOR = 0.15

@@ -15,7 +15,7 @@ from napari_coseg.model.progress import Progress
 from napari_coseg.model.scan import Scan
 from napari_coseg.multilabel.minimize import minimize_labels
 from napari_coseg.tasks import tool_inputs
-from napari_coseg.terms.matching import comparable, depth_edge_weights, matching_costs
+from napari_coseg.terms.tools.matching import comparable, depth_edge_weights, matching_costs
 
 _WEIGHTS = {"truncated_linear": 1.0, "linear": 0.6, "quadratic": 0.25, "potts": 1.0}
 

@@ -15,8 +15,8 @@ from napari_coseg.pair.energy import ImageTerms, PairEnergy
 from napari_coseg.tasks.solver import solve_with_options
 from napari_coseg.tasks.subject import BACKGROUND_SEED, FOREGROUND_SEED
 from napari_coseg.terms.edges import contrast_edges
-from napari_coseg.terms.paper_terms import EDGE_WEIGHT, joint_bins, rbf_costs
-from napari_coseg.terms.picture import Picture
+from napari_coseg.terms.objects.paper import EDGE_WEIGHT, joint_bins, rbf_costs
+from napari_coseg.terms.objects.picture import Picture
 
 LAMBDAS = (1e-4, 1e-3, 1e-2, 1e-1, 1.0)
 USUAL_LAMBDA = CosegOptions.model_fields["paper_lambda"].default
@@ -78,7 +78,7 @@ def choose_lambda(
 
     `energy` has the weights that stand for the usual lambda. Ties go to the lambda nearest to that.
     """
-    from napari_coseg.terms.information import foreground_information  # loads SimpleITK
+    from napari_coseg.terms.objects.information import foreground_information  # loads SimpleITK
 
     quick = options.updated(exact_roof=False)
     curve = []

@@ -16,11 +16,11 @@ from napari_coseg.pair.energy import ImageTerms, PairEnergy
 from napari_coseg.tasks import paper
 from napari_coseg.tasks.solver import solve_with_options
 from napari_coseg.tasks.subject import Job, Outcome, Subject
-from napari_coseg.terms.colours import common_scale, sample
 from napari_coseg.terms.histograms import display_histograms
-from napari_coseg.terms.object_blobs import BlobModel, stroked_channel
-from napari_coseg.terms.object_colours import ColourModel
-from napari_coseg.terms.picture import Picture
+from napari_coseg.terms.objects.blob_model import BlobModel, stroked_channel
+from napari_coseg.terms.objects.colour_model import ColourModel
+from napari_coseg.terms.objects.colours import common_scale, sample
+from napari_coseg.terms.objects.picture import Picture
 from napari_coseg.terms.shapes import bounding_box
 
 # lambda_b = this / (the bin's pixels + a few), which bounds any pixel's price whatever the size.

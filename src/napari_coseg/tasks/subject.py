@@ -12,7 +12,7 @@ from napari_coseg.model.errors import InputError
 from napari_coseg.model.options import CosegOptions
 from napari_coseg.model.progress import Progress
 from napari_coseg.model.results import Histograms, Pair, PairSolution
-from napari_coseg.terms.tissue import tissue_mask
+from napari_coseg.terms.masks.tissue import tissue_mask
 
 T = TypeVar("T")
 

@@ -14,8 +14,8 @@ from napari_coseg.model.results import Pair
 from napari_coseg.tasks.subject import Subject
 from napari_coseg.terms import shapes
 from napari_coseg.terms.alignment import MIN_AGREEMENT, Alignment, Placed, align
+from napari_coseg.terms.masks.tissue import is_detail, without_padding
 from napari_coseg.terms.resampling import grid_matrix, resample
-from napari_coseg.terms.tissue import is_detail, without_padding
 
 
 @dataclass(frozen=True, eq=False)

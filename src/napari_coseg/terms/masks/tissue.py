@@ -6,8 +6,9 @@ import numpy as np
 from scipy import ndimage
 
 from napari_coseg.model.progress import Progress
-from napari_coseg.terms import ct, head, shapes
+from napari_coseg.terms import shapes
 from napari_coseg.terms.coarse import CoarseGrid
+from napari_coseg.terms.masks import ct, head
 from napari_coseg.terms.shapes import Spacing
 
 _MEDICAL_UNITS = ("mm", "cm", "m", "px")

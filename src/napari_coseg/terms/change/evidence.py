@@ -8,8 +8,9 @@ import numpy as np
 from scipy import ndimage
 
 from napari_coseg.model.progress import Progress
-from napari_coseg.terms import change_noise, shapes
-from napari_coseg.terms.bias import local_mean, match_intensities, robust_deviation, within
+from napari_coseg.terms import shapes
+from napari_coseg.terms.change import noise as change_noise
+from napari_coseg.terms.change.bias import local_mean, match_intensities, robust_deviation, within
 from napari_coseg.terms.shapes import Spacing
 
 # Lengths are in units of the finest detail that counts.

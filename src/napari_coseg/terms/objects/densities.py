@@ -8,8 +8,8 @@ import numpy as np
 
 from napari_coseg.model.jit import hot_kernel
 from napari_coseg.model.progress import Progress
-from napari_coseg.terms.colours import sample
-from napari_coseg.terms.palette import Palette
+from napari_coseg.terms.objects.colours import sample
+from napari_coseg.terms.objects.palette import Palette
 
 _ENTRIES = 512
 _TAIL_WIDTH, _TAIL_HEIGHT = 2.5, 0.02  # a wider second kernel reaches colours under other light

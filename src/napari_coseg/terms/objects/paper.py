@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from napari_coseg.model.progress import Progress
-from napari_coseg.terms.palette import Palette
+from napari_coseg.terms.objects.palette import Palette
 
 EDGE_WEIGHT = 2.0  # W between equal neighbours
 

@@ -11,9 +11,9 @@ from typing import NamedTuple
 import numpy as np
 
 from napari_coseg.cut import GridGraph
-from napari_coseg.terms.cells import Cells, cell_width
-from napari_coseg.terms.colours import sample, sample_indices
 from napari_coseg.terms.edges import contrast_edges
+from napari_coseg.terms.objects.cells import Cells, cell_width
+from napari_coseg.terms.objects.colours import sample, sample_indices
 
 _MOST_CELLS = {2: 8_000, 3: 64_000}
 _FEWEST_CELLS = 2_500  # small images have smaller cells, down to single pixels

@@ -8,7 +8,7 @@ from scipy import ndimage
 from napari_coseg.model.progress import Progress
 from napari_coseg.terms import shapes
 from napari_coseg.terms.coarse import CoarseGrid
-from napari_coseg.terms.ct import is_ct
+from napari_coseg.terms.masks.ct import is_ct
 from napari_coseg.terms.shapes import Spacing
 
 _OUTLIER = 3.5  # standard deviations, beyond which a difference is change and not shading

@@ -9,7 +9,7 @@ import numpy as np
 import SimpleITK as sitk
 
 from napari_coseg.model.progress import Progress
-from napari_coseg.terms.picture import Picture
+from napari_coseg.terms.objects.picture import Picture
 from napari_coseg.terms.resampling import grid_matrix, itk_image
 
 _BINS = 16

@@ -6,7 +6,7 @@ import numpy as np
 
 from napari_coseg.cut import edge_ends, face_offsets
 from napari_coseg.model.jit import hot_kernel
-from napari_coseg.terms.cells import Cells, as_volume
+from napari_coseg.terms.objects.cells import Cells, as_volume
 
 _FAR = 10.0  # where there is no way at all
 _ACROSS = 0.27  # the cost of crossing a flat image

@@ -8,9 +8,9 @@ import numpy as np
 
 from napari_coseg.cut import GridGraph
 from napari_coseg.model.progress import Progress
-from napari_coseg.terms.densities import Densities, mix
-from napari_coseg.terms.outline import OutlineModel
-from napari_coseg.terms.picture import ObjectTerms, Picture, object_graph, thickness
+from napari_coseg.terms.objects.densities import Densities, mix
+from napari_coseg.terms.objects.outline import OutlineModel
+from napari_coseg.terms.objects.picture import ObjectTerms, Picture, object_graph, thickness
 
 _BRIGHTNESS = 0.42  # shading changes brightness far more than hue
 _KERNEL_WIDTH = 0.02

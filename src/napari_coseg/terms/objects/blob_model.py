@@ -15,10 +15,10 @@ from scipy import ndimage
 
 from napari_coseg.cut import GridGraph
 from napari_coseg.model.progress import Progress
-from napari_coseg.terms.colours import sample
 from napari_coseg.terms.fields import CORE, FEWEST_BLOBS, blob_count, two_tones
 from napari_coseg.terms.noise import local_mean
-from napari_coseg.terms.picture import ObjectTerms, Picture, object_graph, thickness
+from napari_coseg.terms.objects.colours import sample
+from napari_coseg.terms.objects.picture import ObjectTerms, Picture, object_graph, thickness
 
 _ALONG_AXIS = 0.9  # of the colours' variance, for a picture to be two-toned
 _SAME_AXIS = 0.9  # cosine

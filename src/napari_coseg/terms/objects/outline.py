@@ -15,9 +15,9 @@ from scipy import ndimage
 
 from napari_coseg.cut import Cutter
 from napari_coseg.model.progress import Progress
-from napari_coseg.terms.densities import Densities, mix
-from napari_coseg.terms.geodesic import Geodesics
-from napari_coseg.terms.picture import Picture, object_graph
+from napari_coseg.terms.objects.densities import Densities, mix
+from napari_coseg.terms.objects.geodesic import Geodesics
+from napari_coseg.terms.objects.picture import Picture, object_graph
 
 _KERNEL_WIDTH = 0.02
 _TEXTURE = 0.6

@@ -10,7 +10,7 @@ import numpy as np
 
 from napari_coseg.model.jit import hot_kernel
 from napari_coseg.model.options import CosegOptions
-from napari_coseg.terms.appearance import Appearance
+from napari_coseg.terms.differences.appearance import Appearance
 from napari_coseg.terms.normalise import compressed, expanded
 
 LEVELS = 161

@@ -16,7 +16,7 @@ import numpy as np
 from scipy import ndimage
 
 from napari_coseg.model.options import CosegOptions
-from napari_coseg.terms.appearance import Appearance
+from napari_coseg.terms.differences.appearance import Appearance
 from napari_coseg.terms.filters import blur, masked_mean
 from napari_coseg.terms.normalise import compressed
 

@@ -8,7 +8,7 @@ import numpy as np
 from scipy import ndimage
 
 from napari_coseg.model.progress import Progress
-from napari_coseg.terms.bias import local_mean, robust_deviation, within
+from napari_coseg.terms.change.bias import local_mean, robust_deviation, within
 from napari_coseg.terms.shapes import Spacing
 
 _HEAVY_TAILS = 1.3  # errors at anatomy are far from Gaussian, and a median understates them
