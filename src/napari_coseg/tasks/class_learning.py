@@ -10,9 +10,9 @@ import numpy as np
 from napari_coseg.model.errors import InputError
 from napari_coseg.model.label_options import ClassifyOptions
 from napari_coseg.model.progress import Progress
-from napari_coseg.terms import classes as mixture
 from napari_coseg.terms.noise import local_mean, noise_level
 from napari_coseg.terms.shapes import Spacing
+from napari_coseg.terms.tools import classes as mixture
 from napari_coseg.terms.tools import shading
 from napari_coseg.terms.tools.classes import Classes
 
