@@ -14,11 +14,12 @@ from napari_coseg.gui.geometry import shown_position
 from napari_coseg.gui.placement import Placement
 from napari_coseg.gui.runner import Job, finish
 from napari_coseg.gui.workspace import Workspace
-from napari_coseg.io.regions import Region, Regions, bounding_box, find_regions, with_edits
+from napari_coseg.io.regions import Region, Regions, find_regions, with_edits
 from napari_coseg.io.results import MASKS
 from napari_coseg.io.tables import amount_text
 from napari_coseg.model.errors import Cancelled, InputError
 from napari_coseg.model.results import CosegResult
+from napari_coseg.terms.shapes import bounding_box
 
 ALIGNED, ANALYSED = "other visit", "analysed"
 _STYLED_FOR = "coseg_task"
@@ -181,7 +182,7 @@ def _reveal(workspace: Workspace, shown: Shown) -> Job[None]:
 
 def analysed_boxes(masks: Sequence[np.ndarray]) -> list[np.ndarray]:
     """For each mask, its first and last index along each axis."""
-    boxes = (bounding_box(mask) or [slice(0, n) for n in mask.shape] for mask in masks)
+    boxes = map(bounding_box, masks)
     return [np.array([(side.start, side.stop - 1) for side in box]).T for box in boxes]
 
 

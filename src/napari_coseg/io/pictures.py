@@ -11,10 +11,11 @@ from scipy import ndimage
 
 from napari_coseg.io.formats.picture import encode
 from napari_coseg.io.grids import directions, from_source, upright, view_scan
-from napari_coseg.io.regions import Regions, bounding_box
+from napari_coseg.io.regions import Regions
 from napari_coseg.io.tables import plain_unit, size_text
 from napari_coseg.model.results import CosegResult
 from napari_coseg.model.scan import Scan
+from napari_coseg.terms.shapes import bounding_box
 
 # From the colour-blind-safe palette of Okabe and Ito.
 _ORANGE, _SKY, _GREY = (230, 159, 0), (86, 180, 233), (170, 170, 170)
@@ -61,9 +62,7 @@ def _plane_through(focus: np.ndarray, scan: Scan) -> Scan:
 
 
 def _panel(plane: Scan, labels: np.ndarray, open_: np.ndarray, mask: np.ndarray) -> Image.Image:
-    box = bounding_box(mask | (labels > 0)) or (slice(0, None), slice(0, None))
-    pad = max(plane.shape) // 10
-    box = tuple(slice(max(side.start - pad, 0), side.stop and side.stop + pad) for side in box)
+    box = bounding_box(mask | (labels > 0), margin=max(plane.shape) // 10)
     picture = _as_rgb(replace(plane, data=plane.channels[:, *box], channel_axis=0), mask[box])
     extent = np.multiply(picture.shape[:2], plane.spacing)
     height, width = np.maximum(np.rint(extent / extent.max() * (_PANEL - 48)), 1).astype(int)

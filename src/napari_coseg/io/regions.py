@@ -14,6 +14,7 @@ from napari_coseg.io.inputs import as_labels
 from napari_coseg.io.tables import encode_csv, plain_unit, size_unit
 from napari_coseg.model.results import CosegResult, Pair
 from napari_coseg.model.scan import Scan
+from napari_coseg.terms.shapes import bounding_box
 
 _NECK = 0.1  # a split needs a waist this much narrower than the smaller part
 
@@ -108,9 +109,9 @@ def label_regions(
     mask: np.ndarray, scan: Scan, image: int = 1, split: bool = False
 ) -> tuple[np.ndarray, list[Region]]:
     """One mask's regions, largest first. Pixels that touch at a corner are connected."""
-    box = bounding_box(mask)
-    if box is None:
+    if not mask.any():
         return np.zeros(scan.shape, np.uint16), []
+    box = bounding_box(mask)
     parts, count = ndimage.label(mask[box], np.ones((3,) * scan.ndim))
     if split:
         parts, count = _split(parts, scan.spacing)
@@ -138,16 +139,6 @@ def label_regions(
         Region(image, number, count, size, unit, tuple(centre), tuple(index), tuple(mean))
         for number, (count, size, centre, index, mean) in enumerate(zip(*columns), 1)
     ]
-
-
-def bounding_box(mask: np.ndarray) -> tuple[slice, ...] | None:
-    box = []
-    for axis in range(mask.ndim):
-        used = np.flatnonzero(mask.any(axis=tuple(a for a in range(mask.ndim) if a != axis)))
-        if not len(used):
-            return None
-        box.append(slice(int(used[0]), int(used[-1]) + 1))
-    return tuple(box)
 
 
 def _means(owner: np.ndarray, values: np.ndarray) -> np.ndarray:

@@ -38,10 +38,12 @@ def closed(mask: np.ndarray, spacing: Spacing, radius: float) -> np.ndarray:
 
 
 def bounding_box(mask: np.ndarray, margin: int = 0) -> tuple[slice, ...]:
-    """The smallest box around a mask that is not empty, widened by `margin` pixels."""
+    """The smallest box around `mask`, widened by `margin` pixels; all of it if it is empty."""
+    if not mask.any():
+        return tuple(slice(0, n) for n in mask.shape)
     axes = set(range(mask.ndim))
     spans = (np.flatnonzero(mask.any(axis=tuple(axes - {axis}))) for axis in range(mask.ndim))
-    return tuple(slice(max(span[0] - margin, 0), span[-1] + 1 + margin) for span in spans)
+    return tuple(slice(max(int(span[0]) - margin, 0), int(span[-1]) + 1 + margin) for span in spans)
 
 
 def filled(mask: np.ndarray) -> np.ndarray:
