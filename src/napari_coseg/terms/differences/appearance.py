@@ -149,14 +149,16 @@ def appearance(
     coarse_mask = lattice.sample(mask)
     points = _sample_points(mask)
 
+    peaks = [main_peak(channel[box][tuple(points)]) for channel in image]
+
     def smoothed(channel: np.ndarray, peak: Peak) -> np.ndarray:
         progress.check()
         scaled = np.subtract(channel, peak.centre, dtype=np.float32)
         scaled /= peak.width
         return smooth_within_edges(scaled, mask, [_NOISE_WIDTH / s for s in spacing], _EDGE)
 
-    def normalised(channel: np.ndarray, shaded: bool = False) -> np.ndarray:
-        smooth = smoothed(channel, main_peak(channel[tuple(points)]))
+    def normalised(channel: np.ndarray, peak: Peak, shaded: bool = False) -> np.ndarray:
+        smooth = smoothed(channel, peak)
         progress.check()
         if shaded:
             smooth -= shading(smooth[tuple(points)], points, mask.shape)
@@ -167,18 +169,17 @@ def appearance(
         return smooth
 
     channels = [
-        normalised(channel[box], shaded) if field is None else smoothed(channel[box], field)
-        for channel, field in zip(image, fields)
+        normalised(channel[box], peak, shaded) if field is None else smoothed(channel[box], field)
+        for channel, peak, field in zip(image, peaks, fields)
     ]
     extra = [] if features is None else [channel[box] for channel in features]
     if gradient:
         extra.append(_edge_strength(channels, mask, spacing))
     if texture:
-        extra.append(_local_variation(image[:, *box], mask, spacing, points))
-    channels += map(normalised, extra)
+        extra.append(_local_variation(image[:, *box], peaks, mask, spacing))
+    channels += [normalised(channel, main_peak(channel[tuple(points)])) for channel in extra]
     values = channels[0][np.newaxis] if len(channels) == 1 else np.stack(channels)
     coarse = lattice.sample(values)
-    peaks = [main_peak(channel[box][tuple(points)]) for channel in image]
     falls = [_fall_to_background(*pair, whole_mask) for pair in zip(image, peaks)]
     # Only the channel that shows fluid best is asked: in T1, lesions are nearly as dark as fluid.
     best = int(np.argmax(falls))
@@ -235,12 +236,11 @@ def _edge_strength(
 
 
 def _local_variation(
-    image: np.ndarray, mask: np.ndarray, spacing: tuple[float, ...], points: np.ndarray
+    image: np.ndarray, peaks: Sequence[Peak], mask: np.ndarray, spacing: tuple[float, ...]
 ) -> np.ndarray:
     widths = [_TEXTURE_WIDTH / step for step in spacing]
     variance = np.zeros(mask.shape, np.float32)
-    for channel in image:
-        centre, width = main_peak(channel[tuple(points)])
+    for channel, (centre, width) in zip(image, peaks):
         scaled = (channel - np.float32(centre)) / np.float32(width)
         detail = scaled - masked_mean(scaled, mask, [each / 2 for each in widths])
         variance += masked_mean(detail**2, mask, widths)

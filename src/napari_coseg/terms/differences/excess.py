@@ -54,11 +54,12 @@ def joint_bins(scan: Appearance, look_for: str, without_fluid: bool) -> JointBin
     pixels = float(np.count_nonzero(counted) * scan.occupancy)
     if without_fluid:
         counted = counted & ~scan.fluid
-    widths = [_CONTEXT_WIDTH / step for step in scan.lattice.spacing]
     fine = [_level(channel) for channel in scan.coarse_values]
-    context = [_level(masked_mean(channel, mask, widths)) for channel in scan.coarse_values]
     if scan.is_field:  # how large and how crowded its objects are is not a field's appearance
         context = fine
+    else:
+        widths = [_CONTEXT_WIDTH / step for step in scan.lattice.spacing]
+        context = [_level(masked_mean(channel, mask, widths)) for channel in scan.coarse_values]
     sign = {"any": 0, "brighter": 1, "darker": -1}[look_for]
     wanted = [
         (sign * channel if sign and index < scan.intensities else abs(channel)) > _ORDINARY * width
