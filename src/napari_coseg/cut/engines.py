@@ -37,7 +37,7 @@ class Cutter:
         progress: Progress | None = None,
         warm: bool = False,
     ) -> None:
-        """`warm` says that the terms already carry a good flow, which the engine should keep."""
+        """`warm` says that an earlier flow cancels most terms, so their rounding is ignored."""
         if engine not in _ENGINES:
             raise InputError(f"There is no engine {engine!r}; choose from {', '.join(_ENGINES)}.")
         work = f"A cut of {graph.size:,} nodes"
@@ -46,9 +46,7 @@ class Cutter:
         grid = isinstance(graph, GridGraph)
         require_memory(cut_memory(graph.size, graph.edge_count, engine, grid), work)
         self._shape = graph.shape
-        self._engine = _ENGINES[engine](graph, progress or Progress())
-        if isinstance(self._engine, NumbaCutter):
-            self._engine.warm = warm
+        self._engine = _ENGINES[engine](graph, progress or Progress(), warm)
 
     def solve(self, unary: np.ndarray, largest: bool = False, safe: bool = False) -> np.ndarray:
         """The boolean labels of a minimum cut.
@@ -78,7 +76,7 @@ class Cutter:
 
     def flows(self) -> list[np.ndarray] | None:
         """The net flow along each of a grid's `edges` after a cut. PyMaxflow does not tell."""
-        return self._engine.flows() if isinstance(self._engine, NumbaCutter) else None
+        return self._engine.flows()
 
     def separate(self, labels: np.ndarray) -> None:
         """Split the graph along `labels`, the last cut, so that each side is solved on its own.

@@ -22,13 +22,13 @@ _HALVES_FROM = 100_000  # nodes
 class NumbaCutter:
     """See `Cutter`. Grids get 32-bit capacities unless their terms span too wide a range."""
 
-    def __init__(self, graph: GridGraph | SparseGraph, progress: Progress) -> None:
+    def __init__(self, graph: GridGraph | SparseGraph, progress: Progress, warm: bool) -> None:
         self._graph = graph
         self._progress = progress
         self._net: flow.Network | None = None
         self._searched = False
         self.error_bound = 0.0
-        self.warm = False
+        self._warm = warm
 
     def solve(self, unary: np.ndarray, largest: bool = False, safe: bool = False) -> np.ndarray:
         graph = self._graph
@@ -41,7 +41,7 @@ class NumbaCutter:
         _load_terminals(
             unary.ravel(), mask, self._scale, bias, self._limit, self._terminals, net.excess[inner]
         )
-        if self.warm:
+        if self._warm:
             _drop_rounding(self._degree, self._terminals, net.excess[inner])
         if self._table is not None and net.capacity.size > _DENSE * graph.size:
             push_in_waves(self._table, net.capacity, net.excess, self._progress)
@@ -110,7 +110,7 @@ class NumbaCutter:
         margin = int(steps.max(initial=0))
         nodes = graph.size + 2 * margin
         self.error_bound = (graph.size + graph.edge_count) / self._scale
-        self.error_bound += self.warm * 2 * self._degree * graph.size / self._scale
+        self.error_bound += self._warm * 2 * self._degree * graph.size / self._scale
         self._terminals = np.zeros(graph.size, capacity.dtype)
         # Pages of zeros cost no memory until they are written, and most of these never are.
         self._net = flow.Network(

@@ -15,9 +15,9 @@ _RELATIVE_ERROR = 2.0**-44
 
 
 class PyMaxflowCutter:
-    """See `Cutter`. Capacities are doubles."""
+    """See `Cutter`. Capacities are doubles, so `warm` has no rounding to ignore."""
 
-    def __init__(self, graph: GridGraph | SparseGraph, progress: Progress) -> None:
+    def __init__(self, graph: GridGraph | SparseGraph, progress: Progress, warm: bool) -> None:
         self._shape = graph.shape
         self._progress = progress
         self._graph, self._nodes, _ = graph.fold(np.full(graph.size, OPEN, np.int8))
@@ -50,6 +50,9 @@ class PyMaxflowCutter:
         self._solved[largest] = network, sink_cost
         labels.ravel()[self._nodes] = network.get_grid_segments(nodes) != largest
         return labels
+
+    def flows(self) -> None:
+        return None
 
     def separate(self, labels: np.ndarray) -> None:
         graph = self._graph
