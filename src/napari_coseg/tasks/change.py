@@ -13,7 +13,7 @@ from napari_coseg.model.progress import Progress
 from napari_coseg.model.results import Pair
 from napari_coseg.pair.energy import ImageTerms, PairEnergy
 from napari_coseg.tasks.solver import solve_with_options
-from napari_coseg.tasks.subject import BACKGROUND_SEED, FOREGROUND_SEED, Job, Outcome
+from napari_coseg.tasks.subject import BACKGROUND_SEED, FOREGROUND_SEED, THREADS_FROM, Job, Outcome
 from napari_coseg.tasks.visits import Visit, paired_visits
 from napari_coseg.terms import shapes
 from napari_coseg.terms.change.bins import tile_bins
@@ -133,7 +133,7 @@ def _crops(visits: Pair[Visit], in_mm: bool, progress: Progress) -> list[_Crop]:
     ):
         shared = crop(0)
         return [shared, replace(shared, channels=[each.swapped() for each in shared.channels])]
-    return progress.in_threads(crop, range(2), pixels > 500_000)
+    return progress.in_threads(crop, range(2), pixels >= 2 * THREADS_FROM)
 
 
 def _claim(crop: _Crop, look_for: str) -> Pair[np.ndarray]:

@@ -19,10 +19,9 @@ from napari_coseg.model.results import CosegResult, GivenInputs, Pair
 from napari_coseg.model.scan import Scan
 from napari_coseg.tasks.findings import final_labels
 from napari_coseg.tasks.standard_view import StandardView, standard_views
-from napari_coseg.tasks.subject import BACKGROUND_SEED, Job, Memo, Outcome, Subject
+from napari_coseg.tasks.subject import BACKGROUND_SEED, THREADS_FROM, Job, Memo, Outcome, Subject
 
 _TASK_MODULES = {"differences": "differences", "change": "change", "object": "shared_object"}
-_THREADS_FROM = 500_000  # pixels
 
 
 def cosegment(
@@ -155,14 +154,14 @@ class Session:
 
         files = all(isinstance(image, str | os.PathLike) for image in self._images)
         scans = [*progress.in_threads(read, range(2), files), *map(read, range(2, len(images)))]
-        self._views = views = standard_views(scans)
-        for view in views[1:]:
-            _check_comparable(views[0], view)
         pixels = [math.prod(scan.shape) for scan in scans]
         require_memory(
             sum(pixels) * (24 + 8 * len(scans[0].channels)),
             f"Comparing {' with '.join(shape_text(scan.shape) for scan in scans)} pixels",
         )
+        self._views = views = standard_views(scans)
+        for view in views[1:]:
+            _check_comparable(views[0], view)
         first, second = (
             None if mask is None else as_labels(mask, scan, f"The mask of image {index + 1}") != 0
             for index, (mask, scan) in enumerate(zip(self._masks, scans))
@@ -174,7 +173,7 @@ class Session:
             progress.check()
             return views[index].subject(self._given_masks[index], planes[index])
 
-        subjects = progress.in_threads(prepare, range(2), min(pixels) > _THREADS_FROM)
+        subjects = progress.in_threads(prepare, range(2), min(pixels) >= THREADS_FROM)
         self._subjects = [*subjects, *(view.subject() for view in views[2:])]
 
     def _read_features(

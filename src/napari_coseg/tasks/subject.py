@@ -17,7 +17,7 @@ from napari_coseg.terms.masks.tissue import tissue_mask
 T = TypeVar("T")
 
 FOREGROUND_SEED, BACKGROUND_SEED = 1, 2
-_THREADS_FROM = 200_000  # pixels
+THREADS_FROM = 200_000  # pixels in the smaller image, from which each gets a thread
 
 
 @dataclass(frozen=True, eq=False)
@@ -96,7 +96,7 @@ class Job:
 
     def on_both(self, work: Callable[[int], T]) -> list[T]:
         """`work(0)` and `work(1)`, on two threads if the images are large enough to gain."""
-        large = min(subject.values[0].size for subject in self.subjects) >= _THREADS_FROM
+        large = min(subject.values[0].size for subject in self.subjects) >= THREADS_FROM
         return self.progress.in_threads(work, range(2), large)
 
 

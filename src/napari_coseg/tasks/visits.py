@@ -11,7 +11,7 @@ from scipy import ndimage
 from napari_coseg.model.errors import InputError
 from napari_coseg.model.progress import Progress
 from napari_coseg.model.results import Pair
-from napari_coseg.tasks.subject import Subject
+from napari_coseg.tasks.subject import THREADS_FROM, Subject
 from napari_coseg.terms import shapes
 from napari_coseg.terms.alignment import MIN_AGREEMENT, Alignment, Placed, align
 from napari_coseg.terms.masks.tissue import is_detail, without_padding
@@ -43,7 +43,7 @@ def paired_visits(
     """Both visits, aligned as `mode` asks, and what the user should be told about that."""
     progress.report(0.0, "Finding the tissue")
     matrices = _placements(*subjects)
-    large = subjects[0].values.size > 500_000
+    large = min(subject.values[0].size for subject in subjects) >= THREADS_FROM
     regions = progress.in_threads(lambda each: _region(each, progress), subjects, large)
     progress.check()
     first, second = (
