@@ -9,11 +9,11 @@ from scipy import ndimage
 
 from benchmarks.common import DATA, dice, print_table, timed
 from napari_coseg import CosegOptions, CosegResult, read_scan
-from napari_coseg.model.progress import Progress
-from napari_coseg.model.scan import Scan
-from napari_coseg.tasks.cosegment import Session
-from napari_coseg.terms.masks.tissue import tissue_mask
-from napari_coseg.terms.resampling import grid_matrix, resample
+from napari_coseg._base.progress import Progress
+from napari_coseg.coseg.session import Session
+from napari_coseg.image.masks.tissue import tissue_mask
+from napari_coseg.image.resampling import grid_matrix, resample
+from napari_coseg.scan.scan import Scan
 
 FOLDER = DATA / "ms_longitudinal"
 CHANGE = CosegOptions(task="change")

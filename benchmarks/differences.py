@@ -6,7 +6,7 @@ import numpy as np
 
 from benchmarks.common import DATA, dice, print_table
 from napari_coseg import cosegment, read_scan
-from napari_coseg.terms.normalise import main_peak
+from napari_coseg.image.intensity import main_peak
 
 REFERENCES = {
     "patient07": DATA / "ms_mni/patient07/flair.nii.gz",

@@ -39,7 +39,7 @@ def from_arrays(zoom):
 
 def two_plain_cuts():
     from benchmarks.cuts import pymaxflow_cut
-    from napari_coseg.terms.edges import contrast_edges
+    from napari_coseg.image.edges import contrast_edges
 
     problems = []
     for path in FILES:

@@ -8,7 +8,7 @@ from pydicom import uid
 from scipy.spatial.transform import Rotation
 
 from napari_coseg import CosegOptions, CosegResult, as_scan, brain_phantom_pair, write_image
-from napari_coseg.model.results import Histograms
+from napari_coseg.coseg.result import Histograms
 
 PATIENT = {"PatientName": "Quibble^Zelda", "PatientID": "ID774411", "PatientBirthDate": "19570321"}
 

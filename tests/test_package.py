@@ -10,7 +10,8 @@ import pytest
 import napari_coseg
 
 SOURCE = Path(napari_coseg.__file__).parent
-LAYERS = ["model", "cut", "multilabel", "pair", "terms", "io", "tasks", "cohort", "cli", "gui"]
+LAYERS = ["_base", "scan", "io", "cut", "multilabel", "pair", "image", "coseg", "tools"]
+LAYERS += ["results", "cohort", "cli", "gui"]
 
 
 def modules_after(statement):
@@ -23,7 +24,7 @@ def test_importing_the_package_loads_nothing_heavy():
 
 
 def test_the_core_runs_without_napari_or_qt():
-    loaded = modules_after("from napari_coseg.tasks.warmup import warm_up; warm_up()")
+    loaded = modules_after("from napari_coseg.tools.warmup import warm_up; warm_up()")
     assert "numba" in loaded and not loaded & {"napari", "qtpy", "magicgui"}
 
 
@@ -35,7 +36,7 @@ def test_imports_point_down(layer):
         for node in ast.walk(ast.parse(path.read_text(encoding="utf-8")))
         if isinstance(node, ast.ImportFrom) and node.module.startswith("napari_coseg.")
     }
-    assert imported and imported <= set(LAYERS[: LAYERS.index(layer) + 1])
+    assert imported <= set(LAYERS[: LAYERS.index(layer) + 1])
 
 
 def test_no_qt_binding_is_a_base_dependency():
@@ -46,7 +47,7 @@ def test_no_qt_binding_is_a_base_dependency():
 def test_kernels_run_where_no_cache_can_be_written(monkeypatch):
     from numba.core import caching
 
-    from napari_coseg.model.jit import kernel
+    from napari_coseg._base.jit import kernel
 
     monkeypatch.setattr(caching.CacheImpl, "_locator_classes", [])
     assert kernel(lambda x: x + 1)(1) == 2

@@ -4,11 +4,11 @@ import SimpleITK as sitk
 from change_samples import ball, brain, noisy, rescanned, rigid, shaded
 from scipy import ndimage
 
-from napari_coseg.model.errors import Cancelled
-from napari_coseg.model.progress import Progress
-from napari_coseg.terms.alignment import MIN_AGREEMENT, Placed, align
-from napari_coseg.terms.change.bias import match_intensities
-from napari_coseg.terms.resampling import grid_matrix, moved, resample
+from napari_coseg._base.errors import Cancelled
+from napari_coseg._base.progress import Progress
+from napari_coseg.coseg.change.bias import match_intensities
+from napari_coseg.image.align import MIN_AGREEMENT, Placed, align
+from napari_coseg.image.resampling import grid_matrix, moved, resample
 
 
 def placed(image, spacing, seed):

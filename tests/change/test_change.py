@@ -6,10 +6,10 @@ from scipy import ndimage
 from benchmarks import change as benchmark
 from benchmarks.common import dice
 from napari_coseg import CosegOptions, cosegment
-from napari_coseg.model.errors import InputError
-from napari_coseg.model.scan import Scan
-from napari_coseg.tasks import change
-from napari_coseg.tasks.cosegment import Session
+from napari_coseg._base.errors import InputError
+from napari_coseg.coseg.change import task as change
+from napari_coseg.coseg.session import Session
+from napari_coseg.scan.scan import Scan
 
 IMAGE, SPACING = brain()
 HERE, THERE = (ball(IMAGE.shape, SPACING, place, 7) for place in ((0.35, 0.6), (0.66, 0.4)))

@@ -5,7 +5,7 @@ import pytest
 from change_samples import brain, noisy, with_skull
 
 from napari_coseg import InputError, Scan, cosegment, save_result, view_scan
-from napari_coseg.io.runfile import load_run
+from napari_coseg.results.runfile import load_run
 
 BOX = slice(None), slice(0, 30), slice(0, 30)
 

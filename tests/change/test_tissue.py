@@ -5,9 +5,9 @@ from scipy import ndimage
 
 from benchmarks.common import dice
 from napari_coseg import read_scan
-from napari_coseg.terms import shapes
-from napari_coseg.terms.coarse import CoarseGrid
-from napari_coseg.terms.masks.tissue import tissue_mask
+from napari_coseg.image import shapes
+from napari_coseg.image.masks.tissue import tissue_mask
+from napari_coseg.image.sampling import CoarseGrid
 
 SHAPES = [(160, 192), (64, 77, 58)]
 

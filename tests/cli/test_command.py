@@ -15,7 +15,7 @@ from PIL import Image
 from benchmarks.common import dice
 from napari_coseg import CosegOptions, load_result, read_scan, write_image
 from napari_coseg.cli import main
-from napari_coseg.io.inputs import as_labels
+from napari_coseg.scan.inputs import as_labels
 
 
 def command(*words):

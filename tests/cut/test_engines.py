@@ -144,7 +144,7 @@ def test_other_bad_graphs_are_refused_before_native_code():
 
 @pytest.mark.parametrize("engine", ENGINES)
 def test_a_graph_that_cannot_fit_is_refused_with_its_size(engine, monkeypatch):
-    monkeypatch.setattr("napari_coseg.model.memory.available_memory", lambda: 10**9)
+    monkeypatch.setattr("napari_coseg._base.memory.available_memory", lambda: 10**9)
     graph = GridGraph((1000,) * 3, [Edges(offset, 1.0) for offset in face_offsets(3)])
     with pytest.raises(TooLargeError, match=r"needs about \d+\.\d GB.*Crop"):
         Cutter(graph, engine)

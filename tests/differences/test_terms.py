@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 from scipy import ndimage
 
-from napari_coseg.terms.edges import contrast_edges
-from napari_coseg.terms.filters import blur, smooth_within_edges
-from napari_coseg.terms.normalise import main_peak, rematch, shading
+from napari_coseg.image.edges import contrast_edges
+from napari_coseg.image.filters import blur, smooth_within_edges
+from napari_coseg.image.intensity import main_peak, rematch, shading
 
 
 def test_blur_is_a_gaussian():

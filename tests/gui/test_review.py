@@ -14,7 +14,7 @@ from qtpy.QtWidgets import QApplication, QMessageBox
 from napari_coseg import add_result, cosegment
 from napari_coseg.cohort import open_cohort, run_cohort
 from napari_coseg.gui.widget import CosegWidget
-from napari_coseg.io.write import write_image
+from napari_coseg.scan.write import write_image
 
 
 @pytest.fixture

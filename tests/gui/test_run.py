@@ -5,7 +5,7 @@ import pytest
 from gui_tools import add_arrays, add_phantoms, dice, layer_of, phantoms, run, settle, turn
 
 from napari_coseg import CosegOptions, add_result, cosegment
-from napari_coseg.io.grids import to_source
+from napari_coseg.scan.views import to_source
 
 
 def test_run_with_nothing_set_opens_on_the_lesion(ran, viewer):

@@ -20,8 +20,8 @@ from napari_coseg import (
     view_scan,
     write_image,
 )
-from napari_coseg.io.inputs import as_labels
-from napari_coseg.tasks.standard_view import StandardView
+from napari_coseg.coseg.standard_view import StandardView
+from napari_coseg.scan.inputs import as_labels
 
 VOLUME = np.random.default_rng(0).integers(0, 2000, (7, 40, 36)).astype(np.uint16)
 HEIGHTS = [0, 2, 4, 5, 9, 13, 17]

@@ -19,8 +19,8 @@ from napari_coseg import (
     view_scan,
     write_image,
 )
-from napari_coseg.io.grids import directions, from_source, to_source, upright
-from napari_coseg.io.inputs import as_labels
+from napari_coseg.scan.inputs import as_labels
+from napari_coseg.scan.views import directions, from_source, to_source, upright
 
 VOLUME = np.arange(5 * 6 * 7, dtype=np.int16).reshape(5, 6, 7)
 

@@ -9,9 +9,9 @@ from file_samples import random_affine, result_of, save_nifti
 from napari_layers import Image, Labels, Points, layer_source
 
 from napari_coseg import InputError, TooLargeError, as_scan, find_regions, read_scan, save_result
-from napari_coseg.io.inputs import as_labels
-from napari_coseg.io.layers import display_layers
-from napari_coseg.io.write import write_layer
+from napari_coseg.scan.inputs import as_labels
+from napari_coseg.scan.layers import display_layers
+from napari_coseg.scan.write import write_layer
 
 VOLUME = np.random.default_rng(0).random((8, 10, 12), np.float32)
 

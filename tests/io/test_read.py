@@ -11,7 +11,7 @@ from file_samples import random_affine, save_nifti
 from PIL import Image
 
 from napari_coseg import InputError, Scan, as_scan, list_series, read_scan, write_image
-from napari_coseg.io.read import count_values
+from napari_coseg.scan.read import count_values
 
 VOLUME = np.random.default_rng(0).integers(0, 999, (6, 17, 18)).astype(np.uint16)
 

@@ -12,7 +12,7 @@ from nibabel.affines import apply_affine
 from PIL import Image, ImageSequence
 
 from napari_coseg import list_series, read_scan, write_image
-from napari_coseg.io.grids import at_time
+from napari_coseg.scan.views import at_time
 
 FLIP = np.array([-1, -1, 1])
 

@@ -8,8 +8,8 @@ from nibabel.affines import apply_affine
 from skimage.measure import label, regionprops
 
 from napari_coseg import CosegOptions, Scan, find_regions, with_edits
-from napari_coseg.io.grids import upright
-from napari_coseg.io.regions import label_regions
+from napari_coseg.results.regions import label_regions
+from napari_coseg.scan.views import upright
 
 
 @pytest.mark.parametrize("seed", range(4))

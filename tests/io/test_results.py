@@ -27,8 +27,8 @@ from napari_coseg import (
     save_result,
     view_scan,
 )
-from napari_coseg.io.grids import upright
-from napari_coseg.io.layers import display_layers
+from napari_coseg.scan.layers import display_layers
+from napari_coseg.scan.views import upright
 
 VOLUME = np.random.default_rng(0).integers(0, 100, (6, 8, 9)).astype(np.uint16)
 

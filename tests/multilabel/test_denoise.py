@@ -6,11 +6,11 @@ from skimage.restoration import denoise_tv_chambolle
 
 from napari_coseg import InputError, Progress, Scan, denoise, minimize_labels
 from napari_coseg.cut import Edges, GridGraph, face_offsets
+from napari_coseg.image.noise import noise_level
 from napari_coseg.multilabel.costs import DistanceCosts
 from napari_coseg.multilabel.energy import LabelEnergy
 from napari_coseg.multilabel.methods import minimize_energy
 from napari_coseg.multilabel.priors import make_prior
-from napari_coseg.terms.noise import noise_level
 
 CLEAN = pictures.camera()[100:228, 180:308].astype(float)
 NOISY = CLEAN + np.random.default_rng(0).normal(0, 15, CLEAN.shape)

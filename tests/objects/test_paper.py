@@ -5,9 +5,9 @@ from objects.test_object import find, worst_dice
 from scipy import ndimage
 
 from napari_coseg import Progress, cosegment
-from napari_coseg.tasks.paper import LAMBDAS
-from napari_coseg.terms.objects.information import foreground_information
-from napari_coseg.terms.objects.picture import Picture
+from napari_coseg.coseg.object.information import foreground_information
+from napari_coseg.coseg.object.paper import LAMBDAS
+from napari_coseg.coseg.object.picture import Picture
 
 
 @pytest.mark.parametrize("strokes", ["both", "first", "object only", "none"])

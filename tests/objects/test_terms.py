@@ -3,10 +3,10 @@ import pytest
 from scipy import ndimage, sparse
 
 from napari_coseg import Progress
-from napari_coseg.terms.objects.cells import Cells, cell_width
-from napari_coseg.terms.objects.geodesic import Geodesics
-from napari_coseg.terms.objects.palette import Palette
-from napari_coseg.terms.objects.paper import joint_bins, rbf_costs
+from napari_coseg.coseg.object.cells import Cells, cell_width
+from napari_coseg.coseg.object.geodesic import Geodesics
+from napari_coseg.coseg.object.palette import Palette
+from napari_coseg.coseg.object.paper_terms import joint_bins, rbf_costs
 
 
 def test_a_palette_entry_is_the_mean_of_its_pixels():

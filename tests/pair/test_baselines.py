@@ -11,7 +11,7 @@ from napari_coseg import (
     solve_l1,
     solve_tolerance,
 )
-from napari_coseg.tasks.solver import solve_with_options
+from napari_coseg.coseg.solver import solve_with_options
 
 
 def cases(count):

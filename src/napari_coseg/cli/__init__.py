@@ -7,8 +7,8 @@ import sys
 from collections.abc import Sequence
 from importlib import import_module
 
+from napari_coseg._base.errors import Cancelled, InputError
 from napari_coseg.cli.parser import build_parser
-from napari_coseg.model.errors import Cancelled, InputError
 
 BAD_INPUT, INTERRUPTED = 2, 130
 

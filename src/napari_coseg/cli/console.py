@@ -10,11 +10,11 @@ from typing import TypeVar
 
 from tqdm import tqdm
 
-from napari_coseg.io.inputs import as_scan
-from napari_coseg.io.read import read_scan
-from napari_coseg.model.options import Options
-from napari_coseg.model.progress import Progress
-from napari_coseg.model.scan import Scan
+from napari_coseg._base.options import Options
+from napari_coseg._base.progress import Progress
+from napari_coseg.scan.inputs import as_scan
+from napari_coseg.scan.read import read_scan
+from napari_coseg.scan.scan import Scan
 
 Chosen = TypeVar("Chosen", bound=Options)
 

@@ -11,15 +11,15 @@ from argparse import Namespace
 from pathlib import Path
 from typing import Any
 
+from napari_coseg._base.errors import InputError
 from napari_coseg.cli.console import chosen_options, print_notes, progress_bar, read_image
-from napari_coseg.io.inputs import as_scan
-from napari_coseg.io.regions import find_regions
-from napari_coseg.io.results import OVERLAY_FILE, check_output, save_result
-from napari_coseg.io.runfile import load_options, load_run
-from napari_coseg.io.tables import size_text
-from napari_coseg.io.write import default_suffix, write_image
-from napari_coseg.model.errors import InputError
-from napari_coseg.model.options import CosegOptions
+from napari_coseg.coseg.options import CosegOptions
+from napari_coseg.results.folder import OVERLAY_FILE, check_output, save_result
+from napari_coseg.results.regions import find_regions
+from napari_coseg.results.runfile import load_options, load_run
+from napari_coseg.results.tables import size_text
+from napari_coseg.scan.inputs import as_scan
+from napari_coseg.scan.write import default_suffix, write_image
 
 _DEMO_FOLDER = "napari-coseg-demo"
 _OPEN_QT = "from qtpy.QtWidgets import QApplication; QApplication([])"
@@ -69,7 +69,7 @@ def _saved_run(arguments: Namespace) -> str | None:
 
 
 def _cosegment(inputs: dict[str, Any], arguments: Namespace, folder: Path, split: bool) -> None:
-    from napari_coseg.tasks.cosegment import cosegment
+    from napari_coseg.coseg.session import cosegment
 
     with progress_bar(arguments.quiet) as progress:
         result = cosegment(**inputs, progress=progress.span(0.0, 0.9))

@@ -6,9 +6,10 @@ import argparse
 from pathlib import Path
 from typing import Any, NoReturn, get_args
 
-from napari_coseg.model.label_options import ClassifyOptions, DenoiseOptions, DisparityOptions
-from napari_coseg.model.options import CosegOptions, Options
-from napari_coseg.model.version import __version__
+from napari_coseg._base.options import Options
+from napari_coseg._base.version import __version__
+from napari_coseg.coseg.options import CosegOptions
+from napari_coseg.tools.options import ClassifyOptions, DenoiseOptions, DisparityOptions
 
 _IMAGE = "a NIfTI, DICOM, NRRD, MHA, TIFF, PNG or JPEG file, or a DICOM folder"
 _SEVERAL: dict[str, Any] = {"nargs": "+", "action": "extend"}

@@ -9,17 +9,17 @@ from typing import Any
 
 import numpy as np
 
+from napari_coseg._base.atomic import refuse_existing, require_writable, write_files
+from napari_coseg._base.errors import InputError
+from napari_coseg._base.options import Options
 from napari_coseg.cli.console import chosen_options, print_notes, progress_bar, read_image
-from napari_coseg.io.atomic import refuse_existing, require_writable, write_files
-from napari_coseg.io.formats import SUFFIXES, has_suffix
-from napari_coseg.io.runfile import encode_json
-from napari_coseg.io.tables import classes_csv, size_text
-from napari_coseg.io.write import check_suffix, default_suffix, encode_image
-from napari_coseg.model.errors import InputError
-from napari_coseg.model.label_options import ClassifyOptions, DenoiseOptions, DisparityOptions
-from napari_coseg.model.label_results import ClassifyResult, ToolResult
-from napari_coseg.model.options import Options
-from napari_coseg.model.scan import Scan
+from napari_coseg.results.runfile import encode_json
+from napari_coseg.results.tables import classes_csv, size_text
+from napari_coseg.scan.formats import SUFFIXES, has_suffix
+from napari_coseg.scan.scan import Scan
+from napari_coseg.scan.write import check_suffix, default_suffix, encode_image
+from napari_coseg.tools.options import ClassifyOptions, DenoiseOptions, DisparityOptions
+from napari_coseg.tools.results import ClassifyResult, ToolResult
 
 
 class _Output:
@@ -68,7 +68,7 @@ class _Output:
 
 
 def classify(arguments: Namespace) -> None:
-    from napari_coseg.tasks import classify as task
+    from napari_coseg.tools.classify import classify as task
 
     options = chosen_options(arguments, ClassifyOptions())
     scans = [read_image(arguments, arguments.image, "")]
@@ -93,7 +93,7 @@ def classify(arguments: Namespace) -> None:
 
 
 def denoise(arguments: Namespace) -> None:
-    from napari_coseg.tasks import denoise as task
+    from napari_coseg.tools import denoise as task
 
     options = chosen_options(arguments, DenoiseOptions())
     scan = read_image(arguments, arguments.image, "")
@@ -105,7 +105,7 @@ def denoise(arguments: Namespace) -> None:
 
 
 def disparity(arguments: Namespace) -> None:
-    from napari_coseg.tasks import disparity as task
+    from napari_coseg.tools import disparity as task
 
     options = chosen_options(arguments, DisparityOptions())
     left = read_image(arguments, arguments.image, "")

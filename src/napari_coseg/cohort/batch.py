@@ -17,6 +17,15 @@ from typing import Any
 
 import psutil
 
+from napari_coseg._base.atomic import (
+    OutputExistsError,
+    refuse_existing,
+    require_writable,
+    write_files,
+)
+from napari_coseg._base.errors import InputError
+from napari_coseg._base.memory import available_memory
+from napari_coseg._base.progress import Progress
 from napari_coseg.cohort.folder import (
     CASE_FILE,
     COHORT_FILE,
@@ -30,14 +39,10 @@ from napari_coseg.cohort.job import PairJob, Settings, inputs_digest
 from napari_coseg.cohort.pairs import PairSpec, read_pairs
 from napari_coseg.cohort.report import SHEET_FILE, SUMMARY_FILE
 from napari_coseg.cohort.workers import Submit, dask_workers, local_workers
-from napari_coseg.io.atomic import OutputExistsError, refuse_existing, require_writable, write_files
-from napari_coseg.io.read import count_values
-from napari_coseg.io.results import result_files
-from napari_coseg.io.runfile import encode_json, read_json
-from napari_coseg.model.errors import InputError
-from napari_coseg.model.memory import available_memory
-from napari_coseg.model.options import CosegOptions
-from napari_coseg.model.progress import Progress
+from napari_coseg.coseg.options import CosegOptions
+from napari_coseg.results.folder import result_files
+from napari_coseg.results.runfile import encode_json, read_json
+from napari_coseg.scan.read import count_values
 
 _DRAFT = ".partial-"
 _WORKER_BYTES, _BYTES_PER_VALUE = 350e6, {"differences": 50, "change": 120, "object": 300}

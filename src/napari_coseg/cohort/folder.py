@@ -10,15 +10,21 @@ from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal
 
+from napari_coseg._base.atomic import write_files
+from napari_coseg._base.errors import InputError
 from napari_coseg.cohort.report import SHEET_FILE, SUMMARY_FILE, contact_sheet, summary_csv
-from napari_coseg.io.atomic import write_files
-from napari_coseg.io.regions import Regions, find_regions, with_edits
-from napari_coseg.io.results import load_result, result_files, save_result
-from napari_coseg.io.runfile import RUN_FILE, encode_json, naming_faults, read_json, without_names
-from napari_coseg.io.tables import plain_unit, size_unit
-from napari_coseg.model.errors import InputError
-from napari_coseg.model.options import CosegOptions
-from napari_coseg.model.results import CosegResult
+from napari_coseg.coseg.options import CosegOptions
+from napari_coseg.coseg.result import CosegResult
+from napari_coseg.results.folder import load_result, result_files, save_result
+from napari_coseg.results.regions import Regions, find_regions, with_edits
+from napari_coseg.results.runfile import (
+    RUN_FILE,
+    encode_json,
+    naming_faults,
+    read_json,
+    without_names,
+)
+from napari_coseg.results.tables import plain_unit, size_unit
 
 COHORT_FILE, CASE_FILE = "cohort.json", "case.json"
 

@@ -10,16 +10,16 @@ from dataclasses import dataclass, replace
 from functools import lru_cache
 from pathlib import Path
 
+from napari_coseg._base.errors import InputError
 from napari_coseg.cohort.folder import Case, masks_digest, measures, notes
 from napari_coseg.cohort.pairs import PATH_COLUMNS, PairSpec
-from napari_coseg.io.formats import DICOM_SUFFIXES, SUFFIXES, has_suffix
-from napari_coseg.io.inputs import as_scan
-from napari_coseg.io.read import read_scan
-from napari_coseg.io.regions import find_regions
-from napari_coseg.io.results import save_result
-from napari_coseg.model.errors import InputError
-from napari_coseg.model.options import CosegOptions
-from napari_coseg.model.scan import Scan
+from napari_coseg.coseg.options import CosegOptions
+from napari_coseg.results.folder import save_result
+from napari_coseg.results.regions import find_regions
+from napari_coseg.scan.formats import DICOM_SUFFIXES, SUFFIXES, has_suffix
+from napari_coseg.scan.inputs import as_scan
+from napari_coseg.scan.read import read_scan
+from napari_coseg.scan.scan import Scan
 
 
 @dataclass(frozen=True)
@@ -73,7 +73,7 @@ def _file_digest(path: Path, size: int, modified: int) -> str:
 
 def run_job(job: PairJob) -> Case:
     """Compute and save one pair. Any failure comes back as the case's message."""
-    from napari_coseg.tasks.cosegment import cosegment
+    from napari_coseg.coseg.session import cosegment
 
     cells, settings = job.pair.cells, job.settings
     try:

@@ -14,8 +14,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from napari_coseg.io import formats
-from napari_coseg.model.errors import InputError
+from napari_coseg._base.errors import InputError
+from napari_coseg.scan import formats
 
 PATH_COLUMNS = ("image1", "image2", "mask1", "mask2", "seeds1", "seeds2")
 NUMBER_COLUMNS = ("series1", "series2", "time1", "time2")

@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING
 
 import jinja2
 
-from napari_coseg.io.results import OVERLAY_FILE, REGIONS_FILE
-from napari_coseg.io.tables import amount_text, encode_csv
-from napari_coseg.model.options import CosegOptions
-from napari_coseg.model.version import __version__
+from napari_coseg._base.version import __version__
+from napari_coseg.coseg.options import CosegOptions
+from napari_coseg.results.folder import OVERLAY_FILE, REGIONS_FILE
+from napari_coseg.results.tables import amount_text, encode_csv
 
 if TYPE_CHECKING:
     from napari_coseg.cohort.folder import Case

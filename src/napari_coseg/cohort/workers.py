@@ -13,9 +13,9 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from typing import Any
 
+from napari_coseg._base.errors import InputError
 from napari_coseg.cohort.folder import Case
 from napari_coseg.cohort.job import PairJob, run_job
-from napari_coseg.model.errors import InputError
 
 Submit = Callable[[PairJob], "Future[Case]"]
 

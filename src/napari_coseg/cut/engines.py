@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import numpy as np
 
+from napari_coseg._base.errors import InputError, TooLargeError, shape_text
+from napari_coseg._base.memory import SMALLER_INPUT, require_memory
+from napari_coseg._base.progress import Progress
 from napari_coseg.cut.grid import GridGraph
 from napari_coseg.cut.numba_engine import NumbaCutter
 from napari_coseg.cut.pymaxflow_engine import PyMaxflowCutter
 from napari_coseg.cut.sparse import SparseGraph
-from napari_coseg.model.errors import InputError, TooLargeError, shape_text
-from napari_coseg.model.memory import SMALLER_INPUT, require_memory
-from napari_coseg.model.progress import Progress
 
 MOST_NODES = 2**30  # node numbers are 32-bit
 

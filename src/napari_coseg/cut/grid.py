@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from napari_coseg._base.errors import InputError, shape_text
+from napari_coseg._base.jit import hot_kernel
 from napari_coseg.cut.sparse import OPEN, Folded, SparseGraph, check_weights
-from napari_coseg.model.errors import InputError, shape_text
-from napari_coseg.model.jit import hot_kernel
 
 
 class Edges(NamedTuple):

@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from napari_coseg.model.jit import hot_kernel
+from napari_coseg._base.jit import hot_kernel
 
 SOURCE, FREE, SINK = 1, 0, -1
 ROOT, ORPHAN = -1, -2  # parents that are not slots

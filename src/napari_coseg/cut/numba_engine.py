@@ -6,12 +6,12 @@ import math
 
 import numpy as np
 
+from napari_coseg._base.jit import hot_kernel
+from napari_coseg._base.progress import Progress
 from napari_coseg.cut import maxflow_kernel as flow
 from napari_coseg.cut.grid import Bundle, GridGraph, edge_ends, joins, weight_at
 from napari_coseg.cut.push_waves import push_in_waves
 from napari_coseg.cut.sparse import SparseGraph
-from napari_coseg.model.jit import hot_kernel
-from napari_coseg.model.progress import Progress
 
 _BURST = 1_000_000  # kernel steps between checks for cancellation: 10 to 50 ms
 _LEAST_STEPS = 2**13  # integer steps that a typical term must span for 32 bits to be enough

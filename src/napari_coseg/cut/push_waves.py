@@ -8,9 +8,9 @@ from __future__ import annotations
 
 import numpy as np
 
+from napari_coseg._base.jit import hot_kernel
+from napari_coseg._base.progress import Progress
 from napari_coseg.cut.maxflow_kernel import Table
-from napari_coseg.model.jit import hot_kernel
-from napari_coseg.model.progress import Progress
 
 _MOST_WAVES = 60
 _SWEEPS = 12  # between two exact measurements of the heights

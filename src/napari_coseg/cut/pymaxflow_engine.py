@@ -7,9 +7,9 @@ from typing import Any
 import maxflow
 import numpy as np
 
+from napari_coseg._base.progress import Progress
 from napari_coseg.cut.grid import GridGraph
 from napari_coseg.cut.sparse import OPEN, SparseGraph
-from napari_coseg.model.progress import Progress
 
 _RELATIVE_ERROR = 2.0**-44
 

@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from napari_coseg.model.errors import InputError
-from napari_coseg.model.jit import kernel
+from napari_coseg._base.errors import InputError
+from napari_coseg._base.jit import kernel
 
 OPEN = -1  # in an int8 state array: neither 0 nor 1 yet
 

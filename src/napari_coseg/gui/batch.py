@@ -13,12 +13,12 @@ from magicgui.widgets import ComboBox
 from qtpy.QtCore import QObject
 from qtpy.QtWidgets import QFileDialog
 
+from napari_coseg._base.errors import InputError
 from napari_coseg.cohort import Case, Cohort, open_cohort
 from napari_coseg.gui.display import Shown
 from napari_coseg.gui.forms import Form, button, column, paragraph, row
 from napari_coseg.gui.runner import Job, Unstoppable
-from napari_coseg.io.runfile import RUN_FILE, SavedRun, read_json
-from napari_coseg.model.errors import InputError
+from napari_coseg.results.runfile import RUN_FILE, SavedRun, read_json
 
 if TYPE_CHECKING:
     from napari_coseg.gui.widget import CosegWidget

@@ -15,9 +15,9 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor, wait
 from typing import IO, Any
 
-from napari_coseg.model.errors import InputError
-from napari_coseg.model.memory import SMALLER_INPUT
-from napari_coseg.model.progress import Progress
+from napari_coseg._base.errors import InputError
+from napari_coseg._base.memory import SMALLER_INPUT
+from napari_coseg._base.progress import Progress
 
 
 def call_in_child(function: Callable[..., Any], progress: Progress) -> Any:

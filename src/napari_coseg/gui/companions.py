@@ -11,11 +11,11 @@ import napari.layers
 import numpy as np
 from napari.utils.colormaps import CyclicLabelColormap
 
+from napari_coseg._base.memory import require_memory
 from napari_coseg.gui.geometry import TRANSFORM_EVENTS, move_of, record_move, shown_index
 from napari_coseg.gui.placement import Placement
 from napari_coseg.gui.runner import Job, Unstoppable
-from napari_coseg.io.layers import SCAN_KEY
-from napari_coseg.model.memory import require_memory
+from napari_coseg.scan.layers import SCAN_KEY
 
 # Okabe and Ito's palette, which people with any common colour blindness can tell apart.
 ORANGE, SKY, GREEN, YELLOW = "#E69F00", "#56B4E9", "#009E73", "#F0E442"

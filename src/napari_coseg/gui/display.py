@@ -8,18 +8,18 @@ from typing import Any
 
 import numpy as np
 
+from napari_coseg._base.errors import Cancelled, InputError
+from napari_coseg.coseg.result import CosegResult
 from napari_coseg.gui.companions import GREEN, ORANGE, SKY, YELLOW, colours
 from napari_coseg.gui.finding import find_or_add
 from napari_coseg.gui.geometry import shown_position
 from napari_coseg.gui.placement import Placement
 from napari_coseg.gui.runner import Job, finish
 from napari_coseg.gui.workspace import Workspace
-from napari_coseg.io.regions import Region, Regions, find_regions, with_edits
-from napari_coseg.io.results import MASKS
-from napari_coseg.io.tables import amount_text
-from napari_coseg.model.errors import Cancelled, InputError
-from napari_coseg.model.results import CosegResult
-from napari_coseg.terms.shapes import bounding_box
+from napari_coseg.image.shapes import bounding_box
+from napari_coseg.results.folder import MASKS
+from napari_coseg.results.regions import Region, Regions, find_regions, with_edits
+from napari_coseg.results.tables import amount_text
 
 ALIGNED, ANALYSED = "other visit", "analysed"
 _STYLED_FOR = "coseg_task"

@@ -21,6 +21,8 @@ from qtpy.QtWidgets import (
     QWidget,
 )
 
+from napari_coseg._base.errors import Cancelled
+from napari_coseg._base.progress import Progress
 from napari_coseg.gui.child import call_in_child
 from napari_coseg.gui.display import analysed_boxes, side_by_side
 from napari_coseg.gui.forms import button, folded, paragraph, row, tip
@@ -31,8 +33,6 @@ from napari_coseg.gui.runner import Job, Runner
 from napari_coseg.gui.scan_inputs import ScanInputs, check_different
 from napari_coseg.gui.warmup import needs_child, prepare_kernels
 from napari_coseg.gui.workspace import Workspace
-from napari_coseg.model.errors import Cancelled
-from napari_coseg.model.progress import Progress
 
 
 def compute(function: Callable[..., Any], options: Any, progress: Progress) -> Any:

@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 from napari.layers import Image
 
+from napari_coseg._base.errors import InputError
 from napari_coseg.gui.placement import Placement
 from napari_coseg.gui.runner import Job
 from napari_coseg.gui.workspace import Workspace
-from napari_coseg.io.grids import lineage, source_of
-from napari_coseg.io.layers import display_layers, layer_scan
-from napari_coseg.model.errors import InputError
-from napari_coseg.model.scan import Scan
+from napari_coseg.scan.layers import display_layers, layer_scan
+from napari_coseg.scan.scan import Scan
+from napari_coseg.scan.views import lineage, source_of
 
 
 def find_or_add(

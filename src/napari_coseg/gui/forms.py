@@ -21,7 +21,7 @@ from qtpy.QtWidgets import (
 )
 from superqt import QCollapsible
 
-from napari_coseg.model.options import Options
+from napari_coseg._base.options import Options
 
 AnyOptions = TypeVar("AnyOptions", bound=Options)
 

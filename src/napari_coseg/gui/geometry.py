@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from napari_coseg.io.layers import MOVE_KEY
+from napari_coseg.scan.layers import MOVE_KEY
 
 TRANSFORM_EVENTS = ("scale", "translate", "rotate", "shear", "affine", "units", "axis_labels")
 

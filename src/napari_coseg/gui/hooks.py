@@ -9,15 +9,15 @@ from typing import Any
 import numpy as np
 from qtpy.QtWidgets import QApplication, QInputDialog
 
+from napari_coseg._base.errors import Cancelled
 from napari_coseg.gui.runner import Job, finish
-from napari_coseg.io.formats import dicom_files
-from napari_coseg.io.formats.series import SeveralSeriesError
-from napari_coseg.io.layers import display_layers
 from napari_coseg.io.phantom import brain_phantom_pair
-from napari_coseg.io.read import read_scan
-from napari_coseg.io.write import write_layer
-from napari_coseg.model.errors import Cancelled
-from napari_coseg.model.scan import Scan
+from napari_coseg.scan.formats import dicom_files
+from napari_coseg.scan.formats.series import SeveralSeriesError
+from napari_coseg.scan.layers import display_layers
+from napari_coseg.scan.read import read_scan
+from napari_coseg.scan.scan import Scan
+from napari_coseg.scan.write import write_layer
 
 LayerData = tuple[Any, dict[str, Any], str]
 

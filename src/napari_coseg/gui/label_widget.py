@@ -12,6 +12,9 @@ from typing import Any
 from magicgui.widgets import ComboBox
 from qtpy.QtWidgets import QFileDialog
 
+from napari_coseg._base.atomic import write_files
+from napari_coseg._base.errors import InputError
+from napari_coseg._base.progress import Progress
 from napari_coseg.gui.brushes import Brushes, BrushSet
 from napari_coseg.gui.companions import CLASS_COLOURS, colours
 from napari_coseg.gui.dock import Dock, compute
@@ -21,15 +24,12 @@ from napari_coseg.gui.runner import Job, Unstoppable
 from napari_coseg.gui.scan_inputs import ScanInputs, check_different, preselect
 from napari_coseg.gui.sources import Source
 from napari_coseg.gui.table import Column, Table
-from napari_coseg.io.atomic import write_files
-from napari_coseg.io.tables import amount_text, classes_csv
-from napari_coseg.model.errors import InputError
-from napari_coseg.model.label_options import ClassifyOptions, DenoiseOptions, DisparityOptions
-from napari_coseg.model.label_results import ClassifyResult, DenoiseResult, DisparityResult
-from napari_coseg.model.progress import Progress
-from napari_coseg.tasks.classify import classify, classify_pair, classify_parts
-from napari_coseg.tasks.denoise import denoise
-from napari_coseg.tasks.disparity import disparity
+from napari_coseg.results.tables import amount_text, classes_csv
+from napari_coseg.tools.classify.classify import classify, classify_pair, classify_parts
+from napari_coseg.tools.denoise import denoise
+from napari_coseg.tools.disparity import disparity
+from napari_coseg.tools.options import ClassifyOptions, DenoiseOptions, DisparityOptions
+from napari_coseg.tools.results import ClassifyResult, DenoiseResult, DisparityResult
 
 _TOOLS = {"classify": ClassifyOptions, "denoise": DenoiseOptions, "disparity": DisparityOptions}
 _TOOL_NAMES = "Sort into classes", "Remove noise", "Depth from a stereo pair"

@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 from qtpy.QtWidgets import QCheckBox
 
+from napari_coseg.coseg.session import Session
 from napari_coseg.gui.forms import tip
 from napari_coseg.gui.runner import Job, Runner, delay
 from napari_coseg.gui.sources import Source
-from napari_coseg.model.scan import Scan
-from napari_coseg.tasks.cosegment import Session
+from napari_coseg.scan.scan import Scan
 
 _SETTLE_MS = 15
 

@@ -12,7 +12,7 @@ from magicgui.widgets import ComboBox
 from qtpy.QtCore import QObject, Signal
 from qtpy.QtWidgets import QMenu, QPushButton
 
-from napari_coseg.io.layers import SCAN_KEY
+from napari_coseg.scan.layers import SCAN_KEY
 
 if TYPE_CHECKING:
     from napari_coseg.gui.workspace import Workspace

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from napari_coseg.gui.geometry import geometry_on, grid_shape
-from napari_coseg.io.grids import lineage, view_scan
-from napari_coseg.model.scan import Scan
+from napari_coseg.scan.scan import Scan
+from napari_coseg.scan.views import lineage, view_scan
 
 
 def spatial_axes(image: Any, whole: Scan) -> tuple[int, ...]:

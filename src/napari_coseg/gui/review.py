@@ -10,6 +10,7 @@ import numpy as np
 from magicgui.widgets import CheckBox, ComboBox, FloatSpinBox
 from qtpy.QtCore import QObject, Signal
 
+from napari_coseg.coseg.result import CosegResult
 from napari_coseg.gui.companions import ORANGE, SKY
 from napari_coseg.gui.display import Shown, go_to
 from napari_coseg.gui.forms import Form, button, page, row, tip
@@ -17,9 +18,8 @@ from napari_coseg.gui.plots import Curve, Plot
 from napari_coseg.gui.runner import Job, Runner, delay
 from napari_coseg.gui.table import Column, Table
 from napari_coseg.gui.workspace import Workspace
-from napari_coseg.io.regions import Region, Regions
-from napari_coseg.io.tables import amount_text
-from napari_coseg.model.results import CosegResult
+from napari_coseg.results.regions import Region, Regions
+from napari_coseg.results.tables import amount_text
 
 _AFTER_STROKE_MS = 300
 _RAREST_SHARE = 1e-6

@@ -18,9 +18,9 @@ from typing import Any, TypeAlias, TypeVar
 from napari.qt.threading import create_worker
 from qtpy.QtCore import QCoreApplication, QObject, QTimer, Signal
 
-from napari_coseg.model.errors import Cancelled, InputError
-from napari_coseg.model.memory import SMALLER_INPUT
-from napari_coseg.model.progress import Progress
+from napari_coseg._base.errors import Cancelled, InputError
+from napari_coseg._base.memory import SMALLER_INPUT
+from napari_coseg._base.progress import Progress
 
 T = TypeVar("T")
 Work: TypeAlias = Callable[[Progress], Any]

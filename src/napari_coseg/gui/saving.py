@@ -9,18 +9,18 @@ import numpy as np
 from qtpy.QtCore import QObject
 from qtpy.QtWidgets import QApplication, QFileDialog, QMessageBox
 
+from napari_coseg._base.atomic import OutputExistsError
+from napari_coseg._base.errors import InputError
+from napari_coseg.coseg.result import CosegResult
 from napari_coseg.gui.companions import GREEN, colours
 from napari_coseg.gui.display import Shown, show_result
 from napari_coseg.gui.finding import find_or_add
 from napari_coseg.gui.forms import button, column, row
 from napari_coseg.gui.placement import Placement
 from napari_coseg.gui.runner import Job, Unstoppable
-from napari_coseg.io.atomic import OutputExistsError
-from napari_coseg.io.results import load_result, save_result
-from napari_coseg.io.runfile import SavedRun, load_options, load_run, python_call
-from napari_coseg.model.errors import InputError
-from napari_coseg.model.results import CosegResult
-from napari_coseg.model.scan import Scan
+from napari_coseg.results.folder import load_result, save_result
+from napari_coseg.results.runfile import SavedRun, load_options, load_run, python_call
+from napari_coseg.scan.scan import Scan
 
 if TYPE_CHECKING:
     from napari_coseg.gui.widget import CosegWidget

@@ -9,6 +9,7 @@ from magicgui.widgets import ComboBox
 from napari.layers import Image, Labels, Shapes
 from qtpy.QtCore import QObject, Signal
 
+from napari_coseg._base.errors import InputError, shape_text
 from napari_coseg.gui.display import ALIGNED
 from napari_coseg.gui.forms import Form
 from napari_coseg.gui.geometry import grid_shape
@@ -23,9 +24,8 @@ from napari_coseg.gui.sources import (
     scan_now,
 )
 from napari_coseg.gui.workspace import Workspace
-from napari_coseg.io.layers import SCAN_KEY
-from napari_coseg.model.errors import InputError, shape_text
-from napari_coseg.model.scan import Scan
+from napari_coseg.scan.layers import SCAN_KEY
+from napari_coseg.scan.scan import Scan
 
 _AUTOMATIC = -1
 

@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 
+from napari_coseg._base.errors import InputError
 from napari_coseg.gui.geometry import grid_shape, shown_index, shown_position
 from napari_coseg.gui.placement import Placement, spatial_axes, time_axes
-from napari_coseg.io.grids import view_scan
-from napari_coseg.io.inputs import as_labels, as_scan
-from napari_coseg.io.layers import layer_scan
-from napari_coseg.model.errors import InputError
-from napari_coseg.model.scan import Scan
+from napari_coseg.scan.inputs import as_labels, as_scan
+from napari_coseg.scan.layers import layer_scan
+from napari_coseg.scan.scan import Scan
+from napari_coseg.scan.views import view_scan
 
 Crop = tuple[slice, ...]
 

@@ -5,8 +5,8 @@ from __future__ import annotations
 import threading
 from typing import Any
 
+from napari_coseg._base.progress import Progress
 from napari_coseg.gui.child import call_in_child
-from napari_coseg.model.progress import Progress
 
 _compiling = threading.Lock()
 
@@ -24,6 +24,6 @@ def needs_child(options: Any) -> bool:
 
 
 def _warm_up(progress: Progress) -> None:
-    from napari_coseg.tasks.warmup import warm_up
+    from napari_coseg.tools.warmup import warm_up
 
     warm_up()

@@ -8,6 +8,11 @@ from typing import Any
 
 from qtpy.QtWidgets import QCheckBox, QTabWidget
 
+from napari_coseg._base.progress import Progress
+from napari_coseg.coseg.options import CosegOptions
+from napari_coseg.coseg.result import CosegResult
+from napari_coseg.coseg.session import cosegment
+from napari_coseg.coseg.subject import BACKGROUND_SEED, FOREGROUND_SEED
 from napari_coseg.gui.batch import BatchReview
 from napari_coseg.gui.brushes import Brushes, BrushSet
 from napari_coseg.gui.companions import GREEN, PURPLE
@@ -22,11 +27,6 @@ from napari_coseg.gui.saving import Saving
 from napari_coseg.gui.scan_inputs import check_different, is_image, preselect
 from napari_coseg.gui.sources import Source, current_slice, everything, scan_now
 from napari_coseg.gui.warmup import needs_child
-from napari_coseg.model.options import CosegOptions
-from napari_coseg.model.progress import Progress
-from napari_coseg.model.results import CosegResult
-from napari_coseg.tasks.cosegment import cosegment
-from napari_coseg.tasks.subject import BACKGROUND_SEED, FOREGROUND_SEED
 
 _LESION_BRUSHES = BrushSet(
     "strokes", {"Lesion": BACKGROUND_SEED, "Normal": FOREGROUND_SEED}, (GREEN, PURPLE)

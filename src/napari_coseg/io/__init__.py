@@ -1,1 +1,1 @@
-"""Files and layers in; masks, tables and overlays out."""
+"""Sample data."""

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from napari_coseg.model.scan import Scan
+from napari_coseg.scan.scan import Scan
 
 _FIELD_OF_VIEW = np.array([160.0, 192.0, 144.0])  # mm, along R, A, S
 _CSF, _WHITE, _GREY, _OEDEMA = 0.25, 1.0, 1.17, 1.85

@@ -9,8 +9,8 @@ from __future__ import annotations
 
 import numpy as np
 
+from napari_coseg._base.progress import Progress
 from napari_coseg.cut import Cutter, Edges, GridGraph
-from napari_coseg.model.progress import Progress
 from napari_coseg.multilabel.costs import DistanceCosts
 from napari_coseg.multilabel.energy import LabelEnergy
 from napari_coseg.multilabel.relaxation import after_first_flow

@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from napari_coseg.model.errors import InputError, shape_text
-from napari_coseg.model.jit import hot_kernel
+from napari_coseg._base.errors import InputError, shape_text
+from napari_coseg._base.jit import hot_kernel
 from napari_coseg.multilabel.priors import ROUNDING
 
 

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from napari_coseg._base.jit import hot_kernel
 from napari_coseg.cut import GridGraph
 from napari_coseg.cut.grid import Bundle, joins, weight_at
-from napari_coseg.model.jit import hot_kernel
 from napari_coseg.multilabel.costs import Costs
 from napari_coseg.multilabel.priors import Prior
 

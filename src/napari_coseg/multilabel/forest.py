@@ -6,15 +6,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from napari_coseg._base.errors import InputError, shape_text
+from napari_coseg._base.jit import hot_kernel, kernel
+from napari_coseg._base.memory import require_memory
+from napari_coseg._base.progress import Progress
 from napari_coseg.cut import SparseGraph
-from napari_coseg.model.errors import InputError, shape_text
-from napari_coseg.model.jit import hot_kernel, kernel
-from napari_coseg.model.label_results import Labelling
-from napari_coseg.model.memory import require_memory
-from napari_coseg.model.progress import Progress
 from napari_coseg.multilabel.costs import TableCosts, as_cost_array, check_costs
 from napari_coseg.multilabel.graphs import listed_graph
 from napari_coseg.multilabel.priors import Prior, make_prior
+from napari_coseg.multilabel.solution import Labelling
 
 _BURST = 30_000_000  # pairs of labels between checks for cancellation
 

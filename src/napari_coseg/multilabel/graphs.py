@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from napari_coseg._base.errors import InputError, shape_text
 from napari_coseg.cut import SparseGraph
 from napari_coseg.cut.engines import MOST_NODES
-from napari_coseg.model.errors import InputError, shape_text
 
 
 def node_numbers(nodes: Any, what: str) -> np.ndarray:

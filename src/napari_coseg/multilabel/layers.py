@@ -8,12 +8,12 @@ from __future__ import annotations
 
 import numpy as np
 
+from napari_coseg._base.errors import TooLargeError, shape_text
+from napari_coseg._base.jit import hot_kernel
+from napari_coseg._base.memory import require_memory
+from napari_coseg._base.progress import Progress
 from napari_coseg.cut import Edges, GridGraph, cut_memory, edge_ends, min_cut
 from napari_coseg.cut.engines import MOST_NODES
-from napari_coseg.model.errors import TooLargeError, shape_text
-from napari_coseg.model.jit import hot_kernel
-from napari_coseg.model.memory import require_memory
-from napari_coseg.model.progress import Progress
 from napari_coseg.multilabel.costs import TableCosts
 from napari_coseg.multilabel.energy import LabelEnergy
 from napari_coseg.multilabel.priors import Prior

@@ -4,10 +4,9 @@ from __future__ import annotations
 
 import numpy as np
 
+from napari_coseg._base.errors import InputError
+from napari_coseg._base.progress import Progress
 from napari_coseg.cut import OPEN, GridGraph, edge_ends
-from napari_coseg.model.errors import InputError
-from napari_coseg.model.label_results import Labelling
-from napari_coseg.model.progress import Progress
 from napari_coseg.multilabel.bits import solve_bits
 from napari_coseg.multilabel.costs import TableCosts, cost_dtype
 from napari_coseg.multilabel.energy import LabelEnergy
@@ -15,6 +14,7 @@ from napari_coseg.multilabel.forest import solve_forest
 from napari_coseg.multilabel.layers import require_room, solve_layers
 from napari_coseg.multilabel.moves import solve_expansion, solve_steps, solve_swap
 from napari_coseg.multilabel.priors import Prior
+from napari_coseg.multilabel.solution import Labelling
 
 
 def _solve_pixelwise(energy: LabelEnergy, engine: str, progress: Progress) -> np.ndarray:

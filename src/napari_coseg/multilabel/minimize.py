@@ -9,17 +9,17 @@ from typing import Any
 
 import numpy as np
 
+from napari_coseg._base.errors import InputError, shape_text
+from napari_coseg._base.memory import require_memory
+from napari_coseg._base.options import Options
+from napari_coseg._base.progress import Progress
 from napari_coseg.cut import Edges, GridGraph, face_offsets
-from napari_coseg.model.errors import InputError, shape_text
-from napari_coseg.model.label_results import Labelling
-from napari_coseg.model.memory import require_memory
-from napari_coseg.model.options import Options
-from napari_coseg.model.progress import Progress
 from napari_coseg.multilabel.costs import TableCosts, as_cost_array, check_costs, cost_dtype
 from napari_coseg.multilabel.energy import LabelEnergy
 from napari_coseg.multilabel.layers import FEWER_LABELS
 from napari_coseg.multilabel.methods import minimize_energy, refuse_early
 from napari_coseg.multilabel.priors import make_prior
+from napari_coseg.multilabel.solution import Labelling
 
 
 def minimize_labels(

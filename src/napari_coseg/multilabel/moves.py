@@ -12,12 +12,12 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
+from napari_coseg._base.errors import shape_text
+from napari_coseg._base.jit import hot_kernel
+from napari_coseg._base.memory import require_memory
+from napari_coseg._base.progress import Progress
 from napari_coseg.cut import Cutter, Edges, GridGraph
 from napari_coseg.cut.grid import Bundle, joins, weight_at
-from napari_coseg.model.errors import shape_text
-from napari_coseg.model.jit import hot_kernel
-from napari_coseg.model.memory import require_memory
-from napari_coseg.model.progress import Progress
 from napari_coseg.multilabel.costs import TableCosts
 from napari_coseg.multilabel.energy import LabelEnergy
 from napari_coseg.multilabel.priors import ROUNDING

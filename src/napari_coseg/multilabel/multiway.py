@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
+from napari_coseg._base.errors import InputError
+from napari_coseg._base.progress import Progress
 from napari_coseg.cut import Cutter
-from napari_coseg.model.errors import InputError
-from napari_coseg.model.label_results import MultiwayCut
-from napari_coseg.model.progress import Progress
 from napari_coseg.multilabel.graphs import listed_graph, node_numbers
+from napari_coseg.multilabel.solution import MultiwayCut
 
 
 def multiway_cut(

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from napari_coseg.model.errors import InputError, shape_text
+from napari_coseg._base.errors import InputError, shape_text
 
 ROUNDING = 1e-12  # relative differences this small come from arithmetic, not from the user
 

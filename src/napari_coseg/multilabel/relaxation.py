@@ -11,9 +11,9 @@ from typing import Any
 
 import numpy as np
 
+from napari_coseg._base.jit import hot_kernel
+from napari_coseg._base.progress import Progress
 from napari_coseg.cut import Edges, GridGraph, edge_ends
-from napari_coseg.model.jit import hot_kernel
-from napari_coseg.model.progress import Progress
 
 _SWEEPS = 60
 _CALMING_SWEEPS = 3  # without over-relaxation, which leaves ripples

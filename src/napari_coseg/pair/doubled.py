@@ -9,9 +9,9 @@ from __future__ import annotations
 
 import numpy as np
 
+from napari_coseg._base.jit import hot_kernel
+from napari_coseg._base.memory import require_memory
 from napari_coseg.cut import Cutter, SparseGraph, cut_memory
-from napari_coseg.model.jit import hot_kernel
-from napari_coseg.model.memory import require_memory
 from napari_coseg.pair.energy import PairEnergy
 from napari_coseg.pair.sweeps import OpenProblem
 

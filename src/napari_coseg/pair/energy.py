@@ -12,10 +12,10 @@ from typing import Any
 
 import numpy as np
 
+from napari_coseg._base.errors import InputError, shape_text
+from napari_coseg._base.jit import hot_kernel
 from napari_coseg.cut import OPEN, Edges, GridGraph, SparseGraph, face_offsets
-from napari_coseg.model.errors import InputError, shape_text
-from napari_coseg.model.jit import hot_kernel
-from napari_coseg.model.results import Pair
+from napari_coseg.pair.solution import Pair
 
 NO_BIN = -1
 

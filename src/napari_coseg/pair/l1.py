@@ -12,12 +12,12 @@ from __future__ import annotations
 import numpy as np
 from scipy import ndimage
 
+from napari_coseg._base.jit import hot_kernel
+from napari_coseg._base.options import Engine
+from napari_coseg._base.progress import Progress
 from napari_coseg.cut import OPEN, Cutter
-from napari_coseg.model.jit import hot_kernel
-from napari_coseg.model.options import Engine
-from napari_coseg.model.progress import Progress
-from napari_coseg.model.results import PairSolution
 from napari_coseg.pair.energy import PairEnergy
+from napari_coseg.pair.solution import PairSolution
 
 _MOST_ALTERNATIONS = 8
 _BLENDS = (1.0, 0.5, 0.25)

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import numpy as np
 
+from napari_coseg._base.jit import hot_kernel
+from napari_coseg._base.progress import Progress
 from napari_coseg.cut import SparseGraph
-from napari_coseg.model.jit import hot_kernel
-from napari_coseg.model.progress import Progress
 from napari_coseg.pair.energy import PairEnergy
 
 _MOST_PASSES = 12

@@ -11,10 +11,10 @@ from dataclasses import dataclass, field
 import numpy as np
 from scipy import optimize, sparse
 
+from napari_coseg._base.errors import TooLargeError
 from napari_coseg.cut import OPEN, SparseGraph
-from napari_coseg.model.errors import TooLargeError
-from napari_coseg.model.results import Pair
 from napari_coseg.pair.energy import PairEnergy
+from napari_coseg.pair.solution import Pair
 
 MOST_LP_VARIABLES = 300_000
 

@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from napari_coseg.model.jit import hot_kernel
+from napari_coseg._base.jit import hot_kernel
 from napari_coseg.pair.band_moves import move_outlines
 from napari_coseg.pair.energy import PairEnergy
 from napari_coseg.pair.local_moves import improve

@@ -6,13 +6,13 @@ from typing import get_args
 
 import numpy as np
 
-from napari_coseg.model.errors import InputError
-from napari_coseg.model.options import Engine, Rounding
-from napari_coseg.model.progress import Progress
-from napari_coseg.model.results import PairSolution
+from napari_coseg._base.errors import InputError
+from napari_coseg._base.options import Engine, Rounding
+from napari_coseg._base.progress import Progress
 from napari_coseg.pair import doubled
 from napari_coseg.pair.energy import PairEnergy
 from napari_coseg.pair.rounding import round_tightly
+from napari_coseg.pair.solution import PairSolution
 from napari_coseg.pair.sweeps import OpenProblem, sweep
 
 MOST_EXACT_PAIRS = 5_000_000

@@ -9,8 +9,8 @@ from __future__ import annotations
 
 import numpy as np
 
+from napari_coseg._base.progress import Progress
 from napari_coseg.cut import OPEN, Cutter
-from napari_coseg.model.progress import Progress
 from napari_coseg.pair.energy import PairEnergy
 
 THREADS_FROM = 20_000  # nodes in the smaller image

@@ -11,11 +11,11 @@ from typing import Any
 import numpy as np
 from scipy import optimize
 
-from napari_coseg.model.errors import InputError, TooLargeError
-from napari_coseg.model.progress import Progress
-from napari_coseg.model.results import PairSolution
+from napari_coseg._base.errors import InputError, TooLargeError
+from napari_coseg._base.progress import Progress
 from napari_coseg.pair.energy import PairEnergy
 from napari_coseg.pair.lp import Program, free_pixels
+from napari_coseg.pair.solution import PairSolution
 
 MOST_TOLERANCE_PIXELS = 2 * 64 * 64
 

@@ -1,0 +1,1 @@
+"""Errors, progress, memory, compilation and settings: what every other package uses."""

@@ -1,0 +1,52 @@
+"""The base of all settings: each field holds its default, range and help text."""
+
+from __future__ import annotations
+
+from typing import Any, Literal, Self
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+
+from napari_coseg._base.errors import InputError
+
+Engine = Literal["numba", "pymaxflow"]
+Rounding = Literal["tight", "independent"]
+
+
+def option(
+    default: Any,
+    label: str,
+    help: str,
+    *,
+    basic: bool = False,
+    tasks: tuple[str, ...] = (),
+    **limits: Any,
+) -> Any:
+    """A field. `basic` ones show outside Advanced; `tasks` lists those it affects, if not all."""
+    extra: dict[str, Any] = {"basic": basic, "tasks": list(tasks)}
+    return Field(default, title=label, description=help, json_schema_extra=extra, **limits)
+
+
+class Options(BaseModel):
+    """Validated, immutable settings. A bad value raises `InputError`."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    engine: Engine = option(
+        "numba", "Cut engine", "The minimum-cut code. PyMaxflow is the slower reference."
+    )
+
+    def __init__(self, **values: Any) -> None:
+        try:
+            super().__init__(**values)
+        except ValidationError as error:
+            raise InputError(" ".join(map(self._explain, error.errors()))) from None
+
+    @classmethod
+    def _explain(cls, problem: Any) -> str:
+        name = problem["loc"][0] if problem["loc"] else "set"
+        if problem["type"] == "extra_forbidden":
+            return f"There is no option {name!r}; choose from {', '.join(cls.model_fields)}."
+        return f"Option {name} cannot be {problem['input']!r}. {problem['msg']}."
+
+    def updated(self, **changes: Any) -> Self:
+        return type(self)(**{**self.model_dump(), **changes}) if changes else self

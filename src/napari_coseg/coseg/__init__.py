@@ -1,0 +1,1 @@
+"""Cosegmentation: a case goes in, one pipeline runs its task, and a result comes out."""

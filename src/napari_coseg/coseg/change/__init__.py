@@ -1,0 +1,1 @@
+"""The `change` task: what appeared or vanished between two visits."""

@@ -1,0 +1,1 @@
+"""The `differences` task: what one scan has and the other lacks."""

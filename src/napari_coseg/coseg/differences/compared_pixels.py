@@ -1,0 +1,66 @@
+"""Which pixels `differences` compares, which need not be the ones that the user's masks report on.
+
+Histograms only compare like with like. A generous mask would add the padding around a scan, and a
+small one on a single scan would set a detail against a whole organ.
+"""
+
+from __future__ import annotations
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from napari_coseg.coseg.subject import BACKGROUND_SEED, Job, Outcome, Subject
+from napari_coseg.image import shapes
+from napari_coseg.image.masks.tissue import without_padding
+
+
+def compared_pixels(job: Job) -> list[np.ndarray]:
+    """A mask for each subject, then for each reference."""
+
+    def own(subject: Subject) -> np.ndarray:
+        if subject.mask is None:
+            return subject.tissue(job.progress)
+        return _less_padding(subject.mask, subject.values)
+
+    masks = job.on_both(lambda index: own(job.subjects[index]))
+    given = [index for index, subject in enumerate(job.subjects) if subject.mask is not None]
+    if len(given) == 1:
+        index = given[0]
+        subject, other = job.subjects[index], job.subjects[1 - index]
+        tissue, wanted = subject.tissue(job.progress), _log_volume(masks[1 - index], other)
+        if (tissue & masks[index]).any():
+            masks[index] = min(
+                masks[index], tissue, key=lambda mask: abs(_log_volume(mask, subject) - wanted)
+            )
+    return [*masks, *map(own, job.references)]
+
+
+def _log_volume(mask: np.ndarray, subject: Subject) -> float:
+    return math.log(int(np.count_nonzero(mask)) * math.prod(subject.spacing))
+
+
+def _less_padding(mask: np.ndarray, values: np.ndarray) -> np.ndarray:
+    content = without_padding(values)
+    if content is None or not (mask & ~content).any() or not (mask & content).any():
+        return mask
+    return mask & shapes.filled(content)
+
+
+def within_users_masks(job: Job, outcome: Outcome) -> Outcome:
+    """The outcome on the masks that were given. What they add is foreground, unless painted."""
+    masks, labels = list(outcome.masks), list(outcome.solution.labels)
+    inconsistent = list(outcome.solution.inconsistent)
+    for index, (subject, seeds) in enumerate(zip(job.subjects, job.seeds)):
+        if subject.mask is not None:
+            added = ~masks[index] if seeds is None else ~masks[index] & (seeds != BACKGROUND_SEED)
+            labels[index] = subject.mask & (labels[index] | added)
+            inconsistent[index] = subject.mask & inconsistent[index]
+            masks[index] = subject.mask
+    solution = replace(
+        outcome.solution,
+        labels=(labels[0], labels[1]),
+        inconsistent=(inconsistent[0], inconsistent[1]),
+    )
+    return replace(outcome, solution=solution, masks=(masks[0], masks[1]))

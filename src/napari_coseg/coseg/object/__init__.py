@@ -1,0 +1,1 @@
+"""The `object` task: where is the thing that both images show?"""

@@ -1,0 +1,79 @@
+"""RBF-kernel densities of colours, for a pair of images."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from napari_coseg._base.jit import hot_kernel
+from napari_coseg._base.progress import Progress
+from napari_coseg.coseg.object.colours import sample
+from napari_coseg.coseg.object.palette import Palette
+
+_ENTRIES = 512
+_TAIL_WIDTH, _TAIL_HEIGHT = 2.5, 0.02  # a wider second kernel reaches colours under other light
+_LEAST_DENSITY = 1e-4
+_MOST_EVIDENCE = 2.5  # so that no colour alone overrules position and outline
+
+
+class Densities:
+    """One palette for two `(channels, *shape)` images, and the kernel between its entries.
+
+    Attributes
+    ----------
+    entries
+        Each image's palette entries.
+    """
+
+    def __init__(
+        self,
+        images: Sequence[np.ndarray],
+        masks: Sequence[np.ndarray | None],
+        width: float,
+        progress: Progress,
+    ) -> None:
+        samples = np.concatenate([sample(*pair) for pair in zip(images, masks)], axis=1)
+        self.palette = Palette.fit(samples, _ENTRIES)
+        self.entries = [self.palette.entries(image, progress) for image in images]
+        distances = self.palette.squared_distances()
+        # With many channels or much noise the entries lie far apart, and the kernel must span that.
+        np.fill_diagonal(distances, np.inf)
+        if len(distances) > _ENTRIES // 2:
+            width = max(width, float(np.sqrt(np.median(distances.min(axis=1)))) / 2)
+        np.fill_diagonal(distances, 0)
+        distances *= -0.5 / width**2
+        self._kernel = np.exp(np.maximum(distances, -30))
+        self._kernel += _TAIL_HEIGHT * np.exp(np.maximum(distances / _TAIL_WIDTH**2, -30))
+
+    def shares(self, index: int, weights: np.ndarray) -> np.ndarray:
+        """The histogram, summing to 1 or 0, of one image's pixels counted with `weights`."""
+        totals = np.zeros(len(self.palette))
+        _add_up(self.entries[index].ravel(), weights.ravel(), totals)
+        return totals / (totals.sum() or 1.0)
+
+    def density(self, shares: np.ndarray) -> np.ndarray:
+        """At each entry."""
+        return np.einsum("ij,j->i", self._kernel, shares.astype(np.float32)) + _LEAST_DENSITY
+
+    def unknown(self, shares: np.ndarray) -> np.ndarray:
+        """Near 1 for the entries that are far from all of a histogram, else near 0."""
+        return (_LEAST_DENSITY / self.density(shares)) ** 8
+
+    def costs(self, foreground: np.ndarray, background: np.ndarray) -> np.ndarray:
+        """D for each entry, from two histograms: the log of their densities' ratio."""
+        ratio = np.log(self.density(background) / self.density(foreground))
+        return ratio.clip(-_MOST_EVIDENCE, _MOST_EVIDENCE)
+
+
+def mix(*parts: tuple[float, np.ndarray]) -> np.ndarray:
+    """The weighted mean of histograms. Empty ones have no say."""
+    total = np.sum([weight * shares for weight, shares in parts], axis=0)
+    return total / (total.sum() or 1.0)
+
+
+@hot_kernel
+def _add_up(entries: np.ndarray, weights: np.ndarray, totals: np.ndarray) -> None:
+    for pixel in range(entries.size):
+        if weights[pixel]:
+            totals[np.uint32(entries[pixel])] += weights[pixel]

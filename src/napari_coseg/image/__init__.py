@@ -1,0 +1,1 @@
+"""Plain functions of arrays, which the tasks and tools share."""

@@ -1,0 +1,90 @@
+"""Smoothing filters on float32 images, written so that their inner loops vectorise."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from napari_coseg._base.jit import hot_kernel
+from napari_coseg._base.progress import Progress
+
+_FAR_AWAY = 1e8  # in units of the edge height: no smoothing crosses such a step
+
+
+def blur(
+    image: np.ndarray, widths: Sequence[float], progress: Progress | None = None
+) -> np.ndarray:
+    """A Gaussian of `widths` pixels along each axis, with zeros beyond the image."""
+    image = np.ascontiguousarray(image, np.float32)
+    for axis, width in enumerate(widths):
+        reach = min(round(2.5 * width), image.shape[axis] - 1)
+        if reach == 0:
+            continue
+        if progress:
+            progress.check()
+        taps = np.exp(-0.5 * (np.arange(-reach, reach + 1) / width) ** 2).astype(np.float32)
+        inner = math.prod(image.shape[axis + 1 :])
+        rows = image.reshape(-1, image.shape[axis] * inner)
+        blurred = np.zeros_like(rows)
+        _convolve(rows, taps / taps.sum(), inner, blurred)
+        image = blurred.reshape(image.shape)
+    return image
+
+
+def masked_mean(
+    image: np.ndarray, mask: np.ndarray, widths: Sequence[float], progress: Progress | None = None
+) -> np.ndarray:
+    """A Gaussian mean of the pixels in `mask`, and zero outside it."""
+    total, weight = blur(image * mask, widths, progress), blur(mask, widths, progress)
+    return np.divide(total, weight, out=np.zeros_like(total), where=mask)
+
+
+def smooth_within_edges(
+    image: np.ndarray, mask: np.ndarray, widths: Sequence[float], edge: float
+) -> np.ndarray:
+    """About a Gaussian of `widths` pixels (1 at most) that crosses no step well above `edge`.
+
+    This is two steps of Perona-Malik diffusion. It lowers noise without widening a bright lesion.
+    Pixels outside `mask` take no part, and come out as zero.
+    """
+    inner = (slice(1, -1),) * image.ndim
+    padded = np.full([n + 2 for n in image.shape], _FAR_AWAY * edge, np.float32)
+    np.copyto(padded[inner], image, where=mask)
+    rates = [min(width**2 / 4, 1 / (2 * image.ndim + 1)) for width in widths]
+    smoothed = np.empty_like(padded)
+    for _ in range(2):
+        smoothed[...] = padded
+        for stride, rate in zip(padded.strides, rates):
+            step = stride // padded.itemsize
+            _diffuse(padded.ravel(), step, np.float32(rate), np.float32(edge**-2), smoothed.ravel())
+        padded, smoothed = smoothed, padded
+    return padded[inner] * mask
+
+
+@hot_kernel
+def _convolve(rows: np.ndarray, taps: np.ndarray, step: int, blurred: np.ndarray) -> None:
+    length = rows.shape[1]
+    for row in range(len(rows)):
+        for tap in range(taps.size):
+            shift = (tap - taps.size // 2) * step
+            source = rows[row, max(shift, 0) : length + min(shift, 0)]
+            target = blurred[row, max(-shift, 0) : length + min(-shift, 0)]
+            for index in range(source.size):
+                target[index] += taps[tap] * source[index]
+
+
+@hot_kernel
+def _diffuse(
+    image: np.ndarray, step: int, rate: float, inverse_square: float, smoothed: np.ndarray
+) -> None:
+    before, here, after = image[: -2 * step], image[step:-step], image[2 * step :]
+    target = smoothed[step:-step]
+    for index in range(here.size):
+        back, ahead = before[index] - here[index], after[index] - here[index]
+        steep_back, steep_ahead = back * back * inverse_square, ahead * ahead * inverse_square
+        target[index] += rate * (
+            back / (np.float32(1) + steep_back * steep_back)
+            + ahead / (np.float32(1) + steep_ahead * steep_ahead)
+        )

@@ -1,1 +1,0 @@
-"""Scans, options, results, errors and progress: the vocabulary of every other package."""

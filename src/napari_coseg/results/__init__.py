@@ -1,0 +1,1 @@
+"""What is made of a result: regions, tables, overlays and saved folders."""

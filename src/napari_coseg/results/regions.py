@@ -1,0 +1,217 @@
+"""The table of numbered regions, and results as the user has edited them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from scipy import ndimage
+
+from napari_coseg.coseg.result import CosegResult
+from napari_coseg.image.shapes import bounding_box
+from napari_coseg.pair.solution import Pair
+from napari_coseg.results.tables import encode_csv, plain_unit, size_unit
+from napari_coseg.scan.inputs import as_labels
+from napari_coseg.scan.scan import Scan
+from napari_coseg.scan.views import index_to_world, source_of
+
+_NECK = 0.1  # a split needs a waist this much narrower than the smaller part
+
+
+@dataclass(frozen=True)
+class Region:
+    """One connected region.
+
+    Attributes
+    ----------
+    image, number
+        Image 1 or 2, and the region's label there, from 1 for the largest.
+    size, unit
+        Its volume or area, and that unit ("mm³").
+    centre
+        (x, y, z) of its centre of mass: RAS millimetres for a medical scan, else along columns,
+        rows and slices in the image's units. A 2D picture has no z.
+    index
+        Its pixel nearest to that centre, on the scan's grid: where a click should go.
+    means
+        Its mean intensity in each channel.
+    """
+
+    image: int
+    number: int
+    pixels: int
+    size: float
+    unit: str
+    centre: tuple[float, ...]
+    index: tuple[int, ...]
+    means: tuple[float, ...]
+
+    @property
+    def mean_intensity(self) -> float:
+        return float(np.mean(self.means))
+
+
+@dataclass(frozen=True, eq=False)
+class Regions:
+    """Both images' regions: `labels` holds each one's number, on its scan's grid."""
+
+    labels: Pair[np.ndarray]
+    rows: tuple[Region, ...]
+    split: bool = False
+
+    def __iter__(self) -> Iterator[Region]:
+        return iter(self.rows)
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    @property
+    def findings(self) -> Pair[np.ndarray]:
+        return self.labels[0] > 0, self.labels[1] > 0
+
+    def without(self, rejected: Iterable[Region]) -> Regions:
+        """Less the rejected regions. The others keep their numbers."""
+        gone = {(region.image, region.number) for region in rejected}
+        first, second = (
+            np.where(np.isin(labels, [number for at, number in gone if at == image]), 0, labels)
+            for image, labels in enumerate(self.labels, 1)
+        )
+        rows = tuple(row for row in self.rows if (row.image, row.number) not in gone)
+        return Regions((first, second), rows, self.split)
+
+    def to_csv(self) -> bytes:
+        channels = max((len(row.means) for row in self.rows), default=1)
+        extra = [f"mean_channel_{channel}" for channel in range(channels)] if channels > 1 else []
+        header = ["image", "region", "pixels", "size", "unit", "centre_x", "centre_y", "centre_z"]
+        rows = (
+            [
+                *(row.image, row.number, row.pixels, row.size, plain_unit(row.unit)),
+                *(*row.centre, "")[:3],
+                row.mean_intensity,
+                *(*row.means, *[""] * channels)[: len(extra)],
+            ]
+            for row in self.rows
+        )
+        return encode_csv([*header, "mean_intensity", *extra], rows)
+
+
+def find_regions(result: CosegResult, split: bool = False) -> Regions:
+    """The regions of `result.findings`. `split` parts touching ones where they are narrowest."""
+    (first, rows), (second, more) = (
+        label_regions(found, scan, image, split)
+        for image, (found, scan) in enumerate(zip(result.findings, result.scans), 1)
+    )
+    return Regions((first, second), (*rows, *more), split)
+
+
+def label_regions(
+    mask: np.ndarray, scan: Scan, image: int = 1, split: bool = False
+) -> tuple[np.ndarray, list[Region]]:
+    """One mask's regions, largest first. Pixels that touch at a corner are connected."""
+    if not mask.any():
+        return np.zeros(scan.shape, np.uint16), []
+    box = bounding_box(mask)
+    parts, count = ndimage.label(mask[box], np.ones((3,) * scan.ndim))
+    if split:
+        parts, count = _split(parts, scan.spacing)
+    local = np.nonzero(parts)
+    owner = parts[local] - 1
+    points = np.array(local) + [[side.start] for side in box]
+    pixels = np.bincount(owner, minlength=count)
+    weights = scan.pixel_sizes(tuple(points))
+    sizes = np.bincount(owner, weights)
+    middles = np.array([np.bincount(owner, axis * weights) for axis in points]) / sizes
+    centres = _coordinates(middles, scan)
+    if scan.uneven is not None:
+        shifts = np.broadcast_to(scan.uneven.shifts, scan.shape)[*points]
+        centres += np.outer(scan.uneven.step, np.bincount(owner, shifts * weights) / sizes)
+    distance = (((points - middles[:, owner]).T * scan.spacing) ** 2).sum(axis=1)
+    nearest = points[:, np.lexsort((distance, owner))[np.cumsum(pixels) - pixels]]
+    means = np.array([_means(owner, channel[tuple(points)]) for channel in scan.channels])
+
+    order = np.lexsort((*centres.round(3), -sizes))  # by place, so the file's axes do not matter
+    labels = np.zeros(scan.shape, np.promote_types(np.uint16, np.min_scalar_type(count)))
+    labels[tuple(points)] = np.argsort(order)[owner] + 1
+    unit = size_unit(scan.unit, scan.ndim)
+    columns = (each[..., order].T.tolist() for each in (pixels, sizes, centres, nearest, means))
+    return labels, [
+        Region(image, number, count, size, unit, tuple(centre), tuple(index), tuple(mean))
+        for number, (count, size, centre, index, mean) in enumerate(zip(*columns), 1)
+    ]
+
+
+def _means(owner: np.ndarray, values: np.ndarray) -> np.ndarray:
+    finite = np.isfinite(values)  # an edit may cover pixels that the run left out
+    with np.errstate(invalid="ignore"):
+        return np.bincount(owner, np.where(finite, values, 0)) / np.bincount(owner, finite)
+
+
+def _coordinates(indices: np.ndarray, scan: Scan) -> np.ndarray:
+    world = index_to_world(scan)
+    points = world[:3, : scan.ndim] @ indices + world[:3, 3:]
+    return points if scan.affine is not None else points[: source_of(scan).ndim][::-1]
+
+
+def _split(parts: np.ndarray, spacing: tuple[float, ...]) -> tuple[np.ndarray, int]:
+    """A watershed of each region's depth, from the peaks that stand clear of their neighbours."""
+    from skimage.morphology import local_maxima, reconstruction
+    from skimage.segmentation import watershed
+
+    if parts.ndim == 3 and 1 in parts.shape:  # one slice has no depth across itself
+        thin = parts.shape.index(1)
+        pieces, count = _split(parts.squeeze(thin), spacing[:thin] + spacing[thin + 1 :])
+        return pieces.reshape(parts.shape), count
+    pieces, count = np.zeros_like(parts), 0
+    for number, box in enumerate(ndimage.find_objects(parts), 1):
+        if max(parts[box].shape) <= 2:  # specks have no neck, and come by the thousand
+            count += 1
+            pieces[box][parts[box] == number] = count
+            continue
+        inside = np.pad(parts[box] == number, 1)
+        depth = ndimage.distance_transform_edt(inside, sampling=spacing)
+        lowered = np.minimum(depth * (1 - _NECK), depth - 0.7 * min(spacing))
+        peaks = local_maxima(reconstruction(lowered, depth)) & inside
+        markers, found = ndimage.label(peaks, np.ones((3,) * parts.ndim))
+        basins = watershed(-depth, markers, inside.ndim, mask=inside) if found > 1 else inside
+        basins = basins[(slice(1, -1),) * parts.ndim]
+        pieces[box] += np.where(basins, basins + count, 0).astype(pieces.dtype)
+        count += max(found, 1)
+    return pieces, count
+
+
+def with_edits(
+    result: CosegResult,
+    *,
+    foreground: Pair[Any] = (None, None),
+    residual: Pair[Any] = (None, None),
+    findings: Pair[Any] = (None, None),
+) -> CosegResult:
+    """The result with the user's masks (arrays, layers or paths; None where unchanged).
+
+    What is taken out of the foreground joins the residual and the other way round, so the two
+    never overlap. `findings` is whichever of the two the task looks for, and has the last word.
+    """
+    kept, left = list(result.foreground), list(result.residual)
+    found, rest = (kept, left) if result.options.task == "object" else (left, kept)
+    for i, scan in enumerate(result.scans):
+        for edit, before, own, other in (
+            (foreground[i], result.foreground[i], kept, left),
+            (residual[i], result.residual[i], left, kept),
+            (findings[i], None, found, rest),
+        ):
+            if edit is not None:
+                after = as_labels(edit, scan, f"The edited mask of image {i + 1}") != 0
+                changed = after != (own[i] if before is None else before)
+                own[i] = np.where(changed, after, own[i])
+                other[i] = np.where(changed, ~after & result.masks[i], other[i])
+    if all(map(np.array_equal, (*kept, *left), (*result.foreground, *result.residual))):
+        return result
+    return replace(
+        result,
+        foreground=(kept[0], kept[1]),
+        residual=(left[0], left[1]),
+        masks=(kept[0] | left[0], kept[1] | left[1]),
+        edited=True,
+    )

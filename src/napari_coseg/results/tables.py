@@ -1,0 +1,55 @@
+"""CSV that spreadsheets open as it was written."""
+
+from __future__ import annotations
+
+import csv
+import io
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from napari_coseg.scan.scan import Scan
+
+
+def encode_csv(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> bytes:
+    """UTF-8, with the byte-order mark that Excel needs only where there is more than ASCII."""
+    buffer = io.StringIO()
+    csv.writer(buffer).writerows([map(_cell, row) for row in (header, *rows)])
+    text = buffer.getvalue()
+    return text.encode("ascii" if text.isascii() else "utf-8-sig", errors="replace")
+
+
+def _cell(value: Any) -> Any:
+    if isinstance(value, float):
+        return f"{value:.8g}"
+    if isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@")):
+        return f"'{value}"  # or a spreadsheet would run it as a formula
+    return value
+
+
+def size_unit(unit: str, ndim: int) -> str:
+    """The unit of an area or volume: "mm³", "µm²", "px²"."""
+    return unit + "²³"[ndim - 2]
+
+
+def plain_unit(unit: str) -> str:
+    """A unit in ASCII, for tables that scripts read: "mm3", "um2"."""
+    return unit.translate(str.maketrans("µ²³Å", "u23A"))
+
+
+def size_text(size: float, scan: Scan) -> str:
+    """An area or volume for people to read: "23,540 mm³"."""
+    return f"{amount_text(size)} {size_unit(scan.unit, scan.ndim)}"
+
+
+def amount_text(size: float) -> str:
+    return f"{size:,.0f}" if size >= 100 else f"{size:.3g}"
+
+
+def classes_csv(tables: Sequence[Sequence[dict[str, Any]]]) -> bytes:
+    """The `ClassifyResult.table` of each image, as one table."""
+    rows = [
+        {"image": number, **row, "unit": plain_unit(row["unit"])}
+        for number, table in enumerate(tables, 1)
+        for row in table
+    ]
+    return encode_csv(list(rows[0]), (list(row.values()) for row in rows))

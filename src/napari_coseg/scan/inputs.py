@@ -1,0 +1,240 @@
+"""The one adapter from whatever users pass to scans, and to labels on a scan's grid."""
+
+from __future__ import annotations
+
+import math
+import os
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from napari_coseg._base.errors import InputError, shape_text
+from napari_coseg._base.memory import require_memory
+from napari_coseg.scan.formats import has_suffix
+from napari_coseg.scan.layers import check_channel_axis, is_layer, layer_scan
+from napari_coseg.scan.read import read_scan
+from napari_coseg.scan.scan import Scan
+from napari_coseg.scan.views import (
+    Index,
+    at_time,
+    from_source,
+    is_placed,
+    lineage,
+    onto_grid,
+    source_of,
+    time_points,
+    to_source,
+    view_scan,
+    with_affine,
+    with_spacing,
+)
+
+
+def as_scan(
+    image: Any,
+    *,
+    spacing: Sequence[float] | float | None = None,
+    channel_axis: int | None = None,
+    name: str = "image",
+    time: int | None = None,
+    level: int = 0,
+    index: Index = (),
+) -> Scan:
+    """A 2D or 3D Scan of real numbers in memory, on the input's own grid.
+
+    Parameters
+    ----------
+    image
+        An array, Scan, path or napari layer, or a list of those as channels of one image.
+    spacing, channel_axis
+        Override what the input says. A colour image has its channels last whatever is given.
+    name
+        Used where the input has no name of its own.
+    time
+        The time point of a series, from 0. A series without one is refused.
+    level
+        The level of a multiscale layer; 0 is full resolution.
+    index
+        Slices that crop the spatial axes, or an integer for one slice. Lazy data loads only that.
+    """
+    if isinstance(image, list | tuple) and all(map(_is_image, image)):
+        parts = [
+            as_scan(part, channel_axis=channel_axis, name=name, time=time, level=level)
+            for part in image
+        ]
+        scan = _stack_channels(parts, name)
+    elif is_layer(image):
+        scan = layer_scan(image, channel_axis, time, level)
+    else:
+        scan = at_time(_with_channel_axis(_plain_scan(image, name), channel_axis), time)
+    if scan.ndim not in (2, 3) or 0 in scan.data.shape:
+        raise InputError(
+            f"{scan.name} is {shape_text(scan.data.shape) or 'one number'}, but a 2D or 3D image "
+            "is needed. Pick one time point, or say which axis holds channels (channel_axis)."
+        )
+    scan = with_spacing(scan, scan.spacing if spacing is None else spacing)
+    return _loaded(view_scan(scan, index) if index else scan)
+
+
+def _is_image(item: Any) -> bool:
+    named = isinstance(item, Scan | str | os.PathLike) or is_layer(item)
+    return named or len(getattr(item, "shape", ())) >= 2
+
+
+def _plain_scan(image: Any, name: str) -> Scan:
+    if isinstance(image, Scan):
+        return image
+    if isinstance(image, str | os.PathLike):
+        return read_scan(image)
+    if isinstance(image, np.ma.MaskedArray):
+        image = np.ma.filled(image.astype(np.float32), np.nan)
+    try:
+        data = image if hasattr(image, "chunks") else np.asarray(image)
+    except ValueError:
+        data = np.array(None)
+    if data.dtype.kind in "OSU":
+        raise InputError(
+            f"{name} is a {type(image).__name__}, not an image. "
+            "Give an array, a path, a Scan or a napari layer."
+        )
+    return Scan(data, name=name)
+
+
+def _with_channel_axis(scan: Scan, axis: int | None) -> Scan:
+    if axis is None:
+        while scan.ndim > 3 and scan.channel_axis is None and scan.shape[-1] == 1:
+            scan = replace(scan, data=scan.data[..., 0], spacing=scan.spacing[:-1])
+        return scan
+    if scan.channel_axis is not None:
+        if time_points(scan) > 1 and axis % scan.data.ndim == scan.channel_axis:
+            metadata = {**scan.metadata, "time_points": 1, "time_as_channels": True}
+            return replace(scan, metadata=metadata)
+        return scan
+    if scan.affine is not None or (scan.path and scan.ndim == 2):
+        return scan  # the file says that every axis is spatial
+    check_channel_axis(scan.name, axis, scan.data.shape)
+    spacing = tuple(np.delete(scan.spacing, axis))
+    rgb = axis % scan.data.ndim == scan.data.ndim - 1 and scan.data.shape[-1] == 3
+    metadata = {"rgb": rgb and scan.data.dtype == np.uint8}
+    return replace(scan, spacing=spacing, channel_axis=axis, metadata=metadata)
+
+
+def _loaded(scan: Scan) -> Scan:
+    """With its data in memory, in native byte order, and without an alpha channel."""
+    if scan.metadata.get("rgb") and scan.data.shape[-1] == 4:
+        scan = view_scan(scan, channel=slice(0, 3))
+    data = scan.data
+    if not isinstance(data, np.ndarray):
+        require_memory(2 * math.prod(data.shape) * data.dtype.itemsize, f"Loading {scan.name}")
+        data = np.asarray(data)
+    if data.dtype.kind not in "biuf":
+        raise InputError(
+            f"{scan.name} holds {data.dtype.name} values, but real numbers are needed. "
+            "For complex data, take the magnitude."
+        )
+    if not data.dtype.isnative:
+        data = data.astype(data.dtype.newbyteorder("="))
+    return scan if data is scan.data else replace(scan, data=data)
+
+
+def _stack_channels(parts: list[Scan], name: str) -> Scan:
+    if not parts:
+        raise InputError(f"{name} is an empty list. Give at least one image.")
+    first = parts[0]
+    if len(parts) == 1:
+        return first
+    values = [on_grid_of(part, first, f"Channel {part.name}") for part in parts]
+    kept = {
+        key: first.metadata[key] for key in first.metadata.keys() - {"rgb", "file", "layer", "time"}
+    }
+    metadata = {**kept, "channels": tuple(parts)}
+    return replace(first, data=np.concatenate(values), channel_axis=0, metadata=metadata)
+
+
+def on_grid_of(image: Scan, scan: Scan, what: str) -> np.ndarray:
+    """The channels of `image`, as `(channels, *scan.shape)`. They must cover the same pixels.
+
+    Two affines decide how the axes correspond. Without them the shapes must be equal: a file
+    follows the axes of `scan`'s file, and an array or layer those of `scan` itself.
+    """
+    for values, grid in _candidates(image, scan):
+        if _long_axes(values.shape[1:]) == _long_axes(grid.shape):
+            channels = [from_source(each.reshape(grid.shape), scan, grid) for each in values]
+            return channels[0][np.newaxis] if len(channels) == 1 else np.stack(channels)
+    alike = any(sorted(image.shape) == sorted(grid.shape) for grid in lineage(scan))
+    if alike and is_placed(image) and is_placed(scan):
+        raise InputError(
+            f"{what} has the shape of {scan.name}, but its header puts it at another place or "
+            "gives it another voxel size. Choose the one made for this scan, or resample it."
+        )
+    raise InputError(
+        f"{what}: its shape is {shape_text(image.shape)}, but {scan.name} is "
+        f"{shape_text(scan.shape)}. Choose one that was made on this image's grid."
+    )
+
+
+def _candidates(image: Scan, scan: Scan) -> Iterator[tuple[np.ndarray, Scan]]:
+    """Channels, and the grid in `scan`'s lineage that they may lie on; the surest first."""
+    grids, file = lineage(scan), source_of(image)
+    if image.affine is not None:
+        for grid in grids:
+            if fitted := onto_grid(image, with_affine(grid)):
+                yield fitted.channels, grid
+    if not (is_placed(image) and is_placed(scan)) and file.path is None:
+        yield from ((image.channels, grid) for grid in grids)
+        return
+    values = np.stack([to_source(channel, image) for channel in image.channels])
+    if is_placed(image) and is_placed(scan):  # a slice or box of another layer on the same grid
+        whole = replace(file, data=values, channel_axis=0, metadata={})
+        if file is not image and (fitted := onto_grid(whole, grids[-1])):
+            yield fitted.channels, grids[-1]
+        return
+    # NIfTI counts columns first, and every other format counts them last.
+    orders = [values]
+    if ("nifti" in file.metadata) != ("nifti" in grids[-1].metadata):
+        usual = "nifti" in file.metadata and grids[-1].path is not None
+        orders.insert(0 if usual else 1, np.moveaxis(values.T, -1, 0))
+    yield from ((each, grid) for grid in reversed(grids) for each in orders)
+
+
+def _long_axes(shape: tuple[int, ...]) -> list[int]:
+    return [length for length in shape if length != 1]
+
+
+def _black_and_white(jpeg: Scan, what: str) -> Scan:
+    """JPEG leaves faint ripples round every edge, which must not count as inside."""
+    if jpeg.data.max() < 128:
+        raise InputError(f"{what} is a JPEG, which changes label numbers. Save it as PNG or TIFF.")
+    return replace(jpeg, data=(jpeg.data >= 128) * np.uint8(255))
+
+
+def as_labels(labels: Any, scan: Scan, what: str) -> np.ndarray:
+    """A mask or seeds (array, path, Scan or layer) as integers of `scan.shape`.
+
+    `what` starts the messages: "The mask of image 1". The answer may share the input's memory.
+    """
+    if isinstance(labels, str | os.PathLike):
+        labels = read_scan(labels, palette=False)
+        if has_suffix(labels.path or "", (".jpg", ".jpeg")):
+            labels = _black_and_white(labels, what)
+    channels = on_grid_of(as_scan(labels, name=what), scan, what)
+    values = channels[0]
+    if any(not np.array_equal(values, other) for other in channels[1:]):
+        raise InputError(f"{what} is in colour. Save it as one channel of whole numbers.")
+    if values.dtype.kind == "b":
+        return values.view(np.uint8)
+    if values.dtype.kind in "iu":
+        return values
+    with np.errstate(invalid="ignore"):
+        small = values.astype(np.uint8)
+    if np.array_equal(small, values):  # the usual case, without copies as large as the floats
+        return small
+    whole = np.rint(np.nan_to_num(values, nan=0.0, posinf=0.5, neginf=0.5))  # NaN marks "outside"
+    if (np.abs(values - whole) > 1e-3).any():
+        raise InputError(
+            f"{what} holds fractions, so it is not a label image. "
+            "Threshold it, or choose the labels rather than an image."
+        )
+    return whole.astype(np.int64)

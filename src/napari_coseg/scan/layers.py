@@ -1,0 +1,220 @@
+"""Scans as napari layers and layers as scans, without importing napari."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from napari_coseg._base.errors import InputError, shape_text
+from napari_coseg.scan.other_readers import medical_view, tiff_layout
+from napari_coseg.scan.scan import Scan
+from napari_coseg.scan.units import factor, unit_symbol
+from napari_coseg.scan.views import (
+    RAS_TO_DISPLAY,
+    at_time,
+    check_time,
+    directions,
+    time_points,
+    upright,
+    view_scan,
+    with_spacing,
+)
+
+SCAN_KEY = "coseg_scan"
+"""In `layer.metadata`: a Scan on the layer's grid, which leads back to the file's grid."""
+
+MOVE_KEY = "coseg_move"
+"""In `layer.metadata`: the matrix by which the Compare view has moved the layer in the world."""
+
+_ROLES = {"c": "C", "ch": "C", "channel": "C", "channels": "C", "t": "T", "time": "T", "frame": "T"}
+_NOT_IMAGES = ("face_color", "edge_color", "tail_length")  # points and shapes, vectors, tracks
+_TIME_UNITS = ("second", "minute", "hour", "day")
+_CHANNEL_COLOURS = ("green", "magenta", "cyan", "yellow", "red", "blue")
+
+
+def is_layer(image: Any) -> bool:
+    return hasattr(image, "data") and hasattr(image, "scale") and hasattr(image, "translate")
+
+
+def display_layers(scan: Scan) -> list[tuple[np.ndarray, dict[str, Any]]]:
+    """`(data, keyword arguments)` of the image layers that show a scan: one for each channel.
+
+    Medical scans are turned upright (radiological: the patient's left is on the right) by flipping
+    and transposing alone. They get a scale and a translation but no rotation, since strokes miss on
+    oblique layers; the true affine stays in `metadata[SCAN_KEY]`. Time becomes the first axis.
+    """
+    shown = upright(scan)
+    width = len(shown.channels) // time_points(shown)
+    if width == 1 or scan.metadata.get("rgb"):
+        return [_display_layer(shown)]
+    layers = []
+    for channel in range(width):
+        pick = slice(channel, None, width) if time_points(shown) > 1 else channel
+        part = replace(view_scan(shown, channel=pick), name=f"{scan.name} [{channel}]")
+        data, settings = _display_layer(part)
+        colormap = _CHANNEL_COLOURS[channel % len(_CHANNEL_COLOURS)]
+        layers.append((data, {**settings, "colormap": colormap, "blending": "additive"}))
+    return layers
+
+
+def _display_layer(shown: Scan) -> tuple[np.ndarray, dict[str, Any]]:
+    rgb, times = bool(shown.metadata.get("rgb")), time_points(shown)
+    data = np.moveaxis(shown.channels.reshape(times, -1, *shown.shape), 1, -1)
+    data = data if rgb else data[..., 0]
+    settings = {"name": shown.name, "rgb": rgb, **layer_geometry(shown)}
+    if times == 1:
+        return data[0], settings
+    for key, first in (
+        ("scale", 1.0),
+        ("translate", 0.0),
+        ("units", "pixel"),
+        ("axis_labels", "time"),
+    ):
+        settings[key] = (first, *settings[key])
+    return data, settings
+
+
+def layer_geometry(shown: Scan) -> dict[str, Any]:
+    """The keyword arguments that put any layer on the grid of an `upright` scan."""
+    translate = np.zeros(shown.ndim)
+    if shown.affine is not None and shown.ndim == 3:
+        middle = (np.array(shown.shape) - 1) / 2
+        translate = RAS_TO_DISPLAY @ (shown.affine @ [*middle, 1])[:3] - middle * shown.spacing
+    return {
+        "scale": shown.spacing,
+        "translate": tuple(translate.tolist()),
+        "units": (shown.unit.replace("px", "pixel"),) * shown.ndim,  # pint's px is 0.26 mm
+        "axis_labels": directions(shown) or tuple("zyx"[-shown.ndim :]),
+        "metadata": {SCAN_KEY: shown},
+    }
+
+
+def layer_scan(
+    layer: Any, channel_axis: int | None = None, time: int | None = None, level: int = 0
+) -> Scan:
+    """A layer as a Scan on the layer's own grid. Lazy data stays lazy."""
+    levels = layer.data if getattr(layer, "multiscale", False) else [layer.data]
+    if not 0 <= level < len(levels):
+        raise InputError(f"{layer.name} has no level {level}; choose from 0 to {len(levels) - 1}.")
+    data = levels[level]
+    if not hasattr(data, "shape") or any(hasattr(layer, name) for name in _NOT_IMAGES):
+        raise InputError(f"{layer.name} holds no pixels. Choose an image or labels layer.")
+    scan = _own_layer(layer, data, channel_axis, time) or _medical_layer(layer, data)
+    scan = scan or _other_layer(layer, data, levels[0].shape, channel_axis, time)
+    choices = {"channel_axis": channel_axis, "time": time, "level": level or None}
+    origin = layer.name, {key: value for key, value in choices.items() if value is not None}
+    return replace(scan, name=layer.name, metadata={**scan.metadata, "layer": origin})
+
+
+def _own_layer(layer: Any, data: Any, channel_axis: int | None, time: int | None) -> Scan | None:
+    """The scan behind a layer that we made, unless the layer's data no longer fits it."""
+    stored = getattr(layer, "metadata", {}).get(SCAN_KEY)
+    if not isinstance(stored, Scan):
+        return None
+    rgb, times = bool(getattr(layer, "rgb", False)), time_points(stored)
+    grid = tuple(data.shape[: len(data.shape) - rgb])
+    if grid == stored.shape:
+        scan = replace(stored, data=data, channel_axis=-1 if rgb else None)
+        scan = replace(scan, metadata={**scan.metadata, "rgb": rgb, "time_points": 1})
+    elif grid != (times, *stored.shape):
+        return None
+    elif channel_axis is not None and time is None and not rgb:
+        metadata = {**stored.metadata, "time_points": 1}
+        scan = replace(stored, data=data, channel_axis=0, metadata=metadata)
+    else:
+        scan = replace(at_time(replace(stored, name=layer.name), time), data=data[time or 0])
+    return with_spacing(scan, np.abs(layer.scale[-scan.ndim :]))
+
+
+def _medical_layer(layer: Any, data: Any) -> Scan | None:
+    """Another reader's layer, tied to its file. Its scale counts only if one was set."""
+    if (view := medical_view(layer, data)) is None:
+        return None
+    scale = np.abs(layer.scale)
+    return with_spacing(replace(view, data=data), view.spacing if np.all(scale == 1) else scale)
+
+
+def _other_layer(
+    layer: Any, data: Any, full_shape: tuple[int, ...], channel_axis: int | None, time: int | None
+) -> Scan:
+    rgb = bool(getattr(layer, "rgb", False))
+    count = len(data.shape) - rgb
+    roles = [_ROLES.get(str(label).lower(), "") for label in getattr(layer, "axis_labels", ())]
+    roles = roles if len(roles) == count else [""] * count
+    units = [unit_symbol(unit) for unit in getattr(layer, "units", None) or ()]
+    units = units or ["px"] * count
+    roles = [role or "T" * (unit.endswith(_TIME_UNITS)) for role, unit in zip(roles, units)]
+    world = _layer_matrix(layer, count)
+    if header := tiff_layout(layer, full_shape):
+        roles = [own or header.roles[axis] for axis, own in enumerate(roles)]
+        if np.allclose(np.linalg.norm(world[:count, :count], axis=0), 1) and set(units) == {"px"}:
+            world[:, :count] *= header.spacing[:count]
+            units = [header.unit] * count
+    shrink = np.divide(full_shape[:count], data.shape[:count])
+    world[:, count] += world[:, :count] @ (shrink - 1) / 2
+    world[:, :count] *= shrink
+
+    if channel_axis is not None and not rgb:
+        check_channel_axis(layer.name, channel_axis, data.shape)
+        roles = ["" if role == "C" else role for role in roles]
+        roles[channel_axis] = "C"
+    pick, spatial = _pick_axes(layer.name, data.shape[:count], roles, time)
+    kept = [axis for axis in range(count) if isinstance(pick[axis], slice)]
+    channels = [kept.index(axis) for axis in kept if axis not in spatial]
+    world[:count] *= [[factor(unit, units[spatial[-1]])] for unit in units]
+    matrix = np.eye(4)
+    columns = [*range(len(spatial)), 3]
+    matrix[np.ix_(columns, columns)] = world[np.ix_([*spatial, count], [*spatial, count])]
+    spacing = np.linalg.norm(world[:count, spatial], axis=0)
+    return Scan(
+        data if len(kept) == count else data[pick],
+        tuple(spacing),
+        channel_axis=-1 if rgb else next(iter(channels), None),
+        unit=units[spatial[-1]],
+        metadata={"rgb": rgb, "world": matrix, "layer_axes": (tuple(spatial), tuple(kept))},
+    )
+
+
+def _pick_axes(
+    name: str, shape: tuple[int, ...], roles: list[str], time: int | None
+) -> tuple[tuple[int | slice, ...], list[int]]:
+    """The index that leaves one time point, and the spatial axes."""
+    pick: list[int | slice] = [slice(None)] * len(shape)
+    spatial = [axis for axis, role in enumerate(roles) if not role]
+    moments = [axis for axis, role in enumerate(roles) if role == "T"]
+    while len(spatial) > 3:  # as in napari, the leading axes are the extra ones
+        moments.append(next((axis for axis in spatial if shape[axis] == 1), spatial[0]))
+        spatial.remove(moments[-1])
+    if len(spatial) < 2 or sum(shape[axis] > 1 for axis in moments) > 1:
+        raise InputError(
+            f"{name} is {shape_text(shape)}: more than a 2D or 3D image with channels and time. "
+            "Give its channel axis, or split the layer."
+        )
+    for axis in moments:
+        pick[axis] = 0
+        if shape[axis] > 1:
+            check_time(name, time, shape[axis])
+            pick[axis] = time or 0
+    return tuple(pick), spatial
+
+
+def check_channel_axis(name: str, axis: int, shape: tuple[int, ...]) -> None:
+    if not -len(shape) <= axis < len(shape) or len(shape) < 3:
+        raise InputError(
+            f"{name} is {shape_text(shape)}, so axis {axis} cannot hold its channels. "
+            "Leave the channel axis out, or name another."
+        )
+
+
+def _layer_matrix(layer: Any, count: int) -> np.ndarray:
+    """The layer's whole transform, from its index to the viewer's world."""
+    matrix = np.eye(count + 1)
+    if hasattr(layer, "data_to_world"):
+        points = np.array([layer.data_to_world(p) for p in np.eye(count + 1, count)], float)
+        matrix[:count] = np.c_[(points[:-1] - points[-1]).T, points[-1]]
+    else:
+        matrix[:count] = np.c_[np.diag(layer.scale), layer.translate]
+    move = getattr(layer, "metadata", {}).get(MOVE_KEY)
+    return matrix if move is None else np.linalg.solve(move, matrix)

@@ -1,0 +1,104 @@
+"""Single masks, label images and images, written on the grid of the file they came from."""
+
+from __future__ import annotations
+
+import os
+from dataclasses import replace
+from pathlib import Path
+from types import SimpleNamespace
+from typing import Any
+
+import numpy as np
+
+from napari_coseg._base.atomic import write_files
+from napari_coseg._base.errors import InputError, shape_text
+from napari_coseg.scan import formats
+from napari_coseg.scan.inputs import as_scan
+from napari_coseg.scan.scan import Scan
+from napari_coseg.scan.views import source_of, to_source, with_affine
+
+WRITABLE_SUFFIXES = (".nii.gz", ".nii", ".nrrd", ".mha", ".tif", ".tiff", ".png")
+
+
+def default_suffix(scan: Scan) -> str:
+    """`.nii.gz` for a medical scan, else `.tif`."""
+    return ".tif" if scan.affine is None else ".nii.gz"
+
+
+def write_image(
+    path: str | os.PathLike[str], values: np.ndarray, scan: Scan, *, overwrite: bool = False
+) -> Path:
+    """Save a mask, labels or an image so that it overlays `scan`'s file voxel for voxel.
+
+    `values` has `scan.shape`, or `scan.data.shape` if it has channels. The suffix chooses the
+    format. Only the geometry of the source's header is carried over.
+    """
+    path = Path(path).expanduser()
+    write_files({path: encode_image(path.name, values, scan)}, overwrite)
+    return path
+
+
+def write_layer(path: str | os.PathLike[str], data: Any, settings: dict[str, Any]) -> Path:
+    """`write_image` for what napari hands to a writer. Its dialog has asked about replacing."""
+    layer = SimpleNamespace(**{"name": "layer", "rgb": False, **settings, "data": data})
+    count = len((data[0] if settings.get("multiscale") else data).shape) - layer.rgb
+    layer.scale = settings.get("scale", np.ones(count))
+    layer.translate = settings.get("translate", np.zeros(count))
+    linear = np.asarray(settings.get("rotate", np.eye(count))) @ np.diag(layer.scale)
+    affine = np.asarray(settings.get("affine", np.eye(count + 1)))
+    layer.data_to_world = lambda point: (affine @ [*linear @ point + layer.translate, 1])[:-1]
+    scan = as_scan(layer)
+    return write_image(path, scan.data, scan, overwrite=True)
+
+
+def encode_image(name: str, values: np.ndarray, scan: Scan) -> bytes:
+    """The bytes that `write_image` would put in a file called `name`."""
+    check_suffix(name)
+    values, grid = _on_source(np.asarray(values), scan), source_of(scan)
+    rgb = bool(scan.metadata.get("rgb")) and values.ndim > grid.ndim
+    if formats.has_suffix(name, formats.TIFF_SUFFIXES):
+        from napari_coseg.scan.formats import tiff
+
+        return tiff.encode(values, grid, rgb)
+    if formats.has_suffix(name, (".png",)):
+        from napari_coseg.scan.formats import picture
+
+        fits = values.dtype == np.uint8 if rgb else values.dtype.char in "BH" and values.ndim == 2
+        if grid.ndim == 3 or not fits:
+            raise InputError(
+                f"{name}: PNG holds only 8- or 16-bit 2D images. Save as .tif instead."
+            )
+        return picture.encode(values)
+    if formats.has_suffix(name, formats.ITK_SUFFIXES):
+        from napari_coseg.scan.formats import itk
+
+        return itk.encode(values, with_affine(grid), Path(name).suffix.lower())
+    from napari_coseg.scan.formats import nifti
+
+    return nifti.encode(values, with_affine(grid), compress=formats.has_suffix(name, (".gz",)))
+
+
+def check_suffix(name: str) -> None:
+    if not formats.has_suffix(name, WRITABLE_SUFFIXES):
+        raise InputError(f"{name} cannot be written. End it in {', '.join(WRITABLE_SUFFIXES)}.")
+
+
+def _on_source(values: np.ndarray, scan: Scan) -> np.ndarray:
+    """In a type that every viewer reads, on the source's grid, with any channels last."""
+    if values.shape not in (scan.shape, scan.data.shape):
+        raise InputError(
+            f"The array to save is {shape_text(values.shape)}, but {scan.name} is "
+            f"{shape_text(scan.shape)}. Save it with the scan that it was made from."
+        )
+    if values.dtype.kind == "b":
+        values = values.astype(np.uint8)
+    elif values.dtype.kind == "f" and values.dtype.itemsize < 4:
+        values = values.astype(np.float32)
+    elif values.dtype.kind in "iu" and values.dtype.itemsize > 2:
+        for kind in (np.uint8, np.uint16, np.int32):
+            if np.iinfo(kind).min <= values.min() and values.max() <= np.iinfo(kind).max:
+                values = values.astype(kind)
+                break
+    if values.shape == scan.shape:
+        return to_source(values, scan)
+    return np.stack([to_source(each, scan) for each in replace(scan, data=values).channels], -1)

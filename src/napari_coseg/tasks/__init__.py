@@ -1,1 +1,0 @@
-"""Images and options in, results out."""

@@ -1,1 +1,0 @@
-"""From pixels to energy terms: masks, normalisation, alignment, features, bins and costs."""

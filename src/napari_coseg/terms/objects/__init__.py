@@ -1,1 +1,0 @@
-"""The terms of the `object` task, and the paper's."""

@@ -1,0 +1,1 @@
+"""The multi-label tools: `classify`, `denoise` and `disparity`."""

@@ -1,0 +1,1 @@
+"""Splitting images into classes of similar values."""
