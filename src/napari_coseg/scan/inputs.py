@@ -13,23 +13,11 @@ import numpy as np
 from napari_coseg._base.errors import InputError, shape_text
 from napari_coseg._base.memory import require_memory
 from napari_coseg.scan.formats import has_suffix
+from napari_coseg.scan.grid import Grid, Index
 from napari_coseg.scan.layers import check_channel_axis, is_layer, layer_scan
 from napari_coseg.scan.read import read_scan
 from napari_coseg.scan.scan import Scan
-from napari_coseg.scan.views import (
-    Index,
-    at_time,
-    from_source,
-    is_placed,
-    lineage,
-    onto_grid,
-    source_of,
-    time_points,
-    to_source,
-    view_scan,
-    with_affine,
-    with_spacing,
-)
+from napari_coseg.scan.views import at_time, onto_grid, view_scan, with_affine, with_spacing
 
 
 def as_scan(
@@ -108,22 +96,22 @@ def _with_channel_axis(scan: Scan, axis: int | None) -> Scan:
             scan = replace(scan, data=scan.data[..., 0], spacing=scan.spacing[:-1])
         return scan
     if scan.channel_axis is not None:
-        if time_points(scan) > 1 and axis % scan.data.ndim == scan.channel_axis:
-            metadata = {**scan.metadata, "time_points": 1, "time_as_channels": True}
-            return replace(scan, metadata=metadata)
+        if scan.time_points > 1 and axis % scan.data.ndim == scan.channel_axis:
+            return replace(scan, metadata={}, origin=replace(scan.origin, time_as_channels=True))
         return scan
     if scan.affine is not None or (scan.path and scan.ndim == 2):
         return scan  # the file says that every axis is spatial
     check_channel_axis(scan.name, axis, scan.data.shape)
     spacing = tuple(np.delete(scan.spacing, axis))
     rgb = axis % scan.data.ndim == scan.data.ndim - 1 and scan.data.shape[-1] == 3
-    metadata = {"rgb": rgb and scan.data.dtype == np.uint8}
-    return replace(scan, spacing=spacing, channel_axis=axis, metadata=metadata)
+    return replace(
+        scan, spacing=spacing, channel_axis=axis, rgb=rgb and scan.data.dtype == np.uint8
+    )
 
 
 def _loaded(scan: Scan) -> Scan:
     """With its data in memory, in native byte order, and without an alpha channel."""
-    if scan.metadata.get("rgb") and scan.data.shape[-1] == 4:
+    if scan.rgb and scan.data.shape[-1] == 4:
         scan = view_scan(scan, channel=slice(0, 3))
     data = scan.data
     if not isinstance(data, np.ndarray):
@@ -146,11 +134,11 @@ def _stack_channels(parts: list[Scan], name: str) -> Scan:
     if len(parts) == 1:
         return first
     values = [on_grid_of(part, first, f"Channel {part.name}") for part in parts]
-    kept = {
-        key: first.metadata[key] for key in first.metadata.keys() - {"rgb", "file", "layer", "time"}
-    }
-    metadata = {**kept, "channels": tuple(parts)}
-    return replace(first, data=np.concatenate(values), channel_axis=0, metadata=metadata)
+    dicom = any(part.origin.dicom for part in parts)
+    origin = replace(
+        first.origin, file=None, layer=None, time=None, parts=tuple(parts), dicom=dicom
+    )
+    return replace(first, data=np.concatenate(values), channel_axis=0, rgb=False, origin=origin)
 
 
 def on_grid_of(image: Scan, scan: Scan, what: str) -> np.ndarray:
@@ -161,10 +149,9 @@ def on_grid_of(image: Scan, scan: Scan, what: str) -> np.ndarray:
     """
     for values, grid in _candidates(image, scan):
         if _long_axes(values.shape[1:]) == _long_axes(grid.shape):
-            channels = [from_source(each.reshape(grid.shape), scan, grid) for each in values]
-            return channels[0][np.newaxis] if len(channels) == 1 else np.stack(channels)
-    alike = any(sorted(image.shape) == sorted(grid.shape) for grid in lineage(scan))
-    if alike and is_placed(image) and is_placed(scan):
+            return scan.grid.take(values.reshape(-1, *grid.shape), grid)
+    alike = any(sorted(image.shape) == sorted(grid.shape) for grid in scan.grid.lineage)
+    if alike and image.grid.is_placed and scan.grid.is_placed:
         raise InputError(
             f"{what} has the shape of {scan.name}, but its header puts it at another place or "
             "gives it another voxel size. Choose the one made for this scan, or resample it."
@@ -175,26 +162,26 @@ def on_grid_of(image: Scan, scan: Scan, what: str) -> np.ndarray:
     )
 
 
-def _candidates(image: Scan, scan: Scan) -> Iterator[tuple[np.ndarray, Scan]]:
+def _candidates(image: Scan, scan: Scan) -> Iterator[tuple[np.ndarray, Grid]]:
     """Channels, and the grid in `scan`'s lineage that they may lie on; the surest first."""
-    grids, file = lineage(scan), source_of(image)
+    grids, file = scan.grid.lineage, image.grid.source
+    placed = image.grid.is_placed and scan.grid.is_placed
     if image.affine is not None:
         for grid in grids:
             if fitted := onto_grid(image, with_affine(grid)):
                 yield fitted.channels, grid
-    if not (is_placed(image) and is_placed(scan)) and file.path is None:
+    if not placed and image.path is None:
         yield from ((image.channels, grid) for grid in grids)
         return
-    values = np.stack([to_source(channel, image) for channel in image.channels])
-    if is_placed(image) and is_placed(scan):  # a slice or box of another layer on the same grid
-        whole = replace(file, data=values, channel_axis=0, metadata={})
-        if file is not image and (fitted := onto_grid(whole, grids[-1])):
+    values = image.grid.put_back(image.channels)
+    if placed:  # a slice or box of another layer on the same grid
+        if image.grid.way and (fitted := onto_grid(Scan.on(file, values, 0), grids[-1])):
             yield fitted.channels, grids[-1]
         return
     # NIfTI counts columns first, and every other format counts them last.
     orders = [values]
-    if ("nifti" in file.metadata) != ("nifti" in grids[-1].metadata):
-        usual = "nifti" in file.metadata and grids[-1].path is not None
+    if bool(file.header.nifti) != bool(grids[-1].header.nifti):
+        usual = file.header.nifti and scan.path is not None
         orders.insert(0 if usual else 1, np.moveaxis(values.T, -1, 0))
     yield from ((each, grid) for grid in reversed(grids) for each in orders)
 

@@ -8,15 +8,15 @@ from typing import Any
 import numpy as np
 
 from napari_coseg._base.errors import InputError, shape_text
+from napari_coseg.scan.grid import Grid
 from napari_coseg.scan.other_readers import medical_view, tiff_layout
-from napari_coseg.scan.scan import Scan
+from napari_coseg.scan.scan import LayerOrigin, Scan
 from napari_coseg.scan.units import factor, unit_symbol
 from napari_coseg.scan.views import (
     RAS_TO_DISPLAY,
     at_time,
     check_time,
     directions,
-    time_points,
     upright,
     view_scan,
     with_spacing,
@@ -46,12 +46,12 @@ def display_layers(scan: Scan) -> list[tuple[np.ndarray, dict[str, Any]]]:
     oblique layers; the true affine stays in `metadata[SCAN_KEY]`. Time becomes the first axis.
     """
     shown = upright(scan)
-    width = len(shown.channels) // time_points(shown)
-    if width == 1 or scan.metadata.get("rgb"):
+    width = len(shown.channels) // shown.time_points
+    if width == 1 or scan.rgb:
         return [_display_layer(shown)]
     layers = []
     for channel in range(width):
-        pick = slice(channel, None, width) if time_points(shown) > 1 else channel
+        pick = slice(channel, None, width) if shown.time_points > 1 else channel
         part = replace(view_scan(shown, channel=pick), name=f"{scan.name} [{channel}]")
         data, settings = _display_layer(part)
         colormap = _CHANNEL_COLOURS[channel % len(_CHANNEL_COLOURS)]
@@ -60,7 +60,7 @@ def display_layers(scan: Scan) -> list[tuple[np.ndarray, dict[str, Any]]]:
 
 
 def _display_layer(shown: Scan) -> tuple[np.ndarray, dict[str, Any]]:
-    rgb, times = bool(shown.metadata.get("rgb")), time_points(shown)
+    rgb, times = shown.rgb, shown.time_points
     data = np.moveaxis(shown.channels.reshape(times, -1, *shown.shape), 1, -1)
     data = data if rgb else data[..., 0]
     settings = {"name": shown.name, "rgb": rgb, **layer_geometry(shown)}
@@ -102,10 +102,17 @@ def layer_scan(
     if not hasattr(data, "shape") or any(hasattr(layer, name) for name in _NOT_IMAGES):
         raise InputError(f"{layer.name} holds no pixels. Choose an image or labels layer.")
     scan = _own_layer(layer, data, channel_axis, time) or _medical_layer(layer, data)
-    scan = scan or _other_layer(layer, data, levels[0].shape, channel_axis, time)
-    choices = {"channel_axis": channel_axis, "time": time, "level": level or None}
-    origin = layer.name, {key: value for key, value in choices.items() if value is not None}
-    return replace(scan, name=layer.name, metadata={**scan.metadata, "layer": origin})
+    if scan is None:
+        scan, spatial, times = _other_layer(layer, data, levels[0].shape, channel_axis, time)
+    else:
+        rgb = bool(getattr(layer, "rgb", False))
+        extra = len(data.shape) - rgb - scan.ndim
+        spatial = tuple(range(extra, extra + scan.ndim))
+        times = tuple(range(extra)) if scan.channel_axis is None or rgb else ()
+    given = {"channel_axis": channel_axis, "time": time, "level": level or None}
+    choices = {key: value for key, value in given.items() if value is not None}
+    origin = replace(scan.origin, layer=LayerOrigin(layer.name, choices, spatial, times))
+    return replace(scan, name=layer.name, origin=origin)
 
 
 def _own_layer(layer: Any, data: Any, channel_axis: int | None, time: int | None) -> Scan | None:
@@ -113,16 +120,14 @@ def _own_layer(layer: Any, data: Any, channel_axis: int | None, time: int | None
     stored = getattr(layer, "metadata", {}).get(SCAN_KEY)
     if not isinstance(stored, Scan):
         return None
-    rgb, times = bool(getattr(layer, "rgb", False)), time_points(stored)
+    rgb, times = bool(getattr(layer, "rgb", False)), stored.time_points
     grid = tuple(data.shape[: len(data.shape) - rgb])
     if grid == stored.shape:
-        scan = replace(stored, data=data, channel_axis=-1 if rgb else None)
-        scan = replace(scan, metadata={**scan.metadata, "rgb": rgb, "time_points": 1})
+        scan = replace(stored, data=data, channel_axis=-1 if rgb else None, rgb=rgb, metadata={})
     elif grid != (times, *stored.shape):
         return None
     elif channel_axis is not None and time is None and not rgb:
-        metadata = {**stored.metadata, "time_points": 1}
-        scan = replace(stored, data=data, channel_axis=0, metadata=metadata)
+        scan = replace(stored, data=data, channel_axis=0, metadata={})
     else:
         scan = replace(at_time(replace(stored, name=layer.name), time), data=data[time or 0])
     return with_spacing(scan, np.abs(layer.scale[-scan.ndim :]))
@@ -138,7 +143,8 @@ def _medical_layer(layer: Any, data: Any) -> Scan | None:
 
 def _other_layer(
     layer: Any, data: Any, full_shape: tuple[int, ...], channel_axis: int | None, time: int | None
-) -> Scan:
+) -> tuple[Scan, tuple[int, ...], tuple[int, ...]]:
+    """The scan, and the layer's spatial axes and time axes."""
     rgb = bool(getattr(layer, "rgb", False))
     count = len(data.shape) - rgb
     roles = [_ROLES.get(str(label).lower(), "") for label in getattr(layer, "axis_labels", ())]
@@ -168,13 +174,14 @@ def _other_layer(
     columns = [*range(len(spatial)), 3]
     matrix[np.ix_(columns, columns)] = world[np.ix_([*spatial, count], [*spatial, count])]
     spacing = np.linalg.norm(world[:count, spatial], axis=0)
-    return Scan(
+    shape = tuple(data.shape[axis] for axis in spatial)
+    scan = Scan.on(
+        Grid(shape, tuple(spacing.tolist()), unit=units[spatial[-1]], world=matrix),
         data if len(kept) == count else data[pick],
-        tuple(spacing),
-        channel_axis=-1 if rgb else next(iter(channels), None),
-        unit=units[spatial[-1]],
-        metadata={"rgb": rgb, "world": matrix, "layer_axes": (tuple(spatial), tuple(kept))},
+        -1 if rgb else next(iter(channels), None),
+        rgb=rgb,
     )
+    return scan, tuple(spatial), tuple(axis for axis in range(count) if axis not in kept)
 
 
 def _pick_axes(

@@ -16,8 +16,9 @@ import numpy as np
 from napari_coseg._base.errors import InputError
 from napari_coseg.scan import formats
 from napari_coseg.scan.formats.series import Series, choose_series
-from napari_coseg.scan.scan import Scan
+from napari_coseg.scan.scan import FileOrigin, Scan
 
+_HEADERS = (".hdr", ".HDR", ".hdr.gz")
 _MODULES = {
     "nifti": formats.NIFTI_SUFFIXES,
     "itk": formats.ITK_SUFFIXES,
@@ -53,10 +54,8 @@ def read_scan(
         else:
             choose_series([Series(1, path.name)], series, path)
             scan = _module(kind).read(path, *([palette] if kind == "picture" else []))
-    file = {"series": series, "checksum": checksum(scan.data)}
-    return replace(
-        scan, name=formats.stem(path), path=path, metadata=scan.metadata | {"file": file}
-    )
+    origin = replace(scan.origin, file=FileOrigin(series, checksum(scan.data)))
+    return replace(scan, name=formats.stem(path), path=path, origin=origin)
 
 
 def list_series(path: str | os.PathLike[str]) -> list[Series]:
@@ -66,6 +65,32 @@ def list_series(path: str | os.PathLike[str]) -> list[Series]:
         return [Series(1, path.name)]
     with _explaining(path):
         return _module(kind).list_series(path)
+
+
+def scans_in(folder: str | os.PathLike[str]) -> list[Path]:
+    """The scans in a folder, by name: its image files, and its subfolders of DICOM.
+
+    A folder that has DICOM files of its own is itself one scan.
+    """
+    found = _existing(folder)
+    entries = sorted(found.iterdir()) if found.is_dir() else []
+    scans = list(filter(is_scan, entries))
+    if not found.is_dir() or any(each.is_file() and formats.is_dicom(each) for each in scans):
+        return [found]
+    if not scans:
+        raise InputError(f"{found.name} holds no scans. Choose a folder of images or DICOM series.")
+    return scans
+
+
+def is_scan(entry: Path) -> bool:
+    """Whether a folder's entry is something to give to `read_scan`."""
+    if entry.name.startswith("."):
+        return False
+    if entry.is_dir():
+        return any(formats.dicom_files(entry))
+    if formats.has_suffix(entry, (".img", ".img.gz")):  # its .hdr stands for both
+        return not any(entry.with_name(formats.stem(entry) + end).exists() for end in _HEADERS)
+    return formats.has_suffix(entry, formats.SUFFIXES) or any(formats.dicom_files(entry))
 
 
 def count_values(path: str | os.PathLike[str]) -> int:

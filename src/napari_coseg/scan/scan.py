@@ -1,25 +1,77 @@
-"""An image with its geometry."""
+"""An image with its geometry, and where it came from."""
 
 from __future__ import annotations
 
-import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
+from napari_coseg.scan.bridge import bridged
+from napari_coseg.scan.grid import Grid, Uneven
 
-class Uneven(NamedTuple):
-    """Slices at uneven gaps, for which the affine holds the mean `step` (in RAS millimetres).
+_NO_GRID = Grid((), ())
 
-    Each slice lies `shifts` steps beyond where the affine puts it, and stands for `widths` steps
-    of tissue. Both broadcast to the scan's shape.
+
+@dataclass(frozen=True)
+class FileOrigin:
+    """`read_scan(scan.path, series, level=level)` gave values with this `checksum`."""
+
+    series: int | None
+    checksum: int
+    level: int | None = None
+
+
+@dataclass(frozen=True)
+class LayerOrigin:
+    """`as_scan(layer, **choices)` gave the scan.
+
+    Attributes
+    ----------
+    spatial_axes
+        The layer's axes that are the scan's spatial ones.
+    time_axes
+        The layer's axes of which the scan holds one position.
     """
 
-    shifts: np.ndarray
-    widths: np.ndarray
-    step: np.ndarray
+    name: str
+    choices: dict[str, int]
+    spatial_axes: tuple[int, ...]
+    time_axes: tuple[int, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class Origin:
+    """Where a scan's values came from. For an array, nothing is set.
+
+    Attributes
+    ----------
+    file, layer
+        Set on the very scan that was read from one, and not on views of it.
+    parent, channel, time
+        The scan that this is a view of (`scan.grid.way` says which part), and the channels or the
+        time point that were picked.
+    parts
+        The scans that were stacked as its channels.
+    dicom
+        Whether it, its parent or a part is DICOM, whose paths often name the patient.
+    respaced
+        Whether its pixel size was overridden.
+    time_as_channels
+        Whether its channels were the file's time points.
+    """
+
+    file: FileOrigin | None = None
+    layer: LayerOrigin | None = None
+    parent: Scan | None = None
+    channel: int | slice | None = None
+    time: int | None = None
+    parts: tuple[Scan, ...] = ()
+    dicom: bool = False
+    respaced: bool = False
+    time_as_channels: bool = False
+    names_patient: bool = False
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,7 +95,21 @@ class Scan:
     path
         The file or folder that it was read from, if any.
     metadata
-        What writers need to put a mask on the source's grid. Holds no patient details.
+        Its "time_points" is the number of time points that `channel_axis` holds.
+    rgb
+        Whether the channels are the colours of a picture.
+    notes
+        What a user should know about how it was read.
+    grid
+        Its geometry, with the way back to the grid of its file. It follows the fields above.
+    origin
+        The file, layer or other scans that it came from.
+
+    Examples
+    --------
+    >>> scan = Scan(np.zeros((4, 5, 2)), spacing=(0.5, 0.5), channel_axis=-1, unit="µm")
+    >>> scan.shape, scan.voxel_size
+    ((4, 5), 0.25)
     """
 
     data: np.ndarray
@@ -54,12 +120,28 @@ class Scan:
     name: str = "image"
     path: Path | None = None
     metadata: dict[str, Any] = field(default_factory=dict, repr=False)
+    rgb: bool = field(default=False, repr=False, kw_only=True)
+    notes: tuple[str, ...] = field(default=(), repr=False, kw_only=True)
+    grid: Grid = field(default=_NO_GRID, repr=False, kw_only=True)
+    origin: Origin = field(default=Origin(), repr=False, kw_only=True)
 
     def __post_init__(self) -> None:
         if self.channel_axis is not None:
             object.__setattr__(self, "channel_axis", self.channel_axis % self.data.ndim)
         spacing = tuple(map(float, self.spacing)) or (1.0,) * self.ndim
+        grid = self.grid if self.grid.shape == self.shape else Grid(self.shape, spacing)
+        if (grid.spacing, grid.unit) != (spacing, self.unit) or grid.affine is not self.affine:
+            grid = replace(grid, spacing=spacing, affine=self.affine, unit=self.unit)
         object.__setattr__(self, "spacing", spacing)
+        object.__setattr__(self, "grid", grid)
+        object.__setattr__(self, "metadata", bridged(self))
+
+    @classmethod
+    def on(
+        cls, grid: Grid, data: np.ndarray, channel_axis: int | None = None, **fields: Any
+    ) -> Scan:
+        """A scan of `data`, which lies on `grid`."""
+        return cls(data, grid.spacing, channel_axis, grid.affine, grid.unit, grid=grid, **fields)
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -68,6 +150,7 @@ class Scan:
 
     @property
     def ndim(self) -> int:
+        """The number of spatial axes."""
         return len(self.shape)
 
     @property
@@ -78,17 +161,19 @@ class Scan:
         return np.moveaxis(self.data, self.channel_axis, 0)
 
     @property
+    def time_points(self) -> int:
+        """A time series keeps its time points on the channel axis, each with all its channels."""
+        return self.metadata["time_points"]
+
+    @property
     def voxel_size(self) -> float:
         """The area or volume of one pixel, in `unit` squared or cubed."""
-        if self.affine is not None and self.ndim == 3:  # sheared voxels are smaller than their box
-            return abs(float(np.linalg.det(self.affine[:3, :3])))
-        return math.prod(self.spacing)
+        return self.grid.voxel_size
 
     @property
     def uneven(self) -> Uneven | None:
         """Where the slices really lie, if their gaps are uneven."""
-        fields = self.metadata.get("uneven")
-        return None if fields is None else Uneven(*map(np.asarray, fields))
+        return self.grid.uneven
 
     def pixel_sizes(self, where: Any) -> np.ndarray:
         """The area or volume of each pixel that `where` indexes."""

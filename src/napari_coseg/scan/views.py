@@ -3,53 +3,20 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from napari_coseg._base.errors import InputError
-from napari_coseg.scan.scan import Scan, Uneven
+from napari_coseg.scan.grid import Grid, Header, Index, View
+from napari_coseg.scan.scan import Origin, Scan
 from napari_coseg.scan.units import factor
-
-Index = tuple[int | slice, ...]
 
 RAS_TO_DISPLAY = np.array([[0.0, 0, -1], [0, -1, 0], [-1, 0, 0]])  # inferior, posterior, left
 
-_KEPT_BY_VIEWS = ("rgb", "time_points", "notes", "path_names_patient")
 _LARGEST_VOLUME = 2**27  # values; a slice of anything larger stands by itself
 _SAME_PLACE = 0.1  # pixels; headers round their numbers
-
-
-@dataclass(frozen=True, eq=False)
-class View:
-    """How a scan was taken from `parent`: `transpose(axes)[index]`, and some of its channels."""
-
-    parent: Scan
-    axes: tuple[int, ...]
-    index: Index
-    channel: int | slice | None = None
-
-    def of(self, array: np.ndarray) -> np.ndarray:
-        """The same view of an array on the parent's grid."""
-        return array.transpose(self.axes)[self.index]
-
-    def matrix(self) -> np.ndarray:
-        """4x4, from an index of the view to one of the parent. 2D grids have a third index of 0."""
-        matrix = np.zeros((4, 4))
-        kept, dropped = [], []
-        for axis, item in zip(self.axes, self.index):
-            picked = range(self.parent.shape[axis])[item]
-            if isinstance(picked, range):
-                matrix[axis, 3] = picked.start
-                kept.append((axis, picked.step))
-            else:
-                matrix[axis, 3] = picked
-                dropped.append((axis, 1))
-        unused = [(axis, 1) for axis in range(self.parent.ndim, 4)]
-        for column, (axis, step) in enumerate(kept + dropped + unused):
-            matrix[axis, column] = step
-        return matrix
 
 
 def view_scan(
@@ -62,46 +29,44 @@ def view_scan(
 
     Parameters
     ----------
+    scan
+        What to take a part of. See `as_scan`.
     index
         A slice for each spatial axis, or an integer to drop that axis.
     axes
         The order to put the spatial axes in, before `index` applies.
     channel
         The channel or channels to keep.
+
+    Returns
+    -------
+    Scan
+        It shares the memory of `scan`.
+
+    Examples
+    --------
+    >>> view_scan(Scan(np.zeros((4, 5, 6))), (2, slice(1, 4))).shape
+    (3, 6)
     """
-    order = tuple(range(scan.ndim) if axes is None else map(int, axes))
-    view = View(scan, order, (*index, *[slice(None)] * (scan.ndim - len(index))), channel)
-    data, channel_axis = _view_data(view)
-    matrix = view.matrix()
-    ndim = data.ndim - (channel_axis is not None)
-    metadata = {key: scan.metadata[key] for key in _KEPT_BY_VIEWS if key in scan.metadata}
-    if scan.uneven is not None:
-        metadata["uneven"] = _view_uneven(view, scan.uneven)
-    return replace(
-        scan,
-        data=data,
-        channel_axis=channel_axis,
-        spacing=tuple(np.abs(matrix[: scan.ndim, :ndim]).T @ scan.spacing),
-        affine=None if scan.affine is None else scan.affine @ matrix,
-        metadata={**metadata, "view": view, "world": index_to_world(scan) @ matrix},
-    )
+    grid = scan.grid.view(index, axes)
+    assert isinstance(grid.way, View)
+    origin = Origin(parent=scan, channel=channel, dicom=scan.origin.dicom)
+    origin = replace(origin, names_patient=scan.origin.names_patient)
+    data, channel_axis = _view_data(scan, grid.way, channel)
+    return _moved(scan, grid, data=data, channel_axis=channel_axis, origin=origin)
 
 
-def _view_uneven(view: View, uneven: Uneven) -> Uneven:
-    shifts, widths = (view.of(np.broadcast_to(each, view.parent.shape)) for each in uneven[:2])
-    once = tuple(slice(None if stride else 1) for stride in shifts.strides)
-    if shifts.ndim == 2 and not any(shifts.strides):  # one slice has an area, however thick it is
-        widths = np.ones((1, 1))
-    return Uneven(shifts[once], widths[once], uneven.step)
+def _moved(scan: Scan, grid: Grid, **changes: Any) -> Scan:
+    geometry = {"spacing": grid.spacing, "affine": grid.affine, "unit": grid.unit, "grid": grid}
+    return replace(scan, **geometry | changes)
 
 
-def _view_data(view: View) -> tuple[Any, int | None]:
+def _view_data(scan: Scan, view: View, channel: int | slice | None) -> tuple[Any, int | None]:
     """Indexes before it transposes, so that a lazy array loads only what is wanted."""
-    scan = view.parent
     spatial = [axis for axis in range(scan.data.ndim) if axis != scan.channel_axis]
     picks = {spatial[axis]: item for axis, item in zip(view.axes, view.index)}
     if scan.channel_axis is not None:
-        picks[scan.channel_axis] = slice(None) if view.channel is None else view.channel
+        picks[scan.channel_axis] = slice(None) if channel is None else channel
     kept = [axis for axis, item in picks.items() if isinstance(item, slice)]
     data = scan.data[tuple(picks[axis] for axis in range(scan.data.ndim))]
     data = np.transpose(data, [sorted(kept).index(axis) for axis in kept])
@@ -110,10 +75,8 @@ def _view_data(view: View) -> tuple[Any, int | None]:
 
 def lineage(scan: Scan) -> list[Scan]:
     """The scan, what it is a view of, and so on back to its source."""
-    view = scan.metadata.get("view")
-    if view is None or view.of(np.broadcast_to(False, view.parent.shape)).shape != scan.shape:
-        return [scan]
-    return [scan, *lineage(view.parent)]
+    parent = scan.origin.parent
+    return [scan] if parent is None or scan.grid.way is None else [scan, *lineage(parent)]
 
 
 def source_of(scan: Scan) -> Scan:
@@ -133,29 +96,17 @@ def volume_around(scan: Scan) -> Scan | None:
 
 def to_source(array: np.ndarray, scan: Scan) -> np.ndarray:
     """An array on `scan`'s grid, on that of `source_of(scan)`. Zero outside the view."""
-    for step in lineage(scan)[:-1]:
-        view = step.metadata["view"]
-        whole = np.zeros(view.parent.shape, array.dtype)
-        view.of(whole)[...] = array
-        array = whole
-    return array
+    return scan.grid.put_back(array)
 
 
 def from_source(array: np.ndarray, scan: Scan, source: Scan | None = None) -> np.ndarray:
     """An array on the grid of `source` (any of the lineage; the file's by default), on `scan`'s."""
-    steps = lineage(scan)
-    for step in reversed(steps[: -1 if source is None else steps.index(source)]):
-        array = step.metadata["view"].of(array)
-    return array
+    return scan.grid.take(array, source and source.grid)
 
 
 def index_to_world(scan: Scan) -> np.ndarray:
     """4x4, from an index to RAS millimetres, or failing that to the source's own coordinates."""
-    if scan.affine is not None:
-        return scan.affine
-    if "world" in scan.metadata:
-        return scan.metadata["world"]
-    return np.diag([*scan.spacing, *[1.0] * (4 - scan.ndim)])
+    return scan.grid.to_world
 
 
 def upright(scan: Scan) -> Scan:
@@ -173,14 +124,9 @@ def upright(scan: Scan) -> Scan:
     )
 
 
-def is_placed(scan: Scan) -> bool:
-    """Whether its affine is the scanner's, rather than a stand-in for a header that has none."""
-    return scan.affine is not None and not source_of(scan).metadata.get("unplaced")
-
-
 def directions(scan: Scan) -> tuple[str, ...]:
     """Where each axis of a medical scan runs, such as ("S→I", "A→P", "R→L"); else ()."""
-    if not (is_placed(scan) or source_of(scan).metadata.get("oriented")):
+    if not scan.grid.is_oriented:
         return ()
     from nibabel.orientations import aff2axcodes
 
@@ -188,9 +134,9 @@ def directions(scan: Scan) -> tuple[str, ...]:
     return tuple(aff2axcodes(scan.affine, names)[: scan.ndim])
 
 
-def onto_grid(scan: Scan, grid: Scan) -> Scan | None:
+def onto_grid(scan: Scan, grid: Grid) -> Scan | None:
     """`scan` reoriented to `grid`'s axes, if their affines put them on the very same pixels."""
-    mapping = np.linalg.solve(index_to_world(scan), index_to_world(grid))
+    mapping = np.linalg.solve(scan.grid.to_world, grid.to_world)
     shape, target = ((*each.shape, 1)[:3] for each in (scan, grid))
     axes = np.abs(mapping[:3, :3]).argmax(axis=0).tolist()
     if sorted(axes) != [0, 1, 2] or tuple(shape[axis] for axis in axes) != target:
@@ -202,19 +148,19 @@ def onto_grid(scan: Scan, grid: Scan) -> Scan | None:
     if (np.abs(mapping[:3] - exact) @ [*np.subtract(target, 1), 1]).max() > _SAME_PLACE:
         return None
     if scan.ndim == 2:
-        scan = replace(scan, data=scan.channels[..., None], channel_axis=0, spacing=(), metadata={})
+        scan = Scan(scan.channels[..., None], channel_axis=0)
     index: Index = tuple(slice(None, None, step) for step in steps)
     return view_scan(scan, (*index[:2], index[2] if grid.ndim == 3 else 0), axes)
 
 
-def with_affine(grid: Scan) -> Scan:
-    """A scan that has no affine gets the one with which it would reopen as it is shown."""
+def with_affine(grid: Grid) -> Grid:
+    """A grid that has no affine gets the one with which it would reopen as it is shown."""
     if grid.affine is not None:
         return grid
-    world = index_to_world(grid) if grid.ndim == 3 else index_to_world(grid)[[2, 0, 1, 3]]
+    world = grid.to_world if grid.ndim == 3 else grid.to_world[[2, 0, 1, 3]]
     affine = np.eye(4)
     affine[:3] = RAS_TO_DISPLAY.T @ world[:3] * factor(grid.unit, "mm")
-    return replace(grid, affine=affine, metadata={"columns_first": True})
+    return replace(grid, affine=affine, header=Header(columns_first=True))
 
 
 def with_spacing(scan: Scan, spacing: Sequence[float] | float, unit: str | None = None) -> Scan:
@@ -231,31 +177,26 @@ def with_spacing(scan: Scan, spacing: Sequence[float] | float, unit: str | None 
     unit = unit or scan.unit
     if np.allclose(sizes, scan.spacing, rtol=1e-6, atol=0) and unit == scan.unit:
         return scan
-    world = index_to_world(scan) @ np.diag([*sizes / scan.spacing, *[1.0] * (4 - scan.ndim)])
-    if scan.affine is None:
-        scan = replace(scan, metadata={**scan.metadata, "world": world})
-    else:
-        scan = replace(view_scan(scan), affine=world)
-    scan.metadata["respaced"] = True
-    return replace(scan, spacing=tuple(sizes), unit=unit)
+    scan = scan if scan.affine is None else view_scan(scan)  # the file's own affine is kept
+    grid = scan.grid.respaced(sizes.tolist(), unit)
+    return _moved(scan, grid, origin=replace(scan.origin, respaced=True))
 
 
 def time_points(scan: Scan) -> int:
     """A time series keeps its time points on the channel axis, each with all its channels."""
-    return scan.metadata.get("time_points", 1)
+    return scan.time_points
 
 
 def at_time(scan: Scan, time: int | None) -> Scan:
     """One time point of a series, counted from 0."""
-    count = time_points(scan)
+    count = scan.time_points
     if count == 1 and not time:
         return scan
     check_time(scan.name, time, count)
     assert time is not None
     width = len(scan.channels) // count
     point = view_scan(scan, channel=time if width == 1 else slice(time * width, (time + 1) * width))
-    point.metadata.update(time_points=1, time=time)
-    return point
+    return replace(point, metadata={}, origin=replace(point.origin, time=time))
 
 
 def check_time(name: str, time: int | None, count: int) -> None:

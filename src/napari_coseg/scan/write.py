@@ -15,7 +15,7 @@ from napari_coseg._base.errors import InputError, shape_text
 from napari_coseg.scan import formats
 from napari_coseg.scan.inputs import as_scan
 from napari_coseg.scan.scan import Scan
-from napari_coseg.scan.views import source_of, to_source, with_affine
+from napari_coseg.scan.views import with_affine
 
 WRITABLE_SUFFIXES = (".nii.gz", ".nii", ".nrrd", ".mha", ".tif", ".tiff", ".png")
 
@@ -54,8 +54,8 @@ def write_layer(path: str | os.PathLike[str], data: Any, settings: dict[str, Any
 def encode_image(name: str, values: np.ndarray, scan: Scan) -> bytes:
     """The bytes that `write_image` would put in a file called `name`."""
     check_suffix(name)
-    values, grid = _on_source(np.asarray(values), scan), source_of(scan)
-    rgb = bool(scan.metadata.get("rgb")) and values.ndim > grid.ndim
+    values, grid = _on_source(np.asarray(values), scan), scan.grid.source
+    rgb = scan.rgb and values.ndim > grid.ndim
     if formats.has_suffix(name, formats.TIFF_SUFFIXES):
         from napari_coseg.scan.formats import tiff
 
@@ -100,5 +100,5 @@ def _on_source(values: np.ndarray, scan: Scan) -> np.ndarray:
                 values = values.astype(kind)
                 break
     if values.shape == scan.shape:
-        return to_source(values, scan)
-    return np.stack([to_source(each, scan) for each in replace(scan, data=values).channels], -1)
+        return scan.grid.put_back(values)
+    return np.moveaxis(scan.grid.put_back(replace(scan, data=values).channels), 0, -1)

@@ -24,7 +24,8 @@ from napari_coseg.scan.formats.dicom_frames import (
 )
 from napari_coseg.scan.formats.patient import LPS_TO_RAS
 from napari_coseg.scan.formats.series import Series, choose_series
-from napari_coseg.scan.scan import Scan, Uneven
+from napari_coseg.scan.grid import Grid, Header, Uneven
+from napari_coseg.scan.scan import Origin, Scan
 
 _SAME_POSITION = 0.01  # mm
 _EVEN = 0.1  # of the mean gap: positions are often rounded
@@ -55,23 +56,17 @@ def read(path: Path, series: int | None) -> Scan:
     spacing: tuple[float, ...] = (float(np.linalg.norm(step)), *(first.spacing or (1.0, 1.0)))
     if len(data) == 1:
         data, affine, spacing = data[0], affine[:, [1, 2, 0, 3]], spacing[1:]
-    metadata = {
-        "columns_first": True,
-        "time_points": len(stack[0]),
-        "rgb": data.shape[-1] > len(stack[0]),
-        "unplaced": first.position is None,
-        "oriented": first.axes is not None,
-        "path_names_patient": _names_patient(path, first),
-        **_unevenness(places, step),
-    }
-    single = data.shape[-1] == 1
-    return Scan(
+    header = Header(None, True, unplaced=first.position is None, oriented=first.axes is not None)
+    uneven, notes = _unevenness(places, step)
+    unit, single = "mm" if first.spacing else "px", data.shape[-1] == 1
+    return Scan.on(
+        Grid(data.shape[:-1], spacing, LPS_TO_RAS @ affine, unit, uneven, header=header),
         data[..., 0] if single else data,
-        spacing,
         None if single else -1,
-        LPS_TO_RAS @ affine,
-        "mm" if first.spacing else "px",
-        metadata=metadata,
+        metadata={"time_points": len(stack[0])},
+        rgb=data.shape[-1] > len(stack[0]),
+        notes=notes,
+        origin=Origin(dicom=True, names_patient=_names_patient(path, first)),
     )
 
 
@@ -169,11 +164,11 @@ def _slice_places(slices: list[Frame], path: Path) -> tuple[np.ndarray, np.ndarr
     return offsets[-1] / (count - 1), shares * (count - 1)
 
 
-def _unevenness(places: np.ndarray, step: np.ndarray) -> dict[str, Any]:
-    """Metadata for slices that no affine can describe. See `Scan.uneven`."""
+def _unevenness(places: np.ndarray, step: np.ndarray) -> tuple[Uneven | None, tuple[str, ...]]:
+    """For slices that no affine can describe, their places and a note."""
     shifts = places - np.arange(len(places))
     if np.abs(shifts).max() < _EVEN:
-        return {}
+        return None, ()
     gaps = np.diff(places) * np.linalg.norm(step)
     note = (
         f"The {len(places)} DICOM slices are {gaps.min():.3g} to {gaps.max():.3g} mm apart (is one "
@@ -181,7 +176,7 @@ def _unevenness(places: np.ndarray, step: np.ndarray) -> dict[str, Any]:
         f"headers space them evenly, {gaps.mean():.3g} mm apart."
     )
     shifts, widths = (each[:, None, None] for each in (shifts, np.gradient(places)))
-    return {"uneven": Uneven(shifts, widths, LPS_TO_RAS[:3, :3] @ step), "notes": (note,)}
+    return Uneven(shifts, widths, LPS_TO_RAS[:3, :3] @ step), (note,)
 
 
 def _values(stack: list[list[Frame]], path: Path) -> np.ndarray:

@@ -11,6 +11,7 @@ import SimpleITK as sitk
 
 from napari_coseg._base.memory import require_memory
 from napari_coseg.scan.formats.patient import LPS_TO_RAS
+from napari_coseg.scan.grid import Grid, Header
 from napari_coseg.scan.scan import Scan
 
 
@@ -45,22 +46,18 @@ def read(path: Path) -> Scan:
     shape = image.GetSize()[:ndim][::-1]
     data = np.moveaxis(data.reshape(times, *shape, -1), 0, -2).reshape(*shape, -1)
     single = data.shape[-1] == 1
-    return Scan(
-        data[..., 0] if single else data,
-        image.GetSpacing()[:ndim][::-1],
-        None if single else -1,
-        LPS_TO_RAS @ affine,
-        "mm",
-        metadata={"columns_first": True, "time_points": times},
-    )
+    spacing = image.GetSpacing()[:ndim][::-1]
+    grid = Grid(shape, spacing, LPS_TO_RAS @ affine, "mm", header=Header(columns_first=True))
+    data = data[..., 0] if single else data
+    return Scan.on(grid, data, None if single else -1, metadata={"time_points": times})
 
 
-def encode(values: np.ndarray, grid: Scan, suffix: str) -> bytes:
+def encode(values: np.ndarray, grid: Grid, suffix: str) -> bytes:
     """An NRRD or MHA file of `values`, which lie on `grid`, with any channels last."""
     assert grid.affine is not None
     steps = (LPS_TO_RAS @ grid.affine)[:3]
     order = list(range(grid.ndim))[::-1]
-    if grid.metadata.get("columns_first"):
+    if grid.header.columns_first:
         steps = steps[:, [*order, *range(grid.ndim, 4)]]
     else:
         values = values.transpose(*order, *range(grid.ndim, values.ndim))

@@ -15,6 +15,7 @@ from numpy.lib.recfunctions import structured_to_unstructured
 
 from napari_coseg._base.memory import require_memory
 from napari_coseg.scan.formats import has_suffix
+from napari_coseg.scan.grid import Grid, Header
 from napari_coseg.scan.scan import Scan
 
 _MILLIMETRES = {1: 1000.0, 3: 0.001}  # by NIfTI's unit code: metres, microns
@@ -30,10 +31,10 @@ def read(path: Path) -> Scan:
     image = _load(path)
     data = _values(image, path)
     affine = np.array(image.affine, float)
-    metadata: dict[str, Any] = {}
+    header = Header()
     if isinstance(image.header, nib.Nifti1Header):
-        metadata["nifti"] = {field: image.header[field].tolist() for field in _GEOMETRY}
-        metadata["unplaced"] = not (image.header["sform_code"] or image.header["qform_code"])
+        fields = {field: image.header[field].tolist() for field in _GEOMETRY}
+        header = Header(fields, unplaced=not (fields["sform_code"] or fields["qform_code"]))
         affine[:3] *= _MILLIMETRES.get(int(image.header["xyzt_units"]) % 8, 1.0)
     if data.ndim == 2 and not affine[:3, 2].any():
         affine[:3, 2] = np.cross(affine[:3, 0], affine[:3, 1])
@@ -41,14 +42,14 @@ def read(path: Path) -> Scan:
         raise ValueError("its header gives the voxels no size")
 
     ndim = min(data.ndim, 3)
-    if data.dtype.names:
-        data, metadata["rgb"] = structured_to_unstructured(data), True
-    elif data.ndim > 3:
-        metadata["time_points"] = data.shape[3]
+    times = data.shape[3] if data.ndim > 3 else 1
+    if rgb := bool(data.dtype.names):
+        data = structured_to_unstructured(data)
     width = math.prod(data.shape[ndim:])
     data = data.reshape(*data.shape[:ndim], *([width] if width > 1 else []))
-    spacing = tuple(np.linalg.norm(affine[:3, :ndim], axis=0))
-    return Scan(data, spacing, -1 if width > 1 else None, affine, "mm", metadata=metadata)
+    spacing = tuple(np.linalg.norm(affine[:3, :ndim], axis=0).tolist())
+    grid = Grid(data.shape[:ndim], spacing, affine, "mm", header=header)
+    return Scan.on(grid, data, -1 if width > 1 else None, metadata={"time_points": times}, rgb=rgb)
 
 
 def _load(path: Path) -> Any:
@@ -78,20 +79,20 @@ def _values(image: Any, path: Path) -> np.ndarray:
     return data * float(proxy.slope) + float(proxy.inter)
 
 
-def encode(values: np.ndarray, grid: Scan, compress: bool) -> bytes:
+def encode(values: np.ndarray, grid: Grid, compress: bool) -> bytes:
     """A NIfTI file of `values`, which lie on `grid`, with any channels last."""
     assert grid.affine is not None
     affine = grid.affine
-    if grid.metadata.get("columns_first"):  # as every viewer indexes DICOM, NRRD and MHA
+    if grid.header.columns_first:  # as every viewer indexes DICOM, NRRD and MHA
         order = list(range(grid.ndim))[::-1]
         values = values.transpose(*order, *range(grid.ndim, values.ndim))
         affine = affine[:, [*order, *range(grid.ndim, 4)]]
-    if grid.ndim == 2 and (values.ndim > 2 or grid.metadata.get("columns_first")):
+    if grid.ndim == 2 and (values.ndim > 2 or grid.header.columns_first):
         values = values[:, :, np.newaxis]
     kind = nib.Nifti1Image if max(values.shape) < 2**15 else nib.Nifti2Image
     image = kind(values, None, dtype=values.dtype)
-    if "nifti" in grid.metadata:
-        for field, value in grid.metadata["nifti"].items():
+    if grid.header.nifti:
+        for field, value in grid.header.nifti.items():
             image.header[field] = value
     else:
         image.header.set_qform(affine, "scanner")

@@ -23,7 +23,7 @@ def read(path: Path, palette: bool) -> Scan:
 
         data = png_decode(path.read_bytes())
     rgb = data.ndim == 3
-    return Scan(data, channel_axis=-1 if rgb else None, metadata={"rgb": rgb})
+    return Scan(data, channel_axis=-1 if rgb else None, rgb=rgb)
 
 
 def count_values(path: Path) -> int:

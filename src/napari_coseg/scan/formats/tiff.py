@@ -16,6 +16,7 @@ import tifffile
 from napari_coseg._base.errors import InputError, shape_text
 from napari_coseg._base.memory import require_memory
 from napari_coseg.scan.formats.series import Series, choose_series
+from napari_coseg.scan.grid import Grid
 from napari_coseg.scan.scan import Scan
 from napari_coseg.scan.units import METRES, factor, unit_symbol
 
@@ -80,9 +81,9 @@ def read(path: Path, series: int | None) -> Scan:
     elif len(times + channels) > 1 or rgb:
         data = data.transpose(spatial + times + channels)
         data, channel_axis = data.reshape(*data.shape[: len(spatial)], -1), -1
-    metadata = {"time_points": count, "rgb": bool(rgb) and width in (3, 4)}
+    metadata, rgb = {"time_points": count}, bool(rgb) and width in (3, 4)
     spacing = tuple(layout.spacing[axis] for axis in spatial)
-    return Scan(data, spacing, channel_axis, unit=layout.unit, metadata=metadata)
+    return Scan(data, spacing, channel_axis, unit=layout.unit, metadata=metadata, rgb=rgb)
 
 
 def _check_complete(file: tifffile.TiffFile, stored: Any) -> None:
@@ -142,7 +143,7 @@ def _tag_sizes(file: tifffile.TiffFile, page: Any) -> dict[str, tuple[float, str
     return {}
 
 
-def encode(values: np.ndarray, grid: Scan, rgb: bool) -> bytes:
+def encode(values: np.ndarray, grid: Grid, rgb: bool) -> bytes:
     """A calibrated TIFF of `values`, which lie on `grid`, with any channels last."""
     axes = "ZYX"[-grid.ndim :]
     if values.ndim > grid.ndim and rgb:
