@@ -8,7 +8,8 @@ from pydicom import uid
 from scipy.spatial.transform import Rotation
 
 from napari_coseg import CosegOptions, CosegResult, as_scan, brain_phantom_pair, write_image
-from napari_coseg.coseg.result import Histograms
+from napari_coseg.coseg.case import Case, Subject
+from napari_coseg.coseg.histograms import Histograms
 
 PATIENT = {"PatientName": "Quibble^Zelda", "PatientID": "ID774411", "PatientBirthDate": "19570321"}
 
@@ -78,7 +79,9 @@ def result_of(image1, image2, threshold=0.5, **fields):
         "options": CosegOptions(),
         "histograms": Histograms("Intensity", np.arange(3.0), np.ones((2, 3)), np.ones((2, 3))),
     }
-    return CosegResult(scans=scans, energy=2.0, lower_bound=1.0, **defaults | fields)
+    return CosegResult(
+        case=Case(tuple(map(Subject, scans))), energy=2.0, lower_bound=1.0, **defaults | fields
+    )
 
 
 def save_phantoms(folder, shape=(30, 36, 27)):

@@ -117,11 +117,11 @@ def test_channels_features_and_references_reach_the_run(widget, viewer):
     for inputs in widget.inputs:
         inputs.features.value, inputs.channels.value = inputs.channels.value, []
     run(widget)
-    assert [len(each) for each in widget.result.given.features] == [1, 1]
+    assert [len(each.features) for each in widget.result.case.subjects] == [1, 1]
     widget.inputs[0].features.value = widget.inputs[1].features.value = []
     widget.references.value = [viewer.add_image(images[1].data[::-1])]
     run(widget)
-    assert len(widget.result.given.references) == 1
+    assert len(widget.result.case.references) == 1
 
 
 def test_change_shows_the_mask_the_aligned_pair_and_the_notes(widget, viewer):

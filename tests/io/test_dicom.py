@@ -20,7 +20,7 @@ from napari_coseg import (
     view_scan,
     write_image,
 )
-from napari_coseg.coseg.standard_view import StandardView
+from napari_coseg.coseg.standard import StandardSubject
 from napari_coseg.scan.inputs import as_labels
 
 VOLUME = np.random.default_rng(0).integers(0, 2000, (7, 40, 36)).astype(np.uint16)
@@ -92,11 +92,10 @@ def test_uneven_slices_are_measured_where_they_lie(tmp_path, turned, name):
 )
 def test_uneven_slices_are_analysed_where_they_lie(tmp_path, heights, step):
     scan = view_scan(read_scan(save_series(tmp_path, VOLUME, heights)), (slice(None, None, step),))
-    view = StandardView(scan)
-    subject = view.subject()
-    assert np.array_equal(view.back(subject.values)[0], scan.data)
+    subject = StandardSubject.of(scan)
+    assert np.array_equal(subject.put_back(subject.values)[0], scan.data)
     rows = np.indices(subject.shape)[0]
-    found = subject.affine[2, 0] * view.back(rows)[::step, 0, 0] + subject.affine[2, 3]
+    found = subject.affine[2, 0] * subject.put_back(rows)[::step, 0, 0] + subject.affine[2, 3]
     np.testing.assert_allclose(
         found, heights, atol=subject.spacing[0] * (3 if 90 in heights else 1)
     )

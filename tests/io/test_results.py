@@ -181,7 +181,11 @@ def test_run_json_and_the_python_call_repeat_a_run(tmp_path, kind):
     arguments = runs[kind]
     result = cosegment(**arguments)
     assert result.energy > 0
-    names = {"viewer": SimpleNamespace(layers=layers), "mask1": result.given.masks[0], **arguments}
+    names = {
+        "viewer": SimpleNamespace(layers=layers),
+        "mask1": result.case.subjects[0].mask,
+        **arguments,
+    }
     exec(python_call(result, {"seeds1": "it's painted"}), names)
     assert names["result"].energy == result.energy
 
@@ -202,7 +206,7 @@ def test_values_changed_in_memory_are_copied_and_changed_files_refused(tmp_path)
     )
     shutil.move(tmp_path / "out", tmp_path / "elsewhere/deeper")
     assert np.array_equal(
-        load_run(tmp_path / "elsewhere/deeper").scans[0].data, upright(first).data + 1
+        load_run(tmp_path / "elsewhere/deeper").case.scans[0].data, upright(first).data + 1
     )
     save_nifti(second.path, VOLUME + 1)
     with pytest.raises(InputError, match=r"b\.nii has changed"):

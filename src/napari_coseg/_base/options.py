@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
-from typing import Any, Literal, Self
+import inspect
+import textwrap
+from collections.abc import Callable
+from typing import Any, Literal, Self, TypeVar, get_args
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
@@ -10,6 +13,7 @@ from napari_coseg._base.errors import InputError
 
 Engine = Literal["numba", "pymaxflow"]
 Rounding = Literal["tight", "independent"]
+Function = TypeVar("Function", bound=Callable[..., Any])
 
 
 def option(
@@ -50,3 +54,20 @@ class Options(BaseModel):
 
     def updated(self, **changes: Any) -> Self:
         return type(self)(**{**self.model_dump(), **changes}) if changes else self
+
+
+def lists_options(options: type[Options]) -> Callable[[Function], Function]:
+    """Adds each option, with its default and help, to a function's docstring."""
+    lines = ["Other Parameters", "----------------"]
+    for name, field in options.model_fields.items():
+        choices = ", ".join(map(repr, get_args(field.annotation)))
+        kind = f"{{{choices}}}" if choices else getattr(field.annotation, "__name__", "")
+        lines.append(f"{name} : {kind}, default {field.default!r}")
+        lines.append(textwrap.indent(textwrap.fill(field.description or "", 88), "    "))
+
+    def document(function: Function) -> Function:
+        before, returns, after = inspect.cleandoc(function.__doc__ or "").partition("Returns\n---")
+        function.__doc__ = before + "\n".join(lines) + "\n\n" + returns + after
+        return function
+
+    return document

@@ -13,10 +13,11 @@ from typing import Any, Literal
 from napari_coseg._base.atomic import write_files
 from napari_coseg._base.errors import InputError
 from napari_coseg.cohort.report import SHEET_FILE, SUMMARY_FILE, contact_sheet, summary_csv
+from napari_coseg.coseg.edits import with_edits
 from napari_coseg.coseg.options import CosegOptions
 from napari_coseg.coseg.result import CosegResult
 from napari_coseg.results.folder import load_result, result_files, save_result
-from napari_coseg.results.regions import Regions, find_regions, with_edits
+from napari_coseg.results.regions import Regions, find_regions
 from napari_coseg.results.runfile import (
     RUN_FILE,
     encode_json,

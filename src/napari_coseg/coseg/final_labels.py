@@ -1,37 +1,52 @@
-"""The last step of every task: honouring seeds outside the mask, and the smallest region size."""
+"""The last step of every task: the whole grid, seeds outside the mask, and the smallest region."""
 
 from __future__ import annotations
 
-import numpy as np
+from typing import Any, NamedTuple
 
-from napari_coseg.coseg.subject import BACKGROUND_SEED, FOREGROUND_SEED, Job, Outcome
+import numpy as np
+from scipy import ndimage
+
+from napari_coseg.coseg.case import FOREGROUND_SEED
+from napari_coseg.coseg.comparison import Comparison
+from napari_coseg.coseg.task import Outcome, Task
+
+
+class Labels(NamedTuple):
+    """One subject's part of a result."""
+
+    mask: np.ndarray
+    foreground: np.ndarray
+    inconsistent: np.ndarray
+    score: np.ndarray
 
 
 def final_labels(
-    job: Job, outcome: Outcome, index: int, voxel_size: float
-) -> tuple[np.ndarray, np.ndarray]:
-    """One image's mask and foreground."""
-    subject, seeds = job.subjects[index], job.seeds[index]
-    # The mask is copied because the task may keep it for the next run.
-    mask, foreground = outcome.masks[index].copy(), outcome.solution.labels[index]
+    task: Task[Any, Any], comparison: Comparison, outcome: Outcome, index: int
+) -> Labels:
+    """In new arrays, because the task may keep its own for the next run."""
+    subject, seeds = comparison.subjects[index], comparison.seeds[index]
+    box = outcome.boxes[index] if outcome.boxes else ()
+    mask, foreground, inconsistent = (np.zeros(subject.shape, bool) for _ in range(3))
+    mask[box], foreground[box] = outcome.masks[index], outcome.foreground[index]
+    inconsistent[box] = outcome.inconsistent[index]
+    lowest = outcome.score[index].min(initial=0, where=mask[box])
+    score = np.full(subject.shape, lowest, np.float32)
+    np.copyto(score[box], outcome.score[index], where=mask[box])
     if seeds is not None and subject.mask is None:  # a stroke overrules an automatic mask
         beyond = (seeds != 0) & ~mask
         if subject.finite is not None:
             beyond &= subject.finite
         mask |= beyond
-        foreground = foreground | (beyond & (seeds == FOREGROUND_SEED))
-    if job.options.min_size > voxel_size:
-        is_object = job.options.task == "object"
-        found = foreground if is_object else mask & ~foreground
-        marked = FOREGROUND_SEED if is_object else BACKGROUND_SEED
-        keep = None if seeds is None else seeds == marked
-        foreground = foreground ^ _small_regions(found, job.options.min_size / voxel_size, keep)
-    return mask, foreground
+        foreground |= beyond & (seeds == FOREGROUND_SEED)
+    if (pixels := comparison.options.min_size / subject.voxel_size) > 1:
+        found = foreground if task.finds_foreground else mask & ~foreground
+        keep = None if seeds is None else seeds == task.finding_seed
+        foreground ^= _small_regions(found, pixels, keep)
+    return Labels(mask, foreground, inconsistent, score)
 
 
 def _small_regions(found: np.ndarray, pixels: float, keep: np.ndarray | None) -> np.ndarray:
-    from scipy import ndimage  # slow to import, and most runs do not get here
-
     regions, count = ndimage.label(found, np.ones((3,) * found.ndim))
     members = regions[found]
     small = np.bincount(members, minlength=count + 1) < pixels * (1 - 1e-6)

@@ -3,13 +3,26 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
 from napari_coseg._base.jit import hot_kernel
-from napari_coseg.coseg.result import Histograms
 
 _BINS = 64
+
+
+@dataclass(frozen=True, eq=False)
+class Histograms:
+    """Both images' histograms of one quantity, as shares of the analysed pixels.
+
+    `before` counts the whole mask and `after` the foreground; each has shape (2, bins).
+    """
+
+    quantity: str
+    centres: np.ndarray
+    before: np.ndarray
+    after: np.ndarray
 
 
 def display_histograms(

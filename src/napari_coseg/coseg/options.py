@@ -43,6 +43,48 @@ class CosegOptions(Options):
         ge=0.0,
         le=10.0,
     )
+    compare_by: Literal["auto", "intensity", "texture", "learned"] = option(
+        "auto",
+        "Compare by",
+        "What makes two pixels alike. intensity: brightness and colour. texture: also their "
+        "pattern at several scales. learned: also DINOv2 features, an 88 MB download on first "
+        "use. auto: intensity for medical scans and texture for other pictures.",
+        basic=True,
+        tasks=("differences", "object"),
+    )
+    anatomy: Literal["auto", "brain", "other"] = option(
+        "auto",
+        "Anatomy",
+        "What the images show, if auto takes them for something else. brain: fit the atlas. "
+        "other: use no atlas.",
+        tasks=("differences", "change"),
+    )
+    contrast: Literal["auto", "t1", "t2", "flair", "dwi", "adc", "ct"] = option(
+        "auto",
+        "Contrast",
+        "The kind of scan (of its first channel), if auto takes it for another.",
+        tasks=("differences", "change"),
+    )
+    same_exposure: bool = option(
+        False,
+        "Same exposure",
+        "The pictures were taken with the same settings, so a difference in brightness is real "
+        "and is not evened out.",
+        tasks=("differences",),
+    )
+    model_folder: str = option(
+        "",
+        "Model folder",
+        "For learned features: a folder that holds facebook/dinov2-small, in place of the "
+        "download.",
+        tasks=("differences", "object"),
+    )
+    refine: bool = option(
+        True,
+        "Trace outlines",
+        "Outline what was detected at full resolution. Off shows the detection itself.",
+        tasks=("differences",),
+    )
     min_size: float = option(
         0.0,
         "Smallest region",

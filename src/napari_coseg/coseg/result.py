@@ -2,53 +2,62 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any, TypeVar
 
 import numpy as np
 
+from napari_coseg._base.version import __version__
+from napari_coseg.coseg.case import Case
+from napari_coseg.coseg.corrections import Corrections
+from napari_coseg.coseg.histograms import Histograms
+from napari_coseg.coseg.options import CosegOptions
+from napari_coseg.coseg.summary import findings_text
+from napari_coseg.coseg.task import Task, Words
+from napari_coseg.coseg.tasks import TASKS
 from napari_coseg.pair.solution import Certificate, Pair
 from napari_coseg.scan.scan import Scan
 
-if TYPE_CHECKING:
-    from napari_coseg.coseg.options import CosegOptions
+T = TypeVar("T")
 
 
-@dataclass(frozen=True, eq=False)
-class Histograms:
-    """Both images' histograms of one quantity, as shares of the analysed pixels.
-
-    `before` counts the whole mask and `after` the foreground; each has shape (2, bins).
-    """
-
-    quantity: str
-    centres: np.ndarray
-    before: np.ndarray
-    after: np.ndarray
+def as_pair(values: Sequence[T], absent: T) -> Pair[T]:
+    """An entry for each of two images, with `absent` where there is only one."""
+    return values[0], values[1] if len(values) > 1 else absent
 
 
-@dataclass(frozen=True, eq=False)
-class GivenInputs:
-    """What the user gave besides the two images, so that the run can be repeated."""
-
-    masks: Pair[np.ndarray | None] = (None, None)
-    seeds: Pair[np.ndarray | None] = (None, None)
-    features: Pair[tuple[Scan, ...]] = ((), ())
-    references: tuple[Scan, ...] = ()
+def array_pair(arrays: Sequence[np.ndarray]) -> Pair[np.ndarray]:
+    """The same for arrays: an absent image's is all zeros, and takes no memory."""
+    return as_pair(arrays, np.broadcast_to(arrays[0].dtype.type(0), arrays[0].shape))
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
+@dataclass(frozen=True, eq=False, kw_only=True, repr=False)
 class CosegResult(Certificate):
-    """The outcome of `cosegment`. Every array lies on its own input's grid.
+    """The outcome of `cosegment`: pairs of arrays, each on its own input's grid.
+
+    After a run on one scan, the second of each pair is empty.
 
     Attributes
     ----------
     foreground, residual
-        What the images share, and the rest of `masks`.
+        What the images share, and the rest of `masks`, with the user's corrections applied.
     inconsistent
-        Pixels that roof duality left open; rounding gave them their label.
+        Pixels that the optimisation could not settle either way: where to check the outline.
     masks
         The pixels that were analysed.
+    score
+        Higher where a finding is surer, so that near misses show. None in a saved result that
+        holds none.
+    energy, lower_bound
+        Of the energy that detected the findings. They and `gap` say how well it was minimised,
+        not whether the findings are right.
+    case, options, version
+        What the run was given, and the version of napari-coseg that computed it.
+    taken_for
+        What each image was recognised as, in plain words.
+    to_atlas
+        4x4, from an index of each scan to MNI millimetres; None where the atlas does not fit.
     non_finite
         How many NaN or infinite pixels were left out of each image.
     aligned
@@ -58,27 +67,79 @@ class CosegResult(Certificate):
     notes
         Things that the user should be told about this run.
     edited
-        Whether the user has changed the masks since; the energies are still the run's.
+        Whether the user has changed the masks; the energies are still the run's.
     """
 
-    foreground: Pair[np.ndarray] = field(repr=False)
-    residual: Pair[np.ndarray] = field(repr=False)
-    inconsistent: Pair[np.ndarray] = field(repr=False)
-    masks: Pair[np.ndarray] = field(repr=False)
-    scans: Pair[Scan] = field(repr=False)
-    options: CosegOptions = field(repr=False)
-    histograms: Histograms = field(repr=False)
-    given: GivenInputs = field(default_factory=GivenInputs, repr=False)
+    foreground: Pair[np.ndarray]
+    residual: Pair[np.ndarray]
+    inconsistent: Pair[np.ndarray]
+    masks: Pair[np.ndarray]
+    case: Case
+    options: CosegOptions
+    histograms: Histograms
+    score: Pair[np.ndarray] | None = None
+    version: str = __version__
+    taken_for: Pair[str] = ("", "")
+    to_atlas: Pair[np.ndarray | None] = (None, None)
     non_finite: Pair[int] = (0, 0)
-    aligned: Pair[np.ndarray] | None = field(default=None, repr=False)
+    aligned: Pair[np.ndarray] | None = None
     lambda_curve: tuple[tuple[float, float], ...] = ()
     notes: tuple[str, ...] = ()
     edited: bool = False
+    _uncorrected: CosegResult | None = None
+
+    @property
+    def scans(self) -> Pair[Scan]:
+        """The scans whose grids the pairs lie on. `case.scans` has only those that were given."""
+        return as_pair(self.case.scans, self.case.scans[0])
+
+    @property
+    def task(self) -> Task[Any, Any]:
+        return TASKS[self.options.task]
+
+    @property
+    def words(self) -> Words:
+        """What to call these scans and their findings."""
+        return self.task.words_for_pictures if self.scans[0].affine is None else self.task.words
 
     @property
     def findings(self) -> Pair[np.ndarray]:
         """What the task looks for: the foreground for `object`, else the residual."""
-        return self.foreground if self.options.task == "object" else self.residual
+        return self.foreground if self.task.finds_foreground else self.residual
+
+    @property
+    def corrections(self) -> Pair[Corrections | None]:
+        """The user's changes. Pass them to `cosegment` to keep them in another run."""
+        return as_pair([subject.corrections for subject in self.case.subjects], None)
+
+    @property
+    def automatic(self) -> CosegResult:
+        """The result without the user's corrections."""
+        return self._uncorrected or self
+
+    def corrected(self, corrections: Sequence[Corrections | None] | None) -> CosegResult:
+        """The automatic result with these corrections, in place of any that it has."""
+        automatic = self.automatic
+        case = automatic.case.with_corrections(corrections)
+        if all(subject.corrections is None for subject in case.subjects):
+            return automatic
+        found, masks = list(automatic.findings), list(automatic.masks)
+        for index, subject in enumerate(case.subjects):
+            if (changes := subject.corrections) is not None:
+                found[index] = changes.apply(found[index])
+                masks[index] = masks[index] | changes.added | changes.removed
+        findings = found[0], found[1]
+        rest = masks[0] & ~found[0], masks[1] & ~found[1]
+        foreground, residual = (findings, rest) if self.task.finds_foreground else (rest, findings)
+        return replace(
+            automatic,
+            foreground=foreground,
+            residual=residual,
+            masks=(masks[0], masks[1]),
+            case=case,
+            edited=True,
+            _uncorrected=automatic,
+        )
 
     @property
     def residual_volume(self) -> Pair[float]:
@@ -93,3 +154,17 @@ class CosegResult(Certificate):
         """The share of analysed pixels that are inconsistent."""
         analysed = sum(map(np.count_nonzero, self.masks))
         return float(sum(map(np.count_nonzero, self.inconsistent)) / max(analysed, 1))
+
+    @property
+    def summary(self) -> tuple[str, ...]:
+        """The findings in words, a line for each scan: "Follow-up: 3 new lesions, 1.2 ml"."""
+        words = self.words
+        return tuple(
+            f"{role}: {findings_text(found, scan, noun)}"
+            for scan, found, role, noun in zip(
+                self.case.scans, self.findings, words.scans, words.findings
+            )
+        )
+
+    def __repr__(self) -> str:
+        return f"<CosegResult. {'. '.join(self.summary)}{'. Edited' * self.edited}>"

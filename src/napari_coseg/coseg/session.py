@@ -1,39 +1,43 @@
-"""`cosegment`: two images in, what they share and what is left over out."""
+"""The one pipeline: a case in, what its images share and what is left over out."""
 
 from __future__ import annotations
 
-import math
-import os
 from collections.abc import Sequence
-from importlib import import_module
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from napari_coseg._base.errors import InputError, shape_text
+from napari_coseg._base.errors import InputError
 from napari_coseg._base.memory import require_memory
+from napari_coseg._base.options import lists_options
 from napari_coseg._base.progress import Progress
+from napari_coseg.coseg.case import Case
+from napari_coseg.coseg.comparison import Comparison, Memo
+from napari_coseg.coseg.corrections import Corrections
 from napari_coseg.coseg.final_labels import final_labels
 from napari_coseg.coseg.options import CosegOptions, TaskName
-from napari_coseg.coseg.result import CosegResult, GivenInputs
-from napari_coseg.coseg.standard_view import StandardView, standard_views
-from napari_coseg.coseg.subject import BACKGROUND_SEED, THREADS_FROM, Job, Memo, Outcome, Subject
-from napari_coseg.pair.solution import Pair
-from napari_coseg.scan.inputs import as_labels, as_scan, on_grid_of
-from napari_coseg.scan.scan import Scan
+from napari_coseg.coseg.result import CosegResult, array_pair, as_pair
+from napari_coseg.coseg.solver import solve_with_options
+from napari_coseg.coseg.standardise import standardise
+from napari_coseg.coseg.task import Outcome, Task
+from napari_coseg.coseg.tasks import TASKS
+from napari_coseg.pair.solution import Certificate
 
 
+@lists_options(CosegOptions)
 def cosegment(
     image1: Any,
-    image2: Any,
+    image2: Any = None,
     task: TaskName | None = None,
-    masks: Sequence[Any] = (None, None),
-    seeds: Sequence[Any] = (None, None),
-    spacing: Sequence[Any] = (None, None),
+    masks: Sequence[Any] | None = None,
+    seeds: Sequence[Any] | None = None,
+    spacing: Sequence[Any] | None = None,
     channel_axis: int | None = None,
     *,
-    features: Sequence[Any] = (None, None),
-    references: Sequence[Any] = (),
+    features: Sequence[Any] | None = None,
+    references: Any = (),
+    corrections: Sequence[Corrections | None] | None = None,
     options: CosegOptions | None = None,
     progress: Progress | None = None,
     **option_changes: Any,
@@ -44,7 +48,7 @@ def cosegment(
     ----------
     image1, image2
         Both 2D or both 3D, of any shapes. Each is an array, a Scan, a path or a napari layer, or a
-        list of those on one grid, as its channels.
+        list of those on one grid, as its channels. For lesions in a brain, `image1` is enough.
     task
         "differences" (the default): what does one scan have that the other lacks?
         "change": what appeared or vanished between two visits?
@@ -61,223 +65,154 @@ def cosegment(
     features
         For each image, a further image or list of images on its grid, compared like channels.
     references
-        For "differences": more normal scans, pooled with `image2`.
+        For "differences": more normal scans, as a list or a folder, pooled with `image2`.
+    corrections
+        An earlier result's `corrections`, to be kept in this one.
     options, **option_changes
-        See `CosegOptions`. For example `look_for="brighter"`.
+        A `CosegOptions`, and changes to it by name, such as `look_for="brighter"`.
     progress
         Reports progress, and cancels the run.
+
+    Returns
+    -------
+    CosegResult
+        `foreground`, `residual`, `inconsistent` and `score`, each a pair of arrays.
 
     Raises
     ------
     InputError
         For bad input; `TooLargeError` if the run would not fit in memory.
+
+    Examples
+    --------
+    >>> from napari_coseg import brain_phantom_pair
+    >>> patient, healthy, lesion = brain_phantom_pair((54, 64, 48))
+    >>> result = cosegment(patient, healthy)
+    >>> bool(result.residual[0][lesion].mean() > 0.7)
+    True
     """
     if task is not None:
         option_changes["task"] = task
     options = (options or CosegOptions()).updated(**option_changes)
-    session = Session(
-        image1, image2, masks, spacing, channel_axis, features=features, references=references
+    progress = progress or Progress()
+    progress.report(0.0, "Reading the images")
+    case = Case.read(
+        image1,
+        image2,
+        masks,
+        seeds,
+        spacing,
+        channel_axis,
+        features=features,
+        references=references,
+        corrections=corrections,
+        progress=progress,
     )
-    return session.run(options, seeds, progress)
+    return Session(case).run(options, progress=progress)
 
 
 class Session:
-    """Two images, kept prepared so that runs with other seeds or options are quick.
+    """A case, kept prepared so that runs with other strokes or options are quick.
 
-    The arguments are those of `cosegment`. The images are read on the first run.
+    Parameters
+    ----------
+    image1, *more, **inputs
+        A `Case`, or the arguments of `Case.read`.
+
+    Examples
+    --------
+    >>> from napari_coseg import brain_phantom_pair
+    >>> patient, healthy, _ = brain_phantom_pair((54, 64, 48))
+    >>> session = Session(patient, healthy)
+    >>> usual, keen = session.run(), session.run(CosegOptions(sensitivity=2))
     """
 
-    def __init__(
-        self,
-        image1: Any,
-        image2: Any,
-        masks: Sequence[Any] = (None, None),
-        spacing: Sequence[Any] = (None, None),
-        channel_axis: int | None = None,
-        *,
-        features: Sequence[Any] = (None, None),
-        references: Sequence[Any] = (),
-    ) -> None:
-        if image1 is image2 and hasattr(image1, "data_to_world"):
-            raise InputError(f"The layer {image1.name} is picked twice. Pick two different images.")
-        self._images = image1, image2
-        self._masks = _pair(masks, "masks")
-        self._spacing = _pair(spacing, "spacing")
-        self._features = _pair(features, "features")
-        self._references = _as_list(references)
-        self._channel_axis = channel_axis
+    def __init__(self, image1: Any, *more: Any, **inputs: Any) -> None:
+        self.case = image1 if isinstance(image1, Case) else Case.read(image1, *more, **inputs)
         self._memo = Memo()
-        self._subjects: list[Subject] = []
 
     def run(
         self,
         options: CosegOptions | None = None,
-        seeds: Sequence[Any] = (None, None),
+        seeds: Sequence[Any] | None = None,
         progress: Progress | None = None,
+        corrections: Sequence[Corrections | None] | None = None,
     ) -> CosegResult:
+        """Run the task that `options` names. `seeds` and `corrections` replace the case's own."""
         options, progress = options or CosegOptions(), progress or Progress()
-        if self._references and options.task != "differences":
-            raise InputError(
-                f"The {options.task} task compares two images only. Leave the references out."
-            )
-        if not self._subjects:
-            progress.report(0.0, "Reading the images")
-            self._load(progress)
-        first, second = (self._seeds(given, i) for i, given in enumerate(_pair(seeds, "seeds")))
-        standard = [
-            None if given is None else np.ascontiguousarray(view.forward(given))
-            for view, given in zip(self._views, (first, second))
-        ]
-        job = Job(
-            subjects=(self._subjects[0], self._subjects[1]),
-            seeds=(standard[0], standard[1]),
-            references=tuple(self._subjects[2:]),
-            options=options,
-            memo=self._memo.get("task", options.task, Memo),
-            progress=progress.span(0.05, 0.98),
+        task = TASKS[options.task]
+        case = self.case if seeds is None else self.case.with_seeds(seeds)
+        _check_inputs_taken(task, case)
+
+        subjects, references = self._memo.get("inputs", None, lambda: standardise(case, progress))
+        strokes = tuple(each.take(given.seeds) for each, given in zip(subjects, case.subjects))
+        settings = task.name, *(getattr(options, name) for name in task.prepared_by)
+        memo = self._memo.get("task", settings, Memo)
+        comparison = Comparison(subjects, strokes, references, options, memo, progress)
+
+        def stage(start: float, end: float) -> Comparison:
+            return replace(comparison, progress=progress.span(start, end))
+
+        def prepare() -> Any:
+            pixels = sum(subject.values[0].size for subject in subjects)
+            require_memory(task.memory(comparison), f"Comparing {pixels:,} pixels")
+            return task.prepare(stage(0.05, 0.55))
+
+        prepared = memo.get("prepared", None, prepare)
+        problem = task.energy(prepared, stage(0.55, 0.65))
+        posed = problem.energy, problem.options or options
+        solution = memo.get(
+            "solution", posed, lambda: solve_with_options(*posed, progress.span(0.65, 0.85))
         )
-        outcome = import_module(f"napari_coseg.coseg.{options.task}.task").run(job)
-        result = self._result(job, outcome, (first, second))
+        outcome = task.refine(prepared, problem, solution, stage(0.85, 0.98))
+        result = _result_of(task, case, comparison, outcome, solution)
         progress.report(1.0, "Done")
-        return result
-
-    def _load(self, progress: Progress) -> None:
-        images = [*self._images, *self._references]
-        spacings = [*self._spacing, *[self._spacing[1]] * len(self._references)]
-
-        def read(index: int) -> Scan:
-            name = f"image {index + 1}" if index < 2 else f"reference {index - 1}"
-            return as_scan(
-                images[index], spacing=spacings[index], channel_axis=self._channel_axis, name=name
-            )
-
-        files = all(isinstance(image, str | os.PathLike) for image in self._images)
-        scans = [*progress.in_threads(read, range(2), files), *map(read, range(2, len(images)))]
-        pixels = [math.prod(scan.shape) for scan in scans]
-        require_memory(
-            sum(pixels) * (24 + 8 * len(scans[0].channels)),
-            f"Comparing {' with '.join(shape_text(scan.shape) for scan in scans)} pixels",
-        )
-        self._views = views = standard_views(scans)
-        for view in views[1:]:
-            _check_comparable(views[0], view)
-        first, second = (
-            None if mask is None else as_labels(mask, scan, f"The mask of image {index + 1}") != 0
-            for index, (mask, scan) in enumerate(zip(self._masks, scans))
-        )
-        self._given_masks = first, second
-        self._given_features, planes = self._read_features(scans)
-
-        def prepare(index: int) -> Subject:
-            progress.check()
-            return views[index].subject(self._given_masks[index], planes[index])
-
-        subjects = progress.in_threads(prepare, range(2), min(pixels) >= THREADS_FROM)
-        self._subjects = [*subjects, *(view.subject() for view in views[2:])]
-
-    def _read_features(
-        self, scans: list[Scan]
-    ) -> tuple[Pair[tuple[Scan, ...]], list[list[np.ndarray]]]:
-        first, second = (
-            tuple(as_scan(image, name=f"feature of image {index + 1}") for image in _as_list(given))
-            for index, given in enumerate(self._features)
-        )
-        planes = [
-            [plane for image in images for plane in on_grid_of(image, scan, image.name)]
-            for images, scan in zip((first, second), scans)
-        ]
-        if len(planes[0]) != len(planes[1]):
-            raise InputError(
-                f"Image 1 has {len(planes[0])} feature images but image 2 has {len(planes[1])}. "
-                "Give the same features, in the same order, for both."
-            )
-        if planes[0] and self._references:
-            raise InputError(
-                "References have no feature images. Give the features as channels of every scan."
-            )
-        return (first, second), planes
-
-    def _seeds(self, given: Any, index: int) -> np.ndarray | None:
-        if given is None:
-            return None
-        what = f"The seeds of image {index + 1}"
-        seeds = as_labels(given, self._views[index].scan, what)
-        low, high = seeds.min(), seeds.max()
-        if low < 0 or high > BACKGROUND_SEED:
-            raise InputError(
-                f"{what} hold the value {low if low < 0 else high}. "
-                "Use 1 for foreground, 2 for background and 0 elsewhere."
-            )
-        return seeds.astype(np.uint8) if high else None
-
-    def _result(self, job: Job, outcome: Outcome, seeds: Pair[np.ndarray | None]) -> CosegResult:
-        views, solution = self._views, outcome.solution
-
-        def back(arrays: Sequence[np.ndarray]) -> Pair[np.ndarray]:
-            return views[0].back(arrays[0]), views[1].back(arrays[1])
-
-        masks, foreground = zip(
-            *(final_labels(job, outcome, i, views[i].voxel_size) for i in range(2))
-        )
-        non_finite = [
-            0 if subject.finite is None else int(np.count_nonzero(~subject.finite))
-            for subject in job.subjects
-        ]
-        notes = [
-            f"{count:,} NaN or infinite pixels of {subject.name} were left out."
-            for count, subject in zip(non_finite, job.subjects)
-            if count
-        ]
-        references = tuple(view.scan for view in views[2:])
-        return CosegResult(
-            foreground=back(foreground),
-            residual=back([mask ^ labels for mask, labels in zip(masks, foreground)]),
-            inconsistent=back(solution.inconsistent),
-            masks=back(masks),
-            scans=(views[0].scan, views[1].scan),
-            options=job.options,
-            histograms=outcome.histograms,
-            given=GivenInputs(self._given_masks, seeds, self._given_features, references),
-            non_finite=(non_finite[0], non_finite[1]),
-            aligned=None if outcome.aligned is None else back(outcome.aligned),
-            lambda_curve=outcome.lambda_curve,
-            notes=(*_reader_notes(views), *notes, *outcome.notes),
-            energy=solution.energy,
-            lower_bound=solution.lower_bound,
-            roof_bound=solution.roof_bound,
-            roof_exact=solution.roof_exact,
-        )
+        kept = [subject.corrections for subject in case.subjects]
+        return result.corrected(kept if corrections is None else corrections)
 
 
-def _reader_notes(views: Sequence[StandardView]) -> list[str]:
-    scans = [view.scan for view in views]
-    return [f"{scan.name}: {note}" for scan in scans for note in scan.metadata.get("notes", ())]
-
-
-def _pair(values: Sequence[Any] | None, name: str) -> Pair[Any]:
-    if values is None:
-        return None, None
-    if not isinstance(values, list | tuple) or len(values) != 2:
-        raise InputError(f"`{name}` must be a pair: one entry, or None, for each image.")
-    return values[0], values[1]
-
-
-def _as_list(images: Any) -> list[Any]:
-    if images is None:
-        return []
-    return list(images) if isinstance(images, list | tuple) else [images]
-
-
-def _check_comparable(first: StandardView, second: StandardView) -> None:
-    one, other = first.scan, second.scan
-    if len(first.shape) != len(second.shape):
+def _check_inputs_taken(task: Task[Any, Any], case: Case) -> None:
+    if len(case.subjects) == 1 and not task.takes_one_scan:
+        raise InputError(f"The {task.name} task compares two images. Give a second image.")
+    if case.references and not task.takes_references:
         raise InputError(
-            f"{one.name} is {len(first.shape)}D ({shape_text(one.shape)}) but {other.name} is "
-            f"{len(second.shape)}D ({shape_text(other.shape)}). Compare two slices or two volumes; "
-            "if one axis holds colours, name it with channel_axis."
+            f"The {task.name} task compares two images only. Leave the references out."
         )
-    if len(first.channels) != len(second.channels):
-        raise InputError(
-            f"{one.name} has {len(one.channels)} channels but {other.name} has "
-            f"{len(other.channels)}. Give the same channels, in the same order, for both."
-        )
+
+
+def _result_of(
+    task: Task[Any, Any], case: Case, comparison: Comparison, outcome: Outcome, solved: Certificate
+) -> CosegResult:
+    """The outcome, back on the grids that the scans came on."""
+    subjects = comparison.subjects
+
+    def back(arrays: Sequence[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
+        return array_pair([subject.put_back(each) for subject, each in zip(subjects, arrays)])
+
+    masks, foreground, inconsistent, score = zip(
+        *comparison.on_each(lambda index: final_labels(task, comparison, outcome, index))
+    )
+    to_atlas = [
+        None if matrix is None else matrix @ subject.from_scan
+        for subject, matrix in zip(subjects, outcome.to_atlas)
+    ]
+    return CosegResult(
+        foreground=back(foreground),
+        residual=back([mask ^ labels for mask, labels in zip(masks, foreground)]),
+        inconsistent=back(inconsistent),
+        masks=back(masks),
+        score=back(score),
+        case=case.with_corrections(None),
+        options=comparison.options,
+        histograms=outcome.histograms,
+        taken_for=as_pair(outcome.taken_for[: len(subjects)], ""),
+        to_atlas=as_pair(to_atlas, None),
+        non_finite=as_pair([subject.non_finite for subject in subjects], 0),
+        aligned=None if outcome.aligned is None else back(outcome.aligned),
+        lambda_curve=outcome.lambda_curve,
+        notes=(*(note for subject in subjects for note in subject.notes), *outcome.notes),
+        energy=solved.energy,
+        lower_bound=solved.lower_bound,
+        roof_bound=solved.roof_bound,
+        roof_exact=solved.roof_exact,
+    )

@@ -114,7 +114,7 @@ class BatchReview(QObject):
         split = read_json(cohort.folder / case.name / RUN_FILE)["split"]
         before = list(self._workspace.layers)
         try:
-            run = SavedRun(result.scans, result.given, result.options, split)
+            run = SavedRun(result.case, result.options, split)
             yield from self._widget.saving.restore(run, result)
             self._shown = self._workspace.shown
         finally:
@@ -166,7 +166,7 @@ class BatchReview(QObject):
                 "replace this case's. Run on the whole of the case's scans, or open it again."
             )
         result = yield from shown.reviewed()
-        seeds: Any = result.given.seeds, self._shown.result.given.seeds
+        seeds: Any = result.case.arguments["seeds"], self._shown.result.case.arguments["seeds"]
         is_trial = leaving and all(map(np.array_equal, *seeds))
         if result is shown.result and (shown is self._shown or is_trial):
             return ""

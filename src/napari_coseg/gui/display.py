@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from napari_coseg._base.errors import Cancelled, InputError
+from napari_coseg.coseg.edits import with_edits
 from napari_coseg.coseg.result import CosegResult
 from napari_coseg.gui.companions import GREEN, ORANGE, SKY, YELLOW, colours
 from napari_coseg.gui.finding import find_or_add
@@ -18,7 +19,7 @@ from napari_coseg.gui.runner import Job, finish
 from napari_coseg.gui.workspace import Workspace
 from napari_coseg.image.shapes import bounding_box
 from napari_coseg.results.folder import MASKS
-from napari_coseg.results.regions import Region, Regions, find_regions, with_edits
+from napari_coseg.results.regions import Region, Regions, find_regions
 from napari_coseg.results.tables import amount_text
 
 ALIGNED, ANALYSED = "other visit", "analysed"
@@ -189,7 +190,7 @@ def analysed_boxes(masks: Sequence[np.ndarray]) -> list[np.ndarray]:
 def _open_view(workspace: Workspace, shown: Shown, boxes: list[np.ndarray]) -> Job[None]:
     # The middle of a box or of the user's mask is no landmark to line the scans up by.
     cropped = any(each.grid.shape != each.whole.shape for each in shown.placements)
-    masked = any(mask is not None for mask in shown.result.given.masks)
+    masked = any(each.mask is not None for each in shown.result.case.subjects)
     stay = (cropped or masked) and workspace.compare.shows(shown.images)
     yield from side_by_side(workspace, shown.placements, boxes, stay)
     largest = max(shown.regions, key=lambda region: region.size, default=None)

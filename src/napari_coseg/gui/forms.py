@@ -6,7 +6,7 @@ import html
 from collections.abc import Callable
 from typing import Any, Generic, TypeVar
 
-from magicgui.widgets import CheckBox, ComboBox, FloatSlider, FloatSpinBox, SpinBox
+from magicgui.widgets import CheckBox, ComboBox, FloatSlider, FloatSpinBox, LineEdit, SpinBox
 from qtpy.QtCore import QObject, Qt, Signal
 from qtpy.QtWidgets import (
     QComboBox,
@@ -118,6 +118,8 @@ def _control(field: dict[str, Any]) -> Any:
         return ComboBox(value=value, choices=list(zip(words, field["enum"])))
     if field["type"] == "boolean":
         return CheckBox(value=value)
+    if field["type"] == "string":
+        return LineEdit(value=value)
     limits = {"value": value, "min": field["minimum"], "max": field["maximum"]}
     if field["type"] == "integer":
         return SpinBox(**limits)

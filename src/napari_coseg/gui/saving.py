@@ -113,7 +113,7 @@ class Saving(QObject):
         placements: list[Placement] = []
         for side in range(2):
             placements.append((yield from self._restore_scan(run, side, placements)))
-        widget.references.value = yield from self._layers_of(run.given.references, placements)
+        widget.references.value = yield from self._layers_of(run.case.references, placements)
         if result is not None:
             shown = yield from show_result(workspace, result, placements, split=run.split)
             shown.given = widget.given_layers()
@@ -121,12 +121,14 @@ class Saving(QObject):
     def _restore_scan(self, run: SavedRun, side: int, taken: list[Placement]) -> Job[Placement]:
         inputs, companions = self._widget.inputs[side], self._workspace.companions
         images = [each.image for each in taken]
-        first, *more = yield from find_or_add(self._workspace, run.scans[side], images, True)
+        first, *more = yield from find_or_add(self._workspace, run.case.scans[side], images, True)
         inputs.image.value = None
         inputs.image.value, inputs.channels.value = first.image, [each.image for each in more]
-        inputs.features.value = yield from self._layers_of(run.given.features[side], [first])
+        inputs.features.value = yield from self._layers_of(
+            run.case.subjects[side].features, [first]
+        )
         inputs.box.value = inputs.mask.value = inputs.seeds.value = None
-        if (mask := run.given.masks[side]) is not None:
+        if (mask := run.case.subjects[side].mask) is not None:
             style = {"colormap": colours(GREEN), "visible": False}
             inputs.mask.value = yield from companions.put(
                 first, "mask", first.to_layer(mask), **style
@@ -134,7 +136,7 @@ class Saving(QObject):
         strokes = companions.find(first.image, self._widget.brushes.kind)
         if strokes and strokes.layer.data.any():
             companions.set_aside(strokes)
-        if (seeds := run.given.seeds[side]) is not None:
+        if (seeds := run.case.subjects[side].seeds) is not None:
             layer = yield from self._widget.brushes.layer_for(inputs)
             layer.data = first.to_layer(seeds).astype(np.uint8, order="C")
         return first

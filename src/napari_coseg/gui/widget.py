@@ -9,10 +9,10 @@ from typing import Any
 from qtpy.QtWidgets import QCheckBox, QTabWidget
 
 from napari_coseg._base.progress import Progress
+from napari_coseg.coseg.case import BACKGROUND_SEED, FOREGROUND_SEED
 from napari_coseg.coseg.options import CosegOptions
 from napari_coseg.coseg.result import CosegResult
 from napari_coseg.coseg.session import cosegment
-from napari_coseg.coseg.subject import BACKGROUND_SEED, FOREGROUND_SEED
 from napari_coseg.gui.batch import BatchReview
 from napari_coseg.gui.brushes import Brushes, BrushSet
 from napari_coseg.gui.companions import GREEN, PURPLE

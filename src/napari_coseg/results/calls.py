@@ -7,6 +7,7 @@ from typing import Any
 
 from napari_coseg.coseg.result import CosegResult
 from napari_coseg.results.recipes import is_on_file
+from napari_coseg.scan.inputs import as_scan
 from napari_coseg.scan.scan import Scan
 from napari_coseg.scan.views import lineage
 
@@ -18,8 +19,8 @@ def python_call(result: CosegResult, layers: Mapping[str, str] | None = None) ->
     the layer names of "mask1", "mask2", "seeds1" and "seeds2". Whatever was given as an array
     appears as a variable of such a name.
     """
-    given, named = result.given, layers or {}
-    painted = any(each is not None for each in (*given.masks, *given.seeds))
+    given, named = result.case.arguments, layers or {}
+    painted = any(each is not None for each in (*given["masks"], *given["seeds"]))
 
     def image(scan: Scan, variable: str) -> str:
         return _expression(scan, variable, keep_grid=painted)
@@ -31,15 +32,22 @@ def python_call(result: CosegResult, layers: Mapping[str, str] | None = None) ->
         return "None" if values is None else _layer(named[name]) if name in named else name
 
     arguments = [image(scan, f"image{n}") for n, scan in enumerate(result.scans, 1)]
-    for keyword, kind, pair in ("masks", "mask", given.masks), ("seeds", "seeds", given.seeds):
+    for keyword, kind, pair in (
+        ("masks", "mask", given["masks"]),
+        ("seeds", "seeds", given["seeds"]),
+    ):
         if any(each is not None for each in pair):
             first, second = (labels(f"{kind}{n}", each) for n, each in enumerate(pair, 1))
             arguments.append(f"{keyword}=({first}, {second})")
-    if any(given.features):
-        first, second = (images(each, f"features{n}") for n, each in enumerate(given.features, 1))
+    if any(given["features"]):
+        first, second = (
+            images(each, f"features{n}") for n, each in enumerate(given["features"], 1)
+        )
         arguments.append(f"features=({first}, {second})")
-    if given.references:
-        arguments.append(f"references={images(given.references, 'references')}")
+    if given["references"]:
+        arguments.append(
+            f"references={images(tuple(map(as_scan, given['references'])), 'references')}"
+        )
     changes = result.options.model_dump(exclude_defaults=True)
     arguments += [f"{name}={value!r}" for name, value in changes.items()]
     body = "".join(f"    {argument},\n" for argument in arguments)

@@ -9,11 +9,13 @@ from typing import Any
 import numpy as np
 
 from napari_coseg._base.atomic import refuse_existing, require_writable, write_files
-from napari_coseg.coseg.result import CosegResult, Histograms
+from napari_coseg.coseg.edits import with_edits
+from napari_coseg.coseg.histograms import Histograms
+from napari_coseg.coseg.result import CosegResult
 from napari_coseg.pair.solution import Pair
 from napari_coseg.results.overlays import lambda_curve_png, overlay_png
 from napari_coseg.results.recipes import INPUTS
-from napari_coseg.results.regions import Regions, find_regions, with_edits
+from napari_coseg.results.regions import Regions, find_regions
 from napari_coseg.results.runfile import (
     RUN_FILE,
     encode_run,
@@ -110,8 +112,8 @@ def load_result(folder: str | os.PathLike[str]) -> CosegResult:
     run, record = load_run(path), read_json(path)
 
     def saved(kind: str) -> list[tuple[Path, Any]]:
-        names = (f"{n}_{kind}{default_suffix(scan)}" for n, scan in enumerate(run.scans, 1))
-        return [(path.parent / name, scan) for name, scan in zip(names, run.scans)]
+        names = (f"{n}_{kind}{default_suffix(scan)}" for n, scan in enumerate(run.case.scans, 1))
+        return [(path.parent / name, scan) for name, scan in zip(names, run.case.scans)]
 
     masks: dict[str, Any] = {
         kind: tuple(as_labels(file, scan, file.name) != 0 for file, scan in saved(kind))
@@ -130,10 +132,9 @@ def load_result(folder: str | os.PathLike[str]) -> CosegResult:
             **masks,
             **{name: record[name] for name in scalars},
             masks=tuple(map(np.logical_or, masks["foreground"], masks["residual"])),  # type: ignore[arg-type]
-            scans=run.scans,
+            case=run.case,
             options=run.options,
             histograms=Histograms(histograms["quantity"], *curves),
-            given=run.given,
             non_finite=tuple(record["non_finite"]),
             aligned=aligned or None,
             lambda_curve=tuple(map(tuple, record["lambda_curve"])),

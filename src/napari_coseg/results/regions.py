@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
-from typing import Any
+from dataclasses import dataclass
 
 import numpy as np
 from scipy import ndimage
@@ -13,7 +12,6 @@ from napari_coseg.coseg.result import CosegResult
 from napari_coseg.image.shapes import bounding_box
 from napari_coseg.pair.solution import Pair
 from napari_coseg.results.tables import encode_csv, plain_unit, size_unit
-from napari_coseg.scan.inputs import as_labels
 from napari_coseg.scan.scan import Scan
 from napari_coseg.scan.views import index_to_world, source_of
 
@@ -179,39 +177,3 @@ def _split(parts: np.ndarray, spacing: tuple[float, ...]) -> tuple[np.ndarray, i
         pieces[box] += np.where(basins, basins + count, 0).astype(pieces.dtype)
         count += max(found, 1)
     return pieces, count
-
-
-def with_edits(
-    result: CosegResult,
-    *,
-    foreground: Pair[Any] = (None, None),
-    residual: Pair[Any] = (None, None),
-    findings: Pair[Any] = (None, None),
-) -> CosegResult:
-    """The result with the user's masks (arrays, layers or paths; None where unchanged).
-
-    What is taken out of the foreground joins the residual and the other way round, so the two
-    never overlap. `findings` is whichever of the two the task looks for, and has the last word.
-    """
-    kept, left = list(result.foreground), list(result.residual)
-    found, rest = (kept, left) if result.options.task == "object" else (left, kept)
-    for i, scan in enumerate(result.scans):
-        for edit, before, own, other in (
-            (foreground[i], result.foreground[i], kept, left),
-            (residual[i], result.residual[i], left, kept),
-            (findings[i], None, found, rest),
-        ):
-            if edit is not None:
-                after = as_labels(edit, scan, f"The edited mask of image {i + 1}") != 0
-                changed = after != (own[i] if before is None else before)
-                own[i] = np.where(changed, after, own[i])
-                other[i] = np.where(changed, ~after & result.masks[i], other[i])
-    if all(map(np.array_equal, (*kept, *left), (*result.foreground, *result.residual))):
-        return result
-    return replace(
-        result,
-        foreground=(kept[0], kept[1]),
-        residual=(left[0], left[1]),
-        masks=(kept[0] | left[0], kept[1] | left[1]),
-        edited=True,
-    )

@@ -15,13 +15,13 @@ import numpy as np
 
 from napari_coseg._base.errors import InputError
 from napari_coseg._base.version import __version__
+from napari_coseg.coseg.case import Case, Subject
 from napari_coseg.coseg.options import CosegOptions
-from napari_coseg.coseg.result import CosegResult, GivenInputs
-from napari_coseg.pair.solution import Pair
+from napari_coseg.coseg.result import CosegResult
 from napari_coseg.results.calls import python_call
 from napari_coseg.results.recipes import INPUTS, describe, rebuild, saved_input
 from napari_coseg.results.tables import plain_unit, size_unit
-from napari_coseg.scan.inputs import as_labels
+from napari_coseg.scan.inputs import as_labels, as_scan
 from napari_coseg.scan.scan import Scan
 from napari_coseg.scan.write import default_suffix, encode_image
 
@@ -35,16 +35,13 @@ FORMAT_VERSION = 1
 class SavedRun:
     """A run's inputs and options. `cosegment(**saved.arguments)` repeats it."""
 
-    scans: Pair[Scan]
-    given: GivenInputs
+    case: Case
     options: CosegOptions
     split: bool = False
 
     @property
     def arguments(self) -> dict[str, Any]:
-        images = dict(zip(("image1", "image2"), self.scans))
-        features = tuple(list(each) or None for each in self.given.features)
-        return {**images, **vars(self.given), "features": features, "options": self.options}
+        return {**self.case.arguments, "options": self.options}
 
 
 def encode_json(content: dict[str, Any]) -> bytes:
@@ -81,12 +78,15 @@ def encode_run(result: CosegResult, folder: Path, split: bool) -> dict[str, byte
     inputs: dict[str, Any] = {}
     for i, scan in enumerate(result.scans):
         inputs[f"image{i + 1}"] = describe(scan, f"image{i + 1}", folder, files)
-        for kind, labels in ("mask", result.given.masks[i]), ("seeds", result.given.seeds[i]):
+        for kind, labels in (
+            ("mask", result.case.subjects[i].mask),
+            ("seeds", result.case.subjects[i].seeds),
+        ):
             if labels is not None:
                 name = inputs[f"{kind}{i + 1}"] = f"{INPUTS}/{kind}{i + 1}{default_suffix(scan)}"
                 files[name] = encode_image(name, labels, scan)
-        inputs[f"features{i + 1}"] = described(result.given.features[i], f"features{i + 1}")
-    inputs["references"] = described(result.given.references, "reference")
+        inputs[f"features{i + 1}"] = described(result.case.subjects[i].features, f"features{i + 1}")
+    inputs["references"] = described(tuple(map(as_scan, result.case.references)), "reference")
     scalars = ("energy", "lower_bound", "gap", "roof_bound", "roof_exact", "inconsistent_share")
     record = {
         "options": result.options.model_dump(),
@@ -105,7 +105,7 @@ def encode_run(result: CosegResult, folder: Path, split: bool) -> dict[str, byte
 
 def without_names(text: str, result: CosegResult) -> str:
     """A message without those scan names that are also the patient's."""
-    for number, scan in enumerate((*result.scans, *result.given.references), 1):
+    for number, scan in enumerate((*result.scans, *map(as_scan, result.case.references)), 1):
         if scan.metadata.get("path_names_patient"):
             text = text.replace(scan.name, f"image {number}")
     return text
@@ -139,13 +139,13 @@ def load_run(path: str | os.PathLike[str]) -> SavedRun:
         def images(name: str) -> tuple[Scan, ...]:
             return tuple(rebuild(recipe, name, folder) for recipe in inputs[name])
 
-        given = GivenInputs(
-            masks=(labels("mask1", scans[0]), labels("mask2", scans[1])),
-            seeds=(labels("seeds1", scans[0]), labels("seeds2", scans[1])),
-            features=(images("features1"), images("features2")),
-            references=images("references"),
+        subjects = tuple(
+            Subject(
+                scan, labels(f"mask{n}", scan), labels(f"seeds{n}", scan), images(f"features{n}")
+            )
+            for n, scan in enumerate(scans, 1)
         )
-        return SavedRun((scans[0], scans[1]), given, load_options(path), record["split"])
+        return SavedRun(Case(subjects, images("references")), load_options(path), record["split"])
 
 
 @contextmanager

@@ -9,18 +9,19 @@ import numpy as np
 
 from napari_coseg._base.memory import require_memory
 from napari_coseg._base.progress import Progress
+from napari_coseg.coseg.case import BACKGROUND_SEED, FOREGROUND_SEED
 from napari_coseg.coseg.change.bins import tile_bins
 from napari_coseg.coseg.change.evidence import Evidence, compare
 from napari_coseg.coseg.change.visits import Visit, paired_visits
+from napari_coseg.coseg.comparison import THREADS_FROM, Comparison
 from napari_coseg.coseg.histograms import display_histograms
-from napari_coseg.coseg.solver import solve_with_options
-from napari_coseg.coseg.subject import BACKGROUND_SEED, FOREGROUND_SEED, THREADS_FROM, Job, Outcome
+from napari_coseg.coseg.task import Outcome, Problem, Task, Words
 from napari_coseg.cut import GridGraph
 from napari_coseg.image import shapes
 from napari_coseg.image.edges import contrast_edges
 from napari_coseg.image.resampling import box_matrix, grid_matrix
 from napari_coseg.pair.energy import ImageTerms, PairEnergy
-from napari_coseg.pair.solution import Pair
+from napari_coseg.pair.solution import Pair, PairSolution
 
 # Lengths are in units of the finest detail that counts, and scores in standard deviations.
 _THRESHOLD = 2.1
@@ -43,68 +44,89 @@ class _Crop:
     channels: list[Evidence]
 
 
-def run(job: Job) -> Outcome:
+@dataclass(frozen=True, eq=False)
+class _Prepared:
+    visits: Pair[Visit]
+    crops: list[_Crop]
+    scales: list[float]
+    bins: list[np.ndarray]
+    bin_weights: np.ndarray
+    notes: tuple[str, ...]
+
+
+class ChangeTask(Task[_Prepared, Problem]):
     """Vanished tissue is the residual of visit 1, and new tissue that of visit 2."""
-    options, memo, progress = job.options, job.memo, job.progress
-    visits, notes = memo.get(
-        "visits",
-        options.align,
-        lambda: paired_visits(job.subjects, options.align, progress.span(0.0, 0.4)),
-    )
-    in_mm = any(subject.unit == "mm" for subject in job.subjects)
-    crops = memo.get("crops", options.align, lambda: _crops(visits, in_mm, progress.span(0.4, 0.8)))
-    sizes = [math.prod(crop.spacing) for crop in crops]
-    scales = [size / max(sizes) for size in sizes]
-    bins, bin_weights = memo.get("bins", options.align, lambda: _bins(crops, scales))
-    stage = options.align, options.look_for
-    progress.check()
-    claims = memo.get("claims", stage, lambda: [_claim(crop, options.look_for) for crop in crops])
-    progress.check()
-    graphs = memo.get(
-        "graphs",
-        (stage, options.smoothness),
-        lambda: [
-            _graph(crop, score, options.smoothness * scale)
-            for crop, (score, _), scale in zip(crops, claims, scales)
-        ],
-    )
 
-    def terms(i: int) -> ImageTerms:
+    name = "change"
+    words = Words(("Baseline", "Follow-up"), ("vanished lesion", "new lesion"), "Lesion", "Normal")
+    words_for_pictures = Words(
+        ("Before", "After"), ("vanished region", "new region"), "Changed", "Unchanged"
+    )
+    prepared_by = ("align",)
+
+    def memory(self, comparison: Comparison) -> float:
+        return sum(16 * subject.values.size for subject in comparison.subjects)
+
+    def prepare(self, comparison: Comparison) -> _Prepared:
+        subjects, progress = comparison.subjects, comparison.progress
+        visits, notes = paired_visits(subjects, comparison.options.align, progress.span(0.0, 0.5))
+        in_mm = any(subject.unit == "mm" for subject in subjects)
+        crops = _crops(visits, in_mm, progress.span(0.5, 1.0))
+        sizes = [math.prod(crop.spacing) for crop in crops]
+        scales = [size / max(sizes) for size in sizes]
+        return _Prepared(visits, crops, scales, *_bins(crops, scales), notes)
+
+    def energy(self, prepared: _Prepared, comparison: Comparison) -> Problem:
+        options, memo, progress = comparison.options, comparison.memo, comparison.progress
+        crops, scales = prepared.crops, prepared.scales
         progress.check()
-        seeds = job.seeds[i]
-        seeds = None if seeds is None else np.ascontiguousarray(seeds[crops[i].box])
-        unary = _unary(*claims[i], options.sensitivity, seeds, crops[i].spacing)
-        return ImageTerms(graphs[i], unary * np.float32(scales[i]), bins[i], scales[i], seeds)
+        claims = memo.get(
+            "claims", options.look_for, lambda: [_claim(crop, options.look_for) for crop in crops]
+        )
+        progress.check()
+        graphs = memo.get(
+            "graphs",
+            (options.look_for, options.smoothness),
+            lambda: [
+                _graph(crop, score, options.smoothness * scale)
+                for crop, (score, _), scale in zip(crops, claims, scales)
+            ],
+        )
 
-    energy = PairEnergy((terms(0), terms(1)), bin_weights * options.histogram_weight)
-    solution = solve_with_options(energy, options, progress.span(0.8, 1.0))
-    histograms = display_histograms(
-        "Departure from the tissue around (standard deviations)",
-        [crop.channels[0].own for crop in crops],
-        [crop.mask for crop in crops],
-        solution.labels,
-        (-8.0, 8.0),
-    )
+        def terms(i: int) -> ImageTerms:
+            progress.check()
+            seeds = comparison.seeds[i]
+            seeds = None if seeds is None else np.ascontiguousarray(seeds[crops[i].box])
+            unary = _unary(*claims[i], options.sensitivity, seeds, crops[i].spacing)
+            unary *= np.float32(scales[i])
+            return ImageTerms(graphs[i], unary, prepared.bins[i], scales[i], seeds)
 
-    def uncropped(parts: Pair[np.ndarray]) -> Pair[np.ndarray]:
-        whole = np.zeros_like(visits[0].mask), np.zeros_like(visits[1].mask)
-        for target, crop, part in zip(whole, crops, parts):
-            target[crop.box] = part
-        return whole
+        weights = prepared.bin_weights * options.histogram_weight
+        return Problem(energy=PairEnergy((terms(0), terms(1)), weights))
 
-    count = len(job.subjects[0].values)  # the planes after these are features
-    shown = slice(count) if count > 1 else 0
-    return Outcome(
-        replace(
-            solution,
-            labels=uncropped(solution.labels),
-            inconsistent=uncropped(solution.inconsistent),
-        ),
-        masks=(visits[0].mask, visits[1].mask),
-        histograms=histograms,
-        aligned=(visits[0].other[shown], visits[1].other[shown]),
-        notes=notes,
-    )
+    def refine(
+        self, prepared: _Prepared, problem: Problem, solution: PairSolution, comparison: Comparison
+    ) -> Outcome:
+        crops = prepared.crops
+        masks = [crop.mask for crop in crops]
+        count = len(comparison.subjects[0].values)  # the planes after these are features
+        shown = slice(count) if count > 1 else 0
+        return Outcome(
+            masks=masks,
+            foreground=solution.labels,
+            inconsistent=solution.inconsistent,
+            score=[image.unary for image in problem.energy.images],
+            boxes=[crop.box for crop in crops],
+            histograms=display_histograms(
+                "Departure from the tissue around (standard deviations)",
+                [crop.channels[0].own for crop in crops],
+                masks,
+                solution.labels,
+                (-8.0, 8.0),
+            ),
+            aligned=[visit.other[shown] for visit in prepared.visits],
+            notes=prepared.notes,
+        )
 
 
 def _crops(visits: Pair[Visit], in_mm: bool, progress: Progress) -> list[_Crop]:

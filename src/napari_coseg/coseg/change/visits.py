@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -10,7 +11,9 @@ from scipy import ndimage
 
 from napari_coseg._base.errors import InputError
 from napari_coseg._base.progress import Progress
-from napari_coseg.coseg.subject import THREADS_FROM, Subject
+from napari_coseg.coseg.comparison import THREADS_FROM
+from napari_coseg.coseg.recognition import automatic_mask
+from napari_coseg.coseg.standard import StandardSubject
 from napari_coseg.image import shapes
 from napari_coseg.image.align import MIN_AGREEMENT, Alignment, Placed, align
 from napari_coseg.image.masks.tissue import is_detail, without_padding
@@ -38,7 +41,7 @@ class Visit:
 
 
 def paired_visits(
-    subjects: Pair[Subject], mode: str, progress: Progress
+    subjects: Sequence[StandardSubject], mode: str, progress: Progress
 ) -> tuple[Pair[Visit], tuple[str, ...]]:
     """Both visits, aligned as `mode` asks, and what the user should be told about that."""
     progress.report(0.0, "Finding the tissue")
@@ -65,7 +68,7 @@ def paired_visits(
 
 
 class _Side(NamedTuple):
-    subject: Subject
+    subject: StandardSubject
     tissue: np.ndarray
     measured: np.ndarray
     matrix: np.ndarray
@@ -96,11 +99,11 @@ def _visit(this: _Side, that: _Side, progress: Progress) -> Visit:
     return Visit(_planes(own), planes, mask, _context(mask, tissue), this.matrix)
 
 
-def _finite(subject: Subject) -> np.ndarray:
+def _finite(subject: StandardSubject) -> np.ndarray:
     return np.ones(subject.shape, bool) if subject.finite is None else subject.finite
 
 
-def _measured(subject: Subject) -> np.ndarray:
+def _measured(subject: StandardSubject) -> np.ndarray:
     inside = without_padding(subject.values)
     return np.ones(subject.shape, bool) if inside is None else inside
 
@@ -112,13 +115,13 @@ def _less_padding(mask: np.ndarray, measured: np.ndarray) -> np.ndarray:
     return _common_tissue(mask, measured) if is_sliver else mask
 
 
-def _planes(subject: Subject) -> np.ndarray:
+def _planes(subject: StandardSubject) -> np.ndarray:
     if subject.features is None:
         return subject.values
     return np.concatenate([subject.values, subject.features])
 
 
-def _placements(first: Subject, second: Subject) -> Pair[np.ndarray]:
+def _placements(first: StandardSubject, second: StandardSubject) -> Pair[np.ndarray]:
     """Each grid where its header puts it, or else both about one centre."""
     if first.affine is not None and second.affine is not None:
         return first.affine, second.affine
@@ -137,9 +140,9 @@ def _placements(first: Subject, second: Subject) -> Pair[np.ndarray]:
     return one, two
 
 
-def _region(subject: Subject, progress: Progress) -> np.ndarray:
+def _region(subject: StandardSubject, progress: Progress) -> np.ndarray:
     """The tissue to align by."""
-    found = subject.tissue(progress)
+    found = automatic_mask(subject, progress)
     if subject.mask is None:
         return found
     return found | subject.mask if is_detail(subject.mask, found) else subject.mask

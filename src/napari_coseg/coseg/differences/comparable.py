@@ -8,8 +8,9 @@ from functools import partial
 import numpy as np
 
 from napari_coseg._base.memory import require_memory
+from napari_coseg.coseg.comparison import Comparison
 from napari_coseg.coseg.differences.appearance import Appearance, appearance
-from napari_coseg.coseg.subject import Job, Subject
+from napari_coseg.coseg.standard import StandardSubject
 from napari_coseg.image import shapes
 from napari_coseg.image.fields import FEWEST_BLOBS, as_field
 from napari_coseg.image.intensity import Match, Peak, rematch
@@ -19,9 +20,9 @@ _WHOLE_IMAGE = 0.9  # a mask that covers less has found tissue, which is no fiel
 _POOR_MATCH = 0.12
 
 
-def comparable_scans(job: Job, masks: list[np.ndarray]) -> list[Appearance]:
+def comparable_scans(comparison: Comparison, masks: list[np.ndarray]) -> list[Appearance]:
     """The two subjects, then the references."""
-    subjects = [*job.subjects, *job.references]
+    subjects = [*comparison.subjects, *(each.load() for each in comparison.references)]
     boxed = sum(mask[shapes.bounding_box(mask)].size for mask in masks[:2])
     channels = len(subjects[0].values)
     require_memory(boxed * (_BYTES_PER_PIXEL + 12 * channels), f"Comparing {boxed:,} pixels")
@@ -30,21 +31,21 @@ def comparable_scans(job: Job, masks: list[np.ndarray]) -> list[Appearance]:
 
     def prepare(shaded: bool, index: int) -> Appearance:
         subject = subjects[index]
-        unit = _unit_length(subject, job.subjects)
+        unit = _unit_length(subject, comparison.subjects)
         return appearance(
             subject.values,
             subject.features,
             masks[index],
             tuple(step / unit for step in subject.spacing),
-            gradient=job.options.gradient,
-            texture=job.options.texture,
+            gradient=comparison.options.gradient,
+            texture=comparison.options.texture,
             shaded=shaded,
             fields=fields[index],
-            progress=job.progress,
+            progress=comparison.progress,
         )
 
     def attempt(shaded: bool) -> tuple[float, bool, list[Appearance], list[Match]]:
-        pair = job.on_both(partial(prepare, shaded))
+        pair = comparison.on_each(partial(prepare, shaded))
         matches = _matches(*pair)
         return max(match.mismatch for match in matches), shaded, pair, matches
 
@@ -65,7 +66,9 @@ def comparable_scans(job: Job, masks: list[np.ndarray]) -> list[Appearance]:
     return scans
 
 
-def _field_scales(subjects: list[Subject], masks: list[np.ndarray]) -> list[list[Peak | None]]:
+def _field_scales(
+    subjects: list[StandardSubject], masks: list[np.ndarray]
+) -> list[list[Peak | None]]:
     """For each subject and channel: its scale if all the subjects show fields of objects in it."""
     scales: list[list[Peak | None]] = [[None] * len(each.values) for each in subjects]
     if min(mask.mean() for mask in masks) < _WHOLE_IMAGE:
@@ -86,7 +89,7 @@ def _matches(fixed: Appearance, moving: Appearance) -> list[Match]:
     return [rematch(fixed.samples(c), moving.samples(c)) for c in range(len(fixed.values))]
 
 
-def _unit_length(subject: Subject, pair: Sequence[Subject]) -> float:
+def _unit_length(subject: StandardSubject, pair: Sequence[StandardSubject]) -> float:
     """What the terms take for one millimetre: just that in a human scan, else about a pixel."""
     alike = [each for each in pair if each.unit == subject.unit] or [subject]
     pixel = float(np.exp(np.mean(np.log([each.spacing for each in alike]))))

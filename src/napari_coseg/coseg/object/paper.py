@@ -9,11 +9,11 @@ from dataclasses import replace
 import numpy as np
 
 from napari_coseg._base.progress import Progress
+from napari_coseg.coseg.case import BACKGROUND_SEED, FOREGROUND_SEED
 from napari_coseg.coseg.object.paper_terms import EDGE_WEIGHT, joint_bins, rbf_costs
 from napari_coseg.coseg.object.picture import Picture
 from napari_coseg.coseg.options import CosegOptions
 from napari_coseg.coseg.solver import solve_with_options
-from napari_coseg.coseg.subject import BACKGROUND_SEED, FOREGROUND_SEED
 from napari_coseg.cut import GridGraph
 from napari_coseg.image.edges import contrast_edges
 from napari_coseg.pair.energy import ImageTerms, PairEnergy

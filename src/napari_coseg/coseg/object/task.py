@@ -5,23 +5,26 @@ from __future__ import annotations
 import math
 import zlib
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from typing import TypeVar
 
 import numpy as np
 
-from napari_coseg._base.memory import require_memory
+from napari_coseg.coseg.comparison import Comparison
 from napari_coseg.coseg.histograms import display_histograms
 from napari_coseg.coseg.object import paper
 from napari_coseg.coseg.object.blob_model import BlobModel, stroked_channel
 from napari_coseg.coseg.object.colour_model import ColourModel
 from napari_coseg.coseg.object.colours import common_scale, sample
 from napari_coseg.coseg.object.picture import Picture
-from napari_coseg.coseg.solver import solve_with_options
-from napari_coseg.coseg.subject import Job, Outcome, Subject
+from napari_coseg.coseg.standard import StandardSubject
+from napari_coseg.coseg.task import Outcome, Problem, Task, Words
 from napari_coseg.cut import cut_memory
 from napari_coseg.image.shapes import bounding_box
 from napari_coseg.pair.energy import ImageTerms, PairEnergy
 from napari_coseg.pair.solution import Pair, PairSolution
+
+T = TypeVar("T")
 
 # lambda_b = this / (the bin's pixels + a few), which bounds any pixel's price whatever the size.
 _HISTOGRAM_WEIGHT = 0.25
@@ -37,7 +40,6 @@ class _Workspace:
 
     order: Pair[int]
     boxes: list[tuple[slice, ...]]
-    shapes: list[tuple[int, ...]]
     pictures: list[Picture]
 
     def seeds(self, given: Sequence[np.ndarray | None]) -> list[np.ndarray | None]:
@@ -46,49 +48,96 @@ class _Workspace:
             for index, box, picture in zip(self.order, self.boxes, self.pictures)
         ]
 
-    def back(self, cropped: Sequence[np.ndarray]) -> Pair[np.ndarray]:
-        wholes = [np.zeros(shape, bool) for shape in self.shapes]
-        for whole, box, part in zip(wholes, self.boxes, cropped):
-            whole[box] = part
-        return wholes[self.order[0]], wholes[self.order[1]]
+    def as_given(self, values: Sequence[T]) -> list[T]:
+        return [values[index] for index in self.order]
 
 
-def run(job: Job) -> Outcome:
-    options, progress = job.options, job.progress
-    progress.report(0.0, "Comparing colours")
-    space = job.memo.get("workspace", None, lambda: _workspace(job))
-    seeds = space.seeds(job.seeds)
-    if options.auto_lambda:
-        options = options.updated(paper_lambda=paper.USUAL_LAMBDA)
-    if options.preset == "paper":
-        options = options.updated(rounding="independent", exact_roof=True)
-        energy = paper.paper_energy(space.pictures, seeds, options, progress)
-    else:
-        energy = _energy(job, space.pictures, seeds)
-    curve: tuple[tuple[float, float], ...] = ()
-    notes = []
-    if options.auto_lambda:
-        best, curve = paper.choose_lambda(energy, space.pictures, options, progress.span(0.4, 0.9))
-        energy = paper.with_lambda(energy, best)
-        notes.append(f"Lambda {best:g} gave the foregrounds most mutual information.")
-    solution = solve_with_options(energy, options, progress.span(0.9 if curve else 0.4, 1.0))
-    if options.exact_roof and options.method == "roof" and not solution.roof_exact:
-        notes.append(
-            "Too many pixels stayed open for the exact roof dual, so more of them are marked "
-            "inconsistent than it would leave. Smaller images or more bins allow it."
-        )
-    return _outcome(job, space, solution, curve, tuple(notes))
+@dataclass(frozen=True, eq=False, kw_only=True)
+class _Problem(Problem):
+    lambda_curve: tuple[tuple[float, float], ...]
+    notes: tuple[str, ...]
 
 
-def _workspace(job: Job) -> _Workspace:
-    pixels = sum(math.prod(subject.shape) for subject in job.subjects)
-    planes = sum(
-        len(p) for p in (job.subjects[0].values, job.subjects[0].features) if p is not None
+class ObjectTask(Task[_Workspace, _Problem]):
+    """The object is the foreground of both images."""
+
+    name = "object"
+    words = words_for_pictures = Words(
+        ("Image 1", "Image 2"), ("object", "object"), "Object", "Background"
     )
-    needed = pixels * (64 + 8 * planes) + cut_memory(pixels, 4 * pixels, job.options.engine)
-    require_memory(needed, f"Finding an object in {pixels:,} pixels")
-    order = (0, 1) if _rank(job.subjects[0]) <= _rank(job.subjects[1]) else (1, 0)
-    subjects = [job.subjects[index] for index in order]
+    finds_foreground = True
+    prepared_by = ("compare_by", "model_folder")
+
+    def memory(self, comparison: Comparison) -> float:
+        first = comparison.subjects[0]
+        pixels = sum(math.prod(subject.shape) for subject in comparison.subjects)
+        planes = sum(len(each) for each in (first.values, first.features) if each is not None)
+        return pixels * (64 + 8 * planes) + cut_memory(
+            pixels, 4 * pixels, comparison.options.engine
+        )
+
+    def prepare(self, comparison: Comparison) -> _Workspace:
+        comparison.progress.report(0.0, "Comparing colours")
+        return _workspace(comparison)
+
+    def energy(self, prepared: _Workspace, comparison: Comparison) -> _Problem:
+        options, progress, pictures = comparison.options, comparison.progress, prepared.pictures
+        seeds = prepared.seeds(comparison.seeds)
+        if options.auto_lambda:
+            options = options.updated(paper_lambda=paper.USUAL_LAMBDA)
+        if options.preset == "paper":
+            options = options.updated(rounding="independent", exact_roof=True)
+            energy = paper.paper_energy(pictures, seeds, options, progress)
+        else:
+            energy = _energy(comparison, pictures, seeds)
+        if not options.auto_lambda:
+            return _Problem(energy=energy, options=options, lambda_curve=(), notes=())
+        best, curve = paper.choose_lambda(energy, pictures, options, progress.span(0.4, 1.0))
+        note = f"Lambda {best:g} gave the foregrounds most mutual information."
+        energy = paper.with_lambda(energy, best)
+        return _Problem(energy=energy, options=options, lambda_curve=curve, notes=(note,))
+
+    def refine(
+        self,
+        prepared: _Workspace,
+        problem: _Problem,
+        solution: PairSolution,
+        comparison: Comparison,
+    ) -> Outcome:
+        options, notes = problem.options or comparison.options, list(problem.notes)
+        if options.exact_roof and options.method == "roof" and not solution.roof_exact:
+            notes.append(
+                "Too many pixels stayed open for the exact roof dual, so more of them are marked "
+                "inconsistent than it would leave. Smaller images or more bins allow it."
+            )
+        pictures, found = prepared.as_given(prepared.pictures), prepared.as_given(solution.labels)
+        notes += [
+            f"No object was found in {subject.name}. Paint a stroke on it with the Object brush."
+            for subject, foreground in zip(comparison.subjects, found)
+            if not foreground.any()
+        ]
+        masks = [picture.mask for picture in pictures]
+        return Outcome(
+            masks=masks,
+            foreground=found,
+            inconsistent=prepared.as_given(solution.inconsistent),
+            score=[-image.unary for image in prepared.as_given(problem.energy.images)],
+            boxes=prepared.as_given(prepared.boxes),
+            histograms=display_histograms(
+                "brightness, on a scale that the images share",
+                [picture.brightness for picture in pictures],
+                masks,
+                found,
+                (0.0, 1.0),
+            ),
+            lambda_curve=problem.lambda_curve,
+            notes=tuple(notes),
+        )
+
+
+def _workspace(comparison: Comparison) -> _Workspace:
+    order = (0, 1) if _rank(comparison.subjects[0]) <= _rank(comparison.subjects[1]) else (1, 0)
+    subjects = [comparison.subjects[index] for index in order]
     wholes = [subject.finite if subject.mask is None else subject.mask for subject in subjects]
     boxes = [
         (slice(None),) * len(s.shape) if m is None else bounding_box(m)
@@ -98,7 +147,7 @@ def _workspace(job: Job) -> _Workspace:
     colours = common_scale([s.values[:, *box] for s, box in zip(subjects, boxes)], masks)
     features = [s.features[:, *b] for s, b in zip(subjects, boxes) if s.features is not None]
     for pair in zip(*features):
-        job.progress.check()
+        comparison.progress.check()
         scaled = common_scale([plane[np.newaxis] for plane in pair], masks)
         colours = [np.concatenate(planes) for planes in zip(colours, scaled)]
     pictures = [
@@ -110,20 +159,20 @@ def _workspace(job: Job) -> _Workspace:
         )
         for planes, subject, mask in zip(colours, subjects, masks)
     ]
-    return _Workspace(order, boxes, [subject.shape for subject in subjects], pictures)
+    return _Workspace(order, boxes, pictures)
 
 
-def _rank(subject: Subject) -> tuple[int, ...]:
+def _rank(subject: StandardSubject) -> tuple[int, ...]:
     """Arbitrary, but the same in any units of intensity unless the images are nearly one."""
     rises = np.diff(sample(subject.values)) > 0
     return *subject.shape, zlib.crc32(rises.data), zlib.crc32(subject.values.data)
 
 
 def _model(
-    job: Job, pictures: list[Picture], seeds: list[np.ndarray | None]
+    comparison: Comparison, pictures: list[Picture], seeds: list[np.ndarray | None]
 ) -> BlobModel | ColourModel:
     """The blob model where the pictures and the strokes bear it out, else the colour model."""
-    memo, progress = job.memo, job.progress
+    memo, progress = comparison.memo, comparison.progress
     blobs = memo.get("blobs", None, lambda: BlobModel.fit(pictures, None, progress))
     if blobs is None and (channel := stroked_channel(pictures, seeds)) is not None:
         blobs = memo.get("one stain", channel, lambda: BlobModel.fit(pictures, channel, progress))
@@ -132,9 +181,11 @@ def _model(
     return memo.get("colours", None, lambda: ColourModel(pictures, progress))
 
 
-def _energy(job: Job, pictures: list[Picture], seeds: list[np.ndarray | None]) -> PairEnergy:
-    options, memo, progress = job.options, job.memo, job.progress
-    model = _model(job, pictures, seeds)
+def _energy(
+    comparison: Comparison, pictures: list[Picture], seeds: list[np.ndarray | None]
+) -> PairEnergy:
+    options, memo, progress = comparison.options, comparison.memo, comparison.progress
+    model = _model(comparison, pictures, seeds)
     progress.report(0.2, "Fitting the object")
     terms = model.terms(seeds, options.smoothness, options.engine, progress)
     graphs = memo.get(
@@ -157,29 +208,3 @@ def _energy(job: Job, pictures: list[Picture], seeds: list[np.ndarray | None]) -
         _HISTOGRAM_WEIGHT * options.histogram_weight / (first_sizes + second_sizes + _FEW_PIXELS)
     )
     return PairEnergy((first, second), weights)
-
-
-def _outcome(
-    job: Job,
-    space: _Workspace,
-    solution: PairSolution,
-    curve: tuple[tuple[float, float], ...],
-    notes: tuple[str, ...],
-) -> Outcome:
-    pictures, labels = space.pictures, solution.labels
-    histograms = display_histograms(
-        "brightness, on a scale that the images share",
-        [pictures[index].brightness for index in space.order],
-        [pictures[index].mask for index in space.order],
-        [labels[index] for index in space.order],
-        (0.0, 1.0),
-    )
-    found = space.back(labels)
-    notes += tuple(
-        f"No object was found in {subject.name}. Paint a stroke on it with the Object brush."
-        for subject, foreground in zip(job.subjects, found)
-        if not foreground.any()
-    )
-    solution = replace(solution, labels=found, inconsistent=space.back(solution.inconsistent))
-    masks = space.back([picture.mask for picture in pictures])
-    return Outcome(solution, masks, histograms, lambda_curve=curve, notes=notes)

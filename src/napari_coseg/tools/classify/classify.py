@@ -151,10 +151,10 @@ def _classify(
             labels[given.box] = names[solved[0].labels]
         results.append(
             ClassifyResult(
-                labels=np.ascontiguousarray(given.view.back(labels)),
+                labels=np.ascontiguousarray(given.subject.put_back(labels)),
                 classes=tuple(numbers.tolist()),
                 scan=given.scan,
-                mask=given.view.back(given.mask),
+                mask=given.subject.put_back(given.mask),
                 options=options,
                 notes=given.notes,
                 **tool_inputs.joint_guarantee(solved),

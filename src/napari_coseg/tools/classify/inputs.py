@@ -8,7 +8,8 @@ import numpy as np
 
 from napari_coseg._base.errors import InputError
 from napari_coseg._base.progress import Progress
-from napari_coseg.coseg.standard_view import StandardView
+from napari_coseg.coseg.recognition import automatic_mask
+from napari_coseg.coseg.standard import StandardSubject
 from napari_coseg.image.masks.ct import is_ct
 from napari_coseg.image.masks.tissue import tissue_mask
 from napari_coseg.image.shapes import bounding_box
@@ -37,18 +38,18 @@ class ClassInput:
     ) -> None:
         progress.report(0.0, f"Reading {scan.name}")
         tool_inputs.require_room(scan, "Classifying")
-        self.scan, self.view = scan, StandardView(scan)
+        self.scan = scan
         usable, self.notes = tool_inputs.usable_pixels(scan, mask)
-        self.subject = self.view.subject()
+        self.subject = StandardSubject.of(scan)
         self.values = self.subject.values
         self.is_ct = any(map(is_ct, self.values))
         self.seeds = self._read_seeds(seeds)
-        self.mask = np.ascontiguousarray(self.view.forward(usable))
+        self.mask = self.subject.take(usable)
         if self.subject.finite is not None:
             self.mask &= self.subject.finite
         if mask is None:
             self._leave_out_surround(options.classes, progress)
-        self.tissue = self.mask if tissue is None or not tissue.any() else self.view.forward(tissue)
+        self.tissue = self.mask if tissue is None or not tissue.any() else self.subject.take(tissue)
         self.box = bounding_box(self.mask) if self.mask.any() else ()
 
     def _read_seeds(self, seeds: Any) -> np.ndarray | None:
@@ -60,14 +61,14 @@ class ClassInput:
             raise InputError(
                 f"{what} hold {seeds.min()}. Number the classes from 1; 0 is unpainted."
             )
-        return self.view.forward(seeds) if seeds.any() else None
+        return self.subject.take(seeds) if seeds.any() else None
 
     def _leave_out_surround(self, classes: int, progress: Progress) -> None:
         """Unless it is painted, or is itself one of the classes."""
         subject = self.subject
         # Elsewhere, the dark ground of a picture and the air and bone of a CT are classes too.
         if self.scan.affine is not None and not self.is_ct:
-            tissue = subject.tissue(progress) & self.mask
+            tissue = automatic_mask(subject, progress) & self.mask
         else:
             tissue = tissue_mask(subject.values, subject.spacing, "", self.mask, progress)
         if self.seeds is not None:

@@ -1,0 +1,59 @@
+"""What a task is handed: a case in the standard orientation, with the options of one run."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+import numpy as np
+
+from napari_coseg._base.progress import Progress
+from napari_coseg.coseg.options import CosegOptions
+from napari_coseg.coseg.standard import Reference, StandardSubject
+
+T = TypeVar("T")
+
+THREADS_FROM = 200_000  # pixels in the smaller image, from which each gets a thread
+
+
+class Memo:
+    """Keeps the latest value of each stage between runs on the same images."""
+
+    def __init__(self) -> None:
+        self._stages: dict[str, tuple[Hashable, Any]] = {}
+
+    def get(self, stage: str, depends_on: Hashable, compute: Callable[[], T]) -> T:
+        """`compute()`, or the stored value if `depends_on` is what it was last time."""
+        if stage not in self._stages or self._stages[stage][0] != depends_on:
+            self._stages[stage] = depends_on, compute()
+        return self._stages[stage][1]
+
+
+@dataclass(frozen=True, eq=False)
+class Comparison:
+    """One run of one task.
+
+    Attributes
+    ----------
+    subjects
+        Two, or one if the task takes a lone scan.
+    seeds
+        For each subject, uint8 on its grid, or None where nothing is painted.
+    memo
+        Lasts as long as what the task prepared.
+    progress
+        Runs from 0 to 1 in each of the task's stages.
+    """
+
+    subjects: tuple[StandardSubject, ...]
+    seeds: tuple[np.ndarray | None, ...]
+    references: tuple[Reference, ...]
+    options: CosegOptions
+    memo: Memo
+    progress: Progress
+
+    def on_each(self, work: Callable[[int], T]) -> list[T]:
+        """`work` on each subject's index, in threads if the images are large enough to gain."""
+        large = min(subject.values[0].size for subject in self.subjects) >= THREADS_FROM
+        return self.progress.in_threads(work, range(len(self.subjects)), large)

@@ -1,0 +1,49 @@
+"""What a user changed by hand. Corrections are input: they outlive the run they were made on."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+
+@dataclass(frozen=True, eq=False)
+class Corrections:
+    """The pixels of one scan that the user has added to the findings, or removed from them.
+
+    Parameters
+    ----------
+    added, removed
+        Booleans on the scan's grid. Where both are set, the pixel is added.
+
+    Examples
+    --------
+    >>> automatic, wanted = np.array([True, True, False]), np.array([True, False, True])
+    >>> Corrections.between(automatic, wanted).apply(automatic).tolist()
+    [True, False, True]
+    """
+
+    added: np.ndarray
+    removed: np.ndarray
+
+    @classmethod
+    def between(
+        cls, automatic: np.ndarray, wanted: np.ndarray, earlier: Corrections | None = None
+    ) -> Corrections:
+        """What turns `automatic` into `wanted`.
+
+        `earlier` corrections stay wherever `wanted` agrees with them, so a region that was rejected
+        does not come back because one run in between happened to miss it.
+        """
+        added, removed = wanted & ~automatic, automatic & ~wanted
+        if earlier is not None:
+            added |= earlier.added & wanted
+            removed |= earlier.removed & ~wanted
+        return cls(added, removed)
+
+    def apply(self, findings: np.ndarray) -> np.ndarray:
+        """`findings` as corrected. Applying it twice changes nothing more."""
+        return findings & ~self.removed | self.added
+
+    def __bool__(self) -> bool:
+        return bool(self.added.any() or self.removed.any())
