@@ -49,7 +49,7 @@ def tissue_mask(
     if mask is None:
         mask = without_padding(values)
     if mask is None and medical:
-        mask = _lone_object(values)
+        mask = lone_object(values)
     if mask is None:
         mask = np.ones(values.shape[1:], bool)
     return mask if finite is None else mask & finite
@@ -77,14 +77,14 @@ def without_padding(values: np.ndarray) -> np.ndarray | None:
     """Everything but a constant surround, if every channel has one."""
     mask = np.zeros(values.shape[1:], bool)
     for channel in values:
-        level = _padding(channel)
+        level = padding_level(channel)
         if level is None:
             return None
         mask |= channel != level
     return mask if mask.any() and not _is_speckled(mask) else None
 
 
-def _padding(image: np.ndarray) -> float | None:
+def padding_level(image: np.ndarray) -> float | None:
     """The value around the tissue. A white sky or a quiet camera's usual value is not one."""
     small = shapes.sample(image)
     edge = shapes.border(small)
@@ -107,7 +107,7 @@ def _is_speckled(mask: np.ndarray) -> bool:
     return changes > 0.25 * area + 200
 
 
-def _lone_object(values: np.ndarray) -> np.ndarray | None:
+def lone_object(values: np.ndarray) -> np.ndarray | None:
     """One large bright object with its holes, if there is only noise around it."""
     shape = values.shape[1:]
     grid = CoarseGrid(shape, (1.0,) * len(shape), max(2.0, max(shape) / 128))

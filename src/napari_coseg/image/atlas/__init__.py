@@ -1,0 +1,1 @@
+"""A standard brain, and where it lies in a scan."""

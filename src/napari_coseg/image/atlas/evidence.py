@@ -1,0 +1,109 @@
+"""Measurements that tell whether a fitted volume is a brain, and how its tissues look."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from napari_coseg.image.atlas import maps
+from napari_coseg.image.atlas.climb import Placing
+from napari_coseg.image.atlas.fit import AtlasFit
+from napari_coseg.image.atlas.head import LINING, head_odds
+from napari_coseg.image.atlas.likelihood import explain
+from napari_coseg.image.atlas.overview import BODY_FROM, Overview
+from napari_coseg.image.filters import masked_mean
+
+_INNER_FROM = 5.0  # millimetres of depth, clear of the surface
+_INNER_VOLUME = 1.47e6
+_FINE, _BROAD = 2.0, 10.0  # the widths between which the anatomy's pattern lies
+# The ellipsoid with the brain's moments of inertia, as its centre and the form that is 1 on it.
+_EGG_CENTRE = maps.CENTRE
+_EGG = np.linalg.inv(5 * np.array([[1100.0, 0, 0], [0, 1650, 125], [0, 125, 990]]))
+
+
+class Tissues(NamedTuple):
+    """Typical values, NaN where the scan holds too little of a tissue."""
+
+    white: float
+    grey: float
+    fluid: float
+
+
+class Fitted:
+    """An overview with the atlas laid on it."""
+
+    def __init__(self, view: Overview, placing: Placing) -> None:
+        self.view, self.placing = view, placing
+        self.fit = AtlasFit(placing.matrix @ view.from_volume)
+        coarse, shape = AtlasFit(placing.matrix @ view.to_points), view.values.shape
+        self._to_atlas = coarse.to_atlas
+        self.depth, self.grey, self.fluid = (
+            coarse.sample(name, shape) for name in ("depth", "grey", "fluid")
+        )
+        self.inner = self.depth > _INNER_FROM
+
+    @property
+    def covered(self) -> float:
+        """The share of the brain that is in view."""
+        return float(self.inner.sum() * abs(np.linalg.det(self._to_atlas)) / _INNER_VOLUME)
+
+    @property
+    def filled(self) -> float:
+        """The share of the atlas's brain that is not air."""
+        return float(np.mean(self.view.values[self.inner] > BODY_FROM))
+
+    def places(self, where: np.ndarray) -> np.ndarray:
+        """MNI millimetres, `(3, n)`."""
+        matrix = self._to_atlas.astype(np.float32)
+        return matrix[:3, :3] @ np.array(np.nonzero(where), np.float32) + matrix[:3, 3:]
+
+    def brain_odds(self, where: np.ndarray, blur: float) -> np.ndarray:
+        """The probability of brain, from place and brightness."""
+        assert self.placing.looks is not None
+        looks = self.placing.looks.copy()
+        given = head_odds(blur), self.places(where), self.view.bins[where]
+        total = explain(*given, looks).likelihoods
+        looks[:, LINING:] = 0
+        return explain(*given, looks).likelihoods / total
+
+    def pattern(self) -> float:
+        """How well grey matter and fluid predict the brain's inside: a correlation."""
+        values = self.view.values
+        clipped = np.clip(values, *np.quantile(values[self.inner], [0.02, 0.98]))
+        seen, *expected = (self._detail(each) for each in (clipped, self.grey, self.fluid))
+        predictors = np.array(expected, float)
+        agreement = predictors @ seen
+        explained = agreement @ np.linalg.lstsq(predictors @ predictors.T, agreement)[0]
+        return float(np.sqrt(max(explained, 0) / (seen @ seen + 1e-9)))
+
+    def _detail(self, image: np.ndarray) -> np.ndarray:
+        fine, broad = (
+            masked_mean(image, self.inner, [width / step for step in self.view.spacing])
+            for width in (_FINE, _BROAD)
+        )
+        return (fine - broad)[self.inner]
+
+    def outline(self) -> float:
+        """From -1 to 1: whether the tissue follows the brain, and not an egg, where they differ."""
+        near = np.abs(self.depth) < 20
+        offsets = self.places(near) - _EGG_CENTRE[:, None].astype(np.float32)
+        in_egg = np.sum(offsets * (_EGG.astype(np.float32) @ offsets), axis=0) < 1
+        depth, bins = self.depth[near], self.view.bins[near]
+        bulges, hollows = bins[(depth > 1) & ~in_egg], bins[(depth < -3) & in_egg]
+        if min(bulges.size, hollows.size) < 0.004 * self.inner.sum() / self.covered:
+            return 0.0
+        inside, outside = (
+            np.bincount(each, minlength=256) / max(each.size, 1)
+            for each in (self.view.bins[self.depth > 1], bins[depth < -3])
+        )
+        like_brain = inside > outside
+        return float(like_brain[bulges].mean() - like_brain[hollows].mean())
+
+    def tissues(self, values: np.ndarray) -> Tissues:
+        """Of an image on the overview's grid."""
+        white = self.inner & (self.grey + self.fluid < 0.1)
+        grey = self.inner & (self.grey > 0.8)
+        ventricles = (self.depth > 20) & (self.fluid > 0.7)
+        found = (values[where] for where in (white, grey, ventricles))
+        return Tissues(*(float(np.median(each)) if each.size > 5 else np.nan for each in found))
