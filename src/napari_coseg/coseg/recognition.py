@@ -1,45 +1,107 @@
-"""What a subject shows, and its automatic mask. All tasks and `classify` ask here."""
+"""What a subject shows, with its automatic mask. All tasks and `classify` ask here."""
 
 from __future__ import annotations
 
+import threading
 import zlib
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
+from dataclasses import replace
 
 import numpy as np
 
 from napari_coseg._base.errors import InputError
 from napari_coseg._base.progress import Progress
 from napari_coseg.coseg.standard import StandardSubject
-from napari_coseg.image.masks.tissue import tissue_mask
+from napari_coseg.image.kind import Recognition, recognise
 from napari_coseg.scan.scan import Scan
-from napari_coseg.scan.views import volume_around
+from napari_coseg.scan.views import lineage, volume_around
 
 _MOST_REMEMBERED = 8
-_recent_tissues: dict[Hashable, np.ndarray] = {}
+_recent: dict[Hashable, Recognition] = {}
+_lock = threading.Lock()
 
 
-def automatic_mask(subject: StandardSubject, progress: Progress) -> np.ndarray:
-    """A slice or a box takes its volume's mask, since alone it often shows too little."""
+def recognition_of(
+    subject: StandardSubject, progress: Progress, anatomy: str = "auto", contrast: str = "auto"
+) -> Recognition:
+    """`image.kind.recognise` on the subject's grid. Recent answers are remembered by content.
+
+    A slice or a box takes the answer for its volume, since alone it often shows too little.
+    """
     volume = volume_around(subject.scan)
     if volume is None:
-        return tissue_mask(subject.values, subject.spacing, subject.unit, subject.finite, progress)
-    found = subject.take(subject.scan.grid.take(_volume_mask(volume, progress), volume.grid))
-    found = found.copy() if subject.finite is None else found & subject.finite
-    if not found.any() and subject.mask is None:
+        found = _whole(subject, anatomy, contrast, progress)
+    else:
+        found = _part(subject, volume, anatomy, contrast, progress)
+    tissue = found.tissue.copy() if subject.finite is None else found.tissue & subject.finite
+    if subject.mask is None and not tissue.any():
         raise InputError(
             f"The automatic mask of {subject.name} misses this slice or box. "
             "Choose another, or give a mask."
         )
+    return replace(found, tissue=tissue, mask=tissue if subject.mask is None else subject.mask)
+
+
+def automatic_mask(subject: StandardSubject, progress: Progress) -> np.ndarray:
+    return recognition_of(subject, progress).tissue
+
+
+def _whole(
+    subject: StandardSubject, anatomy: str, contrast: str, progress: Progress
+) -> Recognition:
+    affine = subject.affine if subject.grid.is_oriented else None
+    given = subject.values, subject.spacing, subject.unit, affine, subject.finite, subject.mask
+    key = *map(_fingerprint, given), anatomy, contrast
+    return _remembered(key, lambda: recognise(*given, anatomy, contrast, progress, subject.name))
+
+
+def _part(
+    subject: StandardSubject, volume: Scan, anatomy: str, contrast: str, progress: Progress
+) -> Recognition:
+    standard = volume.grid.standard()
+
+    def of_volume() -> Recognition:
+        try:
+            return _whole(StandardSubject.of(volume), anatomy, contrast, progress)
+        except InputError:
+            if subject.mask is None:
+                raise
+            return _whole(StandardSubject.of(volume), "other", contrast, progress)
+
+    # A sample stands for the values, since Live asks again for every slice.
+    given = volume.channels[:, ::3, ::3, ::3], volume.shape, volume.affine, volume.unit
+    found = _remembered(
+        (*map(_fingerprint, given), anatomy, contrast, subject.mask is None), of_volume
+    )
+    part = subject.scan.grid
+    tissue = subject.take(part.take(standard.put_back(found.tissue), volume.grid))
+    to_volume = np.linalg.solve(volume.grid.to_source, part.to_source)
+    to_standard = np.linalg.solve(standard.to_source, to_volume) @ subject.grid.to_source
+    scale = found.spacing[0] / standard.spacing[0]
+    contrasts = found.contrasts
+    for view in reversed(lineage(subject.scan)[: lineage(subject.scan).index(volume)]):
+        if view.origin.channel is not None:
+            contrasts = tuple(np.atleast_1d(np.array(contrasts, object)[view.origin.channel]))
+    return replace(
+        found,
+        tissue=tissue,
+        atlas=found.atlas and found.atlas.on(to_standard),
+        contrasts=contrasts[: len(subject.values)],
+        spacing=tuple(scale * step for step in subject.spacing),
+    )
+
+
+def _fingerprint(given: Hashable | np.ndarray) -> Hashable:
+    if isinstance(given, np.ndarray):
+        return given.shape, zlib.crc32(np.ascontiguousarray(given).view(np.uint8))
+    return given
+
+
+def _remembered(key: Hashable, compute: Callable[[], Recognition]) -> Recognition:
+    found = _recent.get(key) or compute()
+    with _lock:
+        _recent.pop(key, None)
+        _recent[key] = found
+        for old in list(_recent)[:-_MOST_REMEMBERED]:
+            del _recent[old]
     return found
-
-
-def _volume_mask(volume: Scan, progress: Progress) -> np.ndarray:
-    """Remembered by a sample of the values, since Live asks again for every slice."""
-    sample = np.ascontiguousarray(volume.channels[:, ::3, ::3, ::3])
-    key = volume.shape, volume.spacing, volume.unit, zlib.crc32(sample.data)
-    if (tissue := _recent_tissues.get(key)) is None:
-        subject = StandardSubject.of(volume)
-        tissue = _recent_tissues[key] = subject.put_back(automatic_mask(subject, progress))
-        for old in list(_recent_tissues)[:-_MOST_REMEMBERED]:
-            _recent_tissues.pop(old, None)
-    return tissue

@@ -69,6 +69,7 @@ def recognise(
     anatomy: str = "auto",
     contrast: str = "auto",
     progress: Progress | None = None,
+    name: str = "the image",
 ) -> Recognition:
     """Find what an image shows, and which pixels are its tissue."""
     progress = progress or Progress()
@@ -90,6 +91,12 @@ def recognise(
         result = replace(result, contrasts=(contrast, *result.contrasts[1:]))
     tissue = result.tissue if finite is None else result.tissue & finite
     return replace(result, tissue=tissue, mask=tissue if mask is None else mask)
+
+
+def could_match(first: str | None, second: str | None) -> bool:
+    """Whether two contrasts order the tissues alike, so that either may have been mistaken."""
+    pair = {first, second}
+    return None in pair or len(pair) == 1 or pair in ({"flair", "dwi"}, {"t2", "adc"})
 
 
 def _fit(

@@ -7,9 +7,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from napari_coseg.image.atlas import maps
 from napari_coseg.scan.scan import Scan
 
 _FIELD_OF_VIEW = np.array([160.0, 192.0, 144.0])  # mm, along R, A, S
+_MIDDLE = (0.0, -17.0, 5.0)  # where its centre lies in the atlas
+_ZOOM = 1.15
 _CSF, _WHITE, _GREY, _OEDEMA = 0.25, 1.0, 1.17, 1.85
 
 
@@ -31,6 +34,17 @@ def brain_phantom_pair(shape: Sequence[int] = (107, 128, 96), seed: int = 0) -> 
         the axial slice through the lesion.
     seed
         Chooses the anatomies and the noise.
+
+    Returns
+    -------
+    PhantomPair
+        `patient` and `healthy`, which look like FLAIR scans, and the patient's `lesion`.
+
+    Examples
+    --------
+    >>> patient, healthy, lesion = brain_phantom_pair((40, 48))
+    >>> patient.shape, lesion.shape
+    ((40, 48), (40, 48))
     """
     rng = np.random.default_rng(seed)
     patient, lesion = _brain(tuple(shape), rng, "Synthetic patient", gain=420, with_lesion=True)
@@ -52,12 +66,23 @@ def _brain(
     def field(wavelength: float) -> np.ndarray:
         return _random_field(axes, wavelength, rng)
 
-    size = rng.uniform(0.95, 1.03, 3)
-    x, y, z = np.ix_(*(np.float32(axis / each) for axis, each in zip(axes, size)))
-    radius = np.sqrt((x / (68 - 0.09 * y)) ** 2 + (y / 85) ** 2 + ((z + 4) / 62) ** 2)
-    depth = np.minimum((1 - radius) * 68 + 0.7 * field(50), z + 46 - 0.2 * y)
-    tissue, fluid = _anatomy(x, y, z, depth, field(30), field(40))
-    tissue = tissue + (_CSF - tissue) * fluid
+    x, y, z = np.ix_(*(np.float32(axis) for axis in axes))
+    # Each person is the atlas at another size, bent in another way.
+    zooms = _ZOOM * rng.uniform(0.97, 1.04, 3)
+    places = np.array(
+        [
+            zoom * (line + field(70)) + middle
+            for zoom, line, middle in zip(zooms, (x, y, z), _MIDDLE)
+        ],
+        np.float32,
+    )
+    depth, grey, fluid = (
+        maps.look_up(name, places.reshape(3, -1)).reshape(places.shape[1:])
+        for name in ("depth", "grey", "fluid")
+    )
+    # The atlas is an average of many, so its borders are vaguer than anyone's.
+    tissue = _WHITE + (_GREY - _WHITE) * _step(grey + fluid - 0.5, 0.12)
+    tissue += (_CSF - tissue) * _step(fluid - 0.42, 0.09)
     lesion = np.zeros(tissue.shape, bool)
     if with_lesion:
         inside = (
@@ -70,22 +95,6 @@ def _brain(
     data = np.where(depth > 0, np.maximum(tissue * gain, 1), 0).astype(np.int16).reshape(shape)
     spacing = tuple(np.diag(affine)[: len(shape)])
     return Scan(data, spacing, affine=affine, unit="mm", name=name), lesion.reshape(shape)
-
-
-def _anatomy(
-    x: np.ndarray, y: np.ndarray, z: np.ndarray, depth: np.ndarray, folds: np.ndarray, w: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """The intensity of the solid tissue, and each voxel's share of fluid."""
-    side = np.abs(x + 0.5 * w)
-    sulci = np.maximum(5.5 * np.abs(folds), 0.6 * (depth - 14 - 3 * w))
-    bridge = 8 - 8 * np.sqrt((y / 40) ** 2 + ((z + 4) / 32) ** 2)  # the corpus callosum
-    to_fluid = np.minimum(sulci, np.maximum(side, 3 * bridge))
-    nuclei = 1 - np.sqrt(((side - 19) / 9) ** 2 + ((y - 2) / 21) ** 2 + ((z + 2) / 13) ** 2)
-    grey = np.maximum(_step(3.2 - np.minimum(to_fluid, depth), 0.6), 0.7 * _step(nuclei, 0.08))
-    horn = (side - 6 - 0.011 * (y - 6) ** 2) / (4.8 + 0.4 * w)
-    ventricles = 1 - np.sqrt(horn**2 + ((y + 3) / 33) ** 2 + ((z - 15 + 0.006 * y**2) / 11) ** 2)
-    fluid = np.maximum(0.85 * _step(0.7 - to_fluid, 0.3), _step(ventricles, 0.05))
-    return _WHITE + (_GREY - _WHITE) * grey, fluid
 
 
 def _step(distance: np.ndarray, width: float) -> np.ndarray:
