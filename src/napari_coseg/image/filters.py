@@ -41,6 +41,33 @@ def masked_mean(
     return np.divide(total, weight, out=np.zeros_like(total), where=mask)
 
 
+def greatest_nearby(image: np.ndarray, reaches: Sequence[int]) -> np.ndarray:
+    """The maximum over a box that reaches so many pixels each way. Quick for small boxes."""
+    for axis, reach in enumerate(reaches):
+        before, after = ((slice(None),) * axis + (part,) for part in (slice(-1), slice(1, None)))
+        for _ in range(reach):
+            wider = image.copy()
+            np.maximum(image[before], image[after], out=wider[before])
+            np.maximum(wider[after], image[before], out=wider[after])
+            image = wider
+    return image
+
+
+def flooded(image: np.ndarray, sources: np.ndarray, rounds: int = 2) -> np.ndarray:
+    """For each pixel, the highest level at which a path joins it to `sources`.
+
+    This is reconstruction by dilation, cut short after `rounds` sweeps there and back, so paths
+    that wind more often are not followed.
+    """
+    lowest = image.min()
+    ceiling = np.pad(image, 1, constant_values=lowest)
+    level = np.pad(np.where(sources, image, lowest), 1, constant_values=lowest)
+    steps = np.array(ceiling.strides) // ceiling.itemsize
+    for _ in range(rounds):
+        _flood(ceiling.ravel(), steps, level.ravel())
+    return level[(slice(1, -1),) * image.ndim]
+
+
 def smooth_within_edges(
     image: np.ndarray, mask: np.ndarray, widths: Sequence[float], edge: float
 ) -> np.ndarray:
@@ -88,3 +115,15 @@ def _diffuse(
             back / (np.float32(1) + steep_back * steep_back)
             + ahead / (np.float32(1) + steep_ahead * steep_ahead)
         )
+
+
+@hot_kernel
+def _flood(ceiling: np.ndarray, steps: np.ndarray, level: np.ndarray) -> None:
+    first, last = steps[0], level.size - steps[0] - 1
+    for start, stop, way in ((first, last + 1, 1), (last, first - 1, -1)):
+        for pixel in range(start, stop, way):
+            if level[pixel] < ceiling[pixel]:
+                highest = level[pixel]
+                for step in steps:
+                    highest = max(highest, level[pixel - way * step])
+                level[pixel] = min(highest, ceiling[pixel])

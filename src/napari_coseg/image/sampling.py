@@ -9,8 +9,12 @@ from collections.abc import Sequence
 import numpy as np
 from scipy import sparse
 
+from napari_coseg.image.filters import blur
 
-class CoarseGrid:
+Box = tuple[slice, ...]
+
+
+class Lattice:
     """A grid centred on one of `shape`, with cells of whole pixels and about `cell` wide."""
 
     def __init__(self, shape: Sequence[int], spacing: Sequence[float], cell: float) -> None:
@@ -26,17 +30,74 @@ class CoarseGrid:
             (n - 1 - (m - 1) * factor) / 2 for n, m, factor in zip(shape, self.shape, self.factors)
         )
 
+    @property
+    def matrix(self) -> np.ndarray:
+        """4x4, from an index of the lattice to one of the full grid. 2D has a third index of 0."""
+        matrix, axes = np.eye(4), range(len(self.shape))
+        matrix[axes, axes], matrix[axes, 3] = self.factors, self.origin
+        return matrix
+
     def shrink(self, image: np.ndarray) -> np.ndarray:
         """Local means of `image`, as float32."""
         return _along_axes(self._down, image, range(image.ndim))
 
-    def expand(self, coarse: np.ndarray) -> np.ndarray:
-        """`coarse` interpolated linearly on the full grid, as float32."""
-        return _along_axes(self._up, coarse, range(coarse.ndim - 1, -1, -1))
+    def expand(self, coarse: np.ndarray, box: Box | None = None) -> np.ndarray:
+        """`coarse` interpolated linearly on the full grid or a `box` of it, as float32."""
+        weights = self._up
+        if box is not None:
+            cells = self.cells_around(box)
+            coarse = coarse[cells]
+            weights = tuple(up[rows, columns] for up, rows, columns in zip(weights, box, cells))
+        return _along_axes(weights, coarse, range(coarse.ndim - 1, -1, -1))
 
     def expand_mask(self, coarse: np.ndarray) -> np.ndarray:
         # Just under a half, so that rounding does not settle the many exact ties.
         return self.expand(coarse) > 0.4999
+
+    def cells_around(self, box: Box) -> Box:
+        """The part of the lattice from which a box of the full grid is interpolated."""
+        used = (up[rows].indices for up, rows in zip(self._up, box))
+        return tuple(slice(int(each.min()), int(each.max()) + 1) for each in used)
+
+    def pixels_around(self, cells: Box) -> Box:
+        """The box of the full grid that a part of the lattice bears on."""
+        used = (down[rows].indices for down, rows in zip(self._down, cells))
+        return tuple(slice(int(each.min()), int(each.max()) + 1) for each in used)
+
+    def blur(self, coarse: np.ndarray, width: float) -> np.ndarray:
+        """A Gaussian whose `width` is in the units of `spacing`."""
+        return blur(coarse, [width / step for step in self.spacing])
+
+
+CoarseGrid = Lattice
+
+
+def cell_width(spacing: Sequence[float], width: float) -> float:
+    """The `cell` at which a lattice's cells hold as much as cubes of `width`.
+
+    Thick slices cannot be split, so the other axes get narrower cells.
+    """
+    steps = sorted(spacing)
+    content = width ** len(steps)
+    while len(steps) > 1 and steps[-1] > content ** (1 / len(steps)):
+        content /= steps.pop()
+    return float(content ** (1 / len(steps)))
+
+
+def nearest_pixels(matrix: np.ndarray, shape: Sequence[int], source: Sequence[int]) -> np.ndarray:
+    """For an array of `shape`, flat indices into one of shape `source`, or -1 beyond that.
+
+    `matrix` is 4x4 and takes the first's indices to the second's.
+    """
+    indices = np.indices(shape, np.float32, sparse=True)
+    flat, inside = np.zeros(shape, np.int32), np.ones(shape, bool)
+    for row, length in zip(matrix.astype(np.float32), source):
+        place = np.rint(sum((a * index for a, index in zip(row, indices)), row[3])).astype(np.int32)
+        inside &= place.view(np.uint32) < length
+        flat *= length
+        flat += place
+    flat[~inside] = -1
+    return flat
 
 
 @functools.lru_cache(128)
@@ -50,17 +111,22 @@ def _weights(n: int, factor: int) -> tuple[sparse.csr_array, sparse.csr_array]:
     weights = np.concatenate([before + 1 - places, places - before])
     rows = np.tile(pixels, 2)
     means = weights / np.bincount(points, weights)[points]
-    return (
-        sparse.csr_array((weights.astype(np.float32), (rows, points)), (n, count)),
-        sparse.csr_array((means.astype(np.float32), (points, rows)), (count, n)),
-    )
+    up = sparse.csr_array((weights.astype(np.float32), (rows, points)), (n, count))
+    down = sparse.csr_array((means.astype(np.float32), (points, rows)), (count, n))
+    up.eliminate_zeros()
+    down.eliminate_zeros()
+    return up, down
 
 
 def _along_axes(matrices: Sequence[sparse.csr_array], image: np.ndarray, axes: range) -> np.ndarray:
     image = image.astype(np.float32, copy=False)
     for axis in axes:
-        if matrices[axis].shape[0] != matrices[axis].shape[1]:
+        if not _is_identity(matrices[axis]):
             front = np.moveaxis(image, axis, 0)
             product = matrices[axis] @ front.reshape(len(front), -1)
             image = np.moveaxis(product.reshape(-1, *front.shape[1:]), 0, axis)
     return np.ascontiguousarray(image)
+
+
+def _is_identity(matrix: sparse.csr_array) -> bool:
+    return matrix.shape[0] == matrix.shape[1] and bool((matrix.diagonal() == 1).all())
