@@ -1,7 +1,9 @@
+import importlib.util
+
 import pytest
 
 from benchmarks.common import DATA
-from napari_coseg.cli.pairs import _why_no_window
+from napari_coseg.cli.demo import _why_no_window
 
 
 def _why_no_napari():
@@ -22,6 +24,13 @@ pytest_plugins = [] if NO_NAPARI else ["pytestqt.plugin", "napari.utils._testsup
 
 def pytest_configure(config):
     config.no_napari = NO_NAPARI
+
+
+def pytest_collection_modifyitems(items):
+    if importlib.util.find_spec("maxflow") is None:
+        for item in items:
+            if "pymaxflow" in item.name:
+                item.add_marker(pytest.mark.skip(reason="needs PyMaxflow"))
 
 
 @pytest.fixture(scope="session")

@@ -18,6 +18,11 @@ class Progress:
     """Passes `(fraction, message)` to `on_update`, and stops the run after `cancel()`.
 
     `on_update` is called on the run's threads. `cancel` may be called from any thread.
+
+    Examples
+    --------
+    >>> Progress(lambda fraction, message: print(f"{fraction:.0%} {message}")).report(0.5, "Half")
+    50% Half
     """
 
     def __init__(self, on_update: Callable[[float, str], None] | None = None) -> None:

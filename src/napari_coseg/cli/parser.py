@@ -25,14 +25,14 @@ def build_parser() -> argparse.ArgumentParser:
     parser = _Parser(
         prog="napari-coseg",
         description="Find what two scans share and what only one has.",
-        epilog="Try `napari-coseg demo`, then `napari-coseg run A B -o OUT`.",
+        epilog="Try `napari-coseg demo`, then `napari-coseg run A -o OUT`.",
     )
     parser.add_argument("--version", action="version", version=f"%(prog)s {__version__}")
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
     for name, module, summary, add_flags in (
-        ("run", "pairs", "cosegment two images", _run),
-        ("demo", "pairs", "show a synthetic pair and its result", _demo),
-        ("batch", "pairs", "cosegment a table or folder of pairs; repeat it to resume", _batch),
+        ("run", "run", "find lesions in one scan, or cosegment two images", _run),
+        ("demo", "demo", "show a synthetic pair and its result", _demo),
+        ("batch", "batch", "cosegment a table or folder of pairs; repeat it to resume", _batch),
         ("classify", "tools", "split an image into classes, such as tissues", _classify),
         ("denoise", "tools", "remove noise and keep edges", _denoise),
         ("disparity", "tools", "match a rectified stereo pair", _disparity),
@@ -46,9 +46,11 @@ def build_parser() -> argparse.ArgumentParser:
 
 
 def _run(parser: argparse.ArgumentParser) -> None:
-    parser.usage = "%(prog)s A B -o OUT [options]\n       %(prog)s --from run.json -o OUT [options]"
+    parser.usage = "%(prog)s (A [B] | --from run.json) -o OUT [options]"
     parser.add_argument("image1", nargs="?", metavar="A", help=_IMAGE)
-    parser.add_argument("image2", nargs="?", metavar="B", help="the image to compare it with")
+    parser.add_argument(
+        "image2", nargs="?", metavar="B", help="the image to compare it with; a brain needs none"
+    )
     _output(parser, "OUT", "the folder for the masks, regions.csv, overlay.png and run.json")
     inputs = parser.add_argument_group("inputs")
     for flag, help, settings in (
@@ -91,7 +93,7 @@ def _shared_by_pairs(parser: argparse.ArgumentParser, inputs: Any, from_help: st
         nargs="+",
         action="extend",
         metavar="F",
-        help="further normal scans, pooled with image 2",
+        help="further normal scans, or a folder of them",
     )
     inputs.add_argument("--from", dest="saved", metavar="RUN_JSON", help=from_help)
     parser.add_argument("--split", action="store_true", help="part touching regions in the table")
@@ -196,7 +198,9 @@ def _options(parser: argparse.ArgumentParser, kind: type[Options]) -> None:
         facts += [" to ".join(f"{limit:g}" for limit in limits)] if len(limits) == 2 else []
         facts += [f"for {' and '.join(extra['tasks'])}"] if extra["tasks"] else []
         settings: dict[str, Any] = {"type": field.annotation, "metavar": "N"}
-        if field.annotation is bool:
+        if field.annotation is str:
+            settings, facts = {"metavar": "TEXT"}, facts[1:]
+        elif field.annotation is bool:
             settings = {"action": argparse.BooleanOptionalAction}
         elif choices := get_args(field.annotation):
             settings = {"choices": choices, "type": type(choices[0])}

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from typing import Any
 
-import maxflow
 import numpy as np
 
+from napari_coseg._base.errors import InputError
 from napari_coseg._base.progress import Progress
 from napari_coseg.cut.grid import GridGraph
 from napari_coseg.cut.sparse import OPEN, SparseGraph
@@ -18,6 +18,14 @@ class PyMaxflowCutter:
     """See `Cutter`. Capacities are doubles, so `warm` has no rounding to ignore."""
 
     def __init__(self, graph: GridGraph | SparseGraph, progress: Progress, warm: bool) -> None:
+        try:
+            from maxflow import GraphFloat
+        except ImportError:
+            raise InputError(
+                "The pymaxflow engine needs PyMaxflow, which is not installed; it has no wheels "
+                "for Python 3.14 or Linux on ARM. Use the numba engine, which gives the same cuts."
+            ) from None
+        self._new_graph = GraphFloat
         self._shape = graph.shape
         self._progress = progress
         self._graph, self._nodes, _ = graph.fold(np.full(graph.size, OPEN, np.int8))
@@ -66,7 +74,7 @@ class PyMaxflowCutter:
 
     def _build(self, largest: bool) -> tuple[Any, np.ndarray]:
         graph = self._graph
-        network = maxflow.GraphFloat(graph.size, graph.edge_count)
+        network = self._new_graph(graph.size, graph.edge_count)
         network.add_nodes(graph.size)
         real = graph.tails != graph.heads
         if real.any():

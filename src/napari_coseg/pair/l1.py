@@ -29,8 +29,25 @@ def solve_l1(
 ) -> PairSolution:
     """A local minimum of the L1 model, starting from independent cuts.
 
-    `energy.bin_weights` are the weights w. The energy and the lower bound returned are this
-    model's. The method settles no pixel for certain and marks none `inconsistent`.
+    Parameters
+    ----------
+    energy
+        Its `bin_weights` are the weights w.
+    engine, progress
+        As for `solve`.
+
+    Returns
+    -------
+    PairSolution
+        With this model's energy and lower bound. The method settles no pixel for certain, and
+        marks none `inconsistent`.
+
+    Examples
+    --------
+    >>> unary, bins = ([-1.0, -1.0], [-1.0]), ([0, 1], [0])
+    >>> energy = PairEnergy.from_arrays(unary, ([0], [0]), bins, bin_weights=2.0)
+    >>> solve_l1(energy).energy
+    1.0
     """
     search = _Search(energy, engine, progress or Progress())
     for alternation in range(_MOST_ALTERNATIONS):

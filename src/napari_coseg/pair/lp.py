@@ -113,9 +113,25 @@ def free_pixels(energy: PairEnergy) -> list[np.ndarray]:
 def solve_lp(energy: PairEnergy) -> LinearSolution:
     """Solve the relaxation (7) of Mukherjee, Singh and Dyer (2009) by the dual simplex method.
 
-    It has one variable for every pixel, every edge and every two pixels of a bin, and more than
-    300,000 raise `TooLargeError`. `solve(energy, exact_roof=True).roof_bound` is the same value,
-    found much faster. Like every energy here, it includes sum_p max(-D_p, 0).
+    `solve(energy, exact_roof=True).roof_bound` is the same value, found much faster.
+
+    Parameters
+    ----------
+    energy
+        It gives one variable for every pixel, every edge and every two pixels of a bin, and more
+        than 300,000 raise `TooLargeError`.
+
+    Returns
+    -------
+    LinearSolution
+        Like every energy here, its `value` includes sum_p max(-D_p, 0).
+
+    Examples
+    --------
+    >>> unary, bins = ([-1.0, -1.0], [-1.0]), ([0, 1], [0])
+    >>> energy = PairEnergy.from_arrays(unary, ([0], [0]), bins, bin_weights=2.0)
+    >>> solve_lp(energy).relaxed[0].tolist()
+    [1.0, 0.0]
     """
     _require_small(energy)
     program = Program(energy)

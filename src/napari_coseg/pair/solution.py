@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass, field
 from typing import TypeAlias, TypeVar
 
@@ -9,6 +10,12 @@ import numpy as np
 
 T = TypeVar("T")
 Pair: TypeAlias = tuple[T, T]
+
+
+def reported_bound(bound: float, energy: float) -> float:
+    """Only rounding is absorbed: a bound that is really above the energy is a fault, and shows."""
+    rounded_up = bound > energy and math.isclose(bound, energy, rel_tol=1e-6, abs_tol=1e-6)
+    return float(energy if rounded_up else max(bound, 0.0))
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -43,5 +50,5 @@ class PairSolution(Certificate):
             labels=(labels[0], labels[1]),
             inconsistent=(np.zeros_like(labels[0]), np.zeros_like(labels[1])),
             energy=float(energy),
-            lower_bound=float(min(max(bound, 0.0), energy)),
+            lower_bound=reported_bound(bound, energy),
         )

@@ -12,7 +12,7 @@ from napari_coseg._base.progress import Progress
 from napari_coseg.pair import doubled
 from napari_coseg.pair.energy import PairEnergy
 from napari_coseg.pair.rounding import round_tightly
-from napari_coseg.pair.solution import PairSolution
+from napari_coseg.pair.solution import PairSolution, reported_bound
 from napari_coseg.pair.sweeps import OpenProblem, sweep
 
 MOST_EXACT_PAIRS = 5_000_000
@@ -35,6 +35,8 @@ def solve(
 
     Parameters
     ----------
+    energy
+        From `PairEnergy.from_arrays`.
     rounding
         "independent" is the paper's rule: inconsistent pixels take their label from the cut that
         ignores the histograms. "tight" searches for lower energies, and is never worse.
@@ -46,6 +48,22 @@ def solve(
         The minimum-cut code.
     target_gap
         Tight rounding stops refining its prices once they are this close, relatively, to the best.
+    progress
+        Reports progress, and cancels the run.
+
+    Returns
+    -------
+    PairSolution
+        `labels` and `inconsistent` for each image, with `energy`, `lower_bound` and `gap`.
+
+    Examples
+    --------
+    Both pixels of image 1 would be foreground, but image 2 has nothing to match the second.
+
+    >>> unary, bins = ([-1.0, -1.0], [-1.0]), ([0, 1], [0])
+    >>> energy = PairEnergy.from_arrays(unary, ([0], [0]), bins, bin_weights=2.0)
+    >>> solve(energy).labels[0].tolist()
+    [True, False]
     """
     if rounding not in get_args(Rounding):
         raise InputError(f"There is no rounding {rounding!r}; choose 'tight' or 'independent'.")
@@ -85,7 +103,7 @@ def solve(
         labels=whole,
         inconsistent=problem.open_pixels(),
         energy=value,
-        lower_bound=min(lower_bound, value),
-        roof_bound=None if roof_bound is None else min(roof_bound, value),
+        lower_bound=reported_bound(lower_bound, value),
+        roof_bound=None if roof_bound is None else reported_bound(roof_bound, value),
         roof_exact=roof_bound is not None,
     )

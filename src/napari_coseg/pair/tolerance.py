@@ -20,6 +20,7 @@ from napari_coseg.pair.solution import PairSolution
 MOST_TOLERANCE_PIXELS = 2 * 64 * 64
 
 _INFEASIBLE = 2  # scipy's status
+_SLACK = 1e-5  # what HiGHS allows a constraint, and more
 
 
 def solve_tolerance(
@@ -27,15 +28,29 @@ def solve_tolerance(
 ) -> PairSolution:
     """Solve model (4) of Mukherjee, Singh and Dyer (2009) by branch and bound, on HiGHS.
 
-    The energy and the lower bound returned are those of the data and smoothness terms. They are
-    equal unless the search ran out of time. More than 8,192 free pixels raise `TooLargeError`.
-
     Parameters
     ----------
+    energy
+        With at most 8,192 free pixels; more raise `TooLargeError`.
     tolerance
         The most that |d_b| may be. Bins whose weight in `energy` is 0 are not limited.
     seconds
         After this long, the best labelling so far is returned.
+    progress
+        Cancels the run.
+
+    Returns
+    -------
+    PairSolution
+        The energy and the lower bound are those of the data and smoothness terms. They are equal
+        unless the search ran out of time.
+
+    Examples
+    --------
+    >>> unary, bins = ([-1.0, -1.0], [-1.0]), ([0, 1], [0])
+    >>> energy = PairEnergy.from_arrays(unary, ([0], [0]), bins, bin_weights=2.0)
+    >>> solve_tolerance(energy, tolerance=0).labels[0].tolist()
+    [True, False]
     """
     if not tolerance >= 0:
         raise InputError(f"The tolerance is {tolerance}; it cannot be negative.")
@@ -61,19 +76,23 @@ def solve_tolerance(
         integrality=np.arange(program.size) < pixels,
         bounds=(0, 1),
         constraints=[(rows, -np.inf, limits), (members, -tolerance - d, tolerance - d)],
-        options={"time_limit": seconds, "mip_rel_gap": 0},
     )
-    answer = _interruptibly(search, progress or Progress())
-    if answer.status == _INFEASIBLE:
-        raise _infeasible()
-    if answer.x is None:
-        raise TooLargeError(
-            f"The tolerance method found no labelling in {seconds:g} s. "
-            "Raise the tolerance, crop the images or use the roof method."
-        )
-    labels = [x > 0.5 for x in program.images(answer.x)]
-    value = sum(image.cost(x) for image, x in zip(energy.images, labels))
-    return PairSolution.without_roof(labels, value, base_cost + answer.mip_dual_bound)
+    # Before scipy 1.17, HiGHS's presolve can return a labelling that breaks the limits as optimal.
+    for presolve in True, False:
+        settings = {"time_limit": seconds, "mip_rel_gap": 0, "presolve": presolve}
+        answer = _interruptibly(partial(search, options=settings), progress or Progress())
+        if answer.status == _INFEASIBLE:
+            break
+        if answer.x is None:
+            raise TooLargeError(
+                f"The tolerance method found no labelling in {seconds:g} s. "
+                "Raise the tolerance, crop the images or use the roof method."
+            )
+        labels = [x > 0.5 for x in program.images(answer.x)]
+        if np.all(np.abs(energy.difference(energy.counts(labels))[limited]) <= tolerance + _SLACK):
+            value = sum(image.cost(x) for image, x in zip(energy.images, labels))
+            return PairSolution.without_roof(labels, value, base_cost + answer.mip_dual_bound)
+    raise _infeasible()
 
 
 def _interruptibly(search: Callable[[], Any], progress: Progress) -> Any:

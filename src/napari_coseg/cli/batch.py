@@ -1,0 +1,31 @@
+"""`napari-coseg batch`: a cohort."""
+
+from __future__ import annotations
+
+import sys
+from argparse import Namespace
+
+from napari_coseg.cli.console import progress_bar
+from napari_coseg.cli.run import task_options
+
+
+def batch(arguments: Namespace) -> int:
+    from napari_coseg.cohort import run_cohort
+    from napari_coseg.cohort.report import SHEET_FILE, SUMMARY_FILE
+
+    names = ("reference", "pattern", "channel_axis", "split", "workers", "scheduler", "overwrite")
+    with progress_bar(arguments.quiet, first_step=0.0) as progress:
+        cohort = run_cohort(
+            arguments.pairs,
+            arguments.output,
+            **{name: getattr(arguments, name) for name in names},
+            references=arguments.references or (),
+            options=task_options(arguments),
+            progress=progress,
+        )
+    for case in cohort.failed:
+        print(f"{case.id} failed: {case.message}", file=sys.stderr)
+    done = sum(case.status == "done" for case in cohort.cases)
+    reports = " and ".join(str(arguments.output / name) for name in (SUMMARY_FILE, SHEET_FILE))
+    print(f"{done} of {len(cohort)} pairs are done. See {reports}.")
+    return int(any(case.review != "excluded" for case in cohort.failed))
