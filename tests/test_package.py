@@ -25,12 +25,10 @@ def modules_after(statement):
 
 def import_graph():
     """Each module's imports from the package, including those in functions and for typing."""
-    paths = {
-        ".".join(path.relative_to(SOURCE.parent).with_suffix("").parts).removesuffix(
-            ".__init__"
-        ): path
-        for path in SOURCE.rglob("*.py")
-    }
+    paths = {}
+    for path in SOURCE.rglob("*.py"):
+        parts = path.relative_to(SOURCE.parent).with_suffix("").parts
+        paths[".".join(parts).removesuffix(".__init__")] = path
     return {
         module: {
             whole if (whole := f"{node.module}.{name.name}") in paths else node.module

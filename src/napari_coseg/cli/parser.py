@@ -33,6 +33,7 @@ def build_parser() -> argparse.ArgumentParser:
         ("run", "run", "find lesions in one scan, or cosegment two images", _run),
         ("demo", "demo", "show a synthetic pair and its result", _demo),
         ("batch", "batch", "cosegment a table or folder of pairs; repeat it to resume", _batch),
+        ("follow", "follow", "follow lesions over two or more visits", _follow),
         ("classify", "tools", "split an image into classes, such as tissues", _classify),
         ("denoise", "tools", "remove noise and keep edges", _denoise),
         ("disparity", "tools", "match a rectified stereo pair", _disparity),
@@ -85,6 +86,22 @@ def _batch(parser: argparse.ArgumentParser) -> None:
     inputs.add_argument("--pattern", help="which scans of a folder, such as '*/flair.nii.gz'")
     _channel_axis(inputs)
     _shared_by_pairs(parser, inputs, "take the options of a saved run")
+
+
+def _follow(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("visits", nargs="+", metavar="VISIT", help=f"oldest first; each {_IMAGE}")
+    _output(parser, "OUT", "the folder for lesions.csv, report.html and the numbered lesions")
+    inputs = parser.add_argument_group("inputs, one for each visit")
+    for flag, metavar, help in (
+        ("names", "NAME", "what the report calls the visits, such as their dates"),
+        ("masks", "F", f"{_MASK}; - for the automatic mask"),
+        ("lesions", "F", "your own lesion masks; - to find the lesions"),
+    ):
+        inputs.add_argument(f"--{flag}", metavar=metavar, help=help, **_SEVERAL)
+    _channel_axis(parser)
+    help = "the change in size from which a lesion is enlarging or shrinking (default: 0.2)"
+    parser.add_argument("--growth", type=float, metavar="SHARE", help=help)
+    _options(parser, CosegOptions, task="change")
 
 
 def _shared_by_pairs(parser: argparse.ArgumentParser, inputs: Any, from_help: str) -> None:
@@ -180,7 +197,7 @@ def _channel_axis(inputs: Any) -> None:
     inputs.add_argument("--channel-axis", type=int, metavar="N", help=help)
 
 
-def _options(parser: argparse.ArgumentParser, kind: type[Options]) -> None:
+def _options(parser: argparse.ArgumentParser, kind: type[Options], task: str = "") -> None:
     """Flags that are not given leave no attribute, so a saved run's options can show through."""
     groups = {
         basic: parser.add_argument_group(title)
@@ -188,6 +205,8 @@ def _options(parser: argparse.ArgumentParser, kind: type[Options]) -> None:
     }
     for name, field in kind.model_fields.items():
         extra: Any = field.json_schema_extra
+        if task and (name == "task" or task not in (extra["tasks"] or [task])):
+            continue
         limits = [
             getattr(rule, key)
             for key in ("ge", "le")
@@ -196,7 +215,7 @@ def _options(parser: argparse.ArgumentParser, kind: type[Options]) -> None:
         ]
         facts = [f"default: {field.default}"]
         facts += [" to ".join(f"{limit:g}" for limit in limits)] if len(limits) == 2 else []
-        facts += [f"for {' and '.join(extra['tasks'])}"] if extra["tasks"] else []
+        facts += [f"for {' and '.join(extra['tasks'])}"] if extra["tasks"] and not task else []
         settings: dict[str, Any] = {"type": field.annotation, "metavar": "N"}
         if field.annotation is str:
             settings, facts = {"metavar": "TEXT"}, facts[1:]

@@ -51,9 +51,9 @@ def with_edits(
         _corrections(result, index, own[index], other[index], findings[index])
         for index in range(len(result.case.subjects))
     ]
-    if all(new is old for new, old in zip(corrections, result.corrections)):
-        return result
-    return result.corrected(corrections)
+    edited = result.corrected(corrections)
+    before, after = ((*each.foreground, *each.residual) for each in (result, edited))
+    return result if all(map(np.array_equal, before, after)) else edited
 
 
 def _corrections(
@@ -64,20 +64,20 @@ def _corrections(
     def read(edit: Any) -> np.ndarray:
         return as_labels(edit, result.scans[index], f"The edited mask of image {index + 1}") != 0
 
+    if own is None and other is None and last_word is None:
+        return result.corrections[index]
     found, mask = result.automatic.findings[index], result.automatic.masks[index]
     earlier, wanted = result.corrections[index], result.findings[index]
-    outside = np.zeros_like(mask)
-    if other is not None:
-        rest = read(other)
-        wanted, outside = (mask | wanted) & ~rest, rest & ~mask
+    rest = None if other is None else read(other)
+    if rest is not None:
+        wanted = (mask | wanted) & ~rest
     if own is not None:
         # Each mask speaks where it departs from the automatic one, so a stale twin undoes nothing.
         edit = read(own)
-        wanted = edit if other is None else np.where(mask & (edit == found), wanted, edit)
+        wanted = edit if rest is None else np.where(mask & (edit == found), wanted, edit)
     if last_word is not None:
         wanted = read(last_word)
-    grown = (outside & ~result.masks[index]).any()
-    if not grown and np.array_equal(wanted, result.findings[index]):
-        return earlier
     changes = Corrections.between(found, wanted, earlier)
-    return Corrections(changes.added, changes.removed | outside)
+    if rest is None:
+        return changes
+    return Corrections(changes.added, np.where(mask, changes.removed, rest))

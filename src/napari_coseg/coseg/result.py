@@ -62,6 +62,8 @@ class CosegResult(Certificate):
         How many NaN or infinite pixels were left out of each image.
     aligned
         For `change`: the other visit, resampled onto each scan's grid.
+    motion
+        For `change`: 4x4, the rigid motion from an index of scan 1 to one of scan 2.
     lambda_curve
         With `auto_lambda`: each lambda tried, and its mutual information.
     notes
@@ -83,6 +85,7 @@ class CosegResult(Certificate):
     to_atlas: Pair[np.ndarray | None] = (None, None)
     non_finite: Pair[int] = (0, 0)
     aligned: Pair[np.ndarray] | None = None
+    motion: np.ndarray | None = None
     lambda_curve: tuple[tuple[float, float], ...] = ()
     notes: tuple[str, ...] = ()
     edited: bool = False

@@ -196,6 +196,9 @@ def _result_of(
         None if matrix is None else matrix @ subject.from_scan
         for subject, matrix in zip(subjects, outcome.to_atlas)
     ]
+    motion = outcome.motion
+    if motion is not None:
+        motion = np.linalg.solve(subjects[1].from_scan, motion @ subjects[0].from_scan)
     return CosegResult(
         foreground=back(foreground),
         residual=back([mask ^ labels for mask, labels in zip(masks, foreground)]),
@@ -209,6 +212,7 @@ def _result_of(
         to_atlas=as_pair(to_atlas, None),
         non_finite=as_pair([subject.non_finite for subject in subjects], 0),
         aligned=None if outcome.aligned is None else back(outcome.aligned),
+        motion=motion,
         lambda_curve=outcome.lambda_curve,
         notes=(*(note for subject in subjects for note in subject.notes), *outcome.notes),
         energy=solved.energy,

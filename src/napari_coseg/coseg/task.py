@@ -52,6 +52,8 @@ class Outcome:
         The part of each subject's grid that those four cover, if not all of it.
     aligned
         The other subject's values, on the whole of each subject's grid.
+    motion
+        4x4, from an index of the first subject's whole grid to one of the second's.
     taken_for
         What each image was recognised as, in plain words.
     to_atlas
@@ -65,6 +67,7 @@ class Outcome:
     histograms: Histograms
     boxes: Sequence[tuple[slice, ...]] | None = None
     aligned: Sequence[np.ndarray] | None = None
+    motion: np.ndarray | None = None
     taken_for: Sequence[str] = ("", "")
     to_atlas: Sequence[np.ndarray | None] = (None, None)
     lambda_curve: tuple[tuple[float, float], ...] = ()

@@ -15,7 +15,7 @@ Pair: TypeAlias = tuple[T, T]
 def reported_bound(bound: float, energy: float) -> float:
     """Only rounding is absorbed: a bound that is really above the energy is a fault, and shows."""
     rounded_up = bound > energy and math.isclose(bound, energy, rel_tol=1e-6, abs_tol=1e-6)
-    return float(energy if rounded_up else max(bound, 0.0))
+    return float(energy if rounded_up else bound)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -50,5 +50,5 @@ class PairSolution(Certificate):
             labels=(labels[0], labels[1]),
             inconsistent=(np.zeros_like(labels[0]), np.zeros_like(labels[1])),
             energy=float(energy),
-            lower_bound=reported_bound(bound, energy),
+            lower_bound=reported_bound(max(bound, 0.0), energy),
         )
