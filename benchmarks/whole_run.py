@@ -40,10 +40,12 @@ def from_arrays(zoom):
 def two_plain_cuts():
     from benchmarks.cuts import pymaxflow_cut
     from napari_coseg.image.edges import contrast_edges
+    from napari_coseg.image.shapes import bounding_box
 
     problems = []
     for path in FILES:
-        image = np.ascontiguousarray(read_scan(path).data, np.float32)
+        image = read_scan(path).data
+        image = np.ascontiguousarray(image[bounding_box(image != 0)], np.float32)
         image = (image - image[image != 0].mean()) / image[image != 0].std()
         edges = contrast_edges(image[np.newaxis], (1, 1, 1), 1.0, 1.0)
         problems.append((1 - image, [group.forward for group in edges]))
@@ -79,7 +81,7 @@ def command_seconds(*arguments):
 
 def rows():
     peer, ours = measure(two_plain_cuts, repeats=2), measure(from_files)
-    yield "Two plain PyMaxflow cuts of the brains", peer.seconds, round(peer.process_mb), ""
+    yield "Two plain PyMaxflow cuts, cropped to the brains", peer.seconds, round(peer.process_mb), ""
     speedup = f"{peer.seconds / ours.seconds:.1f}x faster"
     yield "`cosegment` of the two files", ours.seconds, round(ours.process_mb), speedup
     small, large = measure(from_arrays, 1), measure(from_arrays, 10 ** (1 / 3), repeats=2)

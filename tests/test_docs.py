@@ -4,14 +4,18 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
+
+
+def title(page):
+    return page.relative_to(ROOT).as_posix()
 
 
 def examples(page):
     return re.findall(r"^```python\n(.*?)^```", page.read_text(encoding="utf-8"), re.M | re.S)
 
 
-@pytest.mark.parametrize("page", [page for page in PAGES if examples(page)], ids=lambda p: p.name)
+@pytest.mark.parametrize("page", [page for page in PAGES if examples(page)], ids=title)
 def test_the_examples_run(page, request, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     names = {}
@@ -21,7 +25,7 @@ def test_the_examples_run(page, request, tmp_path, monkeypatch):
         exec(compile(code, page.name, "exec"), names)
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", PAGES, ids=title)
 def test_links_lead_to_pages_and_headings(page):
     for target, anchor in re.findall(
         r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text("utf-8")
