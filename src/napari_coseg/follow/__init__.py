@@ -1,0 +1,1 @@
+"""Lesions followed over two or more visits, and the report on them."""

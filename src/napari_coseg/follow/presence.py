@@ -1,0 +1,97 @@
+"""Where each visit has lesions, judged from all the visits together.
+
+Outlines drawn on one scan at a time flicker: a faint lesion is found at one visit and missed at
+the next. So tissue changes its state only where comparing two visits found a change.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from napari_coseg._base.progress import Progress
+from napari_coseg.follow.visit import Visit, connected, points_of
+
+_KINDS = ("found", "gained", "lost")
+
+
+@dataclass(eq=False)
+class Sighting:
+    """What is known of one visit, on its `visit.grid`.
+
+    Attributes
+    ----------
+    seen
+        The pixels that were analysed.
+    regions
+        Lists of points: those "found" in this scan alone, "gained" since the visit before, and
+        "lost" by the visit after.
+    given
+        The user's lesion mask, which is final.
+    searched
+        Whether "found" was looked for, so that its absence says something.
+    """
+
+    visit: Visit
+    seen: np.ndarray
+    regions: dict[str, list[np.ndarray]] = field(default_factory=dict)
+    given: np.ndarray | None = None
+    searched: bool = False
+
+    def note(self, kind: str, mask: np.ndarray) -> None:
+        """Keep the regions of a mask on the scan's own grid."""
+        self.regions[kind] = list(points_of(connected(self.visit.grid.take(mask))).values())
+        self.searched |= kind == "found"
+
+
+def lesions_at(now: int, sightings: Sequence[Sighting], progress: Progress) -> np.ndarray:
+    """The lesion mask of visit `now`."""
+    this = sightings[now]
+    if this.given is not None:
+        return this.given
+    points, (found, gained, lost) = _gathered(this.visit, sightings, progress)
+    mask = np.zeros(this.seen.shape, bool)
+    mask[tuple(points.T)] = True
+    clusters = connected(mask)[tuple(points.T)]
+
+    # A spell is a row of visits between which the pixel did not change.
+    spell = np.cumsum(gained | np.roll(lost, 1, axis=0), axis=0)
+    alike = spell == spell[now]
+    looked = np.array(
+        [each.searched & each.visit.look_up(each.seen, points, this.visit) for each in sightings]
+    )
+    votes = alike * np.where(found, 1, -1 * looked)
+    by_user = votes[[each.given is not None for each in sightings]].sum(axis=0)
+    by_scans = (votes.sum(axis=0) >= 0) & (votes > 0).any(axis=0)
+    by_change = (alike & (gained | lost)).any(axis=0)
+
+    def in_cluster(marks: np.ndarray) -> np.ndarray:
+        return np.isin(clusters, clusters[marks.any(axis=0)])
+
+    # An outline is often wider than the change inside it, but that rim is no older lesion.
+    shown = found | gained | lost
+    not_yet = in_cluster(gained[now + 1 :]) & ~in_cluster(shown[: now + 1])
+    no_more = in_cluster(lost[:now]) & ~in_cluster(shown[now:])
+    automatic = (by_scans & ~not_yet & ~no_more) | by_change
+    mask[tuple(points.T)] = np.where(by_user != 0, by_user > 0, automatic)
+    return mask & this.seen
+
+
+def _gathered(
+    visit: Visit, sightings: Sequence[Sighting], progress: Progress
+) -> tuple[np.ndarray, np.ndarray]:
+    """The points of `visit` that any region falls on, and `(kinds, visits, points)` flags."""
+    shape, carried = visit.grid.shape, []
+    for number, sighting in enumerate(sightings):
+        for kind, regions in sighting.regions.items():
+            for region in regions:
+                progress.check()
+                pixels = np.ravel_multi_index(tuple(sighting.visit.carry(region, visit).T), shape)
+                carried.append((_KINDS.index(kind), number, pixels))
+    used = np.unique(np.concatenate([np.empty(0, np.intp), *(each[2] for each in carried)]))
+    flags = np.zeros((len(_KINDS), len(sightings), len(used)), bool)
+    for row, number, pixels in carried:
+        flags[row, number, np.searchsorted(used, pixels)] = True
+    return np.transpose(np.unravel_index(used, shape)), flags

@@ -1,0 +1,202 @@
+"""`follow_up`: compare each visit with the next, and keep count of every lesion."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from napari_coseg._base.errors import InputError
+from napari_coseg._base.progress import Progress
+from napari_coseg.coseg.case import Case, Subject
+from napari_coseg.coseg.options import CosegOptions
+from napari_coseg.coseg.session import Session
+from napari_coseg.follow.presence import Sighting, lesions_at
+from napari_coseg.follow.result import FollowUp
+from napari_coseg.follow.tracking import lesion_rows, numbered
+from napari_coseg.follow.visit import Visit
+from napari_coseg.scan.inputs import as_labels, as_scan
+from napari_coseg.scan.scan import Scan
+
+GROWTH = 0.2
+
+
+def follow_up(
+    visits: Sequence[Any],
+    *,
+    lesions: Sequence[Any] | None = None,
+    masks: Sequence[Any] | None = None,
+    names: Sequence[Any] | None = None,
+    growth: float = GROWTH,
+    spacing: Sequence[Any] | None = None,
+    channel_axis: int | None = None,
+    options: CosegOptions | None = None,
+    progress: Progress | None = None,
+    **option_changes: Any,
+) -> FollowUp:
+    """Follow each lesion of one subject over two or more visits.
+
+    Parameters
+    ----------
+    visits
+        The scans, oldest first, each as `cosegment` takes it. They need not be aligned.
+    lesions
+        For each visit, your own lesion mask, or None to have its lesions found.
+    masks
+        For each visit, the pixels to analyse, or None for an automatic mask.
+    names
+        What the tables and the report call the visits, such as their dates.
+    growth
+        The share by which a lesion's size must change for it to be enlarging or shrinking.
+    spacing
+        For each visit, the pixel size along each axis, if the image does not carry its own.
+    channel_axis, options, progress, **option_changes
+        As for `cosegment`.
+
+    Returns
+    -------
+    FollowUp
+        `lesions` and `visits` (tables), `labels` (numbered lesions) and `save`.
+
+    Examples
+    --------
+    >>> from napari_coseg import brain_phantom_pair
+    >>> before = brain_phantom_pair((160, 192)).healthy.data.squeeze()
+    >>> after = before.astype(float)
+    >>> after[50:60, 110:120] *= 1.6
+    >>> [(row.lesion, row.visit, row.status) for row in follow_up([before, after]).lesions]
+    [(1, 1, 'absent'), (1, 2, 'new')]
+    """
+    options = (options or CosegOptions()).updated(**option_changes).updated(task="change")
+    progress = progress or Progress()
+    if not isinstance(visits, list | tuple) or len(visits) < 2:
+        raise InputError("A follow-up needs a list of two or more visits, oldest first.")
+    if not 0 <= growth < 1:
+        raise InputError(f"`growth` is a share from 0 to under 1, such as 0.2, but is {growth}.")
+    lesions, masks, names, spacing = (
+        _for_each_visit(values, what, len(visits))
+        for what, values in dict(lesions=lesions, masks=masks, names=names, spacing=spacing).items()
+    )
+    subjects, outlines = [], []
+    for index, image in enumerate(visits):
+        progress.report(0.05 * index / len(visits), "Reading the visits")
+        name = f"Visit {index + 1}" if names[index] is None else str(names[index])
+        scan = as_scan(image, spacing=spacing[index], channel_axis=channel_axis, name=name)
+        scan = replace(scan, name=name)  # so that no note or table names a file
+        subjects.append(Subject(scan, _mask(masks[index], scan, "mask")))
+        outlines.append(_mask(lesions[index], scan, "lesion mask"))
+    _check_one_unit([subject.scan for subject in subjects])
+
+    sightings, brains, notes = _compare(subjects, options, progress.span(0.05, 0.6))
+    notes += _outline(sightings, subjects, outlines, brains, options, progress.span(0.6, 0.9))
+    progress.report(0.9, "Following the lesions")
+    placed = [sighting.visit for sighting in sightings]
+    present = [lesions_at(now, sightings, progress) for now in range(len(placed))]
+    labels = numbered(placed, present, progress)
+    rows = lesion_rows(sightings, labels, growth, progress)
+    progress.report(1.0, "Done")
+    return FollowUp(
+        lesions=rows,
+        labels=tuple(visit.grid.put_back(each) for visit, each in zip(placed, labels)),
+        scans=tuple(visit.scan for visit in placed),
+        to_first=tuple(visit.to_first for visit in placed),
+        outlined=tuple(outline is not None for outline in outlines),
+        options=options,
+        growth=growth,
+        notes=tuple(dict.fromkeys(notes)),
+        _inputs=tuple(_paths([visits, lesions, masks])),
+    )
+
+
+def _compare(
+    subjects: Sequence[Subject], options: CosegOptions, progress: Progress
+) -> tuple[list[Sighting], list[bool], list[str]]:
+    """What changed from each visit to the next, which visits are brains, and the notes."""
+    first = Visit(subjects[0].scan, np.eye(4))
+    sightings = [Sighting(first, np.zeros(first.grid.shape, bool))]
+    brains, notes, steps = [False] * len(subjects), [], len(subjects) - 1
+    for step in range(steps):
+        pair = subjects[step], subjects[step + 1]
+        stage = progress.span(step / steps, (step + 1) / steps)
+        result = Session(Case(pair)).run(options, progress=stage)
+        assert result.motion is not None
+        earlier = sightings[-1]
+        visit = Visit(pair[1].scan, earlier.visit.to_first @ np.linalg.inv(result.motion))
+        sightings.append(Sighting(visit, np.array(visit.grid.take(result.masks[1]))))
+        earlier.seen |= earlier.visit.grid.take(result.masks[0])
+        earlier.note("lost", result.residual[0])
+        sightings[-1].note("gained", result.residual[1])
+        brains[step : step + 2] = [matrix is not None for matrix in result.to_atlas]
+        names = tuple(each.scan.name for each in pair)
+        notes += [n if n.startswith(names) else f"{' to '.join(names)}: {n}" for n in result.notes]
+    return sightings, brains, notes
+
+
+def _outline(
+    sightings: Sequence[Sighting],
+    subjects: Sequence[Subject],
+    outlines: Sequence[np.ndarray | None],
+    brains: Sequence[bool],
+    options: CosegOptions,
+    progress: Progress,
+) -> list[str]:
+    """Add the lesions that each visit shows by itself, which are needed to count stable ones."""
+    for index, (sighting, found) in enumerate(zip(sightings, outlines)):
+        grid = sighting.visit.grid
+        if found is not None:
+            sighting.given = np.ascontiguousarray(grid.take(found))
+            sighting.seen |= sighting.given
+            sighting.note("found", found)
+        elif brains[index]:
+            stage = progress.span(index / len(subjects), (index + 1) / len(subjects))
+            session = Session(Case((subjects[index],)))
+            try:
+                alone = session.run(options.updated(task="differences"), progress=stage)
+            except InputError:  # such as a contrast that one scan is not enough for
+                continue
+            sighting.seen |= grid.take(alone.masks[0])
+            sighting.note("found", alone.residual[0])
+    if any(sighting.searched for sighting in sightings):
+        return []
+    return [
+        "Only what changed is listed, because lesions cannot be told from one such image alone. "
+        "Give lesion masks to count stable lesions and measure whole ones."
+    ]
+
+
+def _for_each_visit(values: Sequence[Any] | None, what: str, count: int) -> Sequence[Any]:
+    if values is None:
+        return [None] * count
+    if not isinstance(values, list | tuple) or len(values) != count:
+        raise InputError(f"`{what}` must be a list with an entry for each of the {count} visits.")
+    return values
+
+
+def _mask(given: Any, scan: Scan, what: str) -> np.ndarray | None:
+    return None if given is None else as_labels(given, scan, f"The {what} of {scan.name}") != 0
+
+
+def _check_one_unit(scans: Sequence[Scan]) -> None:
+    for scan in scans:
+        if scan.unit != scans[0].unit:
+            raise InputError(
+                f"{scans[0].name} is measured in {scans[0].unit} but {scan.name} in {scan.unit}, "
+                "so their sizes cannot be compared. Give every visit's pixel size in one unit."
+            )
+
+
+def _paths(given: Any) -> Iterator[Path]:
+    """The files behind any inputs, which saving must not replace."""
+    if isinstance(given, list | tuple):
+        for each in given:
+            yield from _paths(each)
+    elif isinstance(given, str | os.PathLike):
+        yield Path(given).expanduser().absolute()
+    elif isinstance(given, Scan):
+        yield from _paths([given.path, given.origin.parent, given.origin.parts])
+    elif (source := getattr(given, "source", None)) is not None:  # a napari layer
+        yield from _paths(source.path)
