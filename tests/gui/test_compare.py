@@ -6,8 +6,8 @@ import pytest
 from gui_tools import add_arrays, layer_of, panels, run, settle, turn, until
 
 from napari_coseg import cosegment
-from napari_coseg.gui.geometry import matrix_of
 from napari_coseg.gui.hooks import read_layers
+from napari_coseg.gui.layers.geometry import matrix_of
 from napari_coseg.results.regions import find_regions
 
 

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from gui_tools import SHAPE, add_arrays, dice, layer_of, phantoms, run, settle
 
-from napari_coseg.gui.geometry import matrix_of
+from napari_coseg.gui.layers.geometry import matrix_of
 
 pytestmark = pytest.mark.filterwarnings("ignore:Non-orthogonal slicing")
 

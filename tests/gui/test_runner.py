@@ -1,8 +1,6 @@
 """Workers, child processes, Cancel, Live and warm-up."""
 
-import gc
 import os
-import sys
 import threading
 import time
 
@@ -12,8 +10,8 @@ import pytest
 from gui_tools import add_phantoms, layer_of, run, settle, turn, until
 
 from napari_coseg import Cancelled, InputError, Progress, cosegment
-from napari_coseg.gui.child import call_in_child
 from napari_coseg.gui.dock import Dock
+from napari_coseg.gui.running.child import call_in_child
 from napari_coseg.gui.widget import CosegWidget
 
 
@@ -38,14 +36,12 @@ def endless(monkeypatch):
 
 def test_progress_shows_and_cancel_stops_the_work(widget, viewer, endless):
     add_phantoms(viewer)
-    interval = sys.getswitchinterval()
     widget.run()
     until(lambda: widget.bar.value() == 50 and "Half way" in widget.status.text())
     assert not widget.run_button.isEnabled()
     widget.cancel_button.click()
     assert settle(widget) == "Cancelled."
     assert len(viewer.layers) == 2
-    assert (sys.getswitchinterval(), gc.get_freeze_count()) == (interval, 0)
 
 
 def test_deleting_an_input_stops_the_run(widget, viewer, endless):
@@ -57,17 +53,6 @@ def test_deleting_an_input_stops_the_run(widget, viewer, endless):
     assert len(viewer.layers) == 1
 
 
-@pytest.mark.parametrize("count", [3, 6, 8])
-def test_deleting_an_input_while_results_are_added_is_safe(widget, viewer, count):
-    add_phantoms(viewer)
-    widget.run()
-    until(lambda: len(viewer.layers) >= count)
-    viewer.layers.pop(0)
-    assert "Unexpected" not in settle(widget)
-    turn(50)
-    assert not viewer.canvas.grid.enabled
-
-
 @pytest.mark.parametrize("closing", ["dock", "window", "widget"])
 def test_closing_stops_the_thread(window, endless, closing):
     add_phantoms(window)
@@ -77,7 +62,6 @@ def test_closing_stops_the_thread(window, endless, closing):
     {"dock": dock.destroyOnClose, "window": window.close, "widget": widget.deleteLater}[closing]()
     del widget, dock
     until(endless[1])
-    until(lambda: gc.get_freeze_count() == 0)
 
 
 def test_a_runtime_error_reaches_the_message(widget, viewer, monkeypatch):
@@ -185,13 +169,3 @@ def test_cancel_does_not_wait_for_a_library_that_cannot_stop(widget, viewer, mon
     release.set()  # its late answer must not be taken for the new run's
     assert settle(widget) == ""
     assert widget.result.residual[0].any()
-
-
-def test_cancel_while_layers_are_added_leaves_a_whole_result(widget, viewer, monkeypatch):
-    monkeypatch.setattr("napari_coseg.gui.companions._QUICK_TO_COPY", 0)
-    add_phantoms(viewer)
-    widget.run()
-    until(lambda: len(viewer.layers) > 2)
-    widget.cancel()
-    settle(widget)
-    assert len(viewer.layers) == 8

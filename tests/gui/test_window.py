@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from gui_tools import add_arrays, add_phantoms, drag, layer_of, run, settle, turn
 
-from napari_coseg.gui.captions import Captions
 from napari_coseg.gui.demo import open_demo
+from napari_coseg.gui.view.captions import Captions
 
 
 def dock(window):

@@ -7,7 +7,6 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 from magicgui.widgets import ComboBox
 from qtpy.QtCore import QEvent, QSize, Signal
 from qtpy.QtWidgets import (
@@ -21,18 +20,17 @@ from qtpy.QtWidgets import (
     QWidget,
 )
 
-from napari_coseg._base.errors import Cancelled
 from napari_coseg._base.progress import Progress
-from napari_coseg.gui.child import call_in_child
-from napari_coseg.gui.display import analysed_boxes, side_by_side
-from napari_coseg.gui.forms import button, folded, paragraph, row, tip
-from napari_coseg.gui.hooks import layer_data, read_asking
-from napari_coseg.gui.pickers import LayerWatch
-from napari_coseg.gui.placement import Placement
-from napari_coseg.gui.runner import Job, Runner
-from napari_coseg.gui.scan_inputs import ScanInputs, check_different
-from napari_coseg.gui.warmup import needs_child, prepare_kernels
+from napari_coseg.gui.controls.forms import button, folded, paragraph, row, tip
+from napari_coseg.gui.hooks import ask_series, layer_data
+from napari_coseg.gui.inputs.pickers import LayerWatch
+from napari_coseg.gui.inputs.scan_inputs import ScanInputs
+from napari_coseg.gui.running.child import call_in_child
+from napari_coseg.gui.running.runner import Runner
+from napari_coseg.gui.running.warmup import needs_child, prepare_kernels
 from napari_coseg.gui.workspace import Workspace
+from napari_coseg.scan.formats.series import SeveralSeriesError
+from napari_coseg.scan.read import read_scan
 
 
 def compute(function: Callable[..., Any], options: Any, progress: Progress) -> Any:
@@ -44,7 +42,7 @@ def compute(function: Callable[..., Any], options: Any, progress: Progress) -> A
 
 
 class Dock(QWidget):
-    """Subclasses lay out a body with `lay_out`, and give `run_job`."""
+    """Subclasses lay out a body with `lay_out`, and give `begin_run`."""
 
     closed = Signal()
     warmed_up = False  # or under way, in this process
@@ -72,7 +70,9 @@ class Dock(QWidget):
         self._warmer = Runner(self)
         self._warmer.ended.connect(self._show_state)
         if not Dock.warmed_up:
-            self._warmer.start(self._warm_up())
+            Dock.warmed_up = True
+            self._warmer.cancelled.connect(partial(setattr, Dock, "warmed_up", False))
+            self._warmer.start(prepare_kernels)
 
     def lay_out(self, body: QWidget) -> None:
         layout = QVBoxLayout(self)
@@ -104,31 +104,15 @@ class Dock(QWidget):
         count = sum(len(each.layers) for each in self.inputs)
         self._optional.setText("Masks and more inputs" + f" ({count} chosen)" * bool(count))
 
-    def run_job(self) -> Job[str]:
+    def begin_run(self) -> None:
         raise NotImplementedError
 
     def run(self) -> None:
         self.say("")
-        self.runner.start(self.run_job())
+        self.runner.do(self.begin_run)
 
     def cancel(self) -> None:
         self.runner.cancel()
-
-    def show_both(self) -> Job[None]:
-        """Put the two chosen scans side by side, unless the user has switched that off."""
-        workspace, shown = self.workspace, self.workspace.shown
-        images = [each.image.value for each in self.inputs]
-        if workspace.compare.shows(images) or not workspace.compare.wanted:
-            return
-        check_different(self.inputs)
-        if shown is not None and shown.images == images:
-            placements, masks = shown.placements, shown.result.masks
-            boxes = yield lambda _: analysed_boxes(masks)
-        else:
-            wholes = [each.whole() for each in self.inputs]
-            placements = list(map(Placement, images, wholes, wholes))
-            boxes = [np.array([[0] * each.ndim, np.subtract(each.shape, 1)]) for each in wholes]
-        yield from side_by_side(workspace, placements, boxes)
 
     def _join_panels(self) -> None:
         for each in self.inputs:
@@ -149,7 +133,7 @@ class Dock(QWidget):
         runner.started.connect(self._show_state)
         runner.ended.connect(self._show_state)
         runner.progressed.connect(self._show_progress)
-        runner.succeeded.connect(self.say)
+        runner.said.connect(self.say)
         runner.failed.connect(self._on_failure)
         runner.cancelled.connect(self._on_cancelled)
         self.watch.changed.connect(self._check_inputs)
@@ -179,13 +163,6 @@ class Dock(QWidget):
                 self._why_stopped = f"Stopped, because {layer.name} was deleted."
                 self.runner.cancel()
 
-    def _warm_up(self) -> Job[None]:
-        Dock.warmed_up = True
-        try:
-            yield prepare_kernels
-        except Cancelled:
-            Dock.warmed_up = False
-
     def changeEvent(self, event: Any) -> None:
         """Closing a dock only takes its widget out of the window."""
         if event.type() == QEvent.Type.ParentChange and self.parent() is None:
@@ -211,14 +188,24 @@ class Dock(QWidget):
 
     def open(self, paths: Sequence[str | Path]) -> None:
         """Add the files as layers, calibrated and upright."""
-        self.runner.start(self._open(paths))
-
-    def _open(self, paths: Sequence[str | Path]) -> Job[str]:
         notes: list[str] = []
         for path in paths:
-            scan = yield from read_asking(path)
-            notes += scan.metadata.get("notes", ())
-            for data, settings, kind in (yield partial(lambda scan, _: layer_data(scan), scan)):
+            self._open(path, None, notes)
+
+    def _open(self, path: str | Path, series: Any, notes: list[str]) -> None:
+        def read(_: Progress) -> list[Any]:
+            scan = read_scan(path, series)
+            notes.extend(scan.notes)
+            return layer_data(scan)
+
+        def add(layers: list[Any]) -> str:
+            for data, settings, kind in layers:
                 getattr(self.workspace.viewer, f"add_{kind}")(data, **settings)
-                yield None
-        return "\n".join(notes)
+            return "\n".join(notes)
+
+        def ask(error: Exception) -> None:
+            if not isinstance(error, SeveralSeriesError):
+                raise error
+            self._open(path, ask_series(path, error), notes)
+
+        self.runner.start(read, add, recover=ask)

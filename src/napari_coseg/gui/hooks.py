@@ -10,7 +10,6 @@ import numpy as np
 from qtpy.QtWidgets import QApplication, QInputDialog
 
 from napari_coseg._base.errors import Cancelled
-from napari_coseg.gui.runner import Job, finish
 from napari_coseg.io.phantom import brain_phantom_pair
 from napari_coseg.scan.formats import dicom_files
 from napari_coseg.scan.formats.series import SeveralSeriesError
@@ -34,7 +33,7 @@ def get_reader(path: str | Sequence[str]) -> Callable[..., list[Any]] | None:
 
 def read_layers(path: str | Sequence[str]) -> list[Any]:
     try:
-        scans = [finish(read_asking(each)) for each in _as_paths(path)]
+        scans = [_read_asking(each) for each in _as_paths(path)]
     except Cancelled:
         return [(None,)]  # napari's sign for "nothing to add"
     return [layer for scan in scans for layer in layer_data(scan)]
@@ -44,21 +43,25 @@ def _as_paths(path: str | Sequence[str]) -> list[str]:
     return [path] if isinstance(path, str) else list(path)
 
 
-def read_asking(path: str | Path) -> Job[Scan]:
-    """Read a scan, asking which series is meant if there are several and a window to ask in."""
+def _read_asking(path: str) -> Scan:
     try:
-        return (yield lambda _: read_scan(path))
+        return read_scan(path)
     except SeveralSeriesError as error:
         if QApplication.instance() is None:
             raise
-        choices = {str(series): series.number for series in error.series}
+        return read_scan(path, ask_series(path, error))
+
+
+def ask_series(path: str | Path, error: SeveralSeriesError) -> Any:
+    """The series that the user picks. Raises `Cancelled` if they pick none."""
+    choices = {str(series): series.number for series in error.series}
     question = f"{Path(path).name} holds {len(choices)} series. Which one?"
     chosen, accepted = QInputDialog.getItem(
         QApplication.activeWindow(), "Open a series", question, list(choices), 0, False
     )
     if not accepted:
         raise Cancelled
-    return (yield lambda _: read_scan(path, choices[chosen]))
+    return choices[chosen]
 
 
 def layer_data(scan: Scan) -> list[LayerData]:

@@ -15,15 +15,15 @@ from qtpy.QtWidgets import QFileDialog
 from napari_coseg._base.atomic import write_files
 from napari_coseg._base.errors import InputError
 from napari_coseg._base.progress import Progress
-from napari_coseg.gui.brushes import Brushes, BrushSet
-from napari_coseg.gui.companions import CLASS_COLOURS, colours
+from napari_coseg.gui.controls.forms import Form, OptionsForm, button, column, folded, page
+from napari_coseg.gui.controls.table import Column, Table
 from napari_coseg.gui.dock import Dock, compute
-from napari_coseg.gui.forms import Form, OptionsForm, button, column, folded, page
-from napari_coseg.gui.placement import Placement
-from napari_coseg.gui.runner import Job, Unstoppable
-from napari_coseg.gui.scan_inputs import ScanInputs, check_different, preselect
-from napari_coseg.gui.sources import Source
-from napari_coseg.gui.table import Column, Table
+from napari_coseg.gui.inputs.scan_inputs import ScanInputs, check_different, preselect
+from napari_coseg.gui.inputs.sources import Source
+from napari_coseg.gui.layers.companions import CLASS_COLOURS, colours
+from napari_coseg.gui.layers.placement import Placement
+from napari_coseg.gui.review.both_scans import show_both
+from napari_coseg.gui.review.brushes import Brushes, BrushSet
 from napari_coseg.results.tables import amount_text, classes_csv
 from napari_coseg.tools.classify.classify import classify, classify_pair, classify_parts
 from napari_coseg.tools.denoise import denoise
@@ -120,9 +120,9 @@ class LabelToolsWidget(Dock):
         self.brushes.offer(BrushSet("class strokes", names, CLASS_COLOURS))
         self._volumes.setVisible(classifying and bool(self.table.rows))
 
-    def _prepare_view(self) -> Job[None]:
+    def _prepare_view(self) -> None:
         if len(self._chosen()) == 2 and self.tool.value == "classify":
-            yield from self.show_both()
+            show_both(self.workspace, self.inputs)
         self._uncover()
 
     def _uncover(self) -> None:
@@ -130,7 +130,7 @@ class LabelToolsWidget(Dock):
         if (image := self.inputs[0].image.value) and not self.workspace.compare.on:
             self.workspace.companions.uncover(image)
 
-    def run_job(self) -> Job[str]:
+    def begin_run(self) -> None:
         tool, chosen = self.tool.value, self._chosen()
         if len(chosen) == 2:
             check_different(chosen)
@@ -138,64 +138,65 @@ class LabelToolsWidget(Dock):
         sources = [each.snapshot(one_slice) for each in chosen]
         self.using([source.image for source in sources])
         if self._part:
-            results, placements = yield from self._classify_parts(sources, options)
-        else:
-            results = yield partial(_solve, tool, sources, options)
-            placements = [source.placement(each.scan) for source, each in zip(sources, results)]
-        tables = yield lambda _: [getattr(result, "table", []) for result in results]
+            self._classify_parts(sources, options)
+            return
+        placements = [source.placement(source.cropped) for source in sources]
+        show = partial(self._show, placements, one_slice)
+        self.runner.start(partial(_solve, tool, sources, options), show)
+
+    def _show(self, placements: Sequence[Placement], one_slice: bool, results: Any) -> str:
         with self.workspace.compare.held():
             layers: list[Any] = []
             for result, placement in zip(results, placements):
-                layers += yield from self._put(result, placement)
+                layers += self._put(result, placement)
             if one_slice:
                 self._uncover()
             else:
-                yield from self._prepare_view()
-            yield from self.workspace.compare.arrange()
+                self._prepare_view()
+            self.workspace.compare.arrange()
         for layer in filter(None, layers):
             layer.visible = True
-            yield None
         self.results = results
         self.workspace.to_console(label_result=results[0] if len(results) == 1 else results)
-        if tool == "classify":
-            self._tables = tables
+        if isinstance(results[0], ClassifyResult):
+            self._tables = [result.table for result in results]
             self._fill_table()
         notes = dict.fromkeys(note for result in results for note in result.notes)
         lines = f"Energy {results[0].energy:,.6g}: {results[0].guarantee}.", *notes
         return "\n".join([*lines, self.workspace.companions.take_notices()]).strip()
 
-    def _classify_parts(self, sources: Sequence[Source], options: Any) -> Job[Any]:
+    def _classify_parts(self, sources: Sequence[Source], options: Any) -> None:
         shown, part = self.workspace.shown, self._part
         if shown is None or shown.images != [source.image for source in sources]:
             raise InputError("There is no cosegmentation to limit to. Run that widget first.")
-        result = yield from shown.reviewed()
 
-        def work(progress: Progress) -> Any:
+        def work(result: Any, progress: Progress) -> Any:
             seeds: Any = [source.load_seeds(scan) for source, scan in zip(sources, result.scans)]
             return compute(partial(classify_parts, result, part, seeds=seeds), options, progress)
 
-        return (yield work), shown.placements
+        show = partial(self._show, shown.placements, False)
+        shown.reviewed(self.runner, lambda result: self.runner.start(partial(work, result), show))
 
-    def _put(self, result: Any, placement: Placement) -> Job[list[Any]]:
+    def _put(self, result: Any, placement: Placement) -> list[Any]:
         """New layers stay hidden until they are in their panels, which spares long redraws."""
         put, image = partial(self.workspace.companions.put, visible=False), placement.image
         if isinstance(result, ClassifyResult):
             style = {"colormap": colours(*CLASS_COLOURS), "opacity": 0.6}
             data = placement.to_layer(result.labels)
-            layer = yield from put(placement, "classes", data, **style)
+            layer = put(placement, "classes", data, **style)
             if self._part and layer:  # the part's own colour would tint its classes
                 for each in self.workspace.companions.on(image):
                     each.layer.visible = each.layer.visible and each.kind != self._part
             return [layer]
         if isinstance(result, DisparityResult):
             data = placement.to_layer(result.labels)
-            if layer := (yield from put(placement, "disparity", data, colormap="viridis")):
+            if layer := (put(placement, "disparity", data, colormap="viridis")):
                 limits = result.options.min_disparity, result.options.max_disparity
                 layer.contrast_limits = limits
             return [layer]
         layers = []
         for kind, data, style in _denoised_layers(result, image):
-            layers.append((yield from put(placement, kind, placement.to_layer(data), **style)))
+            layers.append(put(placement, kind, placement.to_layer(data), **style))
         return layers
 
     def _fill_table(self) -> None:
@@ -209,12 +210,12 @@ class LabelToolsWidget(Dock):
 
     def save_table(self, path: str | Path) -> None:
         """Replaces `path`: the dialog has asked about that."""
-        self.runner.start(self._save_table(Path(path)))
-
-    def _save_table(self, path: Path) -> Job[str]:
-        content = classes_csv(self._tables)
-        yield Unstoppable(lambda _: write_files({path: content}, overwrite=True))
-        return f"Saved {path}."
+        files = {Path(path): classes_csv(self._tables)}
+        self.runner.start(
+            lambda _: write_files(files, overwrite=True),
+            lambda _: f"Saved {path}.",
+            stoppable=False,
+        )
 
 
 def _solve(tool: str, sources: Sequence[Source], options: Any, progress: Progress) -> Any:

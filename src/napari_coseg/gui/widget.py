@@ -6,34 +6,21 @@ from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
-from qtpy.QtWidgets import QCheckBox, QTabWidget
+from qtpy.QtWidgets import QTabWidget
 
 from napari_coseg._base.progress import Progress
-from napari_coseg.coseg.case import BACKGROUND_SEED, FOREGROUND_SEED
 from napari_coseg.coseg.options import CosegOptions
 from napari_coseg.coseg.result import CosegResult
 from napari_coseg.coseg.session import cosegment
-from napari_coseg.gui.batch import BatchReview
-from napari_coseg.gui.brushes import Brushes, BrushSet
-from napari_coseg.gui.companions import GREEN, PURPLE
-from napari_coseg.gui.display import show_result, summary
+from napari_coseg.gui.controls.forms import Form, folded, page, paragraph, row
+from napari_coseg.gui.display.result_layers import summary
 from napari_coseg.gui.dock import Dock, compute
-from napari_coseg.gui.forms import Form, OptionsForm, folded, page, paragraph, row, tip
-from napari_coseg.gui.live import LiveSwitch, SessionCache
-from napari_coseg.gui.pickers import LayerListPicker
-from napari_coseg.gui.review import Review
-from napari_coseg.gui.runner import Job
-from napari_coseg.gui.saving import Saving
-from napari_coseg.gui.scan_inputs import check_different, is_image, preselect
-from napari_coseg.gui.sources import Source, current_slice, everything, scan_now
-from napari_coseg.gui.warmup import needs_child
-
-_LESION_BRUSHES = BrushSet(
-    "strokes", {"Lesion": BACKGROUND_SEED, "Normal": FOREGROUND_SEED}, (GREEN, PURPLE)
-)
-_OBJECT_BRUSHES = BrushSet(
-    "object strokes", {"Object": FOREGROUND_SEED, "Background": BACKGROUND_SEED}, (GREEN, PURPLE)
-)
+from napari_coseg.gui.inputs.live import LiveSwitch, SessionCache
+from napari_coseg.gui.inputs.scan_inputs import check_different, preselect
+from napari_coseg.gui.inputs.setup import Setup
+from napari_coseg.gui.inputs.sources import Source, current_slice, everything, scan_now
+from napari_coseg.gui.review.panels import Panels
+from napari_coseg.gui.running.warmup import needs_child
 
 
 class CosegWidget(Dock):
@@ -41,24 +28,24 @@ class CosegWidget(Dock):
 
     def __init__(self, napari_viewer: Any) -> None:
         super().__init__(napari_viewer)
-        workspace = self.workspace
-        self.options = OptionsForm(CosegOptions, self)
-        self.references = LayerListPicker(self.watch, is_image)
-        self.brushes = Brushes(workspace, self.runner, lambda: self.inputs, self.show_both)
-        self.live = LiveSwitch(self.runner, self.run_job)
-        self.side_by_side = QCheckBox("Side by side")
-        self.side_by_side.setToolTip(tip("Show the scans upright and centred, a panel for each."))
+        self.setup = Setup(self.watch, self.inputs)
+        self.options, self.references = self.setup.options, self.setup.references
+        self.panels = Panels(self.workspace, self.runner, self.setup)
+        self.live = LiveSwitch(self.runner, self.begin_run)
         self.summary = paragraph()
-        self.review = Review(workspace, self.runner)
-        self.saving = Saving(self)
-        self.batch = BatchReview(self)
         self._sessions = SessionCache()
         self._lay_out_tabs()
         self._connect()
         self._on_layers()
         self._on_options()
         self._on_result()
-        self._on_compare()
+        self._summarise()
+
+    def __getattr__(self, name: str) -> Any:
+        """The panels' parts, such as `brushes`, `review`, `saving` and `batch`."""
+        if "panels" not in vars(self):
+            raise AttributeError(name)
+        return getattr(self.panels, name)
 
     @property
     def result(self) -> CosegResult | None:
@@ -76,14 +63,14 @@ class CosegWidget(Dock):
         run_page = page(
             self.open_button(),
             form,
-            row(self.side_by_side, self.live),
+            row(self.panels.view_controls, self.live),
             self.summary,
             self.optional_inputs(self._pooled),
             folded("Advanced", self.options.advanced),
         )
         self.tabs.addTab(run_page, "Find")
-        self.tabs.addTab(self.review.page, "Review")
-        self.tabs.addTab(page(self.saving.controls, self.batch.controls), "Save and batch")
+        for title, tab in self.panels.tabs.items():
+            self.tabs.addTab(tab, title)
         self.lay_out(self.tabs)
 
     def _connect(self) -> None:
@@ -91,14 +78,12 @@ class CosegWidget(Dock):
         self.options.changed.connect(self._on_options)
         for each in (*self.inputs, self.references):
             each.changed.connect(self._on_inputs)
-        for each in self.inputs:
-            each.image.changed.connect(self.brushes.link)
         self.runner.cancelled.connect(self._sessions.clear)
         self.closed.connect(partial(self.live.setChecked, False))
-        self.side_by_side.clicked.connect(self._on_side_by_side)
+        self.setup.restoring.connect(self._work_on_whole)
+        self.panels.tab_wanted.connect(self.tabs.setCurrentWidget)
         self.live.toggled.connect(self._on_live)
-        self.review.changed.connect(self._summarise)
-        self.watch.compare_toggled.connect(self._on_compare)
+        self.panels.changed.connect(self._summarise)
         self.watch.result_shown.connect(self._on_result)
         for event in (self.workspace.dims.events.point, self.workspace.dims.events.order):
             event.connect(self.live.poke)
@@ -114,7 +99,6 @@ class CosegWidget(Dock):
 
     def _on_options(self) -> None:
         task = self.options.controls["task"].value
-        self.brushes.offer(_OBJECT_BRUSHES if task == "object" else _LESION_BRUSHES)
         self._pooled.setVisible(task == "differences")
         for each in self.inputs:
             each.form.show_row(each.features, task == "differences")
@@ -123,6 +107,12 @@ class CosegWidget(Dock):
     def _on_live(self, on: bool) -> None:
         self.extent.enabled = not on
         self.extent.value = on
+        if not on:
+            self.panels.end_preview()
+
+    def _work_on_whole(self) -> None:
+        self.live.setChecked(False)
+        self.extent.value = False
 
     def _on_result(self) -> None:
         if shown := self.workspace.shown:
@@ -130,62 +120,34 @@ class CosegWidget(Dock):
                 if not self.runner.busy and image in each.image.candidates:
                     each.image.value = image
                 each.join_panel()
-        self.review.show_result()
 
     def _summarise(self) -> None:
         shown = self.workspace.shown
         self.summary.setText(summary(shown.result, shown.regions) if shown else "")
         self.summary.setVisible(shown is not None)
 
-    def _on_compare(self) -> None:
-        self.side_by_side.setChecked(self.workspace.compare.on)
-
-    def _on_side_by_side(self, wanted: bool) -> None:
-        self.workspace.compare.wanted = wanted
-        self.runner.start(self._switch_view(wanted))
-
-    def _switch_view(self, wanted: bool) -> Job[str]:
-        try:
-            yield from self.show_both() if wanted else self.workspace.compare.hide()
-        finally:
-            self._on_compare()
-        if not wanted:
-            self.workspace.viewer.fit_to_view()
-        return ""
-
-    def given_layers(self) -> dict[str, Any]:
-        """The chosen mask and strokes layers, by their names in `python_call`."""
-        return {
-            f"{kind}{number}": getattr(each, kind).value
-            for number, each in enumerate(self.inputs, 1)
-            for kind in ("mask", "seeds")
-        }
-
-    def run_job(self) -> Job[str]:
+    def begin_run(self) -> None:
         check_different(self.inputs)
         live, one_slice = self.live.isChecked(), self.extent.value
         if live:
-            yield from self.show_both()
+            self.panels.show_both()
         options = self.options.value
         pooled = options.task == "differences"
         sources = [each.snapshot(one_slice, features=pooled) for each in self.inputs]
         references = [self._reference(layer, one_slice) for layer in self.references.value * pooled]
-        images, given = [source.image for source in sources], self.given_layers()
-        self.using(images)
+        self.using([source.image for source in sources])
         if not live:
             self._sessions.clear()
-        result = yield partial(self._solve, sources, references, options, live)
-        placements = [source.placement(scan) for source, scan in zip(sources, result.scans)]
-        watching = one_slice and self.workspace.compare.shows(images)
-        shown = yield from show_result(
-            self.workspace,
-            result,
-            placements,
-            split=self.review.split.value,
-            keep_view=bool(live or watching or self.brushes.in_hand),
-        )
-        shown.given = given
-        return self.workspace.companions.take_notices()
+
+        def show(result: CosegResult) -> None:
+            placements = [source.placement(scan) for source, scan in zip(sources, result.scans)]
+            if live:
+                self.panels.preview(result, placements)
+            else:
+                self.panels.show(result, placements, one_slice)
+
+        given = self.panels.corrections([source.placement(source.cropped) for source in sources])
+        self.runner.start(partial(self._solve, sources, references, given, options, live), show)
 
     def _reference(self, layer: Any, one_slice: bool) -> Source:
         dims = self.workspace.dims
@@ -197,6 +159,7 @@ class CosegWidget(Dock):
         self,
         sources: Sequence[Source],
         references: Sequence[Source],
+        corrections: Any,
         options: CosegOptions,
         live: bool,
         progress: Progress,
@@ -213,5 +176,7 @@ class CosegWidget(Dock):
         }
         seeds = [source.load_seeds(scan) for source, scan in zip(sources, scans)]
         if live and not needs_child(options):
-            return self._sessions.get(sources, arguments).run(options, seeds, progress)
-        return compute(partial(cosegment, **arguments, seeds=seeds), options, progress)
+            return self._sessions.get(sources, arguments).run(options, seeds, progress, corrections)
+        return compute(
+            partial(cosegment, **arguments, seeds=seeds, corrections=corrections), options, progress
+        )

@@ -3,18 +3,17 @@
 from __future__ import annotations
 
 import weakref
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from psygnal import Signal
 
-from napari_coseg.gui.captions import Captions
-from napari_coseg.gui.companions import ORANGE, Companions, Labels, colours
-from napari_coseg.gui.compare import CompareView
-from napari_coseg.gui.geometry import grid_shape, shown_index
-
-if TYPE_CHECKING:
-    from napari_coseg.gui.display import Shown
+from napari_coseg.gui._napari_compat import canvas_widget, drop_brush_box
+from napari_coseg.gui.layers.companions import ORANGE, Companions, Labels, colours
+from napari_coseg.gui.layers.geometry import grid_shape, shown_index
+from napari_coseg.gui.layers.shown import Shown
+from napari_coseg.gui.view.captions import Captions
+from napari_coseg.gui.view.compare import CompareView
 
 _WORKSPACES: weakref.WeakKeyDictionary[Any, Workspace] = weakref.WeakKeyDictionary()
 
@@ -42,11 +41,9 @@ class Workspace:
         self.companions = Companions(viewer)
         self.compare = CompareView(viewer, self.companions)
         self._has_window = hasattr(viewer, "window")
-        if self._has_window:
+        if canvas_widget(viewer):
             Captions(viewer, self.compare)  # the canvas owns them
-            # napari 0.10 crashes in the GL driver drawing this box after its grid is rebuilt.
-            if brush_circle := viewer.canvas.overlays.get("_brush_circle"):
-                brush_circle.box = False
+        drop_brush_box(viewer)
         self.shown: Shown | None = None
         self.layers.events.removed.connect(self._on_removed)
         viewer.mouse_drag_callbacks.insert(0, self._pass_brush)

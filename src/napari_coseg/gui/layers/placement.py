@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from napari_coseg.gui.geometry import geometry_on, grid_shape
+from napari_coseg.gui.layers.geometry import geometry_on, grid_shape
 from napari_coseg.scan.scan import Scan
 from napari_coseg.scan.views import lineage, view_scan
 

@@ -11,12 +11,13 @@ from magicgui.widgets import CheckBox, ComboBox, FloatSpinBox
 from qtpy.QtCore import QObject, Signal
 
 from napari_coseg.coseg.result import CosegResult
-from napari_coseg.gui.companions import ORANGE, SKY
-from napari_coseg.gui.display import Shown, go_to
-from napari_coseg.gui.forms import Form, button, page, row, tip
-from napari_coseg.gui.plots import Curve, Plot
-from napari_coseg.gui.runner import Job, Runner, delay
-from napari_coseg.gui.table import Column, Table
+from napari_coseg.gui.controls.forms import Form, button, page, row, tip
+from napari_coseg.gui.controls.table import Column, Table
+from napari_coseg.gui.display.result_layers import go_to
+from napari_coseg.gui.layers.companions import ORANGE, SKY
+from napari_coseg.gui.layers.shown import Shown
+from napari_coseg.gui.review.plots import Curve, Plot
+from napari_coseg.gui.running.runner import Runner, delay
 from napari_coseg.gui.workspace import Workspace
 from napari_coseg.results.regions import Region, Regions
 from napari_coseg.results.tables import amount_text
@@ -130,55 +131,53 @@ class Review(QObject):
         self._stale.start()
 
     def _recount(self) -> None:
-        self._runner.start(self._recount_job())
+        self._runner.do(self._begin_recount)
 
-    def _recount_job(self) -> Job[None]:
-        if shown := self._workspace.shown:
-            before = shown.regions
-            yield from shown.reviewed(self.split.value)
+    def _begin_recount(self) -> None:
+        if (shown := self._workspace.shown) is None:
+            return
+        before = shown.regions
+
+        def relist(_: CosegResult) -> None:
             if shown.regions is not before:
                 self._rejections = []
                 self._list()
 
+        shown.reviewed(self._runner, relist, self.split.value)
+
     def reject_selected(self) -> None:
-        self._runner.start(self._reject(self._workspace.shown, self.table.selected))
+        self._runner.do(self._reject, self._workspace.shown, self.table.selected)
 
     def reject_listed(self) -> None:
-        self._runner.start(self._reject(self._workspace.shown, list(self.table.rows)))
+        self._runner.do(self._reject, self._workspace.shown, list(self.table.rows))
 
     def undo(self) -> None:
-        self._runner.start(self._undo())
+        self._runner.do(self._undo)
 
-    def _reject(self, shown: Shown | None, rejected: Sequence[Region]) -> Job[str]:
+    def _reject(self, shown: Shown | None, rejected: Sequence[Region]) -> str:
         listed = set(shown.regions) if shown and shown is self._workspace.shown else set()
         if shown is None or not rejected or not listed.issuperset(rejected):
             return "Select the regions to reject in the table."
         regions = shown.regions
-        remaining = yield lambda _: regions.without(rejected)
-        yield from _paint(shown, regions, rejected, 0)
-        shown.regions = remaining
+        _paint(shown, regions, rejected, 0)
+        shown.regions = regions.without(rejected)
         self._rejections.append((regions, rejected))
         self._list()
         return f"Rejected {len(rejected):,} of {len(regions):,} regions."
 
-    def _undo(self) -> Job[str]:
+    def _undo(self) -> str:
         if self._rejections and (shown := self._workspace.shown):
-            regions, rejected = self._rejections[-1]
-            yield from _paint(shown, regions, rejected, 1)
-            shown.regions = self._rejections.pop()[0]
+            shown.regions, rejected = self._rejections.pop()
+            _paint(shown, shown.regions, rejected, 1)
             self._list()
         return ""
 
 
-def _paint(shown: Shown, regions: Regions, chosen: Sequence[Region], value: int) -> Job[None]:
-    def pixels(side: int) -> tuple[np.ndarray, ...]:
-        numbers = [region.number for region in chosen if region.image == side + 1]
-        return np.nonzero(shown.placements[side].to_layer(np.isin(regions.labels[side], numbers)))
-
-    both = yield lambda _: [pixels(0), pixels(1)]
-    for layer, indices in zip(shown.findings_layers, both):
-        if len(indices[0]):
-            layer.data[indices] = value  # napari's data_setitem fails on a hidden layer
+def _paint(shown: Shown, regions: Regions, chosen: Sequence[Region], value: int) -> None:
+    for side, layer in enumerate(shown.findings_layers):
+        if numbers := [region.number for region in chosen if region.image == side + 1]:
+            pixels = shown.placements[side].to_layer(np.isin(regions.labels[side], numbers))
+            layer.data[pixels] = value  # napari's data_setitem fails on a hidden layer
             layer.refresh()
 
 

@@ -1,74 +1,28 @@
-"""A cosegmentation as layers, and those layers as a result again once the user has edited them."""
+"""A cosegmentation as layers."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
-from napari_coseg._base.errors import Cancelled, InputError
-from napari_coseg.coseg.edits import with_edits
+from napari_coseg._base.errors import Cancelled
 from napari_coseg.coseg.result import CosegResult
-from napari_coseg.gui.companions import GREEN, ORANGE, SKY, YELLOW, colours
-from napari_coseg.gui.finding import find_or_add
-from napari_coseg.gui.geometry import shown_position
-from napari_coseg.gui.placement import Placement
-from napari_coseg.gui.runner import Job, finish
+from napari_coseg.gui.display.scan_layers import find_or_add
+from napari_coseg.gui.layers.companions import GREEN, ORANGE, SKY, YELLOW, colours
+from napari_coseg.gui.layers.geometry import shown_position
+from napari_coseg.gui.layers.placement import Placement
+from napari_coseg.gui.layers.shown import ALIGNED, ANALYSED, Shown
 from napari_coseg.gui.workspace import Workspace
 from napari_coseg.image.shapes import bounding_box
 from napari_coseg.results.folder import MASKS
 from napari_coseg.results.regions import Region, Regions, find_regions
 from napari_coseg.results.tables import amount_text
 
-ALIGNED, ANALYSED = "other visit", "analysed"
 _STYLED_FOR = "coseg_task"
 _PIXELS_PER_OUTLINE = 600  # larger images are shown shrunk, so need a wider line
 _MARGIN = 1.2  # around the analysed part, when zooming to it
-
-
-@dataclass(eq=False)
-class Shown:
-    """A result in the viewer. The layers hold the user's edits and rejections."""
-
-    result: CosegResult
-    placements: Sequence[Placement]
-    regions: Regions
-    layers: dict[str, list[Any]] = field(default_factory=dict)
-    given: dict[str, Any] = field(default_factory=dict)  # the mask and strokes layers of the run
-
-    @property
-    def images(self) -> list[Any]:
-        return [placement.image for placement in self.placements]
-
-    @property
-    def findings_layers(self) -> list[Any]:
-        return self.layers["foreground" if self.result.options.task == "object" else "residual"]
-
-    def reviewed(self, split: bool | None = None) -> Job[CosegResult]:
-        """The result as the layers now have it. Brings `regions` up to date too."""
-        edits: dict[str, Any] = {
-            kind: tuple(map(_layer_mask, self.layers[kind], self.placements))
-            for kind in ("foreground", "residual")
-        }
-        regions = self.regions
-        wanted = regions.split if split is None else split
-
-        def work(_: Any) -> tuple[CosegResult, Regions]:
-            result = with_edits(self.result, **edits)
-            same = all(map(np.array_equal, result.findings, regions.findings))
-            current = same and wanted == regions.split
-            return result, regions if current else find_regions(result, wanted)
-
-        result, self.regions = yield work
-        return result
-
-
-def _layer_mask(layer: Any, placement: Placement) -> np.ndarray:
-    if layer.data.shape != placement.shape:
-        raise InputError(f"{layer.name} no longer has the shape of its scan. Press Run again.")
-    return placement.from_layer(np.asarray(layer.data))
 
 
 def add_result(viewer: Any, result: CosegResult, *, compare: bool = True) -> list[Any]:
@@ -88,61 +42,60 @@ def add_result(viewer: Any, result: CosegResult, *, compare: bool = True) -> lis
     """
     workspace = Workspace.of(viewer)
     workspace.compare.wanted = compare
-    shown = finish(_find_scans_and_show(workspace, result))
+    shown = _find_scans_and_show(workspace, result)
     return [shown.layers[kind][side] for side in range(2) for kind in MASKS]
 
 
-def _find_scans_and_show(workspace: Workspace, result: CosegResult) -> Job[Shown]:
+def _find_scans_and_show(workspace: Workspace, result: CosegResult) -> Shown:
     with workspace.compare.held():
-        first, *_ = yield from find_or_add(workspace, result.scans[0])
-        second, *_ = yield from find_or_add(workspace, result.scans[1], [first.image])
-        return (yield from show_result(workspace, result, (first, second)))
+        first, *_ = find_or_add(workspace, result.scans[0])
+        second, *_ = find_or_add(workspace, result.scans[1], [first.image])
+        return show_result(workspace, result, (first, second), find_regions(result))
 
 
 def show_result(
     workspace: Workspace,
     result: CosegResult,
     placements: Sequence[Placement],
+    regions: Regions,
     *,
-    split: bool = False,
     keep_view: bool = False,
-) -> Job[Shown]:
+) -> Shown:
     """Add or update the layers. Unless `keep_view`, open on the largest region, side by side."""
-    regions, boxes = yield lambda _: (find_regions(result, split), analysed_boxes(result.masks))
+    boxes = analysed_boxes(result.masks)
     shown, compare = Shown(result, placements, regions), workspace.compare
     before, selected = list(workspace.layers), list(workspace.layers.selection)
     with compare.held():
         try:
             for side, placement in enumerate(placements):
-                yield from _put_layers(workspace, shown, side, placement)
-                yield None
+                _put_layers(workspace, shown, side, placement)
             if not keep_view:
-                yield from _open_view(workspace, shown, boxes)
+                _open_view(workspace, shown, boxes)
             elif list(workspace.layers) != before:  # napari selects what is added
                 workspace.layers.selection = [each for each in selected if each in workspace.layers]
         except Exception:  # the layers no longer hold the earlier result
             workspace.forget_result()
             raise
-        yield from compare.arrange()
-        yield from _reveal(workspace, shown)
+        compare.arrange()
+        _reveal(workspace, shown)
     workspace.shown = shown
     workspace.to_console(coseg_result=result)
     workspace.result_shown.emit()
     return shown
 
 
-def _put_layers(workspace: Workspace, shown: Shown, side: int, placement: Placement) -> Job[None]:
+def _put_layers(workspace: Workspace, shown: Shown, side: int, placement: Placement) -> None:
     """New layers stay hidden, since the canvas compiles shaders for all that it draws anew."""
     result, companions = shown.result, workspace.companions
     arrays = {kind: getattr(result, kind)[side] for kind in MASKS}
     if result.aligned is None:
-        yield from companions.withdraw(placement.image, (ALIGNED, ANALYSED))
+        companions.withdraw(placement.image, (ALIGNED, ANALYSED))
     else:
         arrays |= {ALIGNED: result.aligned[side], ANALYSED: result.masks[side]}
     for kind, array in arrays.items():
         colormap = _styles(result)[kind]["colormap"]
         data = placement.to_layer(array)
-        layer = yield from companions.put(placement, kind, data, colormap=colormap, visible=False)
+        layer = companions.put(placement, kind, data, colormap=colormap, visible=False)
         if layer is None:
             raise Cancelled
         shown.layers.setdefault(kind, []).append(layer)
@@ -166,7 +119,7 @@ def _styles(result: CosegResult) -> dict[str, dict[str, Any]]:
     }
 
 
-def _reveal(workspace: Workspace, shown: Shown) -> Job[None]:
+def _reveal(workspace: Workspace, shown: Shown) -> None:
     """Style the layers, once for each task, so that the user's changes to them last."""
     task, styles = shown.result.options.task, _styles(shown.result)
     for kind, layers in shown.layers.items():
@@ -178,7 +131,6 @@ def _reveal(workspace: Workspace, shown: Shown) -> Job[None]:
                 for name, value in styles[kind].items():
                     setattr(layer, name, value)
                 workspace.companions.hide_outlines_in_3d()
-                yield None
 
 
 def analysed_boxes(masks: Sequence[np.ndarray]) -> list[np.ndarray]:
@@ -187,19 +139,18 @@ def analysed_boxes(masks: Sequence[np.ndarray]) -> list[np.ndarray]:
     return [np.array([(side.start, side.stop - 1) for side in box]).T for box in boxes]
 
 
-def _open_view(workspace: Workspace, shown: Shown, boxes: list[np.ndarray]) -> Job[None]:
+def _open_view(workspace: Workspace, shown: Shown, boxes: list[np.ndarray]) -> None:
     # The middle of a box or of the user's mask is no landmark to line the scans up by.
     cropped = any(each.grid.shape != each.whole.shape for each in shown.placements)
     masked = any(each.mask is not None for each in shown.result.case.subjects)
     stay = (cropped or masked) and workspace.compare.shows(shown.images)
-    yield from side_by_side(workspace, shown.placements, boxes, stay)
+    side_by_side(workspace, shown.placements, boxes, stay)
     largest = max(shown.regions, key=lambda region: region.size, default=None)
     side = largest.image - 1 if largest else 0
     if any(image not in workspace.layers for image in shown.images):
         raise Cancelled
     index = largest.index if largest else boxes[0].sum(axis=0) // 2
     go_to(workspace, shown.placements[side], index, centre=False)
-    yield None
     for layer in shown.layers["residual"]:  # it may have been hidden since the last run
         if _STYLED_FOR in layer.metadata and not layer.visible:
             layer.visible = True
@@ -212,16 +163,15 @@ def side_by_side(
     placements: Sequence[Placement],
     boxes: list[np.ndarray],
     stay: bool = False,
-) -> Job[None]:
+) -> None:
     """Centre each scan's box in its panel, unless they `stay`, and zoom to fit the boxes."""
     compare, images = workspace.compare, [placement.image for placement in placements]
     if not compare.wanted:  # the user has opted out
         return
     centres = [each.image_index(box.sum(axis=0) // 2) for each, box in zip(placements, boxes)]
-    yield from compare.show(images, None if stay else centres)
+    compare.show(images, None if stay else centres)
     if compare.shows(images):
         _zoom_to(workspace, placements, boxes)
-        yield None
 
 
 def _zoom_to(workspace: Workspace, placements: Sequence[Placement], boxes: list[Any]) -> None:

@@ -10,11 +10,9 @@ from napari.layers import Image, Labels, Shapes
 from qtpy.QtCore import QObject, Signal
 
 from napari_coseg._base.errors import InputError, shape_text
-from napari_coseg.gui.display import ALIGNED
-from napari_coseg.gui.forms import Form
-from napari_coseg.gui.geometry import grid_shape
-from napari_coseg.gui.pickers import LayerListPicker, LayerPicker, LayerWatch
-from napari_coseg.gui.sources import (
+from napari_coseg.gui.controls.forms import Form
+from napari_coseg.gui.inputs.pickers import LayerListPicker, LayerPicker, LayerWatch
+from napari_coseg.gui.inputs.sources import (
     Source,
     box_crop,
     current_slice,
@@ -23,6 +21,8 @@ from napari_coseg.gui.sources import (
     scan_like,
     scan_now,
 )
+from napari_coseg.gui.layers.geometry import grid_shape
+from napari_coseg.gui.layers.shown import ALIGNED
 from napari_coseg.gui.workspace import Workspace
 from napari_coseg.scan.layers import SCAN_KEY
 from napari_coseg.scan.scan import Scan

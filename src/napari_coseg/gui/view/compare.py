@@ -15,8 +15,8 @@ from napari.layers import Image, Points
 from psygnal import Signal
 from qtpy.QtCore import QTimer
 
-from napari_coseg.gui.companions import Companions
-from napari_coseg.gui.geometry import (
+from napari_coseg.gui.layers.companions import Companions
+from napari_coseg.gui.layers.geometry import (
     centring_moves,
     grid_shape,
     move_with,
@@ -24,7 +24,6 @@ from napari_coseg.gui.geometry import (
     same_grid,
     set_move,
 )
-from napari_coseg.gui.runner import Job, finish
 
 OTHERS = 2  # the panel of layers that belong to neither scan
 _STILL = np.eye(1)
@@ -69,10 +68,10 @@ class CompareView:
         finally:
             self._holds -= 1
 
-    def show(self, images: Sequence[Any], centres: Sequence[Any] | None = None) -> Job[None]:
+    def show(self, images: Sequence[Any], centres: Sequence[Any] | None = None) -> None:
         """Put the two images side by side, with these indices (else their middles) coinciding."""
         if not self.shows(images):
-            yield from self.hide()
+            self.hide()
         entering = not self.on
         if any(image not in self._layers for image in images):
             return
@@ -83,12 +82,12 @@ class CompareView:
                 self._panels |= {layer: self._guess_panel(layer) for layer in self._loose()}
                 self.toggled.emit(True)
             if entering or centres is not None:
-                yield from self._centre(centres)
+                self._centre(centres)
             if entering:
-                yield from self._dress()
-            yield from self.arrange()
+                self._dress()
+            self.arrange()
 
-    def hide(self) -> Job[None]:
+    def hide(self) -> None:
         """Put everything back. Settings that the user has changed meanwhile stay."""
         if not self._order:
             return
@@ -98,14 +97,11 @@ class CompareView:
             owner, name, before, set_to = self._changes.pop()
             if np.array_equal(getattr(owner, name), set_to):
                 setattr(owner, name, before)
-                yield None
         for layer in self._loose():
             set_move(layer, _STILL)
-            yield None
         while self._spacers:
             self._layers.remove(self._spacers.pop())
-            yield None
-        yield from self._sort(sorted(self._layers, key=self._former_place))
+        self._sort(sorted(self._layers, key=self._former_place))
         self._panels, self._order = {}, []
 
     def adopt(self, layer: Any, panel: int) -> None:
@@ -118,9 +114,9 @@ class CompareView:
                 layer.visible = True  # a colour channel, which covers nothing
             self._tidy_soon()
 
-    def arrange(self) -> Job[None]:
+    def arrange(self) -> None:
         while self.on and self._tidy_once():
-            yield None
+            pass
 
     def _loose(self) -> list[Any]:
         """The layers that do not follow an image by themselves."""
@@ -142,30 +138,26 @@ class CompareView:
             return matches[0]
         return OTHERS if not matches and layer in self._order else self._active_panel
 
-    def _centre(self, centres: Sequence[Any] | None) -> Job[None]:
+    def _centre(self, centres: Sequence[Any] | None) -> None:
         images = self.images
         if centres is None:
             centres = [np.array(grid_shape(image)) // 2 for image in images]
         for image, move in zip(images, centring_moves(images, centres)):
             if self.on:
                 set_move(image, move)
-                yield None
         for layer in self._loose():
             if self.on and layer in self._layers and layer not in images:
                 panel = self.panel_of(layer)
                 set_move(layer, _STILL if panel == OTHERS else move_with(images[panel], layer))
-                yield None
 
-    def _dress(self) -> Job[None]:
+    def _dress(self) -> None:
         for layer in list(self._layers):
             if self.on and layer.visible and self._is_in_the_way(layer):
                 self._change(layer, "visible", False)
-                yield None
         for image in self.images:
             self._change(image, "visible", True)
             if (black := _background(image)) is not None:
                 self._change(image, "contrast_limits", [black, image.contrast_limits[1]])
-            yield None
         self._change(self._grid, "shape", (1, -1))
 
     def _is_in_the_way(self, layer: Any) -> bool:
@@ -214,9 +206,9 @@ class CompareView:
         self._layers.insert(0, spacer)
         self._layers.selection = selected
 
-    def _sort(self, order: list[Any]) -> Job[None]:
+    def _sort(self, order: list[Any]) -> None:
         while self._move_one([layer for layer in order if layer in self._layers]):
-            yield None
+            pass
 
     def _move_one(self, order: list[Any]) -> bool:
         for place, layer in enumerate(order):
@@ -263,7 +255,7 @@ class CompareView:
 
     def _leave(self) -> None:
         if not self.on:
-            finish(self.hide())
+            self.hide()
 
     def _tidy_soon(self) -> None:
         """The list cannot change while it is still announcing the last change."""

@@ -5,26 +5,16 @@ from __future__ import annotations
 import contextlib
 from collections.abc import Callable
 from functools import partial
-from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from magicgui.widgets import ComboBox
 from qtpy.QtCore import QObject, Signal
 from qtpy.QtWidgets import QMenu, QPushButton
 
-from napari_coseg.scan.layers import SCAN_KEY
-
-if TYPE_CHECKING:
-    from napari_coseg.gui.workspace import Workspace
+from napari_coseg.gui.layers.titles import layer_title
+from napari_coseg.gui.workspace import Workspace
 
 Accepts = Callable[[Any], bool]
-
-
-def layer_title(layer: Any) -> str:
-    """Its name and, since scans are often all called "flair", its file's folder."""
-    path = getattr(layer.metadata.get(SCAN_KEY), "path", None) or layer.source.path
-    own_name = path and Path(path).name.startswith(layer.name.split(" [")[0])
-    return f"{layer.name} ({Path(path).parent.name})" if own_name else layer.name
 
 
 class LayerWatch(QObject):

@@ -6,7 +6,7 @@ import threading
 from typing import Any
 
 from napari_coseg._base.progress import Progress
-from napari_coseg.gui.child import call_in_child
+from napari_coseg.gui.running.child import call_in_child
 
 _compiling = threading.Lock()
 

@@ -12,17 +12,15 @@ import numpy as np
 from napari.utils.colormaps import CyclicLabelColormap
 
 from napari_coseg._base.memory import require_memory
-from napari_coseg.gui.geometry import TRANSFORM_EVENTS, move_of, record_move, shown_index
-from napari_coseg.gui.placement import Placement
-from napari_coseg.gui.runner import Job, Unstoppable
+from napari_coseg.gui._napari_compat import forget_extent, forget_history, show_drawing_tools
+from napari_coseg.gui.layers.geometry import TRANSFORM_EVENTS, move_of, record_move, shown_index
+from napari_coseg.gui.layers.placement import Placement
 from napari_coseg.scan.layers import SCAN_KEY
 
 # Okabe and Ito's palette, which people with any common colour blindness can tell apart.
 ORANGE, SKY, GREEN, YELLOW = "#E69F00", "#56B4E9", "#009E73", "#F0E442"
 BLUE, VERMILION, PURPLE = "#0072B2", "#D55E00", "#CC79A7"
 CLASS_COLOURS = (BLUE, GREEN, YELLOW, VERMILION, SKY, PURPLE, ORANGE, "#FFFFFF")
-
-_QUICK_TO_COPY = 500_000  # pixels
 
 
 def colours(*names: str) -> CyclicLabelColormap:
@@ -45,9 +43,7 @@ class Labels(napari.layers.Labels):
 
     def _offer_tools(self, event: Any = None) -> None:
         """Building the drawing tools' overlays is half the time of adding a layer, so it waits."""
-        for name in ("polygon", "brush_stroke"):
-            if name in self._overlays:
-                self._overlays[name].visible = event is not None
+        show_drawing_tools(self, event is not None)
 
     def world_to_data(self, position: Any) -> np.ndarray:
         if self.dims is None or self.dims.ndisplay == 3 or len(position) != self.dims.ndim:
@@ -112,27 +108,27 @@ class Companions:
     def on(self, image: Any) -> list[Companion]:
         return [each for each in self._all.values() if each.image is image]
 
-    def put(self, placement: Placement, kind: str, data: np.ndarray, **style: Any) -> Job[Any]:
+    def put(self, placement: Placement, kind: str, data: np.ndarray, **style: Any) -> Any:
         """Show `data` on the image, in the layer of this kind if that is there and unedited.
 
         It is shown as labels if `style` has label colours. Returns None if the image is gone.
         """
         held = written = data
         if _is_labels(style):  # the layer gets a copy to be painted on
-            held = yield from _paintable_copy(data)
+            held = np.array(data, np.uint8 if data.dtype == bool else None, order="C")
         if old := self._reusable(placement, kind, held):
             old.placement, old.written = placement, written
             old.layer.metadata[SCAN_KEY] = placement.grid
             old.follow()
-            old.layer._clear_extent()  # a hidden layer would leave its old shape on the sliders
+            forget_extent(old.layer)
             old.layer.data = held
             if _is_labels(style):
-                old.layer._reset_history()  # Undo must not replay old edits onto the new result
+                forget_history(old.layer)  # Undo must not replay old edits onto the new result
             return old.layer
-        yield from self.withdraw(placement.image, [kind])
-        return (yield from self._create(placement, kind, held, written, style))
+        self.withdraw(placement.image, [kind])
+        return self._create(placement, kind, held, written, style)
 
-    def blank(self, placement: Placement, kind: str, **style: Any) -> Job[Any]:
+    def blank(self, placement: Placement, kind: str, **style: Any) -> Any:
         """A labels layer for the user to paint: the existing one, if it still fits the image."""
         old = self.find(placement.image, kind)
         if old and old.layer.data.shape == placement.shape:
@@ -141,7 +137,7 @@ class Companions:
             self.set_aside(old)
         require_memory(math.prod(placement.shape), f"Painting on {placement.image.name}")
         empty = np.zeros(placement.shape, np.uint8)
-        return (yield from self._create(placement, kind, empty, None, style))
+        return self._create(placement, kind, empty, None, style)
 
     def _reusable(self, placement: Placement, kind: str, data: np.ndarray) -> Companion | None:
         old = self.find(placement.image, kind)
@@ -150,8 +146,7 @@ class Companions:
 
     def _create(
         self, placement: Placement, kind: str, data: Any, written: Any, style: dict[str, Any]
-    ) -> Job[Any]:
-        yield None
+    ) -> Any:
         layer = (Labels if _is_labels(style) else napari.layers.Image)(
             data,
             name=f"{placement.image.name} {kind}",
@@ -159,9 +154,7 @@ class Companions:
             **placement.geometry(),
             **style,
         )
-        yield None
         layer = self._add(Companion(layer, placement, kind, written))
-        yield None
         return layer
 
     def _add(self, companion: Companion) -> Any:
@@ -192,7 +185,7 @@ class Companions:
         notices, self._notices = self._notices, []
         return "\n".join(notices)
 
-    def withdraw(self, image: Any, kinds: Sequence[str]) -> Job[None]:
+    def withdraw(self, image: Any, kinds: Sequence[str]) -> None:
         """Take away layers that belong to an earlier result, unless they are edited."""
         for kind in kinds:
             if companion := self.find(image, kind):
@@ -200,7 +193,6 @@ class Companions:
                     self.set_aside(companion)
                 else:
                     self._layers.remove(companion.layer)
-                yield None
 
     def uncover(self, image: Any) -> None:
         """Put the opaque images that lie over this one, and what is on them, below it."""
@@ -235,10 +227,3 @@ class Companions:
 
 def _is_labels(style: dict[str, Any]) -> bool:
     return isinstance(style.get("colormap"), CyclicLabelColormap)
-
-
-def _paintable_copy(data: np.ndarray) -> Job[np.ndarray]:
-    def copy(_: Any = None) -> np.ndarray:
-        return np.array(data, np.uint8 if data.dtype == bool else None, order="C")
-
-    return copy() if data.size < _QUICK_TO_COPY else (yield Unstoppable(copy))

@@ -12,10 +12,11 @@ from typing import Any
 from qtpy.QtCore import QObject, Qt
 from qtpy.QtWidgets import QLabel
 
-from napari_coseg.gui.compare import CompareView
-from napari_coseg.gui.geometry import matrix_of
-from napari_coseg.gui.pickers import layer_title
-from napari_coseg.gui.runner import delay
+from napari_coseg.gui._napari_compat import canvas_widget
+from napari_coseg.gui.layers.geometry import matrix_of
+from napari_coseg.gui.layers.titles import layer_title
+from napari_coseg.gui.running.runner import delay
+from napari_coseg.gui.view.compare import CompareView
 
 _STYLE = "color: white; background: rgba(0, 0, 0, 150); font-size: 15px; padding: 1px 3px"
 _PADDING = 4
@@ -24,7 +25,7 @@ _TITLE, _LEFT, _RIGHT = (0.5, 0.0), (0.0, 0.5), (1.0, 0.5)  # as shares of the p
 
 class Captions(QObject):
     def __init__(self, viewer: Any, compare: CompareView) -> None:
-        super().__init__(viewer.window._qt_viewer.canvas.native)
+        super().__init__(canvas_widget(viewer))
         self._layers, self._dims, self._compare = viewer.layers, viewer.dims, compare
         self._grid, self._camera = viewer.canvas.grid, viewer.scene.camera
         self._labels: list[QLabel] = []

@@ -9,8 +9,7 @@ import numpy as np
 from napari.layers import Image
 
 from napari_coseg._base.errors import InputError
-from napari_coseg.gui.placement import Placement
-from napari_coseg.gui.runner import Job
+from napari_coseg.gui.layers.placement import Placement
 from napari_coseg.gui.workspace import Workspace
 from napari_coseg.scan.layers import display_layers, layer_scan
 from napari_coseg.scan.scan import Scan
@@ -19,7 +18,7 @@ from napari_coseg.scan.views import lineage, source_of
 
 def find_or_add(
     workspace: Workspace, scan: Scan, taken: Sequence[Any] = (), whole_only: bool = False
-) -> Job[list[Placement]]:
+) -> list[Placement]:
     """The scan's place in each layer that holds a channel of it. Missing layers are added.
 
     With `whole_only`, a layer of which the scan is only a part does not count.
@@ -34,7 +33,6 @@ def find_or_add(
         for data, settings in display_layers(part):
             layer = workspace.viewer.add_image(data, **settings)
             placements.append(Placement(layer, layer_scan(layer), scan))
-            yield None
     return placements
 
 

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from napari_coseg._base.errors import InputError
-from napari_coseg.gui.geometry import grid_shape, shown_index, shown_position
-from napari_coseg.gui.placement import Placement, spatial_axes, time_axes
+from napari_coseg.gui.layers.geometry import grid_shape, shown_index, shown_position
+from napari_coseg.gui.layers.placement import Placement, spatial_axes, time_axes
 from napari_coseg.scan.inputs import as_labels, as_scan
 from napari_coseg.scan.layers import layer_scan
 from napari_coseg.scan.scan import Scan
@@ -30,10 +31,13 @@ class Source:
     seeds: Scan | None = None
     features: tuple[Scan, ...] = ()
 
+    @cached_property
+    def cropped(self) -> Scan:
+        is_part = any(part != slice(0, n) for part, n in zip(self.crop, self.whole.shape))
+        return view_scan(self.whole, self.crop) if is_part else self.whole
+
     def load(self) -> Scan:
-        cropped = any(part != slice(0, n) for part, n in zip(self.crop, self.whole.shape))
-        scan = view_scan(self.whole, self.crop) if cropped else self.whole
-        return as_scan([scan, *self.channels])
+        return as_scan([self.cropped, *self.channels])
 
     def load_mask(self, scan: Scan) -> np.ndarray | None:
         return _loaded_labels(self.mask, scan, "The mask")

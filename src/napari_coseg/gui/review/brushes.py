@@ -11,11 +11,11 @@ import numpy as np
 from qtpy.QtGui import QColor, QIcon, QPixmap
 from qtpy.QtWidgets import QHBoxLayout, QPushButton, QWidget
 
-from napari_coseg.gui.companions import colours
-from napari_coseg.gui.forms import tip
-from napari_coseg.gui.placement import Placement
-from napari_coseg.gui.runner import Job, Runner
-from napari_coseg.gui.scan_inputs import ScanInputs
+from napari_coseg.gui.controls.forms import tip
+from napari_coseg.gui.inputs.scan_inputs import ScanInputs
+from napari_coseg.gui.layers.companions import colours
+from napari_coseg.gui.layers.placement import Placement
+from napari_coseg.gui.running.runner import Runner
 from napari_coseg.gui.workspace import Workspace
 
 ERASER = 0
@@ -39,7 +39,7 @@ class Brushes(QWidget):
         workspace: Workspace,
         runner: Runner,
         inputs: Callable[[], Sequence[ScanInputs]],
-        prepare_view: Callable[[], Job[None]],
+        prepare_view: Callable[[], None],
     ) -> None:
         super().__init__()
         self._workspace, self._runner = workspace, runner
@@ -120,41 +120,41 @@ class Brushes(QWidget):
         if label == self._held_label():
             self.in_hand.mode = "pan_zoom"
         else:
-            self._runner.start(self._pick_up(label))
+            self._runner.do(self._pick_up, label)
         self._show_held()
 
-    def layer_for(self, inputs: ScanInputs) -> Job[Any]:
+    def layer_for(self, inputs: ScanInputs) -> Any:
         """This set's strokes layer on the scan, made if need be, and chosen as its strokes."""
         whole, companions = inputs.whole(), self._workspace.companions
         placement = Placement(inputs.image.value, whole, whole, all_times=True)
         is_new = companions.find(placement.image, self._set.kind) is None
         style = {"colormap": colours(*self._set.palette), "opacity": 0.9}
-        layer = yield from companions.blank(placement, self._set.kind, **style)
+        layer = companions.blank(placement, self._set.kind, **style)
         if layer is not None and is_new:
             layer.brush_size = max(3, max(whole.shape) // _BRUSHES_ACROSS)
         inputs.seeds.value = layer
         return layer
 
-    def _layer_with_given_strokes(self, inputs: ScanInputs) -> Job[Any]:
+    def _layer_with_given_strokes(self, inputs: ScanInputs) -> Any:
         """Strokes in a layer of the user's own carry over, since the brushes take its place."""
         companions, given = self._workspace.companions, inputs.seeds.value
         strokes = None
         if given is not None and not companions.of(given):
             source = inputs.snapshot(one_slice=False)
-            strokes = yield lambda _: source.load_seeds(source.whole)
-        layer = yield from self.layer_for(inputs)
+            strokes = source.load_seeds(source.whole)
+        layer = self.layer_for(inputs)
         if strokes is not None and (own := companions.of(layer)):
             strokes = own.placement.to_layer(strokes).astype(np.uint8)
             layer.data = np.where(strokes, strokes, layer.data)
         return layer
 
-    def _pick_up(self, label: int) -> Job[str]:
+    def _pick_up(self, label: int) -> str:
         workspace, layers = self._workspace, []
         with workspace.compare.held():
             for each in self._inputs():
-                layers.append((yield from self._layer_with_given_strokes(each)))
-            yield from self._prepare_view()
-            yield from workspace.compare.arrange()
+                layers.append(self._layer_with_given_strokes(each))
+            self._prepare_view()
+            workspace.compare.arrange()
         layers = [layer for layer in layers if layer in workspace.layers]
         for layer in layers:
             layer.visible = True

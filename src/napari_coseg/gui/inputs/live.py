@@ -10,9 +10,9 @@ import numpy as np
 from qtpy.QtWidgets import QCheckBox
 
 from napari_coseg.coseg.session import Session
-from napari_coseg.gui.forms import tip
-from napari_coseg.gui.runner import Job, Runner, delay
-from napari_coseg.gui.sources import Source
+from napari_coseg.gui.controls.forms import tip
+from napari_coseg.gui.inputs.sources import Source
+from napari_coseg.gui.running.runner import Runner, delay
 from napari_coseg.scan.scan import Scan
 
 _SETTLE_MS = 15
@@ -21,10 +21,10 @@ _SETTLE_MS = 15
 class LiveSwitch(QCheckBox):
     """Changes that come during a run lead to one more run, however many they are."""
 
-    def __init__(self, runner: Runner, job: Callable[[], Job[str]]) -> None:
+    def __init__(self, runner: Runner, run: Callable[[], None]) -> None:
         super().__init__("Live")
         self.setToolTip(tip("Work on the current slice, and follow the sliders and your strokes."))
-        self._runner, self._job, self._due = runner, job, False
+        self._runner, self._run, self._due = runner, run, False
         self._timer = delay(self, _SETTLE_MS, self._run_if_due)
         runner.ended.connect(self._timer.start)
         self.toggled.connect(self.poke)
@@ -43,7 +43,7 @@ class LiveSwitch(QCheckBox):
     def _run_if_due(self) -> None:
         if self._due and self.isChecked() and not self._runner.busy:
             self._due = False
-            self._runner.start(self._job())
+            self._runner.do(self._run)
 
 
 class SessionCache:

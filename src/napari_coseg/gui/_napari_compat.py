@@ -1,0 +1,48 @@
+"""Every private napari name that we use. Where one is missing, its nicety is lost and no more."""
+
+from __future__ import annotations
+
+from typing import Any
+
+
+def _reach(thing: Any, path: str) -> Any:
+    for name in path.split("."):
+        thing = getattr(thing, name, None)
+    return thing
+
+
+def canvas_widget(viewer: Any) -> Any:
+    """The Qt widget that the layers are drawn in, or None."""
+    return _reach(viewer, "window._qt_viewer.canvas.native")
+
+
+def slice_number_box(viewer: Any, axis: int) -> Any:
+    """The text box beside an axis's slider, or None."""
+    sliders = _reach(viewer, "window._qt_viewer.dims.slider_widgets") or ()
+    return _reach(sliders[axis], "curslice_label") if axis < len(sliders) else None
+
+
+def drop_brush_box(viewer: Any) -> None:
+    """napari 0.10 crashes in the GL driver drawing this box after its grid is rebuilt."""
+    if brush_circle := (_reach(viewer, "canvas.overlays") or {}).get("_brush_circle"):
+        brush_circle.box = False
+
+
+def show_drawing_tools(layer: Any, visible: bool) -> None:
+    """Switch the overlays that a labels layer's polygon and brush draw with."""
+    overlays = _reach(layer, "_overlays") or {}
+    for name in ("polygon", "brush_stroke"):
+        if name in overlays:
+            overlays[name].visible = visible
+
+
+def forget_extent(layer: Any) -> None:
+    """A hidden layer would leave its old shape on the sliders."""
+    if clear := _reach(layer, "_clear_extent"):
+        clear()
+
+
+def forget_history(layer: Any) -> None:
+    """Empty a labels layer's Undo and Redo."""
+    if reset := _reach(layer, "_reset_history"):
+        reset()

@@ -1,0 +1,1 @@
+"""The controls that choose what a run is given."""

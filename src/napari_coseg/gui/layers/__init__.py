@@ -1,0 +1,1 @@
+"""The layers that we put on an image, and where they lie."""

@@ -1,0 +1,1 @@
+"""Scans side by side, with their captions."""
