@@ -3,18 +3,18 @@
 from __future__ import annotations
 
 import base64
+import itertools
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-import jinja2
 import numpy as np
 
 from napari_coseg._base.progress import Progress
-from napari_coseg._base.version import __version__
 from napari_coseg.coseg.summary import size_text
 from napari_coseg.follow.crops import Shown, crops
 from napari_coseg.follow.rows import COUNTED, LesionRow, VisitRow
 from napari_coseg.follow.visit import Visit
+from napari_coseg.results.pages import render
 from napari_coseg.scan.formats.picture import encode
 
 MOST_PICTURED = 200  # changes, so that the page of a field of cells still opens
@@ -44,11 +44,14 @@ def report_html(
     for before, after in changes[:MOST_PICTURED]:
         progress.check()
         grew = after.status in ("new", "enlarging")
-        *pictures, width = crops(shown[before.visit - 1], shown[after.visit - 1], after.lesion, grew)
+        *pictures, width = crops(
+            shown[before.visit - 1], shown[after.visit - 1], after.lesion, grew
+        )
         images = [base64.b64encode(encode(np.asarray(each))).decode() for each in pictures]
         cards.append({"before": before, "after": after, "images": images, "width": width})
-    environment = jinja2.Environment(loader=jinja2.PackageLoader(__package__), autoescape=True)
-    page = environment.get_template("report.html").render(
+    return render(
+        __package__,
+        "report.html",
         totals=totals,
         courses=courses,
         cards=cards,
@@ -60,10 +63,8 @@ def report_html(
         sized=lambda size: size_text(size, scan),
         length_unit=scan.unit,
         axial=visits[0].grid.ndim == 3 and all(each.scan.grid.is_oriented for each in visits),
-        version=__version__,
         **texts,
     )
-    return page.encode(errors="replace")
 
 
 def _readable(values: np.ndarray) -> np.ndarray:
@@ -74,7 +75,7 @@ def _readable(values: np.ndarray) -> np.ndarray:
 def _changes(courses: dict[int, list[LesionRow]]) -> Iterator[tuple[LesionRow, LesionRow]]:
     for course in courses.values():
         covered = [row for row in course if row.status != "not covered"]
-        yield from (pair for pair in zip(covered, covered[1:]) if pair[1].status in _CHANGES)
+        yield from (pair for pair in itertools.pairwise(covered) if pair[1].status in _CHANGES)
 
 
 def _bar(total: VisitRow, lesions: Sequence[LesionRow]) -> list[tuple[str, float, float]]:

@@ -10,8 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from napari_coseg._base.atomic import refuse_existing, require_writable, write_files
-from napari_coseg._base.errors import InputError
+from napari_coseg._base.atomic import refuse_existing, refuse_inputs, require_writable, write_files
 from napari_coseg._base.progress import Progress
 from napari_coseg.coseg.options import CosegOptions
 from napari_coseg.coseg.summary import counted_text
@@ -113,12 +112,8 @@ class FollowUp:
         files[REPORT_FILE] = self._report(progress or Progress())
         contents = {folder / name: content for name, content in files.items()}
         earlier = _saved_files(folder)
-        for path in earlier:
-            if any(given.exists() and path.exists() and path.samefile(given) for given in self._inputs):
-                raise InputError(f"{path} is an input of this follow-up. Choose another folder.")
-        write_files(contents, overwrite)
-        for path in set(earlier) - set(contents):
-            path.unlink()
+        refuse_inputs(earlier, self._inputs)
+        write_files(contents, overwrite, remove=set(earlier) - set(contents))
         return list(contents)
 
     def _report(self, progress: Progress) -> bytes:

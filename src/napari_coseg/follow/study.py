@@ -77,10 +77,10 @@ def follow_up(
         raise InputError("A follow-up needs a list of two or more visits, oldest first.")
     if not 0 <= growth < 1:
         raise InputError(f"`growth` is a share from 0 to under 1, such as 0.2, but is {growth}.")
-    lesions, masks, names, spacing = (
-        _for_each_visit(values, what, len(visits))
-        for what, values in dict(lesions=lesions, masks=masks, names=names, spacing=spacing).items()
-    )
+    lesions = _for_each_visit(lesions, "lesions", len(visits))
+    masks = _for_each_visit(masks, "masks", len(visits))
+    names = _for_each_visit(names, "names", len(visits))
+    spacing = _for_each_visit(spacing, "spacing", len(visits))
     subjects, outlines = [], []
     for index, image in enumerate(visits):
         progress.report(0.05 * index / len(visits), "Reading the visits")

@@ -36,7 +36,9 @@ class Visit:
     def look_up(self, mask: np.ndarray, points: np.ndarray, source: Visit) -> np.ndarray:
         """This visit's `mask` at `points` of `source`; False beyond the scan."""
         places = moved(source.to(self), points).T
-        return ndimage.map_coordinates(mask.view(np.uint8), places, order=0, mode="grid-constant") > 0
+        return (
+            ndimage.map_coordinates(mask.view(np.uint8), places, order=0, mode="grid-constant") > 0
+        )
 
     def carry(self, points: np.ndarray, target: Visit) -> np.ndarray:
         """The pixels of `target` that one region's `points` fall on.

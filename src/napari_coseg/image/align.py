@@ -13,7 +13,7 @@ from scipy import ndimage
 from napari_coseg._base.progress import Progress
 from napari_coseg.image import shapes
 from napari_coseg.image.resampling import box_matrix, grid_matrix, itk_image, moved
-from napari_coseg.image.sampling import CoarseGrid
+from napari_coseg.image.sampling import Lattice
 
 # Cells across the region, from the level that searches widely to the one that is accurate.
 _CELLS = {2: (32, 80, 256), 3: (22, 45, 90)}
@@ -111,7 +111,7 @@ class _Pyramid:
     def _shrunk(self, placed: Placed, cell: float) -> Placed:
         self._progress.check()
         spacing = np.linalg.norm(placed.matrix[:-1, :-1], axis=0)
-        grid = CoarseGrid(placed.image.shape, spacing, cell)
+        grid = Lattice(placed.image.shape, spacing, cell)
         matrix = placed.matrix @ grid_matrix(grid.factors, grid.origin)
         return Placed(grid.shrink(placed.image), grid.shrink(placed.region) > 0, matrix)
 

@@ -24,6 +24,13 @@ def box_matrix(box: Sequence[slice]) -> np.ndarray:
     return grid_matrix([1.0] * len(box), [span.start for span in box])
 
 
+def as_4x4(matrix: np.ndarray) -> np.ndarray:
+    """A 2D matrix gets a third index, which it leaves alone."""
+    full, kept = np.eye(4), [*range(len(matrix) - 1), 3]
+    full[np.ix_(kept, kept)] = matrix
+    return full
+
+
 def moved(matrix: np.ndarray, points: np.ndarray) -> np.ndarray:
     """`points`, shaped `(..., ndim)`, through `matrix`."""
     return points @ matrix[:-1, :-1].T + matrix[:-1, -1]

@@ -8,7 +8,7 @@ from scipy import ndimage
 from napari_coseg._base.progress import Progress
 from napari_coseg.image import shapes
 from napari_coseg.image.masks.ct import is_ct
-from napari_coseg.image.sampling import CoarseGrid
+from napari_coseg.image.sampling import Lattice
 from napari_coseg.image.shapes import Spacing
 
 _OUTLIER = 3.5  # standard deviations, beyond which a difference is change and not shading
@@ -28,7 +28,7 @@ def match_intensities(
     what the last one could not explain, so even a large new lesion is not taken for shading.
     """
     first, second = _on_one_scale(first, second, mask)
-    grid = CoarseGrid(mask.shape, spacing, width / 4)
+    grid = Lattice(mask.shape, spacing, width / 4)
     share = grid.shrink(mask)
     one, two = (grid.shrink(image * mask) / np.maximum(share, 1e-6) for image in (first, second))
     inside = share > min(0.5, 0.5 * share.max())
@@ -103,7 +103,7 @@ def local_mean(
     weighted: np.ndarray, weights: np.ndarray, spacing: Spacing, width: float
 ) -> np.ndarray:
     """A weighted mean over a Gaussian of `width`, which falls to zero where weight is lacking."""
-    grid = CoarseGrid(weights.shape, spacing, width / 2)
+    grid = Lattice(weights.shape, spacing, width / 2)
     sigma = [width / step for step in grid.spacing]
     total, weight = (
         ndimage.gaussian_filter(grid.shrink(each), sigma, truncate=3)

@@ -19,7 +19,7 @@ from napari_coseg.coseg.task import Outcome, Problem, Task, Words
 from napari_coseg.cut import GridGraph
 from napari_coseg.image import shapes
 from napari_coseg.image.edges import contrast_edges
-from napari_coseg.image.resampling import box_matrix, grid_matrix
+from napari_coseg.image.resampling import as_4x4, box_matrix, grid_matrix
 from napari_coseg.pair.energy import ImageTerms, PairEnergy
 from napari_coseg.pair.solution import Pair, PairSolution
 
@@ -125,6 +125,7 @@ class ChangeTask(Task[_Prepared, Problem]):
                 (-8.0, 8.0),
             ),
             aligned=[visit.other[shown] for visit in prepared.visits],
+            motion=as_4x4(np.linalg.solve(*(visit.matrix for visit in prepared.visits[::-1]))),
             notes=prepared.notes,
         )
 
