@@ -14,7 +14,6 @@ from .coseg.session import Session as Session
 from .coseg.session import cosegment as cosegment
 from .follow.result import FollowUp as FollowUp
 from .follow.study import follow_up as follow_up
-from .gui.display import add_result as add_result
 from .gui.display.result_layers import add_result as add_result
 from .io.phantom import brain_phantom_pair as brain_phantom_pair
 from .multilabel.forest import minimize_on_forest as minimize_on_forest
