@@ -70,7 +70,7 @@ def test_imports_form_no_circle():
 
 def test_no_qt_binding_is_a_base_dependency():
     base = [line for line in metadata.requires("napari-coseg") if "extra ==" not in line]
-    assert base and not [line for line in base if re.search("pyqt|pyside|napari", line, re.I)]
+    assert "napari>=0.10" in base and not re.search("pyqt|pyside", " ".join(base), re.I)
 
 
 @pytest.mark.parametrize("name", PUBLIC)
