@@ -21,9 +21,8 @@ from napari_coseg.results.regions import Regions, find_regions
 from napari_coseg.results.runfile import (
     RUN_FILE,
     encode_json,
-    naming_faults,
     read_json,
-    without_names,
+    shared_notes,
 )
 from napari_coseg.results.tables import plain_unit, size_unit
 
@@ -140,7 +139,7 @@ def open_cohort(folder: str | os.PathLike[str]) -> Cohort:
     if not (folder / COHORT_FILE).is_file():
         raise InputError(f"{folder} has no {COHORT_FILE}. Choose the output folder of a batch.")
     record = read_json(folder / COHORT_FILE)
-    with naming_faults(folder / COHORT_FILE):
+    if True:
         cases = [read_case(folder, name, folder_name(name)) for name in record["cases"]]
         return Cohort(folder, CosegOptions(**record["options"]), cases)
 
@@ -186,4 +185,4 @@ def measures(result: CosegResult, regions: Regions) -> dict[str, Any]:
 
 
 def notes(result: CosegResult) -> str:
-    return without_names(" ".join(result.notes), result)
+    return " ".join(shared_notes(result))

@@ -10,12 +10,13 @@ from PIL import Image, ImageDraw, ImageFont
 from scipy import ndimage
 
 from napari_coseg.coseg.result import CosegResult
+from napari_coseg.coseg.summary import counted_text
 from napari_coseg.image.shapes import bounding_box
 from napari_coseg.results.regions import Regions
-from napari_coseg.results.tables import plain_unit, size_text
+from napari_coseg.results.tables import plain_unit
 from napari_coseg.scan.formats.picture import encode
 from napari_coseg.scan.scan import Scan
-from napari_coseg.scan.views import directions, from_source, upright, view_scan
+from napari_coseg.scan.views import directions, upright, view_scan
 
 # From the colour-blind-safe palette of Okabe and Ito.
 _ORANGE, _SKY, _GREY = (230, 159, 0), (86, 180, 233), (170, 170, 170)
@@ -23,27 +24,26 @@ _PANEL, _MARGIN = 480, 30
 
 
 def overlay_png(result: CosegResult, regions: Regions) -> bytes:
-    """Both scans, upright, each cut through its largest region. It shows no name."""
-    sheet = Image.new("RGB", (2 * _PANEL, _PANEL + 2 * _MARGIN))
+    """Each scan, upright, cut through its largest region. It shows no name."""
+    scans, words = result.case.scans, result.words
+    sheet = Image.new("RGB", (len(scans) * _PANEL, _PANEL + 2 * _MARGIN))
     draw, font = ImageDraw.Draw(sheet), ImageFont.load_default(16)
-    for i, scan in enumerate(result.scans):
-        largest = next((row.number for row in regions if row.image == i + 1), None)
-        focus = result.masks[i] if largest is None else regions.labels[i] == largest
+    for i, scan in enumerate(scans):
+        rows = [row for row in regions if row.image == i + 1]
+        focus = regions.labels[i] == rows[0].number if rows else result.masks[i]
         plane = _plane_through(focus, scan)
         masks = (regions.labels[i], result.inconsistent[i], result.masks[i])
-        panel = _panel(plane, *(from_source(mask, plane, scan) for mask in masks))
+        panel = _panel(plane, *(plane.grid.take(mask, scan.grid) for mask in masks))
         left = i * _PANEL + (_PANEL - panel.width) // 2
         sheet.paste(panel, (left, _MARGIN + (_PANEL - panel.height) // 2))
-        rows = [row for row in regions if row.image == i + 1]
-        size = plain_unit(size_text(sum(row.size for row in rows), scan))  # the font lacks "³"
-        title = f"Image {i + 1}: {size} in {len(rows)} region{'s' * (len(rows) != 1)}"
+        found = counted_text(len(rows), words.findings[i], sum(row.size for row in rows), scan)
+        title = plain_unit(f"{words.scans[i]}: {found}")  # the font lacks "³"
         draw.text(((i + 0.5) * _PANEL, _MARGIN / 2), title, "white", font, "mm")
         for side, x in zip("".join(directions(plane)[-1:])[::2], (12, _PANEL - 12)):
             draw.text((i * _PANEL + x, _MARGIN + _PANEL / 2), side, "white", font, "mm")
-    found = "object" if result.options.task == "object" else "residual"
-    legend = (found, _ORANGE), ("inconsistent", _SKY), ("analysed area", _GREY)
+    legend = ("found", _ORANGE), ("inconsistent", _SKY), ("analysed area", _GREY)
     for column, (text, colour) in enumerate(legend):
-        x, y = _PANEL - 200 + 140 * column, _PANEL + 1.5 * _MARGIN
+        x, y = sheet.width / 2 - 200 + 140 * column, _PANEL + 1.5 * _MARGIN
         draw.rectangle((x, y - 5, x + 10, y + 5), colour)
         draw.text((x + 16, y), text, "white", font, "lm")
     return encode(np.asarray(sheet))
@@ -56,7 +56,7 @@ def _plane_through(focus: np.ndarray, scan: Scan) -> Scan:
         return shown
     if 1 in shown.shape:
         return view_scan(shown, (*[slice(None)] * shown.shape.index(1), 0))
-    areas = np.count_nonzero(from_source(focus, shown, scan), axis=(1, 2))
+    areas = np.count_nonzero(shown.grid.take(focus, scan.grid), axis=(1, 2))
     widest = np.flatnonzero(areas == areas.max())
     return view_scan(shown, (int(widest[len(widest) // 2]),))
 
@@ -85,7 +85,7 @@ def _panel(plane: Scan, labels: np.ndarray, open_: np.ndarray, mask: np.ndarray)
 
 def _as_rgb(plane: Scan, mask: np.ndarray) -> np.ndarray:
     """A photograph in its colours; otherwise the first channel in grey."""
-    values = np.moveaxis(plane.data[: 3 if plane.metadata.get("rgb") else 1], 0, -1)
+    values = np.moveaxis(plane.data[: 3 if plane.rgb else 1], 0, -1)
     if values.shape[-1] == 3 and values.dtype == np.uint8:
         return np.ascontiguousarray(values)
     values = values.astype(float)

@@ -1,4 +1,4 @@
-"""The table of numbered regions, and results as the user has edited them."""
+"""The findings as numbered regions."""
 
 from __future__ import annotations
 
@@ -11,9 +11,8 @@ from scipy import ndimage
 from napari_coseg.coseg.result import CosegResult
 from napari_coseg.image.shapes import bounding_box
 from napari_coseg.pair.solution import Pair
-from napari_coseg.results.tables import encode_csv, plain_unit, size_unit
+from napari_coseg.results.tables import size_unit
 from napari_coseg.scan.scan import Scan
-from napari_coseg.scan.views import index_to_world, source_of
 
 _NECK = 0.1  # a split needs a waist this much narrower than the smaller part
 
@@ -79,24 +78,29 @@ class Regions:
         rows = tuple(row for row in self.rows if (row.image, row.number) not in gone)
         return Regions((first, second), rows, self.split)
 
-    def to_csv(self) -> bytes:
-        channels = max((len(row.means) for row in self.rows), default=1)
-        extra = [f"mean_channel_{channel}" for channel in range(channels)] if channels > 1 else []
-        header = ["image", "region", "pixels", "size", "unit", "centre_x", "centre_y", "centre_z"]
-        rows = (
-            [
-                *(row.image, row.number, row.pixels, row.size, plain_unit(row.unit)),
-                *(*row.centre, "")[:3],
-                row.mean_intensity,
-                *(*row.means, *[""] * channels)[: len(extra)],
-            ]
-            for row in self.rows
-        )
-        return encode_csv([*header, "mean_intensity", *extra], rows)
-
 
 def find_regions(result: CosegResult, split: bool = False) -> Regions:
-    """The regions of `result.findings`. `split` parts touching ones where they are narrowest."""
+    """The connected regions of `result.findings`, largest first. `region_columns` measures them.
+
+    Parameters
+    ----------
+    result
+        From `cosegment`, `load_result` or `with_edits`.
+    split
+        Part touching regions where they are narrowest.
+
+    Returns
+    -------
+    Regions
+        Iterate over it for each `Region`; its `labels` are a pair of numbered images.
+
+    Examples
+    --------
+    >>> from napari_coseg import brain_phantom_pair, cosegment
+    >>> largest, *_ = find_regions(cosegment(*brain_phantom_pair((96, 112))[:2]))
+    >>> largest.image, largest.number, largest.unit
+    (1, 1, 'mm²')
+    """
     (first, rows), (second, more) = (
         label_regions(found, scan, image, split)
         for image, (found, scan) in enumerate(zip(result.findings, result.scans), 1)
@@ -147,9 +151,9 @@ def _means(owner: np.ndarray, values: np.ndarray) -> np.ndarray:
 
 
 def _coordinates(indices: np.ndarray, scan: Scan) -> np.ndarray:
-    world = index_to_world(scan)
+    world = scan.grid.to_world
     points = world[:3, : scan.ndim] @ indices + world[:3, 3:]
-    return points if scan.affine is not None else points[: source_of(scan).ndim][::-1]
+    return points if scan.affine is not None else points[: scan.grid.source.ndim][::-1]
 
 
 def _split(parts: np.ndarray, spacing: tuple[float, ...]) -> tuple[np.ndarray, int]:

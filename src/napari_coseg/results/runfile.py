@@ -1,114 +1,108 @@
-"""run.json: everything that repeats a run, and what came of it."""
+"""From a result to run.json, and from run.json to a case that can run again."""
 
 from __future__ import annotations
 
-import json
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager
+import warnings
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
-from zipfile import BadZipFile
 
-import numpy as np
-
-from napari_coseg._base.errors import InputError
 from napari_coseg._base.version import __version__
 from napari_coseg.coseg.case import Case, Subject
 from napari_coseg.coseg.options import CosegOptions
 from napari_coseg.coseg.result import CosegResult
-from napari_coseg.results.calls import python_call
-from napari_coseg.results.recipes import INPUTS, describe, rebuild, saved_input
+from napari_coseg.results import masks
+from napari_coseg.results.calls import python_call  # noqa: F401
+from napari_coseg.results.images import (
+    PRIVATE_FILE,
+    ImageReader,
+    ImageWriter,
+    PathsWithheld,
+    blank_scan,
+)
+from napari_coseg.results.privacy import Location, inputs_by_role, without_names
+from napari_coseg.results.record import (
+    PRIVATE_OPTIONS,
+    RUN_FILE,
+    HistogramsRecord,
+    InputsRecord,
+    Outcome,
+    PrivateRecord,
+    RunRecord,
+    SubjectRecord,
+)
+from napari_coseg.results.stored import (  # noqa: F401
+    OtherVersionWarning,
+    computes_differently,
+    encode_json,
+    read_json,
+)
 from napari_coseg.results.tables import plain_unit, size_unit
-from napari_coseg.scan.inputs import as_labels, as_scan
-from napari_coseg.scan.scan import Scan
-from napari_coseg.scan.write import default_suffix, encode_image
-
-__all__ = ["RUN_FILE", "SavedRun", "load_options", "load_run", "python_call"]
-
-RUN_FILE = "run.json"
-FORMAT_VERSION = 1
+from napari_coseg.scan.records import GridRecord
+from napari_coseg.scan.write import encode_image
 
 
 @dataclass(frozen=True, eq=False)
 class SavedRun:
-    """A run's inputs and options. `cosegment(**saved.arguments)` repeats it."""
+    """A run's inputs, corrections and options. `cosegment(**saved.arguments)` repeats it."""
 
     case: Case
     options: CosegOptions
     split: bool = False
+    version: str = __version__
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        """What to tell whoever repeats it."""
+        if not computes_differently(self.version):
+            return ()
+        return (
+            f"This run was made by napari-coseg {self.version}. Version {__version__} computes "
+            "differently, so repeating it can give other masks.",
+        )
 
     @property
     def arguments(self) -> dict[str, Any]:
+        for note in self.notes:
+            warnings.warn(note, OtherVersionWarning, stacklevel=2)
         return {**self.case.arguments, "options": self.options}
 
 
-def encode_json(content: dict[str, Any]) -> bytes:
-    """A stored record, with its format and software versions."""
-    stamped = {"format_version": FORMAT_VERSION, "software_version": __version__, **content}
-    return json.dumps(stamped, indent=1, default=lambda value: value.tolist()).encode() + b"\n"
+def load_run(path: str | os.PathLike[str]) -> SavedRun:
+    """Everything that a saved run was given. An input file that has changed since is refused.
 
+    Parameters
+    ----------
+    path
+        A run.json, or the result folder that holds one.
 
-def read_json(path: Path) -> dict[str, Any]:
-    """A record that `encode_json` wrote."""
-    try:
-        content = json.loads(path.read_bytes())
-    except OSError as error:
-        raise InputError(f"{path} cannot be read: {error.strerror}. Check the path.") from None
-    except ValueError as error:
-        raise InputError(f"{path} is not valid JSON ({error}). Mend it or save it again.") from None
-    if not isinstance(content, dict) or "format_version" not in content:
-        raise InputError(f"{path} has no format_version, so napari-coseg did not write it.")
-    if str(content["format_version"]) != str(FORMAT_VERSION):
-        raise InputError(
-            f"{path} has format version {content['format_version']!r}, but this napari-coseg "
-            f"reads version {FORMAT_VERSION}. Upgrade napari-coseg."
+    Returns
+    -------
+    SavedRun
+        Its `arguments` are those of `cosegment`, with the user's corrections.
+
+    Examples
+    --------
+    >>> from napari_coseg import brain_phantom_pair, cosegment, save_result
+    >>> result = cosegment(*brain_phantom_pair((48, 56))[:2])
+    >>> _ = save_result(result, "first")
+    >>> cosegment(**load_run("first").arguments).energy == result.energy
+    True
+    """
+    path = run_path(path)
+    record, folder = RunRecord.load(path), path.parent
+    case = read_case(record, folder, to_run=True)
+    if (folder / masks.image_name("residual", 0, case.scans[0])).exists():  # else run.json is alone
+        case = case.with_corrections(
+            [each.corrections for each in read_masks(record, folder, case)]
         )
-    return content
+    return SavedRun(case, record.chosen_options, record.split, record.software_version)
 
 
-def encode_run(result: CosegResult, folder: Path, split: bool) -> dict[str, bytes]:
-    """run.json and, before it, the copies of inputs that it refers to, by relative path."""
-    files: dict[str, bytes] = {}
-
-    def described(scans: tuple[Scan, ...], name: str) -> list[dict[str, Any]]:
-        return [describe(scan, f"{name}_{n}", folder, files) for n, scan in enumerate(scans, 1)]
-
-    inputs: dict[str, Any] = {}
-    for i, scan in enumerate(result.scans):
-        inputs[f"image{i + 1}"] = describe(scan, f"image{i + 1}", folder, files)
-        for kind, labels in (
-            ("mask", result.case.subjects[i].mask),
-            ("seeds", result.case.subjects[i].seeds),
-        ):
-            if labels is not None:
-                name = inputs[f"{kind}{i + 1}"] = f"{INPUTS}/{kind}{i + 1}{default_suffix(scan)}"
-                files[name] = encode_image(name, labels, scan)
-        inputs[f"features{i + 1}"] = described(result.case.subjects[i].features, f"features{i + 1}")
-    inputs["references"] = described(tuple(map(as_scan, result.case.references)), "reference")
-    scalars = ("energy", "lower_bound", "gap", "roof_bound", "roof_exact", "inconsistent_share")
-    record = {
-        "options": result.options.model_dump(),
-        "split": split,
-        **{name: getattr(result, name) for name in (*scalars, "residual_volume")},
-        "units": [plain_unit(size_unit(scan.unit, scan.ndim)) for scan in result.scans],
-        "non_finite": result.non_finite,
-        "edited": result.edited,
-        "notes": [without_names(note, result) for note in result.notes],
-        "inputs": inputs,
-        "lambda_curve": result.lambda_curve,
-        "histograms": vars(result.histograms),
-    }
-    return {**files, RUN_FILE: encode_json(record)}
-
-
-def without_names(text: str, result: CosegResult) -> str:
-    """A message without those scan names that are also the patient's."""
-    for number, scan in enumerate((*result.scans, *map(as_scan, result.case.references)), 1):
-        if scan.metadata.get("path_names_patient"):
-            text = text.replace(scan.name, f"image {number}")
-    return text
+def load_options(path: str | os.PathLike[str]) -> CosegOptions:
+    """The options of a run.json, or of the result folder that holds one."""
+    return RunRecord.load(run_path(path)).chosen_options
 
 
 def run_path(path: str | os.PathLike[str]) -> Path:
@@ -116,46 +110,98 @@ def run_path(path: str | os.PathLike[str]) -> Path:
     return path / RUN_FILE if path.is_dir() else path
 
 
-def load_options(path: str | os.PathLike[str]) -> CosegOptions:
-    """The options of a run.json, or of the result folder that holds one."""
-    path = run_path(path)
-    with naming_faults(path):
-        return CosegOptions(**read_json(path)["options"])
+def read_case(record: RunRecord, folder: Path, to_run: bool) -> Case:
+    """Unless it is `to_run`, blank scans stand in for those whose paths are withheld."""
+    reader = ImageReader(folder, record.private.paths)
 
-
-def load_run(path: str | os.PathLike[str]) -> SavedRun:
-    """Everything that a saved run was given. An input file that has changed since is refused."""
-    path = run_path(path)
-    record, folder = read_json(path), path.parent
-    with naming_faults(path):
-        inputs = record["inputs"]
-        scans = tuple(rebuild(inputs[f"image{n}"], f"image {n}", folder) for n in (1, 2))
-
-        def labels(name: str, scan: Scan) -> np.ndarray | None:
-            if not inputs.get(name):
-                return None
-            return as_labels(saved_input(folder, inputs[name]), scan, f"The saved {name}")
-
-        def images(name: str) -> tuple[Scan, ...]:
-            return tuple(rebuild(recipe, name, folder) for recipe in inputs[name])
-
-        subjects = tuple(
-            Subject(
-                scan, labels(f"mask{n}", scan), labels(f"seeds{n}", scan), images(f"features{n}")
-            )
-            for n, scan in enumerate(scans, 1)
+    def subject(saved: SubjectRecord, name: str) -> Subject:
+        try:
+            scan = reader.rebuild(saved.image, name)
+            features = tuple(reader.rebuild(each, f"feature of {name}") for each in saved.features)
+        except PathsWithheld:
+            if to_run or saved.grid is None:
+                raise
+            scan, features = blank_scan(saved.grid, name), ()
+        mask, seeds = (
+            masks.read_labels(reader.saved(file), scan) if file else None
+            for file in (saved.mask, saved.seeds)
         )
-        return SavedRun(Case(subjects, images("references")), load_options(path), record["split"])
+        changes = saved.corrections and masks.read_corrections(
+            reader.saved(saved.corrections), scan
+        )
+        return Subject(scan, None if mask is None else mask != 0, seeds, features, changes or None)
+
+    inputs = record.inputs
+    subjects = tuple(subject(each, f"image {n}") for n, each in enumerate(inputs.subjects, 1))
+    references = []
+    for number, each in enumerate(inputs.references, 1):
+        try:
+            references.append(reader.reference(each, f"reference {number}", check=to_run))
+        except PathsWithheld:
+            if to_run:
+                raise
+    return Case(subjects, tuple(references))
 
 
-@contextmanager
-def naming_faults(path: Path) -> Iterator[None]:
-    """Turns whatever a mangled record causes into a message."""
-    try:
-        yield
-    except InputError:
-        raise
-    except KeyError as error:
-        raise InputError(f"{path} lacks the entry {error}. Save the run again.") from error
-    except (TypeError, ValueError, IndexError, AttributeError, EOFError, BadZipFile) as error:
-        raise InputError(f"{path} is damaged ({error}). Save the run again.") from error
+def read_masks(record: RunRecord, folder: Path, case: Case) -> list[masks.SavedMasks]:
+    return [
+        masks.read_masks(folder, record, index, subject.scan, subject.corrections)
+        for index, subject in enumerate(case.subjects)
+    ]
+
+
+def shared_notes(result: CosegResult) -> tuple[str, ...]:
+    """The run's notes, fit for files that get passed on."""
+    roles = inputs_by_role(result.case)
+    if folder := result.options.model_folder:
+        roles["the model folder"] = Path(folder)
+    return tuple(without_names(note, roles) for note in result.notes)
+
+
+def encode_run(result: CosegResult, folder: Path, split: bool) -> dict[str, bytes]:
+    """run.json and, before it, the files that it refers to, by relative name."""
+    writer, files = ImageWriter(), {}
+
+    def subject(index: int, given: Subject) -> SubjectRecord:
+        scan, number = given.scan, index + 1
+        record = SubjectRecord(
+            image=writer.describe(scan, f"image{number}"),
+            grid=GridRecord.describe(scan.grid),
+            features=[
+                writer.describe(each, f"features{number}_{n}")
+                for n, each in enumerate(given.features, 1)
+            ],
+        )
+        changes = masks.correction_labels(given.corrections) if given.corrections else None
+        for kind, labels in ("mask", given.mask), ("seeds", given.seeds), ("corrections", changes):
+            if labels is not None:
+                name = masks.input_name(kind, index, scan)
+                files[name] = encode_image(name, labels, scan)
+                setattr(record, kind, name)
+        return record
+
+    case = result.case
+    inputs = InputsRecord(
+        subjects=[subject(*each) for each in enumerate(case.subjects)],
+        references=[
+            writer.reference(each, f"reference_{n}") for n, each in enumerate(case.references, 1)
+        ],
+    )
+    derived = ("edited", "gap", "inconsistent_share", "residual_volume")
+    record = RunRecord(
+        **{name: getattr(result, name) for name in (*Outcome.model_fields, *derived)},
+        software_version=result.version,
+        options=result.options.model_dump(exclude=PRIVATE_OPTIONS),
+        split=split,
+        units=tuple(plain_unit(size_unit(scan.unit, scan.ndim)) for scan in result.scans),
+        notes=shared_notes(result),
+        inputs=inputs,
+        histograms=HistogramsRecord(**vars(result.histograms)),
+    )
+    private = PrivateRecord(
+        paths=[Location.of(path, folder) for path in writer.paths],
+        options=result.options.model_dump(include=PRIVATE_OPTIONS, exclude_defaults=True),
+    )
+    if private.paths or private.options:
+        files[PRIVATE_FILE] = private.encode()
+    return {**writer.copies, **files, RUN_FILE: record.encode()}

@@ -4,10 +4,14 @@ from __future__ import annotations
 
 import csv
 import io
-from collections.abc import Iterable, Sequence
+import math
+import re
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from napari_coseg.scan.scan import Scan
+
+_FORMULA = re.compile(r"\s*(?!-\d*[.,]?\d+\Z)[=+@-]")  # a negative number is none
 
 
 def encode_csv(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> bytes:
@@ -18,10 +22,16 @@ def encode_csv(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> bytes:
     return text.encode("ascii" if text.isascii() else "utf-8-sig", errors="replace")
 
 
+def rows_csv(header: Sequence[str], rows: Sequence[Mapping[str, Any]]) -> bytes:
+    """The columns of `header`, then any others that the rows have."""
+    columns = list(dict.fromkeys([*header, *(name for row in rows for name in row)]))
+    return encode_csv(columns, ([row.get(name) for name in columns] for row in rows))
+
+
 def _cell(value: Any) -> Any:
     if isinstance(value, float):
-        return f"{value:.8g}"
-    if isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@")):
+        return "" if math.isnan(value) else f"{value:.8g}"
+    if isinstance(value, str) and _FORMULA.match(value):
         return f"'{value}"  # or a spreadsheet would run it as a formula
     return value
 

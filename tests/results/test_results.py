@@ -47,6 +47,7 @@ def test_masks_have_the_geometry_of_their_sources(tmp_path):
         "regions.csv",
         "overlay.png",
         "run.json",
+        "private_inputs.json",
     }
     saved, source = sitk.ReadImage(tmp_path / "out/1_residual.nii.gz"), sitk.ReadImage(nifti)
     assert not sitk.GetArrayFromImage(saved != (source > 50)).any()  # ITK checks the geometry
@@ -104,6 +105,7 @@ def test_no_patient_details_reach_any_output(tmp_path):
     nifti = save_nifti(tmp_path / "a.nii", VOLUME)
     result = result_of(upright(dicom), nifti, 50, notes=(f"{dicom.name} is noisy.",))
     save_result(result, tmp_path / "out")
+    (tmp_path / "out/private_inputs.json").unlink()
     for path, content in contents(tmp_path / "out").items():
         text = (gzip.decompress(content) if path.suffix == ".gz" else content).lower()
         assert not any(word in text for word in (b"quibble", b"zelda", b"774411", b"19570321"))
@@ -218,7 +220,7 @@ def test_values_changed_in_memory_are_copied_and_changed_files_refused(tmp_path)
     [
         ("{", "not valid JSON"),
         ("[]", "no format_version"),
-        ('{"format_version": 2}', "Upgrade"),
+        ('{"format_version": 3}', "Upgrade"),
         ('{"format_version": 1}', "lacks the entry"),
         ('{"format_version": 1, "inputs": 3}', "damaged"),
     ],

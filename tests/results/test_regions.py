@@ -8,6 +8,7 @@ from nibabel.affines import apply_affine
 from skimage.measure import label, regionprops
 
 from napari_coseg import CosegOptions, Scan, find_regions, with_edits
+from napari_coseg.results.measurements import regions_csv
 from napari_coseg.results.regions import label_regions
 from napari_coseg.scan.views import upright
 
@@ -44,9 +45,10 @@ def test_the_table_of_a_calibrated_picture():
     image = np.zeros((10, 12))
     image[2:4, 5:8] = 7
     scan = Scan(image, (0.5, 2), unit="µm")
-    table = find_regions(result_of(scan, image * 0)).to_csv().decode("ascii")
+    result = result_of(scan, image * 0)
+    table = regions_csv(result, find_regions(result)).decode("ascii")
     (row,) = csv.DictReader(io.StringIO(table))
-    assert list(row.values()) == ["1", "1", "6", "6", "um2", "12", "1.25", "", "7"]
+    assert list(row.values())[:9] == ["1", "1", "6", "6", "um2", "12", "1.25", "", "7"]
 
 
 @pytest.mark.parametrize("task", ["differences", "object"])
