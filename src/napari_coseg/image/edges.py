@@ -41,8 +41,43 @@ def contrast_edges(
     contrast
         The step in value that counts as an edge. None takes the root mean square step.
     """
+    offsets = neighbour_offsets(len(spacing), diagonal)
+    return _edges(values, spacing, dict.fromkeys(offsets, weight), contrast, floor)
+
+
+def even_edges(
+    values: np.ndarray, spacing: Sequence[float], weight: float, contrast: float, floor: float
+) -> list[Edges]:
+    """Like `contrast_edges`, but a boundary costs about the same whichever way it runs.
+
+    Faces alone make a slanted boundary up to 73% dearer, so regions grow into boxes. Here each
+    plane of near-square pixels gets its diagonals too. A boundary across an axis costs as before.
+    """
+    axes = range(len(spacing))
+    planes = [
+        (one, other)
+        for one, other in itertools.combinations(axes, 2)
+        if 0.5 < spacing[one] / spacing[other] < 2
+    ]
+    diagonal = 0.58 if len(planes) == 1 else 0.37  # each plane's share of the cost across an axis
+    shares = {}
+    for axis, offset in enumerate(face_offsets(len(spacing))):
+        shares[offset] = 1 - diagonal * sum(axis in plane for plane in planes)
+    for (one, other), way in itertools.product(planes, (1, -1)):
+        offset = tuple((axis == one) + way * (axis == other) for axis in axes)
+        shares[offset] = diagonal / math.sqrt(2)
+    return _edges(values, spacing, {o: weight * s for o, s in shares.items()}, contrast, floor)
+
+
+def _edges(
+    values: np.ndarray,
+    spacing: Sequence[float],
+    weights_by_offset: dict[tuple[int, ...], float],
+    contrast: float | None,
+    floor: float,
+) -> list[Edges]:
     edges = []
-    for offset in neighbour_offsets(len(spacing), diagonal):
+    for offset, weight in weights_by_offset.items():
         tail, head = edge_ends(offset)
         squares = None
         for channel in values:

@@ -6,6 +6,7 @@ import math
 from collections.abc import Sequence
 
 import numpy as np
+from scipy import ndimage
 
 from napari_coseg._base.jit import hot_kernel
 from napari_coseg._base.progress import Progress
@@ -51,6 +52,14 @@ def greatest_nearby(image: np.ndarray, reaches: Sequence[int]) -> np.ndarray:
             np.maximum(wider[after], image[before], out=wider[after])
             image = wider
     return image
+
+
+def joined_to(mask: np.ndarray, marks: np.ndarray, least: float = 1) -> np.ndarray:
+    """The connected parts of `mask`, diagonals included, that hold at least so many `marks`."""
+    parts, count = ndimage.label(mask, np.ones((3,) * mask.ndim))
+    kept = np.bincount(parts[marks], minlength=count + 1) >= least
+    kept[0] = False
+    return kept[parts]
 
 
 def flooded(image: np.ndarray, sources: np.ndarray, rounds: int = 2) -> np.ndarray:

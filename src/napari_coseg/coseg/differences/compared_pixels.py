@@ -7,45 +7,42 @@ small one on a single scan would set a detail against a whole organ.
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 
-from napari_coseg.coseg.case import BACKGROUND_SEED
-from napari_coseg.coseg.comparison import Comparison
-from napari_coseg.coseg.recognition import automatic_mask
 from napari_coseg.coseg.standard import StandardSubject
-from napari_coseg.coseg.task import Outcome
 from napari_coseg.image import shapes
+from napari_coseg.image.kind import Recognition
 from napari_coseg.image.masks.tissue import without_padding
 
-
-def compared_pixels(comparison: Comparison) -> list[np.ndarray]:
-    """A mask for each subject, then for each reference."""
-
-    def own(subject: StandardSubject) -> np.ndarray:
-        if subject.mask is None:
-            return automatic_mask(subject, comparison.progress)
-        return _less_padding(subject.mask, subject.values)
-
-    masks = comparison.on_each(lambda index: own(comparison.subjects[index]))
-    given = [index for index, subject in enumerate(comparison.subjects) if subject.mask is not None]
-    if len(given) == 1:
-        index = given[0]
-        subject, other = comparison.subjects[index], comparison.subjects[1 - index]
-        tissue, wanted = (
-            automatic_mask(subject, comparison.progress),
-            _log_volume(masks[1 - index], other),
-        )
-        if (tissue & masks[index]).any():
-            masks[index] = min(
-                masks[index], tissue, key=lambda mask: abs(_log_volume(mask, subject) - wanted)
-            )
-    return [*masks, *(own(each.load()) for each in comparison.references)]
+_BRAIN_MASK = 0.85  # the least overlap with the automatic mask at which a user's is one too
+_DETAIL = 0.25  # of the brain
 
 
-def _log_volume(mask: np.ndarray, subject: StandardSubject) -> float:
-    return math.log(int(np.count_nonzero(mask)) * math.prod(subject.spacing))
+def with_compared_mask(
+    subject: StandardSubject, seen: Recognition, others: Sequence[Recognition] = ()
+) -> Recognition:
+    """`seen` with the mask to compare, and in the lengths that the terms are meant for.
+
+    `others` are the other subjects that have no mask of the user's.
+    """
+    if subject.mask is None:
+        return seen
+    given = _less_padding(subject.mask, subject.values)
+    common = np.count_nonzero(given & seen.tissue)
+    size, tissue = np.count_nonzero(given), np.count_nonzero(seen.tissue)
+    if common and seen.atlas and 2 * common < _BRAIN_MASK * (size + tissue):
+        return replace(seen, mask=seen.tissue | given if size < _DETAIL * tissue else seen.tissue)
+    if common and others and not seen.atlas:
+        wanted = _log_volume(others[0].mask, others[0])
+        given = min(given, seen.tissue, key=lambda mask: abs(_log_volume(mask, seen) - wanted))
+    return replace(seen, mask=given)
+
+
+def _log_volume(mask: np.ndarray, seen: Recognition) -> float:
+    return math.log(int(np.count_nonzero(mask)) * math.prod(seen.spacing))
 
 
 def _less_padding(mask: np.ndarray, values: np.ndarray) -> np.ndarray:
@@ -55,14 +52,9 @@ def _less_padding(mask: np.ndarray, values: np.ndarray) -> np.ndarray:
     return mask & shapes.filled(content)
 
 
-def within_users_masks(comparison: Comparison, outcome: Outcome) -> Outcome:
-    """The outcome on the masks that were given. What they add is foreground, unless painted."""
-    masks, labels = list(outcome.masks), list(outcome.foreground)
-    inconsistent = list(outcome.inconsistent)
-    for index, (subject, seeds) in enumerate(zip(comparison.subjects, comparison.seeds)):
-        if subject.mask is not None:
-            added = ~masks[index] if seeds is None else ~masks[index] & (seeds != BACKGROUND_SEED)
-            labels[index] = subject.mask & (labels[index] | added)
-            inconsistent[index] = subject.mask & inconsistent[index]
-            masks[index] = subject.mask
-    return replace(outcome, masks=masks, foreground=labels, inconsistent=inconsistent)
+def nominal_spacing(subject: StandardSubject, pair: Sequence[StandardSubject]) -> tuple[float, ...]:
+    """Without an atlas: in millimetres for a human scan, else in units of about a pixel."""
+    alike = [each for each in pair if each.unit == subject.unit] or [subject]
+    pixel = float(np.exp(np.mean(np.log([each.spacing for each in alike]))))
+    unit = float(np.clip(1.0, pixel / 3, 2.5 * pixel)) if subject.unit in ("mm", "px") else pixel
+    return tuple(step / unit for step in subject.spacing)

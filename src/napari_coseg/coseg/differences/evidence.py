@@ -1,0 +1,107 @@
+"""How unlike a normal brain each cell is, from the atlas, the scan's own tissue and its mirror.
+
+A spot stands out from everything that could be there, however small it is. A mass is thick, and
+differs from the other side of the brain, even if fluid or cortex elsewhere look just like it.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Literal, NamedTuple
+
+import numpy as np
+from scipy import ndimage
+
+from napari_coseg._base.progress import Progress
+from napari_coseg.coseg.differences.levels import Scale
+from napari_coseg.coseg.differences.parameters import PARAMETERS as P
+from napari_coseg.coseg.differences.place import BrainPlace
+from napari_coseg.image.filters import flooded, greatest_nearby
+
+NO_EVIDENCE = -8.0
+_THICK_RANGE = (-1.5, 4.0)  # levels, so that neither a sulcus nor a vessel outweighs its region
+_USUAL_TAIL = 1.8
+_MOST_JOINED = 3.0
+
+
+class Cue(NamedTuple):
+    """One way to be abnormal. "fluid" is more of it than the atlas has, on one side or both."""
+
+    channel: int
+    sign: int
+    kind: Literal["spot", "mass", "fluid"]
+
+
+Evidence = dict[Cue, np.ndarray]
+
+
+def own_ventricles(levels: np.ndarray, scales: Sequence[Scale], place: BrainPlace) -> np.ndarray:
+    """From 0 to 1: the fluid that is joined to the atlas's ventricles, however wide it is."""
+    best = int(np.argmax([abs(scale.fluid) for scale in scales]))
+    fluid = (levels[best] / scales[best].fluid > 0.55) & (place.depth > 2.5 * P.rim)
+    steps = round(P.ventricle_reach / np.median(place.lattice.spacing))
+    joined = ndimage.binary_dilation(place.ventricles & fluid, iterations=steps, mask=fluid)
+    return place.lattice.blur(joined, 2.5)
+
+
+def asymmetry(level: np.ndarray, place: BrainPlace) -> np.ndarray:
+    """How much higher a channel's moderate levels are around here than on the other side."""
+    near = place.mean(np.clip(level, -2, 2), 2.5)
+    return (near - place.mirrored(near)) * (place.other_side >= 0)
+
+
+def evidence_of(
+    levels: np.ndarray,
+    scales: Sequence[Scale],
+    ventricles: np.ndarray,
+    place: BrainPlace,
+    progress: Progress,
+) -> Evidence:
+    evidence = {}
+    for channel, scale in enumerate(scales):
+        for sign in (1, -1):
+            progress.check()
+            level = sign * levels[channel]
+            thick = _thick(level, place)
+            mass = _lopsided(thick, place) - P.mass_threshold
+            if sign * scale.fluid > 0:
+                mass -= P.mass_like_fluid
+                if sign < 0:
+                    widened = thick * np.minimum(2 * place.white, 1) - 2 * P.mass_threshold
+                    evidence[Cue(channel, sign, "fluid")] = P.mass_gain * np.maximum(mass, widened)
+                mass -= P.mass_in_ventricles * ventricles
+                mass -= P.mass_unlike_lesions * (sign != scale.lesion_sign)
+            else:
+                evidence[Cue(channel, sign, "spot")] = _spots(level, ventricles, place)
+            evidence[Cue(channel, sign, "mass")] = P.mass_gain * mass
+    for each in evidence.values():
+        each[~place.mask] = NO_EVIDENCE
+    return evidence
+
+
+def _thick(level: np.ndarray, place: BrainPlace) -> np.ndarray:
+    """The level that is left when thin things, such as sulci and vessels, are worn away."""
+    worn = -greatest_nearby(-np.clip(level, *_THICK_RANGE), place.reaches(P.cell))
+    return place.mean(worn, P.context_width)
+
+
+def _lopsided(thick: np.ndarray, place: BrainPlace) -> np.ndarray:
+    other = place.mirrored(greatest_nearby(thick, place.reaches(P.cell)))
+    excess = thick - np.maximum(other, -0.3)  # a dark mass does not make the other side bright
+    gaps = abs(thick - place.mirrored(thick))[place.tissue > 0.6]
+    unevenness = np.percentile(gaps[::3], 60) - P.usual_asymmetry if gaps.size else 0.0
+    return excess - P.mass_off_tissue * (1 - place.tissue) - np.float32(max(unevenness, 0))
+
+
+def _spots(level: np.ndarray, ventricles: np.ndarray, place: BrainPlace) -> np.ndarray:
+    level = np.minimum(level, P.brightest)
+    widest = greatest_nearby(level, place.reaches(P.spot_mirror_reach))
+    other = np.maximum(place.mirrored(widest, _USUAL_TAIL), 0)
+    grey = np.minimum(level, other)[place.mask & (place.white < 0.5) & (place.depth > P.rim)]
+    tail = max(np.percentile(grey[::3], 95) if grey.size else 0.0, _USUAL_TAIL)
+    # Cortex is one connected sheet, so a patch of it never stands far above the rest.
+    joined = flooded(np.clip(level, 0, _MOST_JOINED), place.cortex)
+    trust = 1 - P.spot_rim * np.exp(-place.depth / P.spot_rim_depth)
+    normal = P.spot_mirror * (1 - place.white) * other + P.spot_joined * joined
+    normal += P.spot_lining * ventricles
+    return np.maximum(level, 0) * trust - normal - np.float32(P.spot_tail * tail + P.spot_threshold)

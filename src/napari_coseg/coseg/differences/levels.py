@@ -1,0 +1,145 @@
+"""Putting a channel on a scale that scanners share: widths of its main peak, less shading."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from napari_coseg.coseg.differences.parameters import PARAMETERS as P
+from napari_coseg.coseg.differences.place import BrainPlace, Place
+from napari_coseg.image import shapes
+from napari_coseg.image.filters import masked_mean, smooth_within_edges
+from napari_coseg.image.intensity import Peak, main_peak, shading
+from napari_coseg.image.sampling import Lattice
+
+_SAMPLES = 12_000
+_FEWEST = 200
+_LEAST_WIDTH = 0.25  # of the peak's width before smoothing
+_LEAST_FLUID = 3.0  # levels
+# Whether fluid, and whether most lesions, are brighter than white matter.
+_DIRECTIONS = {
+    "t1": (-1, -1),
+    "t2": (1, 1),
+    "flair": (-1, 1),
+    "dwi": (-1, 1),
+    "adc": (1, -1),
+    "ct": (-1, -1),
+}
+
+
+@dataclass(frozen=True, eq=False)
+class Scale:
+    """A pixel's level is (value - offset) / unit, and `offset` is on the lattice.
+
+    In a brain, `fluid` is the level of fluid, and `lesion_sign` the way that most lesions go.
+    """
+
+    offset: np.ndarray
+    unit: float
+    fluid: float = 0.0
+    lesion_sign: int = 0
+
+    def rescaled(self, peak: Peak) -> Scale:
+        return Scale(self.offset + np.float32(peak.centre * self.unit), peak.width * self.unit)
+
+
+def on_lattice(
+    channel: np.ndarray, mask: np.ndarray, share: np.ndarray, lattice: Lattice
+) -> tuple[np.ndarray, float]:
+    """Means of the mask's pixels with less noise, and the width of their peak before that.
+
+    `share` is how much of each cell the mask holds.
+    """
+    unit = main_peak(channel[tuple(sample_points(mask))]).width
+    coarse = lattice.shrink(channel * mask) / np.maximum(share, 1e-6)
+    widths = [P.noise_width / s * (k == 1) for s, k in zip(lattice.spacing, lattice.factors)]
+    if max(widths) > 0.45:
+        coarse = smooth_within_edges(coarse / unit, share > 0, widths, P.edge) * unit
+    return coarse, unit
+
+
+def scale_of(coarse: np.ndarray, raw_width: float, place: Place, contrast: str | None) -> Scale:
+    if isinstance(place, BrainPlace):
+        return _brain_scale(coarse, raw_width, place, contrast)
+    points = sample_points(place.mask)
+    drift = shading(coarse[tuple(points)], points, coarse.shape)
+    centre, width = main_peak((coarse - drift)[tuple(points)])
+    return Scale(drift + np.float32(centre), max(width, _LEAST_WIDTH * raw_width))
+
+
+def _brain_scale(
+    coarse: np.ndarray, raw_width: float, place: BrainPlace, contrast: str | None
+) -> Scale:
+    """From solid tissue that is like its mirror image, so that a large tumour does not count."""
+    points = sample_points(_enough(place.solid, place.mask))
+    centre, width = main_peak(coarse[tuple(points)])
+    broad = place.mean(np.clip((coarse - centre) / width, -2, 2), 2 * P.context_width)
+    even = abs(broad - place.mirrored(broad))[tuple(points)] < P.lopsided
+    points = points[:, _enough(even)]
+    white = place.white[tuple(points)]
+    inner = points[:, _enough(white > 0.3)]
+    drift = shading(coarse[tuple(inner)], inner, coarse.shape)
+    flat = coarse - drift
+    values = flat[tuple(points)]
+    (centre, width), pure = main_peak(values), main_peak(values[_enough(white > 0.75)])
+
+    in_ventricles = flat[_enough(place.ventricles, place.mask)] - pure.centre
+    darkest, brightest = np.percentile(in_ventricles, [15, 85])
+    grey = np.median(values[_enough(white < 0.25)]) - pure.centre
+    measured = 1 if np.median(in_ventricles) > 0 else -1, 1 if grey > 0 else -1
+    fluid_sign, lesion_sign = _DIRECTIONS.get(contrast or "", measured)
+    fluid = float(brightest if fluid_sign > 0 else -darkest)
+
+    width = min(width, max(P.widest_peak * pure.width, fluid / P.farthest_fluid))
+    width = max(width, _LEAST_WIDTH * raw_width * (width < 0.02 * fluid))
+    centre = np.clip(centre, pure.centre - width / 2, pure.centre + width / 2)
+    fluid = fluid_sign * max(fluid / width, _LEAST_FLUID)
+    return Scale(drift + np.float32(centre), float(width), fluid, lesion_sign)
+
+
+def _enough(chosen: np.ndarray, otherwise: np.ndarray | None = None) -> np.ndarray:
+    """`chosen`, unless a scan that shows little of the brain has too few of them."""
+    if np.count_nonzero(chosen) >= min(_FEWEST, chosen.size // 500 + 20):
+        return chosen
+    return np.ones_like(chosen) if otherwise is None else otherwise
+
+
+def sample_points(mask: np.ndarray) -> np.ndarray:
+    """Enough indices in `mask` for statistics, `(dimensions, n)`, that flips leave the same."""
+    stride = max(round((np.count_nonzero(mask) / _SAMPLES) ** (1 / mask.ndim)), 1)
+    picked = [shapes.lattice(n, max(n // stride, 2)) for n in mask.shape]
+    inside = np.nonzero(mask[np.ix_(*picked)])
+    if inside[0].size < _SAMPLES / 20:  # a small or thin mask
+        return np.array(np.nonzero(mask))
+    return np.array([indices[chosen] for indices, chosen in zip(picked, inside)])
+
+
+def derived_channels(
+    channels: Sequence[np.ndarray],
+    mask: np.ndarray,
+    spacing: Sequence[float],
+    gradient: bool,
+    texture: bool,
+) -> list[np.ndarray]:
+    """The logarithms of edge strength and of local variance, whichever are asked for."""
+    if not (gradient or texture):
+        return []
+    points = tuple(sample_points(mask))
+    peaks = [main_peak(channel[points]) for channel in channels]
+    scaled = [(channel - np.float32(c)) / np.float32(w) for channel, (c, w) in zip(channels, peaks)]
+
+    def mean(image: np.ndarray, width: float) -> np.ndarray:
+        return masked_mean(image, mask, [width / step for step in spacing])
+
+    derived = []
+    if gradient:
+        smooth = [mean(channel, P.noise_width) for channel in scaled]
+        axes = [axis for axis, n in enumerate(mask.shape) if n > 1]
+        slopes = [np.gradient(each, spacing[axis], axis=axis) for each in smooth for axis in axes]
+        derived.append(mean(sum(slope**2 for slope in slopes), P.texture_width / 2))
+    if texture:
+        details = [channel - mean(channel, P.texture_width / 2) for channel in scaled]
+        derived.append(mean(sum(detail**2 for detail in details), P.texture_width))
+    return [np.log(each + 0.01) for each in derived]

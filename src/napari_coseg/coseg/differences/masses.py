@@ -1,0 +1,118 @@
+"""Growing detected masses to their outlines, by refitting what they look like and cutting again."""
+
+from __future__ import annotations
+
+import functools
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from napari_coseg._base.progress import Progress
+from napari_coseg.coseg.differences.parameters import PARAMETERS as P
+from napari_coseg.coseg.differences.survey import Survey
+from napari_coseg.coseg.options import CosegOptions
+from napari_coseg.cut import Cutter, GridGraph
+from napari_coseg.image import shapes
+from napari_coseg.image.edges import even_edges
+from napari_coseg.image.intensity import compressed, expanded
+from napari_coseg.image.sampling import Box, Lattice
+
+_STEPS, _STEP = 161, 0.25  # of the compressed scale
+_ORDINARY = slice(_STEPS // 2 - 4, _STEPS // 2 + 5)  # within about a level of the peak
+_HALO = (0.1, 0.4)  # shares of a lesion's contrast
+_MARGIN = 30.0  # millimetres that a mass may grow
+_USUAL_CONTRAST = 5.0
+
+
+@dataclass(frozen=True, eq=False)
+class Masses:
+    """Where they are on the lattice, and their log odds: by each channel's step, and by place."""
+
+    cells: np.ndarray
+    by_step: np.ndarray
+    by_place: np.ndarray
+
+    def by_look(self, levels: np.ndarray) -> np.ndarray:
+        """The log odds that `levels`, `(channels, ...)`, give."""
+        return _odds(self.by_step, _steps(levels))
+
+
+def grown(survey: Survey, cores: np.ndarray, options: CosegOptions, progress: Progress) -> Masses:
+    """`cores` are the detected cells, which stay."""
+    place = survey.place
+    box = shapes.bounding_box(cores, math.ceil(_MARGIN / np.median(place.lattice.spacing)))
+    mask, levels = np.ascontiguousarray(place.mask[box]), survey.levels[:, *box]
+    spacing, own = place.lattice.spacing, levels[: survey.intensities]
+    weight = P.mass_smoothness * options.smoothness
+    edges = even_edges(own, spacing, weight, len(own) ** 0.5, P.edge_floor)
+    cutter = Cutter(GridGraph(mask.shape, edges, mask), options.engine, progress)
+    steps, whole = _steps(levels), _counts(_steps(survey.levels[:, place.mask]))
+    broad = Lattice(mask.shape, spacing, P.reach / 1.5)
+    tissue = np.maximum(broad.blur(broad.shrink(mask), P.reach), 1e-3)
+    prior = _prior(survey, cores, box, options)
+
+    found = core = cores[box]
+    for _ in range(P.refits):
+        inside = _counts(steps[:, found])
+        by_step = _log_odds(inside, whole - inside)
+        company = broad.expand(broad.blur(broad.shrink(found), P.reach) / tissue)
+        by_place = prior + P.prior_gain * np.sqrt(company)
+        odds = np.where(company > 1e-3, _odds(by_step, steps) + by_place, -np.inf)
+        before, found = found, cutter.solve(-odds) | core
+        if np.count_nonzero(found ^ before) < 0.01 * np.count_nonzero(found):
+            break
+    cells, everywhere = np.zeros_like(cores), np.full(cores.shape, -P.prior_far, np.float32)
+    cells[box], everywhere[box] = found, by_place
+    return Masses(cells, by_step, everywhere)
+
+
+def _prior(survey: Survey, cores: np.ndarray, box: Box, options: CosegOptions) -> np.ndarray:
+    usual = np.median(survey.levels[:, cores], axis=1)
+    contrast = np.clip(np.median(abs(survey.levels[:, cores]).max(axis=0)), 3, 12)
+    doubt = P.prior_far + P.prior_contrast * math.log(contrast / _USUAL_CONTRAST)
+    prior = -P.prior_off_tissue * (1 - survey.place.tissue[box])
+    prior += math.log(options.sensitivity) - doubt
+    if brain := survey.brain:
+        channel = int(np.argmax([abs(u / s.fluid) for u, s in zip(usual, survey.scales)]))
+        like_fluid = usual[channel] * survey.scales[channel].fluid > 0
+        weight = P.asymmetry_like_fluid if like_fluid else P.asymmetry
+        prior += math.copysign(weight, usual[channel]) * brain.asymmetry[channel][box]
+        if options.look_for != "darker":
+            prior -= P.prior_ventricles * (1 if like_fluid else 0.3) * brain.ventricles[box]
+    return prior
+
+
+def _steps(levels: np.ndarray) -> np.ndarray:
+    return np.clip(compressed(levels) / _STEP + _STEPS / 2, 0, _STEPS - 1).astype(np.uint8)
+
+
+def _counts(steps: np.ndarray) -> np.ndarray:
+    return np.array([np.bincount(each, minlength=_STEPS) for each in steps])
+
+
+def _odds(by_step: np.ndarray, steps: np.ndarray) -> np.ndarray:
+    total = sum(table[each] for table, each in zip(by_step, steps))
+    return np.clip(total, -P.most_for_normal, P.most_for_lesion)
+
+
+def _log_odds(inside: np.ndarray, outside: np.ndarray) -> np.ndarray:
+    """A lesion's edge keeps about half its contrast, and what is fainter still is its halo."""
+    lesion, normal = (each / max(each[0].sum(), 1) for each in (inside, outside))
+    like_lesion = lesion @ _fading((P.fade, 1.0), 2.0) + P.surprise * normal
+    like_normal = normal @ _fading((1.0, 1.0), 1.0) + P.halo * lesion @ _fading(_HALO, 1.0)
+    odds = np.log((like_lesion + 1e-6) / (like_normal + 1e-5))
+    odds = np.clip(odds, -P.most_for_normal, P.most_for_lesion)
+    # Else a region that took in some ordinary tissue would learn from it, and flood the rest.
+    odds[:, _ORDINARY] = np.minimum(odds[:, _ORDINARY], -P.most_for_normal / len(odds))
+    return odds.astype(np.float32)
+
+
+@functools.cache
+def _fading(shares: tuple[float, float], width: float) -> np.ndarray:
+    """Where each step's pixels go when they keep only such `shares` of their contrast."""
+    centres = np.arange(_STEPS) - _STEPS // 2
+    contrast = np.outer(np.linspace(*shares, 9), expanded(centres * _STEP))
+    faded = compressed(contrast) / _STEP
+    spread = np.exp(-0.5 * ((faded[..., np.newaxis] - centres) / width) ** 2).sum(axis=0)
+    return spread / spread.sum(axis=1, keepdims=True)

@@ -1,0 +1,112 @@
+"""Every tuned constant of `differences` for scans.
+
+Lengths are in millimetres of an adult human brain. Levels count widths of a scan's main histogram
+peak from its centre. Evidence and odds are about natural logarithms, and 0 is even.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Parameters:
+    """Grouped by the stage that reads them."""
+
+    # The lattice and the levels
+    cell: float = 2.0
+    noise_width: float = 0.8
+    edge: float = 2.5  # a step of so many levels is not smoothed over
+    texture_width: float = 2.0
+    context_width: float = 3.0
+    rim: float = 3.0  # masks differ here, with the skull stripping and the partial volume
+    lopsided: float = 0.9  # levels between the two sides that keep a place out of the statistics
+    widest_peak: float = 1.7  # times white matter's own, so that T1's two tissues are not one peak
+    farthest_fluid: float = 9.0  # levels, up to which the peak is narrowed like that
+    ventricle_reach: float = 36.0  # along the scan's fluid, from the atlas's ventricles
+
+    # Evidence for a spot
+    spot_threshold: float = 0.6
+    spot_mirror_reach: float = 4.0
+    spot_mirror: float = 1.45  # in grey matter; disease of white matter is often symmetric
+    spot_joined: float = 0.68  # of the level at which it is joined to the cortex
+    spot_tail: float = 0.64  # of the level that the cortex commonly reaches
+    spot_rim: float = 1.3
+    spot_rim_depth: float = 4.0
+    spot_lining: float = 0.0  # beside the ventricles
+    brightest: float = 14.0
+
+    # Evidence for a mass
+    mass_gain: float = 2.0
+    mass_threshold: float = 1.1
+    mass_like_fluid: float = 0.2
+    mass_unlike_lesions: float = 1.0  # like fluid, in a contrast in which lesions go the other way
+    mass_in_ventricles: float = 4.0
+    mass_off_tissue: float = 3.0
+    usual_asymmetry: float = 0.2
+
+    # Detection in brains
+    faintest: float = -3.0  # evidence that has no bin
+    evidence_step: float = 0.5
+    reluctance: float = 0.5  # what evidence must pass without the histogram term's help
+    shared_margin: float = 1.5  # by which evidence must pass a reference's at the same place
+    twin_decay: float = 0.5  # the evidence over which a normal brain's counts fall by e
+    twin_floor: float = 30.0  # cubic millimetres in a bin that could be chance
+    push: float = 0.3
+    saturation: float = 0.2
+    detection_smoothness: float = 0.3
+
+    # Detection without an atlas
+    look_step: float = 0.5
+    ordinary: float = 1.5  # levels; a sharper main peak is only less noise
+    look_floor: float = 2e-5  # of the mask
+    look_tolerance: float = 1.5  # normal scans fill a bin this many times as much as each other
+    look_push: float = 0.45
+    look_saturation: float = 0.08
+    look_smoothness: float = 6.0
+    common_fluid: float = 0.005  # of the mask
+
+    # Outlines of masses
+    least_mass: float = 200.0  # cubic millimetres of solid core
+    refits: int = 5
+    reach: float = 6.0  # over which a mass makes its surroundings suspect
+    prior_far: float = 2.2
+    prior_gain: float = 4.3
+    prior_off_tissue: float = 2.0
+    prior_ventricles: float = 3.0
+    prior_contrast: float = 1.2  # the stronger a mass's contrast, the less doubt is left
+    asymmetry: float = 0.5
+    asymmetry_like_fluid: float = 1.1
+    most_for_normal: float = 1.9
+    most_for_lesion: float = 2.5
+    surprise: float = 0.02  # the share of a lesion that may look like normal tissue
+    fade: float = 0.5  # the share of a lesion's contrast that its edge keeps
+    halo: float = 0.2  # the share of a lesion's size that its fainter halo has
+    mass_smoothness: float = 5.3
+    edge_floor: float = 0.15
+
+    # Outlines of spots, and at full resolution
+    spot_reach: float = 5.0
+    spot_edge: float = 0.5
+    spot_edge_share: float = 0.33  # of the peak
+    spot_edge_grey: float = 0.0
+    spot_sharpness: float = 3.0
+    coarse_trust: float = 4.0
+    fine_smoothness: float = 1.5
+
+    # Strokes
+    stroke_reach: float = 36.0
+    stroke_decay: float = 14.0
+    stroke_gain: float = 3.0
+    stroke_doubt: float = 1.0
+    stroke_company: float = 2.0
+    stroke_width: float = 1.0  # levels within which pixels look like the stroke
+    stroke_smoothness: float = 2.0
+    stroke_contrast: float = 1.0
+    stroke_surroundings: float = 1.0
+    stroke_idle: float = 0.7
+    stroke_beyond: float = 0.3
+    stroke_detail: float = 0.5
+
+
+PARAMETERS = Parameters()

@@ -1,0 +1,88 @@
+"""Where each cell of a scan's lattice lies: in the atlas if one fits, else only in its mask."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from napari_coseg.coseg.differences.parameters import PARAMETERS as P
+from napari_coseg.image import shapes
+from napari_coseg.image.atlas.fit import AtlasFit
+from napari_coseg.image.sampling import Lattice, nearest_pixels
+
+_DEEP = 12.0  # millimetres, beyond which depth tells no more
+
+
+@dataclass(frozen=True, eq=False)
+class Place:
+    """Arrays on `lattice`.
+
+    Attributes
+    ----------
+    depth
+        Below the mask's outline.
+    tissue
+        How surely there is solid tissue here, from 0 to 1.
+    """
+
+    lattice: Lattice
+    mask: np.ndarray
+    depth: np.ndarray
+    tissue: np.ndarray
+
+    def mean(self, image: np.ndarray, width: float) -> np.ndarray:
+        """A Gaussian mean over the mask."""
+        weight = self.lattice.blur(self.mask, width)
+        total = self.lattice.blur(image * self.mask, width)
+        return np.divide(total, weight, out=np.zeros_like(total), where=self.mask)
+
+    def reaches(self, length: float) -> list[int]:
+        """So many millimetres in cells along each axis, and none across thick slices."""
+        return [round(length / step - 0.1) for step in self.lattice.spacing]
+
+    @property
+    def cell_size(self) -> float:
+        return math.prod(self.lattice.spacing)
+
+
+@dataclass(frozen=True, eq=False)
+class BrainPlace(Place):
+    """`white` is smoothed for the fit's errors. `cortex` and `ventricles` are the atlas's surest."""
+
+    atlas: AtlasFit
+    white: np.ndarray
+    solid: np.ndarray
+    cortex: np.ndarray
+    ventricles: np.ndarray
+    other_side: np.ndarray
+
+    def mirrored(self, image: np.ndarray, missing: float = 0.0) -> np.ndarray:
+        """The values on the other side of the brain, and `missing` where that is not in the mask."""
+        return np.append(image, image.dtype.type(missing))[self.other_side]
+
+
+def place_of(lattice: Lattice, mask: np.ndarray, atlas: AtlasFit | None) -> Place:
+    """`mask` and `atlas` are on the lattice."""
+    if atlas is None:
+        depth = np.minimum(shapes.depth(shapes.filled(mask), lattice.spacing, _DEEP), _DEEP)
+        return Place(lattice, mask, depth, 1 - np.exp(-depth / P.rim))
+    inner = (slice(1, -1),) * mask.ndim  # a brain's end slices are as doubtful as its surface
+    depth = np.minimum(shapes.depth(np.pad(mask, 1), lattice.spacing, _DEEP)[inner], _DEEP)
+    grey, white, below = (atlas.sample(name, mask.shape) for name in ("grey", "white", "depth"))
+    other_side = nearest_pixels(atlas.mirror, mask.shape, mask.shape)
+    other_side[~mask.ravel()[other_side]] = -1
+    solid = (grey + white) * mask
+    return BrainPlace(
+        lattice,
+        mask,
+        depth,
+        tissue=lattice.blur(solid * (other_side >= 0), P.context_width),
+        atlas=atlas,
+        white=lattice.blur(white, P.context_width),
+        solid=(solid > 0.7) & (depth > P.rim),
+        cortex=(grey > 0.6) & (below < _DEEP) | (below < P.rim),
+        ventricles=mask & (solid < 0.4) & (below > 1.5 * _DEEP),
+        other_side=other_side,
+    )

@@ -1,0 +1,209 @@
+"""Surveying a run's scans and references, and setting aside those that cannot serve as one."""
+
+from __future__ import annotations
+
+import threading
+import zlib
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, TypeVar
+
+import numpy as np
+
+from napari_coseg._base.errors import InputError
+from napari_coseg.coseg.comparison import Comparison
+from napari_coseg.coseg.differences import by_look
+from napari_coseg.coseg.differences.by_evidence import NormalBrain
+from napari_coseg.coseg.differences.compared_pixels import nominal_spacing, with_compared_mask
+from napari_coseg.coseg.differences.survey import Survey, survey
+from napari_coseg.coseg.recognition import recognition_of
+from napari_coseg.coseg.standard import Reference, StandardSubject
+from napari_coseg.image import shapes
+from napari_coseg.image.kind import CONTRAST_NAMES, Recognition, could_match
+from napari_coseg.scan.views import volume_around
+
+T = TypeVar("T")
+
+_MOST_CONTROLS, _MOST_VOLUMES = 128, 2
+_controls: dict[Hashable, Any] = {}
+_volumes: dict[Hashable, Any] = {}
+_lock = threading.Lock()
+
+
+@dataclass(frozen=True, eq=False)
+class Control:
+    """A reference as it is kept between runs. `normal` is None if it is not a brain like the rest."""
+
+    name: str
+    contrasts: tuple[str | None, ...]
+    signature: bytes
+    normal: NormalBrain | Survey | None
+
+
+@dataclass(frozen=True, eq=False)
+class Scans:
+    """The subjects' surveys, and the controls that serve the first of them.
+
+    `comparable` says whether two subjects are references for each other.
+    """
+
+    seen: Sequence[Recognition]
+    surveys: Sequence[Survey]
+    controls: Sequence[Any]
+    comparable: bool
+    notes: tuple[str, ...]
+
+
+def recognised(comparison: Comparison) -> list[Recognition]:
+    """What each subject is. The `contrast` option speaks for both."""
+    options = comparison.options
+    return comparison.on_each(
+        lambda index: recognition_of(
+            comparison.subjects[index], comparison.progress, options.anatomy, options.contrast
+        )
+    )
+
+
+def prepared_scans(comparison: Comparison, seen: Sequence[Recognition]) -> Scans:
+    """With the atlas if the first subject has one."""
+    subjects, options, progress = comparison.subjects, comparison.options, comparison.progress
+    volumes = comparison.on_each(lambda i: _volume_survey(subjects[i], seen[i], comparison))
+    placed = [
+        each.atlas is not None and (volume is not None or volume_around(subject.scan) is None)
+        for subject, each, volume in zip(subjects, seen, volumes)
+    ]
+    brains = placed[0]
+    if not brains and len(subjects) == 1 and not comparison.references:
+        raise second_image_needed(subjects[0], seen[0])
+    seen = [
+        each if brains and fits else _without_atlas(each, subject, subjects)
+        for subject, each, fits in zip(subjects, seen, placed)
+    ]
+    unmasked = [each for subject, each in zip(subjects, seen) if subject.mask is None]
+    seen = [with_compared_mask(subject, each, unmasked) for subject, each in zip(subjects, seen)]
+    progress.report(0.4, "Comparing with normal tissue")
+    surveys = comparison.on_each(
+        lambda i: survey(subjects[i], seen[i], options, progress, volumes[i] if brains else None)
+    )
+    first = Control(subjects[0].name, seen[0].contrasts, _signature(subjects[0]), None)
+    notes = []
+    if len(subjects) == 2:
+        usable = surveys[1] if placed[1] or not brains else None
+        second = Control(subjects[1].name, seen[1].contrasts, _signature(subjects[1]), usable)
+        if reason := _unsuitable(second, first):
+            notes.append(f"{reason}, so {_CONSEQUENCES[brains]}.")
+        if not brains:
+            order = slice(None, None, -1 if first.signature > second.signature else 1)
+            surveys = list(by_look.on_one_scale(*surveys[order]))[order]
+    comparable = len(subjects) == 2 and not notes
+
+    controls: list[Any] = []
+    for number, reference in enumerate(comparison.references):
+        progress.report(0.6 + 0.4 * number / len(comparison.references), "Preparing the references")
+        control = _control(reference, brains, comparison)
+        if reason := _unsuitable(control, first):
+            notes.append(f"{reason}, so it was not used as a reference.")
+        elif isinstance(control.normal, Survey):
+            controls.append(by_look.matched(control.normal, surveys[-1]))
+        else:
+            controls.append(control.normal)
+    if not brains and len(subjects) == 1 and not controls:
+        raise InputError(f"{' '.join(notes)} Give a normal image like {subjects[0].name}.")
+    return Scans(seen, surveys, controls, comparable, tuple(notes))
+
+
+_CONSEQUENCES = {
+    True: "it was set aside as a reference, and each scan was judged on its own",
+    False: "the comparison means little. Choose a normal image of the same kind",
+}
+
+
+def second_image_needed(subject: StandardSubject, seen: Recognition) -> InputError:
+    return InputError(
+        f"{subject.name} was taken for: {seen.description}. One scan is enough only for a brain "
+        "that the atlas fits, so a second image is needed: give a normal one of the same kind."
+    )
+
+
+def _unsuitable(control: Control, subject: Control) -> str:
+    """Why `control` cannot stand for normal, if it cannot."""
+    if control.signature == subject.signature:
+        return f"{control.name} is the same image as {subject.name}"
+    for theirs, ours in zip(control.contrasts, subject.contrasts):
+        if theirs and ours and not could_match(theirs, ours):
+            return (
+                f"{control.name} has another contrast ({CONTRAST_NAMES[theirs]}) "
+                f"than {subject.name} ({CONTRAST_NAMES[ours]})"
+            )
+    if control.normal is None:
+        return f"{subject.name} is a brain but no brain was found in {control.name}"
+    return ""
+
+
+def _signature(subject: StandardSubject) -> bytes:
+    """Unlike for any two scans, and the same after a change of intensity scale."""
+    planes = [*subject.values, *(() if subject.features is None else subject.features)]
+    checksums = [zlib.crc32(np.packbits(p.ravel()[1:] > p.ravel()[:-1]).data) for p in planes]
+    extremes = [int(shapes.sample(plane).argmax()) for plane in planes]
+    return np.array([*subject.shape, *checksums, *extremes]).tobytes()
+
+
+def _without_atlas(
+    seen: Recognition, subject: StandardSubject, pair: Sequence[StandardSubject]
+) -> Recognition:
+    return replace(seen, atlas=None, spacing=nominal_spacing(subject, pair))
+
+
+def _control(reference: Reference, brains: bool, comparison: Comparison) -> Control:
+    options, progress = comparison.options, comparison.progress
+
+    def prepare() -> Control:
+        subject = reference.load()
+        seen = recognition_of(subject, progress, options.anatomy, options.contrast)
+        normal: NormalBrain | Survey | None = None
+        if not brains:
+            found = survey(subject, _without_atlas(seen, subject, [subject]), options, progress)
+            normal = replace(found, channels=())
+        elif seen.atlas:
+            volume = _volume_survey(subject, seen, comparison)
+            normal = NormalBrain.of(volume or survey(subject, seen, options, progress))
+        return Control(reference.name, seen.contrasts, _signature(subject), normal)
+
+    key = reference.key, brains, *_settings(comparison)
+    return replace(_remembered(_controls, _MOST_CONTROLS, key, prepare), name=reference.name)
+
+
+def _volume_survey(
+    subject: StandardSubject, seen: Recognition, comparison: Comparison
+) -> Survey | None:
+    """That of the brain which `subject` is a slice or box of, if it has the same channels."""
+    volume, options = volume_around(subject.scan), comparison.options
+    if volume is None or seen.atlas is None or subject.features is not None:
+        return None
+    if len(volume.channels) != len(subject.values):
+        return None
+
+    def prepare() -> Survey:
+        whole = StandardSubject.of(volume)
+        found = recognition_of(whole, comparison.progress, options.anatomy, options.contrast)
+        return replace(survey(whole, found, options, comparison.progress), channels=())
+
+    # A sample stands for the values, since Live asks again for every slice.
+    sample = np.ascontiguousarray(volume.channels[:, ::3, ::3, ::3])
+    key = volume.shape, volume.spacing, zlib.crc32(sample.data), *_settings(comparison)
+    return _remembered(_volumes, _MOST_VOLUMES, key, prepare)
+
+
+def _settings(comparison: Comparison) -> tuple[Hashable, ...]:
+    options = comparison.options
+    return options.anatomy, options.contrast, options.gradient, options.texture
+
+
+def _remembered(store: dict[Hashable, T], most: int, key: Hashable, compute: Callable[[], T]) -> T:
+    found = store.get(key) or compute()
+    with _lock:
+        store.pop(key, None)
+        store[key] = found
+        for old in list(store)[:-most]:
+            del store[old]
+    return found

@@ -1,0 +1,159 @@
+"""Spreading a user's strokes along the image, whatever was found there.
+
+Each stroke is one small cut. Pixels near it that look like it want its label; an outline costs the
+same in any direction, and little where the image has an edge.
+"""
+
+from __future__ import annotations
+
+import math
+import zlib
+from collections.abc import Hashable, Iterator, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+from scipy import ndimage
+
+from napari_coseg._base.progress import Progress
+from napari_coseg.coseg.case import BACKGROUND_SEED, FOREGROUND_SEED
+from napari_coseg.coseg.differences.levels import sample_points
+from napari_coseg.coseg.differences.parameters import PARAMETERS as P
+from napari_coseg.cut import GridGraph, min_cut
+from napari_coseg.image.edges import even_edges
+from napari_coseg.image.filters import blur, joined_to
+from napari_coseg.image.intensity import main_peak
+from napari_coseg.image.sampling import Box, Lattice, cell_width
+
+_TOGETHER = 4.0  # millimetres within which painted pixels are one stroke
+
+
+@dataclass(eq=False)
+class Spreader:
+    """Strokes on one image, whose `channels` and `mask` share a grid with `spacing` in mm.
+
+    It remembers each stroke's region, so that a further stroke costs only its own cut.
+    """
+
+    channels: Sequence[np.ndarray]
+    mask: np.ndarray
+    spacing: tuple[float, ...]
+    _regions: dict[Hashable, np.ndarray] = field(default_factory=dict, init=False)
+
+    def __post_init__(self) -> None:
+        points = tuple(sample_points(self.mask))
+        self._units = [main_peak(channel[points]).width for channel in self.channels]
+
+    def corrected(
+        self, found: np.ndarray, seeds: np.ndarray, smoothness: float, progress: Progress
+    ) -> np.ndarray:
+        """`found` with what the Lesion strokes spread to, less what the Normal strokes do."""
+        painted = np.array(np.unravel_index(np.flatnonzero(seeds), seeds.shape))
+        painted = painted[:, self.mask[tuple(painted)]]
+        kept = {}
+        for seed, label in ((BACKGROUND_SEED, True), (FOREGROUND_SEED, False)):
+            before, found = found, found.copy()
+            own = painted[:, seeds[tuple(painted)] == seed]
+            for box, stroke in self._strokes(own[:, before[tuple(own)] != label]):
+                done = np.ascontiguousarray(before[box] == label)
+                against = (seeds[box] != 0) & (seeds[box] != seed)
+                parts = stroke, done, against
+                key = str(box), label, smoothness, *(zlib.crc32(each.data) for each in parts)
+                if key not in self._regions:
+                    self._regions[key] = self._region(box, *parts, label, smoothness, progress)
+                kept[key] = self._regions[key]
+                found[box][kept[key]] = label
+        self._regions = kept
+        found[tuple(painted)] = seeds[tuple(painted)] == BACKGROUND_SEED
+        return found
+
+    def _strokes(self, points: np.ndarray) -> Iterator[tuple[Box, np.ndarray]]:
+        """Each group of `points` as a mask, in a box that holds all that it can reach."""
+        if not points.size:
+            return
+        sides = np.array([[max(round(_TOGETHER / step), 1)] for step in self.spacing])
+        blocks = np.zeros(np.array(self.mask.shape) // sides[:, 0] + 1, bool)
+        blocks[tuple(points // sides)] = True
+        groups, count = ndimage.label(blocks, np.ones((3,) * blocks.ndim))
+        numbers = groups[tuple(points // sides)]
+        margins = np.ceil(P.stroke_reach / np.array(self.spacing)).astype(int)
+        for number in range(1, count + 1):
+            own = points[:, numbers == number]
+            starts = np.maximum(own.min(axis=1) - margins, 0)
+            box = tuple(map(slice, starts.tolist(), (own.max(axis=1) + margins + 1).tolist()))
+            stroke = np.zeros(self.mask[box].shape, bool)
+            stroke[tuple(own - starts[:, np.newaxis])] = True
+            yield box, stroke
+
+    def _region(
+        self,
+        box: Box,
+        stroke: np.ndarray,
+        done: np.ndarray,
+        against: np.ndarray,
+        is_lesion: bool,
+        smoothness: float,
+        progress: Progress,
+    ) -> np.ndarray:
+        """The pixels that take the stroke's label. `done` have it, and `against` never may."""
+        mask = np.ascontiguousarray(self.mask[box])
+        cell = cell_width(self.spacing, P.cell) if mask.ndim == 3 else 0
+        lattice = Lattice(mask.shape, self.spacing, cell)
+        share = np.maximum(lattice.shrink(mask), 1e-6)
+        fine = [c[box] * (mask / np.float32(u)) for c, u in zip(self.channels, self._units)]
+        levels = np.stack([lattice.shrink(each) / share for each in fine])
+        marked, taken = lattice.shrink(stroke), lattice.shrink(done & mask) / share
+        sources = marked >= 0.25 * marked.max()
+        inside = (share > 0.3) | sources
+        free = inside & (taken < 0.5) | sources
+
+        look = _Look.of(levels, sources, free)
+        alike = look.likeness(levels)
+        away = ndimage.distance_transform_edt(~sources, lattice.spacing).astype(np.float32)
+        nearness = np.exp(-away / P.stroke_decay)
+        if against.any():
+            rival = ndimage.distance_transform_edt(lattice.shrink(against) == 0, lattice.spacing)
+            nearness *= np.clip(2 * rival / (rival + away + 1e-6) - 0.5, 0, 1).astype(np.float32)
+        company = lattice.blur(taken * inside, P.reach) / (lattice.blur(inside, P.reach) + 1e-6)
+        # Looking like a stroke on ordinary tissue says little, since so much does.
+        telling = max(1 - 2 * P.stroke_surroundings * is_lesion * alike[free].mean(), 0)
+        gain = nearness * (P.stroke_gain * telling + P.stroke_company * company)
+        odds = np.where(free, gain * alike - P.stroke_doubt * (1 - P.stroke_idle * alike), np.inf)
+        odds[free & (away > P.stroke_reach - P.cell)] = -np.inf
+        odds[sources] = np.inf
+        weight = P.stroke_smoothness * smoothness
+        contrast = P.stroke_contrast * math.sqrt(len(levels))
+        edges = even_edges(levels, lattice.spacing, weight, contrast, P.edge_floor)
+        cut = min_cut(GridGraph(inside.shape, edges, inside), -odds, progress=progress)
+        won = joined_to(cut & free, sources)
+        if lattice.shape == mask.shape:
+            return won & mask
+        # Between the cells, pixels go by their own looks.
+        held = lattice.expand((won | inside & ~free) / 1.0) / (lattice.expand(inside) + 1e-6)
+        smooth = np.stack([blur(each, [P.noise_width / s for s in self.spacing]) for each in fine])
+        vote = held + P.stroke_detail * (look.likeness(smooth) - 0.5)
+        return mask & (vote > 0.5) & (lattice.expand(won) > 0)
+
+
+@dataclass(frozen=True, eq=False)
+class _Look:
+    """A stroke's levels, and the way in which they differ from what it is to be told from."""
+
+    centre: np.ndarray
+    width: np.ndarray
+    beyond: np.ndarray
+
+    @classmethod
+    def of(cls, levels: np.ndarray, sources: np.ndarray, rest: np.ndarray) -> _Look:
+        own = levels[:, sources]
+        centre = own.mean(axis=1)
+        gap = centre - np.median(levels[:, rest], axis=1)
+        width = np.hypot(np.hypot(P.stroke_width, own.std(axis=1)), 0.25 * gap)
+        return cls(centre, width, np.sign(gap) * (abs(gap) > P.stroke_width))
+
+    def likeness(self, levels: np.ndarray) -> np.ndarray:
+        """From 0 to 1. Going further from the rest than the stroke does costs little."""
+        squares = np.zeros(levels.shape[1:], np.float32)
+        for level, centre, width, beyond in zip(levels, self.centre, self.width, self.beyond):
+            off = (level - centre) / width
+            squares += np.where(off * beyond > 0, P.stroke_beyond * off, off) ** 2
+        return np.exp(-np.minimum(squares / (2 * len(levels)), 20))

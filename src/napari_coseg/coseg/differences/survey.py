@@ -1,0 +1,144 @@
+"""One scan as `differences` sees it: cropped to its tissue, on a lattice, on the common scale."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from napari_coseg._base.progress import Progress
+from napari_coseg.coseg.differences.evidence import (
+    NO_EVIDENCE,
+    Evidence,
+    asymmetry,
+    evidence_of,
+    own_ventricles,
+)
+from napari_coseg.coseg.differences.levels import Scale, derived_channels, on_lattice, scale_of
+from napari_coseg.coseg.differences.parameters import PARAMETERS as P
+from napari_coseg.coseg.differences.place import BrainPlace, Place, place_of
+from napari_coseg.coseg.options import CosegOptions
+from napari_coseg.coseg.standard import StandardSubject
+from napari_coseg.image import shapes
+from napari_coseg.image.atlas.fit import AtlasFit
+from napari_coseg.image.filters import smooth_within_edges
+from napari_coseg.image.intensity import Peak
+from napari_coseg.image.kind import Recognition
+from napari_coseg.image.sampling import Box, Lattice, cell_width, nearest_pixels
+
+_SAMPLE_FROM = {2: 40_000, 3: 120_000}  # pixels in the mask; a smaller one is used whole
+
+
+@dataclass(frozen=True, eq=False)
+class Brain:
+    """What the atlas adds, on the lattice. `asymmetry` has a map for each channel."""
+
+    atlas: AtlasFit
+    white: np.ndarray
+    ventricles: np.ndarray
+    asymmetry: np.ndarray
+    evidence: Evidence = field(repr=False)
+
+
+@dataclass(frozen=True, eq=False)
+class Survey:
+    """`mask` and `channels` cover `box` of the scan; `levels` are on `place.lattice`.
+
+    The first `intensities` channels are the image's own, and the rest are features.
+    """
+
+    box: Box
+    mask: np.ndarray
+    spacing: tuple[float, ...]
+    channels: Sequence[np.ndarray]
+    intensities: int
+    place: Place
+    scales: Sequence[Scale]
+    levels: np.ndarray
+    brain: Brain | None = None
+
+    def fine_levels(self, box: Box) -> np.ndarray:
+        """The levels at full resolution, in a part of the survey's own box."""
+        widths = [P.noise_width / step for step in self.spacing]
+        levels = np.empty((len(self.channels), *self.mask[box].shape), np.float32)
+        for level, channel, scale in zip(levels, self.channels, self.scales):
+            np.subtract(channel[box], self.place.lattice.expand(scale.offset, box), out=level)
+            level /= scale.unit
+            level[...] = smooth_within_edges(level, self.mask[box], widths, P.edge)
+        return levels
+
+    def rescaled(self, peaks: Sequence[Peak]) -> Survey:
+        """With each channel's levels counted from `peaks`, which are in its present levels."""
+        levels = [(level - c) / w * self.place.mask for level, (c, w) in zip(self.levels, peaks)]
+        scales = [scale.rescaled(peak) for scale, peak in zip(self.scales, peaks)]
+        return replace(self, levels=np.stack(levels), scales=scales)
+
+
+def survey(
+    subject: StandardSubject,
+    seen: Recognition,
+    options: CosegOptions,
+    progress: Progress,
+    volume: Survey | None = None,
+) -> Survey:
+    """Of `seen.mask`. A slice or box of a brain is given the survey of its `volume`."""
+    box = shapes.bounding_box(seen.mask, margin=1)
+    mask = np.ascontiguousarray(seen.mask[box])
+    small = np.count_nonzero(mask) < _SAMPLE_FROM[mask.ndim] and volume is None
+    lattice = Lattice(mask.shape, seen.spacing, 0 if small else cell_width(seen.spacing, P.cell))
+    share = lattice.shrink(mask)
+    if share.max() <= 0.5:  # a mask thinner than the cells
+        lattice = Lattice(mask.shape, seen.spacing, 0)
+        share = lattice.shrink(mask)
+    to_scan = lattice.matrix
+    to_scan[: mask.ndim, 3] += [span.start for span in box]
+    atlas = seen.atlas and seen.atlas.on(to_scan)
+    place = place_of(lattice, share > 0.5001, None if volume else atlas)
+
+    own = list(subject.values[:, *box])
+    channels = [*own, *(() if subject.features is None else subject.features[:, *box])]
+    channels += derived_channels(own, mask, seen.spacing, options.gradient, options.texture)
+    scales, coarse = [], []
+    for channel, contrast in zip(channels, [*seen.contrasts, *[None] * len(channels)]):
+        progress.check()
+        means, raw_width = on_lattice(channel, mask, share, lattice)
+        coarse.append(means)
+        if volume is None:
+            scales.append(scale_of(means, raw_width, place, contrast))
+
+    brain = None
+    if volume and atlas:
+        place, scales, brain = _part_of(volume, place, atlas)
+    levels = np.stack([(c - s.offset) / s.unit * place.mask for c, s in zip(coarse, scales)])
+    if isinstance(place, BrainPlace):
+        ventricles = own_ventricles(levels, scales[: len(own)], place)
+        brain = Brain(
+            place.atlas,
+            place.white,
+            ventricles,
+            np.stack([asymmetry(level, place) for level in levels]),
+            evidence_of(levels, scales, ventricles, place, progress),
+        )
+        place = Place(lattice, place.mask, place.depth, place.tissue)
+    return Survey(box, mask, seen.spacing, channels, len(own), place, scales, levels, brain)
+
+
+def _part_of(volume: Survey, place: Place, atlas: AtlasFit) -> tuple[Place, list[Scale], Brain]:
+    """What was learned from a whole brain, on the lattice of a part of it."""
+    whole = volume.brain
+    assert whole is not None
+    to_whole = np.linalg.solve(whole.atlas.to_atlas, atlas.to_atlas)
+    cells = nearest_pixels(to_whole, place.mask.shape, whole.white.shape)
+
+    def taken(image: np.ndarray, missing: float = 0.0) -> np.ndarray:
+        return np.append(image, np.float32(missing))[cells]
+
+    scales = [replace(s, offset=taken(s.offset, s.offset.mean())) for s in volume.scales]
+    evidence = {
+        cue: np.where(place.mask, taken(each, NO_EVIDENCE), NO_EVIDENCE)
+        for cue, each in whole.evidence.items()
+    }
+    sides = np.stack([taken(each) for each in whole.asymmetry])
+    brain = Brain(atlas, taken(whole.white), taken(whole.ventricles), sides, evidence)
+    return replace(place, tissue=taken(volume.place.tissue)), scales, brain
