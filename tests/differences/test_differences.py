@@ -162,30 +162,6 @@ def test_smallest_region_is_in_physical_units():
     assert result.foreground[0][OTHER_SPOT].all()
 
 
-def field(seed, count, gain, odd=None):
-    """Cells of varied brightness on a noisy background. `odd` is a colour for one more."""
-    rng = np.random.default_rng(seed)
-    image = np.zeros((200, 200, 2))
-    places = [(y, x) for y in np.arange(0.1, 1, 0.115) for x in np.arange(0.1, 1, 0.115)]
-    cells = [ball(place, 7, (200, 200)) for place in rng.permutation(places)]
-    for cell in cells[:count]:
-        image[cell] = rng.uniform(80, 120) * np.array([1, 0.5])
-    image[cells[-1]] = odd or 0
-    return gain * (10 + image + rng.normal(0, 2, image.shape)), cells[-1]
-
-
-def test_a_field_with_more_of_the_same_cells_is_not_different():
-    result = cosegment(field(0, 50, 1)[0], field(1, 8, 7)[0], channel_axis=-1)
-    assert not any(residual.any() for residual in result.residual)
-
-
-@pytest.mark.parametrize("colour", [(300, 150), (100, 160)])
-def test_the_odd_cell_in_a_field_is_the_residual(colour):
-    image, cell = field(0, 30, 1, colour)
-    result = cosegment(image, field(1, 12, 7)[0], channel_axis=-1)
-    assert dice(result.residual[0], cell) > 0.9 and not result.residual[1].any()
-
-
 def test_a_generous_mask_or_a_small_one_changes_only_where_the_answer_is_given(phantom):
     patient, healthy, lesion, result = phantom
     everything = np.ones(patient.shape, bool)

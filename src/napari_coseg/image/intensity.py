@@ -22,6 +22,11 @@ class Peak(NamedTuple):
     centre: float
     width: float
 
+    @property
+    def inverse(self) -> Peak:
+        """The peak by which to normalise values so as to undo this one."""
+        return Peak(-self.centre / self.width, 1 / self.width)
+
 
 def main_peak(values: np.ndarray) -> Peak:
     """The centre and standard deviation of the tallest peak, from its half-height points.

@@ -14,6 +14,7 @@ from scipy import ndimage
 
 from napari_coseg.coseg.differences.by_evidence import SIGNS
 from napari_coseg.coseg.differences.detection import Binned, bin_shares
+from napari_coseg.coseg.differences.levels import sample_points
 from napari_coseg.coseg.differences.parameters import PARAMETERS as P
 from napari_coseg.coseg.differences.survey import Survey
 from napari_coseg.coseg.options import CosegOptions
@@ -29,8 +30,8 @@ def on_one_scale(first: Survey, second: Survey) -> tuple[Survey, Survey]:
     """Of two scales the finer is kept, so that bins still resolve the sharper scan's lesions."""
     peaks = _matches(first, second)
     return (
-        first.rescaled([Peak(-c / w, 1 / w) if w > 1 else Peak(0, 1) for c, w in peaks]),
-        second.rescaled([Peak(c, w) if w <= 1 else Peak(0, 1) for c, w in peaks]),
+        first.rescaled([peak.inverse if peak.width > 1 else Peak(0, 1) for peak in peaks]),
+        second.rescaled([peak if peak.width <= 1 else Peak(0, 1) for peak in peaks]),
     )
 
 
@@ -39,10 +40,14 @@ def matched(control: Survey, to: Survey) -> Survey:
 
 
 def _matches(fixed: Survey, moving: Survey) -> list[Peak]:
-    return [
-        rematch(one[fixed.place.mask], other[moving.place.mask]).peak
-        for one, other in zip(fixed.levels, moving.levels)
-    ]
+    """Tried both ways, since a noisy peak hides a sharp one's match but not the reverse."""
+    points = [tuple(sample_points(each.place.mask)) for each in (fixed, moving)]
+    peaks = []
+    for one, other in zip(fixed.levels, moving.levels):
+        samples = one[points[0]], other[points[1]]
+        there, back = rematch(*samples), rematch(*samples[::-1])
+        peaks.append(there.peak if there.mismatch <= back.mismatch else back.peak.inverse)
+    return peaks
 
 
 def binned_looks(
@@ -97,7 +102,9 @@ def _suspects(survey: Survey, rivals: Sequence[Survey], look_for: str) -> np.nda
         darkest = -ordinary
         if look_for != "darker" and channel < survey.intensities:
             # More or less of the fluid that both scans have is anatomy, unless the user asks.
-            fluid = min(np.quantile(r.levels[channel][r.place.mask], P.common_fluid) for r in rivals)
+            fluid = min(
+                np.quantile(r.levels[channel][r.place.mask], P.common_fluid) for r in rivals
+            )
             darkest = 2 * fluid if fluid < -2.5 * ordinary else darkest
         wanted.append((level > ordinary) & (1 in signs) | (level < darkest) & (-1 in signs))
     return np.stack([wanted[one] | wanted[other] for one, other in _axes(survey)])

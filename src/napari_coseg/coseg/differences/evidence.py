@@ -87,7 +87,9 @@ def _thick(level: np.ndarray, place: BrainPlace) -> np.ndarray:
 
 def _lopsided(thick: np.ndarray, place: BrainPlace) -> np.ndarray:
     other = place.mirrored(greatest_nearby(thick, place.reaches(P.cell)))
-    excess = thick - np.maximum(other, -0.3)  # a dark mass does not make the other side bright
+    excess = thick - np.maximum(
+        P.mass_mirror * other, np.maximum(other, -0.3)
+    )  # a dark mass does not make the other side bright
     gaps = abs(thick - place.mirrored(thick))[place.tissue > 0.6]
     unevenness = np.percentile(gaps[::3], 60) - P.usual_asymmetry if gaps.size else 0.0
     return excess - P.mass_off_tissue * (1 - place.tissue) - np.float32(max(unevenness, 0))
@@ -104,4 +106,5 @@ def _spots(level: np.ndarray, ventricles: np.ndarray, place: BrainPlace) -> np.n
     trust = 1 - P.spot_rim * np.exp(-place.depth / P.spot_rim_depth)
     normal = P.spot_mirror * (1 - place.white) * other + P.spot_joined * joined
     normal += P.spot_lining * ventricles
-    return np.maximum(level, 0) * trust - normal - np.float32(P.spot_tail * tail + P.spot_threshold)
+    normal += np.float32(P.spot_tail * tail + P.spot_threshold)
+    return np.minimum(np.maximum(level, 0) * trust - normal, 3 * (level - P.spot_least))

@@ -74,21 +74,22 @@ def _brain_scale(
 ) -> Scale:
     """From solid tissue that is like its mirror image, so that a large tumour does not count."""
     points = sample_points(_enough(place.solid, place.mask))
-    centre, width = main_peak(coarse[tuple(points)])
-    broad = place.mean(np.clip((coarse - centre) / width, -2, 2), 2 * P.context_width)
-    even = abs(broad - place.mirrored(broad))[tuple(points)] < P.lopsided
-    points = points[:, _enough(even)]
-    white = place.white[tuple(points)]
-    inner = points[:, _enough(white > 0.3)]
-    drift = shading(coarse[tuple(inner)], inner, coarse.shape)
+    flat = coarse - shading(coarse[tuple(points)], points, coarse.shape)
+    centre, width = main_peak(flat[tuple(points)])
+    broad = place.mean(np.clip((flat - centre) / width, -2, 2), 2 * P.context_width)
+    points = points[:, _enough(abs(broad - place.mirrored(broad))[tuple(points)] < P.lopsided)]
+    white, values = place.white[tuple(points)], flat[tuple(points)]
+    grey = np.median(values[_enough(white < 0.25)]) - np.median(values[_enough(white > 0.75)])
+    drift = shading(coarse[tuple(points)] + P.tmp_grey * grey * white, points, coarse.shape)
     flat = coarse - drift
     values = flat[tuple(points)]
     (centre, width), pure = main_peak(values), main_peak(values[_enough(white > 0.75)])
 
     in_ventricles = flat[_enough(place.ventricles, place.mask)] - pure.centre
     darkest, brightest = np.percentile(in_ventricles, [15, 85])
-    grey = np.median(values[_enough(white < 0.25)]) - pure.centre
-    measured = 1 if np.median(in_ventricles) > 0 else -1, 1 if grey > 0 else -1
+    # A tumour may fill the atlas's ventricles, but not all the other places that hold fluid.
+    wet = flat[_enough(~place.solid & (place.depth > P.rim), place.mask)] - centre
+    measured = 1 if np.percentile(wet, [10, 90]).sum() > 0 else -1, 1 if grey > 0 else -1
     fluid_sign, lesion_sign = _DIRECTIONS.get(contrast or "", measured)
     fluid = float(brightest if fluid_sign > 0 else -darkest)
 

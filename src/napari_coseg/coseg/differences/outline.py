@@ -41,7 +41,9 @@ def outlined(
     progress.check()
     odds = _mass_odds(survey, masses, levels, box)
     for (channel, sign), (edge, _) in spots.items():
-        np.maximum(odds, P.spot_sharpness * (sign * levels[channel] - lattice.expand(edge, box)), out=odds)
+        np.maximum(
+            odds, P.spot_sharpness * (sign * levels[channel] - lattice.expand(edge, box)), out=odds
+        )
     own, weight = levels[: survey.intensities], P.fine_smoothness * options.smoothness
     edges = contrast_edges(own, survey.spacing, weight, len(own) ** 0.5, floor=P.edge_floor)
     graph = GridGraph(mask.shape, edges, mask)
@@ -84,6 +86,9 @@ def _spot_edges(
         edge /= options.sensitivity**0.25
         inside = joined_to((peak > 0) & (level > edge), seeds)
         near = greatest_nearby(inside, [min(factor - 1, 1) for factor in place.lattice.factors])
-        edges[cue.channel, cue.sign] = np.where(near & (peak > 0), edge, np.maximum(edge, level) + 2), inside
+        edges[cue.channel, cue.sign] = (
+            np.where(near & (peak > 0), edge, np.maximum(edge, level) + 2),
+            inside,
+        )
         edges[cue.channel, cue.sign][0][~greatest_nearby(near, [1] * near.ndim)] = _SURE
     return edges

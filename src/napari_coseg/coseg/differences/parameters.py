@@ -26,6 +26,8 @@ class Parameters:
     ventricle_reach: float = 36.0  # along the scan's fluid, from the atlas's ventricles
 
     # Evidence for a spot
+    tmp_grey: float = 1.0
+    spot_least: float = 2.1
     spot_threshold: float = 0.6
     spot_mirror_reach: float = 4.0
     spot_mirror: float = 1.45  # in grey matter; disease of white matter is often symmetric
@@ -39,6 +41,7 @@ class Parameters:
     # Evidence for a mass
     mass_gain: float = 2.0
     mass_threshold: float = 1.1
+    mass_mirror: float = 1.5
     mass_like_fluid: float = 0.2
     mass_unlike_lesions: float = 1.0  # like fluid, in a contrast in which lesions go the other way
     mass_in_ventricles: float = 4.0

@@ -12,10 +12,9 @@ from typing import Any
 
 import numpy as np
 
-from napari_coseg.coseg.case import BACKGROUND_SEED
 from napari_coseg.coseg.comparison import Comparison
 from napari_coseg.coseg.differences import notes, scans
-from napari_coseg.coseg.differences.preparation import Scans, prepared_scans, recognised
+from napari_coseg.coseg.differences.preparation import prepared_scans, recognised
 from napari_coseg.coseg.differences.strokes import Spreader
 from napari_coseg.coseg.standard import StandardSubject
 from napari_coseg.coseg.task import Outcome, Problem, Task, Words
