@@ -10,6 +10,7 @@ import numpy as np
 from napari_coseg._base.errors import InputError
 from napari_coseg._base.progress import Progress
 from napari_coseg.image import shapes
+from napari_coseg.image.atlas.bending import bend
 from napari_coseg.image.atlas.evidence import Fitted, Tissues
 from napari_coseg.image.atlas.fit import AtlasFit
 from napari_coseg.image.atlas.overview import overview
@@ -82,6 +83,8 @@ def recognise(
     if found and anatomy == "auto" and not _is_brain(found.fitted):
         found = None
     if found:
+        view = found.fitted.view
+        found = found._replace(fitted=Fitted(view, *bend(view, found.fitted.placing, progress)))
         result = _as_brain(found, values, in_hounsfield, spacing)
     elif anatomy == "brain":
         raise InputError("No brain could be fitted.")

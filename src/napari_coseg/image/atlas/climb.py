@@ -50,7 +50,7 @@ def climb(start: Placing, samples: Samples, odds: Odds, steps: int, give: float 
     looks = start.looks
     if looks is None:
         looks = np.ones((samples.bin_count, PARTS), np.float32)
-        looks = _histograms(explain(odds, start.places(samples), samples.bins, looks).counts)
+        looks = histograms(explain(odds, start.places(samples), samples.bins, looks).counts)
     best, trial = start._replace(score=-np.inf), start
     stride, change = 1.0, np.zeros((3, 4))
     for _ in range(steps):
@@ -59,7 +59,7 @@ def climb(start: Placing, samples: Samples, odds: Odds, steps: int, give: float 
         cost, pull, stiffness = _distortion(trial, give)
         score = weight * float(np.log(found.likelihoods).sum(dtype=np.float64)) - cost - start.doubt
         if score >= best.score:
-            looks = _histograms(found.counts)
+            looks = histograms(found.counts)
             best = trial._replace(looks=looks, score=score)
             slope, curvature = _normal_equations(places, found.slopes)
             change = np.linalg.solve(weight * curvature + stiffness, weight * slope - pull)
@@ -73,7 +73,8 @@ def climb(start: Placing, samples: Samples, odds: Odds, steps: int, give: float 
     return best
 
 
-def _histograms(counts: np.ndarray) -> np.ndarray:
+def histograms(counts: np.ndarray) -> np.ndarray:
+    """The parts' looks, from an explanation's counts."""
     counts = counts + np.float32(0.02)
     return counts / counts.sum(axis=0)
 

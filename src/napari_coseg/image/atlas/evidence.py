@@ -8,7 +8,7 @@ import numpy as np
 
 from napari_coseg.image.atlas import maps
 from napari_coseg.image.atlas.climb import Placing
-from napari_coseg.image.atlas.fit import AtlasFit
+from napari_coseg.image.atlas.fit import AtlasFit, Bend
 from napari_coseg.image.atlas.head import LINING, head_odds
 from napari_coseg.image.atlas.likelihood import explain
 from napari_coseg.image.atlas.overview import BODY_FROM, Overview
@@ -33,20 +33,21 @@ class Tissues(NamedTuple):
 class Fitted:
     """An overview with the atlas laid on it."""
 
-    def __init__(self, view: Overview, placing: Placing) -> None:
+    def __init__(self, view: Overview, placing: Placing, bend: Bend | None = None) -> None:
         self.view, self.placing = view, placing
-        self.fit = AtlasFit(placing.matrix @ view.from_volume)
-        coarse, shape = AtlasFit(placing.matrix @ view.to_points), view.values.shape
-        self._to_atlas = coarse.to_atlas
+        coarse = AtlasFit(placing.matrix @ view.to_points, bend)
+        self.fit = coarse.on(np.linalg.solve(view.to_points, view.from_volume))
+        self._places = coarse.places(view.values.shape)
         self.depth, self.grey, self.fluid = (
-            coarse.sample(name, shape) for name in ("depth", "grey", "fluid")
+            maps.look_up(name, self._places) for name in ("depth", "grey", "fluid")
         )
+        self._cell = abs(np.linalg.det(coarse.to_atlas))
         self.inner = self.depth > _INNER_FROM
 
     @property
     def covered(self) -> float:
         """The share of the brain that is in view."""
-        return float(self.inner.sum() * abs(np.linalg.det(self._to_atlas)) / _INNER_VOLUME)
+        return float(self.inner.sum() * self._cell / _INNER_VOLUME)
 
     @property
     def filled(self) -> float:
@@ -55,8 +56,7 @@ class Fitted:
 
     def places(self, where: np.ndarray) -> np.ndarray:
         """MNI millimetres, `(3, n)`."""
-        matrix = self._to_atlas.astype(np.float32)
-        return matrix[:3, :3] @ np.array(np.nonzero(where), np.float32) + matrix[:3, 3:]
+        return self._places.reshape(3, -1).compress(where.ravel(), axis=1)
 
     def brain_odds(self, where: np.ndarray, blur: float) -> np.ndarray:
         """The probability of brain, from place and brightness."""

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -34,48 +33,32 @@ def atlas_map(name: str) -> np.ndarray:
 
 
 def look_up(name: str, places: np.ndarray) -> np.ndarray:
-    """A map at `places`, which are MNI millimetres shaped `(3, n)`."""
-    found = np.empty(places.shape[1], np.float32)
-    _look_up(atlas_map(name), places, found)
-    return found
-
-
-def resample(name: str, to_atlas: np.ndarray, shape: Sequence[int]) -> np.ndarray:
-    """A map on a 3D array of `shape`, whose indices `to_atlas` takes to MNI millimetres."""
-    found = np.empty(shape, np.float32)
-    _resample(atlas_map(name), np.ascontiguousarray(to_atlas, float), found)
+    """A map at `places`, which are MNI millimetres shaped `(3, ...)`."""
+    found = np.empty(places.shape[1:], np.float32)
+    _look_up(atlas_map(name), places.reshape(3, -1), found.reshape(-1))
     return found
 
 
 @hot_kernel
 def _look_up(half: np.ndarray, places: np.ndarray, found: np.ndarray) -> None:
     for i in range(len(found)):
-        found[i] = _interpolate(half, places[0, i], places[1, i], places[2, i])
+        x, y, z = abs(places[0, i]), places[1, i] - CORNER[1], places[2, i] - CORNER[2]
+        found[i] = interpolate(half, x / STEP, y / STEP, z / STEP)
 
 
 @hot_kernel
-def _resample(half: np.ndarray, matrix: np.ndarray, found: np.ndarray) -> None:
-    for i in range(found.shape[0]):
-        for j in range(found.shape[1]):
-            for k in range(found.shape[2]):
-                x = matrix[0, 0] * i + matrix[0, 1] * j + matrix[0, 2] * k + matrix[0, 3]
-                y = matrix[1, 0] * i + matrix[1, 1] * j + matrix[1, 2] * k + matrix[1, 3]
-                z = matrix[2, 0] * i + matrix[2, 1] * j + matrix[2, 2] * k + matrix[2, 3]
-                found[i, j, k] = _interpolate(half, x, y, z)
-
-
-@hot_kernel
-def _interpolate(half: np.ndarray, x: float, y: float, z: float) -> float:
-    x = min(abs(x) / STEP, SHAPE[0] - 1.001)
-    y = min(max((y - CORNER[1]) / STEP, 0.0), SHAPE[1] - 1.001)
-    z = min(max((z - CORNER[2]) / STEP, 0.0), SHAPE[2] - 1.001)
+def interpolate(volume: np.ndarray, x: float, y: float, z: float) -> float:
+    """The trilinear value at an index; beyond the volume, that at its edge."""
+    x = min(max(x, 0.0), volume.shape[0] - 1.001)
+    y = min(max(y, 0.0), volume.shape[1] - 1.001)
+    z = min(max(z, 0.0), volume.shape[2] - 1.001)
     i, j, k, one = np.uint32(x), np.uint32(y), np.uint32(z), np.uint32(1)
     a, b, c = x - i, y - j, z - k
-    near = _between(half, i, j, k, c) * (1 - b) + _between(half, i, j + one, k, c) * b
-    far = _between(half, i + one, j, k, c) * (1 - b) + _between(half, i + one, j + one, k, c) * b
+    near = _along(volume, i, j, k, c) * (1 - b) + _along(volume, i, j + one, k, c) * b
+    far = _along(volume, i + one, j, k, c) * (1 - b) + _along(volume, i + one, j + one, k, c) * b
     return near + a * (far - near)
 
 
 @hot_kernel
-def _between(half: np.ndarray, i: int, j: int, k: int, share: float) -> float:
-    return half[i, j, k] + share * (half[i, j, k + np.uint32(1)] - half[i, j, k])
+def _along(volume: np.ndarray, i: int, j: int, k: int, share: float) -> float:
+    return volume[i, j, k] + share * (volume[i, j, k + np.uint32(1)] - volume[i, j, k])

@@ -10,10 +10,12 @@ from scipy import ndimage
 
 from napari_coseg.image import shapes
 from napari_coseg.image.atlas.climb import Samples
-from napari_coseg.image.sampling import CoarseGrid
+from napari_coseg.image.sampling import Lattice
 from napari_coseg.image.shapes import Spacing
 
 BINS = 28
+_FIRST = 0.12
+_SHADING = 25.0
 _CELL = 2.0
 _MARGIN = 8.0  # millimetres of air that are kept around the body
 BODY_FROM = 0.22  # of the typical tissue's brightness
@@ -41,7 +43,7 @@ class Overview:
 
     values: np.ndarray
     box: tuple[slice, ...]
-    grid: CoarseGrid
+    grid: Lattice
     to_points: np.ndarray
     from_volume: np.ndarray
     scale: float
@@ -54,24 +56,39 @@ class Overview:
         return tuple(step * self.scale for step in self.grid.spacing)
 
     @functools.cached_property
+    def evened(self) -> np.ndarray:
+        """`values` over the body's typical value nearby, which removes the coil's shading."""
+        cells = Lattice(self.values.shape, self.spacing, 4 * _CELL)
+        coarse = cells.shrink(self.values)
+        shading = np.ones_like(coarse)
+        for _ in range(3):
+            # Bone, fat and lesions say little of the shading.
+            ratio = np.log(np.maximum(coarse / shading, 0.01))
+            weights = np.exp(-0.5 * (ratio / 0.5) ** 2)
+            total, weight = (cells.blur(each, _SHADING) for each in (weights * ratio, weights))
+            shading *= np.exp(total / (weight + 0.005))
+        return self.values / cells.expand(shading)
+
+    @functools.cached_property
     def bins(self) -> np.ndarray:
         """Brightness as a bin number. Half of the edges are even, and half follow the tissue."""
-        small = shapes.sample(self.values)
+        small = shapes.sample(self.evened)
         tissue = small[small > BODY_FROM]
         quantiles = np.quantile(tissue, np.linspace(0.03, 0.99, BINS // 2))
-        even = np.linspace(0.05, quantiles[-1], BINS // 2)[:-1]
+        even = np.linspace(_FIRST, quantiles[-1], BINS // 2)[:-1]
         edges = np.sort(np.concatenate([quantiles * 1.0001, even]))
         # A table is much faster than a search among the edges.
         table = np.searchsorted(edges, np.linspace(0, edges[-1] * 1.01, 1024)).astype(np.uint8)
-        return table[np.clip(self.values * (1013 / edges[-1]), 0, 1023).astype(np.int16)]
+        return table[np.clip(self.evened * (1013 / edges[-1]), 0, 1023).astype(np.int16)]
+
+    def lines(self, gap: float) -> list[np.ndarray]:
+        """Indices along each axis, about `gap` millimetres apart, and the same after any flip."""
+        sizes = zip(self.values.shape, self.spacing)
+        return [_spread(n, min(n, max(round(n * step / gap), 6))) for n, step in sizes]
 
     def samples(self, gap: float) -> Samples:
-        """Points about `gap` millimetres apart, which are the same ones after any flip."""
-        bins = self.bins
-        counts = [
-            min(n, max(round(n * step / gap), 6)) for n, step in zip(bins.shape, self.spacing)
-        ]
-        lines = [_spread(n, count) for n, count in zip(bins.shape, counts)]
+        """The points where the `lines` cross."""
+        bins, lines = self.bins, self.lines(gap)
         indices = np.ones((4, *map(len, lines)), np.float32)
         indices[0], indices[1], indices[2] = np.ix_(*lines)
         points = self.to_points.astype(np.float32) @ indices.reshape(4, -1)
@@ -95,7 +112,7 @@ def overview(
     level = float(np.median(bright))
     threshold = air + BODY_FROM * level
     extent = max(n * step for n, step in zip(image.shape, spacing))
-    rough = CoarseGrid(image.shape, spacing, extent / 56)
+    rough = Lattice(image.shape, spacing, extent / 56)
     raised = rough.shrink(image > threshold) > 0.3001
     body = shapes.main_parts(shapes.filled_in_planes(raised))
     if body.all() or not body.any():
@@ -106,31 +123,25 @@ def overview(
     scale = 1.0 if in_mm else _USUAL_RADIUS / radius
 
     box = _box_around(image, threshold, body, rough, [_MARGIN / scale / step for step in spacing])
-    grid = CoarseGrid(image[box].shape, spacing, _CELL / scale)
+    grid = Lattice(image[box].shape, spacing, _CELL / scale)
     values = (grid.shrink(image[box]) - np.float32(air)) / np.float32(level)
     if np.count_nonzero(shapes.sample(values) > BODY_FROM) < 20:
         return None
     from_volume = np.eye(4)
     from_volume[:3, :3] = shear * np.multiply(spacing, scale)
     from_volume[:3, 3] = -from_volume[:3, :3] @ (np.subtract(image.shape, 1) / 2)
-    corner = np.add([side.start for side in box], grid.origin)
+    to_volume = grid.matrix
+    to_volume[:3, 3] += [side.start for side in box]
     wide = np.argwhere(depth > 0.8501 * radius) * rough.factors + rough.origin
     centres = from_volume[:3, :3] @ wide.T + from_volume[:3, 3:]
-    to_points = from_volume @ lattice_matrix(grid.factors, corner)
+    to_points = from_volume @ to_volume
     return Overview(
         values, box, grid, to_points, from_volume, scale, radius * scale, centres, level
     )
 
 
-def lattice_matrix(steps: np.typing.ArrayLike, corner: np.typing.ArrayLike) -> np.ndarray:
-    """From an index of a lattice to that of the volume in which it starts at `corner`."""
-    matrix = np.diag(np.append(steps, 1.0))
-    matrix[:3, 3] = corner
-    return matrix
-
-
 def _box_around(
-    image: np.ndarray, threshold: float, body: np.ndarray, rough: CoarseGrid, margins: list[float]
+    image: np.ndarray, threshold: float, body: np.ndarray, rough: Lattice, margins: list[float]
 ) -> tuple[slice, ...]:
     """The body with some air, but without the padding beyond a slab, which is no air."""
     box = []

@@ -16,7 +16,7 @@ from napari_coseg.image.atlas.head import head_odds
 from napari_coseg.image.atlas.overview import Overview
 
 USUAL_ZOOM = 1.09  # the atlas is larger than most brains
-_RADII = (55.0, 76.0)  # of the largest ball in an adult's brain, and in the head
+_RADII = (52.0, 68.0, 84.0)  # of the largest ball in an adult's brain, skull and fleshy head
 _DOUBT = 25.0  # against a size or an orientation that contradicts the header
 _SAME = 3.0  # millimetres within which two placings are one
 
@@ -30,11 +30,11 @@ class _Stage(NamedTuple):
 
 
 _STAGES = (
-    _Stage(16.0, 5.0, 0.3, 5, 10),
-    _Stage(11.0, 5.0, 0.5, 12, 4),
-    _Stage(8.0, 2.5, 1.0, 14, 1),
+    _Stage(14.0, 4.0, 0.1, 5, 10),
+    _Stage(10.0, 2.5, 0.15, 12, 4),
+    _Stage(8.0, 0.0, 0.3, 14, 1),
 )
-_LAST = _Stage(4.5, 0.0, 1.0, 14, 1)
+_LAST = _Stage(5.0, 0.0, 1.0, 20, 1)
 _NEAR = -22.0  # the depth beyond which samples say nothing of the brain's place
 
 
@@ -56,7 +56,7 @@ def search(view: Overview, to_world: np.ndarray | None, in_mm: bool, progress: P
 def _starts(view: Overview, to_world: np.ndarray | None, in_mm: bool) -> Iterator[Placing]:
     sizes = [(USUAL_ZOOM, 0.0)] if in_mm else []
     for radius in _RADII:
-        if not in_mm or radius > 1.2 * view.radius:  # a child's
+        if not in_mm or radius > 1.15 * view.radius:  # a child's
             sizes.append((USUAL_ZOOM * radius / view.radius, _DOUBT * in_mm))
     for index, (zoom, doubt) in enumerate(sizes):
         if to_world is not None:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from napari_coseg.image import shapes
-from napari_coseg.image.sampling import CoarseGrid
+from napari_coseg.image.sampling import Lattice
 from napari_coseg.image.shapes import Spacing
 
 # From below fat to above fresh blood and most contrast-enhanced tissue.
@@ -27,7 +27,7 @@ def soft_tissue_mask(image: np.ndarray, spacing: Spacing, unit: str) -> np.ndarr
         scale = 250 / max(n * step for n, step in zip(image.shape, spacing))
         spacing = tuple(step * scale for step in spacing)
     soft = (image > _SOFT[0]) & (image < _SOFT[1])
-    grid = CoarseGrid(image.shape, spacing, 2.0)
+    grid = Lattice(image.shape, spacing, 2.0)
     steps = grid.spacing
     # The rim of a table or of a bone passes through soft values, but only thinly.
     solid = grid.shrink(soft) > 0.8999

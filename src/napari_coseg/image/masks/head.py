@@ -9,7 +9,7 @@ from scipy import ndimage
 
 from napari_coseg._base.progress import Progress
 from napari_coseg.image import shapes
-from napari_coseg.image.sampling import CoarseGrid
+from napari_coseg.image.sampling import Lattice
 from napari_coseg.image.shapes import Spacing
 
 # Lengths are millimetres of an adult head, and are scaled to the head at hand.
@@ -62,7 +62,7 @@ def brain_mask(
     """What lies inside the dark skull, or None if nothing there could be a brain."""
     air = _AIR * _tissue_level(shapes.sample(image))
     box = shapes.bounding_box(image > 2 * air, margin=round(10 * scale / min(spacing)))
-    grid = CoarseGrid(image[box].shape, spacing, _CELL * scale)
+    grid = Lattice(image[box].shape, spacing, _CELL * scale)
     steps = tuple(step / scale for step in grid.spacing)
     coarse = grid.shrink(image[box])
     head = shapes.main_parts(shapes.filled_in_planes(shapes.closed(coarse > air, steps, 6.0)))

@@ -8,7 +8,7 @@ from scipy import ndimage
 from napari_coseg._base.progress import Progress
 from napari_coseg.image import shapes
 from napari_coseg.image.masks import ct, head
-from napari_coseg.image.sampling import CoarseGrid
+from napari_coseg.image.sampling import Lattice
 from napari_coseg.image.shapes import Spacing
 
 _MEDICAL_UNITS = ("mm", "cm", "m", "px")
@@ -110,7 +110,7 @@ def _is_speckled(mask: np.ndarray) -> bool:
 def lone_object(values: np.ndarray) -> np.ndarray | None:
     """One large bright object with its holes, if there is only noise around it."""
     shape = values.shape[1:]
-    grid = CoarseGrid(shape, (1.0,) * len(shape), max(2.0, max(shape) / 128))
+    grid = Lattice(shape, (1.0,) * len(shape), max(2.0, max(shape) / 128))
     mask = np.zeros(shape, bool)
     for channel in values:
         coarse = grid.shrink(channel)
