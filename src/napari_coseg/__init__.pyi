@@ -24,9 +24,11 @@ from .pair.l1 import solve_l1 as solve_l1
 from .pair.lp import solve_lp as solve_lp
 from .pair.solve import solve as solve
 from .pair.tolerance import solve_tolerance as solve_tolerance
+from .results.agreement import agreement as agreement
 from .results.calls import python_call as python_call
 from .results.folder import load_result as load_result
 from .results.folder import save_result as save_result
+from .results.measurements import region_columns as region_columns
 from .results.regions import find_regions as find_regions
 from .results.runfile import load_run as load_run
 from .scan.inputs import as_scan as as_scan

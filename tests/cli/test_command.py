@@ -177,3 +177,33 @@ def test_denoise_and_disparity(tmp_path):
     views = tmp_path / "left.png", tmp_path / "right.png"
     assert command("disparity", *views, "--max-disparity", 6, "-o", tmp_path / "out") == 0
     assert np.mean(tifffile.imread(tmp_path / "out/disparity.tif") == 3) > 0.9
+
+
+def test_one_brain_is_enough(phantoms, tmp_path, capsys):
+    patient, _, lesion = phantoms
+    assert command("run", patient, "-o", tmp_path, "-q") == 0
+    assert "FLAIR" in capsys.readouterr().out and not list(tmp_path.glob("2_*"))
+    assert dice(read_scan(tmp_path / "1_residual.nii.gz").data > 0, lesion) > 0.7
+    assert command("run", patient, "-o", tmp_path / "b", "--mask2", patient) == 2
+    assert "no second image" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("name", "words"),
+    [
+        ("1_foreground", "run {own} {healthy} -o {folder}"),
+        ("1_residual", "run {patient} {healthy} --mask1 {own} -o {folder}"),
+        ("2_residual", "run {patient} --references {healthy} {own} -o {folder}"),
+        ("labels", "classify {own} -o {folder}"),
+        ("mask", "classify {patient} --mask {own} -o {own}"),
+        ("scan", "denoise {own} -o {folder}/../{folder.name}/scan.nii.gz"),
+    ],
+)
+def test_no_command_overwrites_its_input(name, words, phantoms, tmp_path, capsys):
+    patient, healthy, _ = phantoms
+    own = tmp_path / f"{name}.nii.gz"
+    own.write_bytes(patient.read_bytes())
+    paths = {"own": own, "patient": patient, "healthy": healthy, "folder": tmp_path}
+    assert command(*(word.format(**paths) for word in words.split()), "--overwrite") == 2
+    assert "is an input" in capsys.readouterr().err
+    assert own.read_bytes() == patient.read_bytes()

@@ -18,6 +18,8 @@ from napari_coseg.scan.scan import Scan
 
 Chosen = TypeVar("Chosen", bound=Options)
 
+_INPUTS = ("image", "other", "mask", "seeds", "channels", "features", "references")
+
 
 def chosen_options(arguments: Namespace, base: Chosen) -> Chosen:
     given = vars(arguments)
@@ -32,6 +34,12 @@ def read_image(arguments: Namespace, path: str, suffix: str) -> Scan:
     )
     parts = [read_scan(path, series), *(channels or ())]
     return as_scan(parts, spacing=spacing, channel_axis=arguments.channel_axis, time=time)
+
+
+def input_paths(arguments: Namespace) -> list[str]:
+    """Every image, mask and stroke file that the flags name. No output may replace one."""
+    given = (value for name, value in vars(arguments).items() if name.rstrip("12") in _INPUTS)
+    return [path for each in given if each for path in (each if isinstance(each, list) else [each])]
 
 
 @contextmanager

@@ -32,7 +32,7 @@ def build_parser() -> argparse.ArgumentParser:
     for name, module, summary, add_flags in (
         ("run", "run", "find lesions in one scan, or cosegment two images", _run),
         ("demo", "demo", "show a synthetic pair and its result", _demo),
-        ("batch", "batch", "cosegment a table or folder of pairs; repeat it to resume", _batch),
+        ("batch", "batch", "run on a table or folder of scans; repeat it to resume", _batch),
         ("follow", "follow", "follow lesions over two or more visits", _follow),
         ("classify", "tools", "split an image into classes, such as tissues", _classify),
         ("denoise", "tools", "remove noise and keep edges", _denoise),
@@ -73,8 +73,8 @@ def _batch(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "pairs",
         metavar="PAIRS",
-        help="a CSV file with the columns image1, image2 and optionally id, mask1, mask2, seeds1, "
-        "seeds2; or a folder of scans, with --reference",
+        help="a CSV file with the column image1 and optionally id, image2, mask1, seeds1, truth1 "
+        "and your own; a folder of scans; or a movie, with --frames",
     )
     _output(parser, "OUT", "the folder for the cases, summary.csv and index.html")
     parser.add_argument(
@@ -84,6 +84,13 @@ def _batch(parser: argparse.ArgumentParser) -> None:
     inputs = parser.add_argument_group("inputs")
     inputs.add_argument("--reference", metavar="F", help="image 2 wherever none is named")
     inputs.add_argument("--pattern", help="which scans of a folder, such as '*/flair.nii.gz'")
+    inputs.add_argument("--frames", action="store_true", help="run on every frame of each movie")
+    for flag, help in (
+        ("example", "a painted image, whose object is found in all the others"),
+        ("example-seeds", "its strokes: 1 object, 2 background"),
+        ("example-mask", "or its whole object mask"),
+    ):
+        inputs.add_argument(f"--{flag}", metavar="F", help=help)
     _channel_axis(inputs)
     _shared_by_pairs(parser, inputs, "take the options of a saved run")
 

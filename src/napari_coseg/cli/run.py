@@ -7,7 +7,13 @@ from pathlib import Path
 from typing import Any
 
 from napari_coseg._base.errors import InputError
-from napari_coseg.cli.console import chosen_options, print_notes, progress_bar, read_image
+from napari_coseg.cli.console import (
+    chosen_options,
+    input_paths,
+    print_notes,
+    progress_bar,
+    read_image,
+)
 from napari_coseg.coseg.case import Case
 from napari_coseg.coseg.options import CosegOptions
 from napari_coseg.coseg.session import Session
@@ -20,12 +26,13 @@ _PICKS = ("channels", "series", "time", "spacing")
 
 
 def run(arguments: Namespace) -> None:
-    check_output(arguments.output, arguments.overwrite)
+    check_output(arguments.output, arguments.overwrite, input_paths(arguments))
     inputs: dict[str, Any]
     if saved_path := _saved_run(arguments):
         saved = load_run(saved_path)
         inputs, options = saved.case.arguments, chosen_options(arguments, saved.options)
         split = arguments.split or saved.split
+        print_notes(saved.notes)
     elif arguments.image1 is not None:
         inputs, options, split = _images(arguments), task_options(arguments), arguments.split
     else:

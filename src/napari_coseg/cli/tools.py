@@ -9,12 +9,19 @@ from typing import Any
 
 import numpy as np
 
-from napari_coseg._base.atomic import refuse_existing, require_writable, write_files
+from napari_coseg._base.atomic import refuse_existing, refuse_inputs, require_writable, write_files
 from napari_coseg._base.errors import InputError
 from napari_coseg._base.options import Options
-from napari_coseg.cli.console import chosen_options, print_notes, progress_bar, read_image
-from napari_coseg.results.runfile import encode_json
-from napari_coseg.results.tables import classes_csv, size_text
+from napari_coseg.cli.console import (
+    chosen_options,
+    input_paths,
+    print_notes,
+    progress_bar,
+    read_image,
+)
+from napari_coseg.coseg.summary import size_text
+from napari_coseg.results.stored import encode_json
+from napari_coseg.results.tables import classes_csv
 from napari_coseg.scan.formats import SUFFIXES, has_suffix
 from napari_coseg.scan.scan import Scan
 from napari_coseg.scan.write import check_suffix, default_suffix, encode_image
@@ -40,6 +47,7 @@ class _Output:
         self._record = self._place / f"{arguments.command}.json"
         self._table = self._place / "classes.csv"
         require_writable(self._images[0].parent)
+        refuse_inputs(self._images, input_paths(arguments))
         if not arguments.overwrite:
             tables = [self._table] if arguments.command == "classify" else []
             refuse_existing([*self._images, self._record, *tables])
