@@ -59,6 +59,29 @@ def save_series(folder, volume, heights=None, **tags):
     return folder
 
 
+def save_ome_zarr(path, values, levels=2, version="0.4", shape=None):
+    """TCZYX values with pixels of 0.5 µm; or, for a `shape`, ones that take no room."""
+    import zarr
+
+    group = zarr.open_group(path, mode="w", zarr_format=2 if version == "0.4" else 3)
+    datasets = []
+    for level in range(levels):
+        step = 2**level
+        if shape is None:
+            group.create_array(str(level), data=values[..., ::step, ::step].copy())
+        else:
+            size = (1, 1, 1, shape[0] // step, shape[1] // step)
+            chunks = (1, 1, 1, 2048, 2048)
+            group.create_array(str(level), shape=size, chunks=chunks, dtype="u1", fill_value=1)
+        scale = {"type": "scale", "scale": [1, 1, 2, 0.5 * step, 0.5 * step]}
+        datasets.append({"path": str(level), "coordinateTransformations": [scale]})
+    axes = [{"name": "t", "type": "time"}, {"name": "c", "type": "channel"}]
+    axes += [{"name": name, "type": "space", "unit": "micrometer"} for name in "zyx"]
+    described = {"multiscales": [{"axes": axes, "datasets": datasets}]}
+    group.attrs.update(described if version == "0.4" else {"ome": described})
+    return path
+
+
 def values_at(scan, points):
     """The scan's values at RAS points, which must be centres of its pixels."""
     index = apply_affine(np.linalg.inv(scan.affine), points)

@@ -24,19 +24,20 @@ contributions:
     - command: napari-coseg.label_tools
       display_name: Classify, denoise, disparity
   readers:
-    # TIFF is left out: claiming it would put a chooser in front of every napari user.
+    # TIFF, Zarr and folders are left out: claiming them would break viewer.open for every user.
     - command: napari-coseg.read
       filename_patterns:
         ["*.nii", "*.nii.gz", "*.mgz", "*.nrrd", "*.nhdr", "*.mha", "*.mhd", "*.dcm", "*.dicom", "*.ima"]
-      accepts_directories: true
+      accepts_directories: false
   writers:
+    # napari's default is the writer that names the fewest types; "surface?" keeps that its own.
     - command: napari-coseg.write
       display_name: Labels on the source's grid
-      layer_types: [labels]
+      layer_types: [labels, "surface?"]
       filename_extensions: [.nii.gz, .nii, .nrrd, .mha]
     - command: napari-coseg.write
       display_name: Image on the source's grid
-      layer_types: [image]
+      layer_types: [image, "surface?"]
       filename_extensions: [.nii.gz, .nii, .nrrd, .mha]
   sample_data:
     - command: napari-coseg.phantom

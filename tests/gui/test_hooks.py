@@ -6,13 +6,15 @@ import nibabel
 import numpy as np
 import pytest
 import tifffile
+from file_samples import save_ome_zarr
 from gui_tools import layer_of, panels, phantoms, run, settle, until
 from napari.layers import Labels
 from npe2 import PluginManager, PluginManifest
 from qtpy.QtWidgets import QInputDialog
 from scipy.spatial.transform import Rotation
 
-from napari_coseg.gui.hooks import get_reader
+from napari_coseg import as_scan, read_scan
+from napari_coseg.gui.hooks import layer_data
 
 
 @pytest.fixture(autouse=True)
@@ -81,11 +83,23 @@ def test_a_truncated_file_is_explained(widget, tmp_path):
     assert "truncated" in settle(widget)
 
 
-def test_only_folders_of_dicom_are_claimed(tmp_path):
-    (tmp_path / "notes.txt").write_text("no scan")
-    assert get_reader(str(tmp_path)) is None
-    (tmp_path / "IM1").write_bytes(bytes(128) + b"DICM")
-    assert get_reader(str(tmp_path))
+def test_napari_still_opens_folders_and_saves_tiff_by_default(viewer, tmp_path):
+    for number in range(2):
+        tifffile.imwrite(tmp_path / f"{number}.tif", np.full((5, 6), number, "uint8"))
+    (image,) = viewer.open(tmp_path, plugin=None)
+    assert image.data.shape == (2, 5, 6)
+    for layer in image, Labels(np.ones((5, 6), "uint8")):
+        assert layer.save(str(tmp_path / "saved"))[0].endswith("saved.tif")
+
+
+def test_a_pyramid_opens_with_all_its_levels(viewer, tmp_path):
+    values = np.arange(2 * 32 * 48, dtype="uint16").reshape(1, 2, 1, 32, 48)
+    scan = read_scan(save_ome_zarr(tmp_path / "a.zarr", values))
+    first, second = (viewer.add_image(data, **settings) for data, settings, _ in layer_data(scan))
+    assert first.multiscale and tuple(first.scale) == (0.5, 0.5)
+    coarse = as_scan(second, level=1)
+    assert np.array_equal(coarse.data, values[0, 1, 0, ::2, ::2])
+    assert (coarse.spacing, coarse.unit) == ((1, 1), "µm")
 
 
 def test_a_files_channels_go_together(widget, viewer, tmp_path):

@@ -9,12 +9,12 @@ from typing import Any
 import numpy as np
 from qtpy.QtWidgets import QApplication, QInputDialog
 
-from napari_coseg._base.errors import Cancelled
+from napari_coseg._base.errors import Cancelled, InputError
 from napari_coseg.io.phantom import brain_phantom_pair
-from napari_coseg.scan.formats import dicom_files
+from napari_coseg.scan.formats import Request
 from napari_coseg.scan.formats.series import SeveralSeriesError
 from napari_coseg.scan.layers import display_layers
-from napari_coseg.scan.read import read_scan
+from napari_coseg.scan.read import read_levels, read_scan
 from napari_coseg.scan.scan import Scan
 from napari_coseg.scan.write import write_layer
 
@@ -24,10 +24,7 @@ _MOST_LABELS = 8
 
 
 def get_reader(path: str | Sequence[str]) -> Callable[..., list[Any]] | None:
-    """napari has matched the suffix already. Folders are ours only if they hold DICOM."""
-    first = Path(_as_paths(path)[0])
-    if first.is_dir() and not any(dicom_files(first)):
-        return None
+    """napari has matched the suffix already."""
     return read_layers
 
 
@@ -65,9 +62,16 @@ def ask_series(path: str | Path, error: SeveralSeriesError) -> Any:
 
 
 def layer_data(scan: Scan) -> list[LayerData]:
-    """The scan's image layers or, if it is a mask, its labels layer."""
+    """The scan's image layers or, if it is a mask, its labels layer. A pyramid stays one."""
+    if scan.path and (file := scan.origin.file) and file.level is not None:
+        levels = [display_layers(each) for each in read_levels(scan.path, Request(file.series))]
+        return [
+            ([data for data, _ in channel], {**channel[0][1], "multiscale": True}, "image")
+            for channel in zip(*levels)
+        ]
     layers = display_layers(scan)
-    if scan.channel_axis is not None or not _holds_labels(scan.data):
+    plain = scan.channel_axis is None and scan.ndim <= 3 and isinstance(scan.data, np.ndarray)
+    if not plain or not _holds_labels(scan.data):
         return [(data, settings, "image") for data, settings in layers]
     ((data, settings),) = layers
     del settings["rgb"]
@@ -83,7 +87,10 @@ def _holds_labels(data: np.ndarray) -> bool:
     return bool(len(values) <= _MOST_LABELS and is_label.all() and not data.all())
 
 
-def write(path: str, data: Any, settings: dict[str, Any]) -> list[str]:
+def write(path: str, layers: list[LayerData]) -> list[str]:
+    if len(layers) > 1:
+        raise InputError("A file of this kind holds one layer. Select only that one.")
+    data, settings, _ = layers[0]
     return [str(write_layer(path, data, settings))]
 
 

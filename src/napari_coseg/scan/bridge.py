@@ -10,6 +10,8 @@ import numpy as np
 
 from napari_coseg.scan.grid import Header, Uneven
 
+_KEYS = ("nifti", "columns_first", "unplaced", "oriented")
+
 
 class _Bridged(dict):
     pass
@@ -19,8 +21,8 @@ def bridged(scan: Any) -> dict[str, Any]:
     given = scan.metadata
     if not isinstance(given, _Bridged):  # results/recipes.py writes these
         object.__setattr__(scan, "rgb", given.get("rgb", scan.rgb))
-        if header := {key: given[key] for key in vars(Header()) if key in given}:  # noqa: SIM102
-            if Header(**header) != scan.grid.header:
+        if header := {key: given[key] for key in _KEYS if key in given}:  # noqa: SIM102
+            if scan.grid.header == Header():
                 object.__setattr__(scan, "grid", replace(scan.grid, header=Header(**header)))
         if "uneven" in given and scan.grid.uneven is None:
             uneven = Uneven(*map(np.asarray, given["uneven"]))

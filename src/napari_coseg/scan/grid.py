@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -41,12 +41,21 @@ class Header:
         The affine is a stand-in, since the file does not say where in the scanner it lies.
     oriented
         It gives left and right all the same.
+    aliases
+        The affines that other programs give the same file, and so the masks that they make of it.
+    turned
+        If EXIF had a picture's axes swapped, those that were then flipped.
+    full_shape
+        For a coarse level of a pyramid, the shape of level 0.
     """
 
     nifti: dict[str, Any] | None = None
     columns_first: bool = False
     unplaced: bool = False
     oriented: bool = False
+    aliases: tuple[np.ndarray, ...] = field(default=(), compare=False)
+    turned: tuple[int, ...] | None = None
+    full_shape: tuple[int, ...] | None = None
 
 
 @dataclass(frozen=True, eq=False)

@@ -2,22 +2,21 @@
 
 from __future__ import annotations
 
-import math
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from napari_coseg._base.errors import InputError, shape_text
-from napari_coseg._base.memory import require_memory
 from napari_coseg.scan.formats import has_suffix
-from napari_coseg.scan.grid import Grid, Index
+from napari_coseg.scan.grid import Index
 from napari_coseg.scan.layers import check_channel_axis, is_layer, layer_scan
-from napari_coseg.scan.read import read_scan
+from napari_coseg.scan.matching import on_grid_of
+from napari_coseg.scan.read import loaded, read_scan
 from napari_coseg.scan.scan import Scan
-from napari_coseg.scan.views import at_time, onto_grid, view_scan, with_affine, with_spacing
+from napari_coseg.scan.views import at_time, view_scan, with_spacing
 
 
 def as_scan(
@@ -27,7 +26,7 @@ def as_scan(
     channel_axis: int | None = None,
     name: str = "image",
     time: int | None = None,
-    level: int = 0,
+    level: int | None = None,
     index: Index = (),
 ) -> Scan:
     """A 2D or 3D Scan of real numbers in memory, on the input's own grid.
@@ -43,10 +42,22 @@ def as_scan(
     time
         The time point of a series, from 0. A series without one is refused.
     level
-        The level of a multiscale layer; 0 is full resolution.
+        The level of a pyramid; 0 is full resolution. By default the finest that fits in memory, or
+        0 if `index` is given.
     index
         Slices that crop the spatial axes, or an integer for one slice. Lazy data loads only that.
+
+    Returns
+    -------
+    Scan
+        Masks made from it are saved on the grid of the whole input.
+
+    Examples
+    --------
+    >>> as_scan(np.zeros((4, 5, 6)), spacing=(3, 1, 1), index=(2,)).spacing
+    (1.0, 1.0)
     """
+    level = 0 if level is None and index else level
     if isinstance(image, list | tuple) and all(map(_is_image, image)):
         parts = [
             as_scan(part, channel_axis=channel_axis, name=name, time=time, level=level)
@@ -56,7 +67,7 @@ def as_scan(
     elif is_layer(image):
         scan = layer_scan(image, channel_axis, time, level)
     else:
-        scan = at_time(_with_channel_axis(_plain_scan(image, name), channel_axis), time)
+        scan = at_time(_with_channel_axis(_plain_scan(image, name, level), channel_axis), time)
     if scan.ndim not in (2, 3) or 0 in scan.data.shape:
         raise InputError(
             f"{scan.name} is {shape_text(scan.data.shape) or 'one number'}, but a 2D or 3D image "
@@ -71,11 +82,11 @@ def _is_image(item: Any) -> bool:
     return named or len(getattr(item, "shape", ())) >= 2
 
 
-def _plain_scan(image: Any, name: str) -> Scan:
+def _plain_scan(image: Any, name: str, level: int | None) -> Scan:
     if isinstance(image, Scan):
         return image
     if isinstance(image, str | os.PathLike):
-        return read_scan(image)
+        return read_scan(image, level=level)
     if isinstance(image, np.ma.MaskedArray):
         image = np.ma.filled(image.astype(np.float32), np.nan)
     try:
@@ -113,10 +124,8 @@ def _loaded(scan: Scan) -> Scan:
     """With its data in memory, in native byte order, and without an alpha channel."""
     if scan.rgb and scan.data.shape[-1] == 4:
         scan = view_scan(scan, channel=slice(0, 3))
+    scan = loaded(scan)
     data = scan.data
-    if not isinstance(data, np.ndarray):
-        require_memory(2 * math.prod(data.shape) * data.dtype.itemsize, f"Loading {scan.name}")
-        data = np.asarray(data)
     if data.dtype.kind not in "biuf":
         raise InputError(
             f"{scan.name} holds {data.dtype.name} values, but real numbers are needed. "
@@ -141,55 +150,6 @@ def _stack_channels(parts: list[Scan], name: str) -> Scan:
     return replace(first, data=np.concatenate(values), channel_axis=0, rgb=False, origin=origin)
 
 
-def on_grid_of(image: Scan, scan: Scan, what: str) -> np.ndarray:
-    """The channels of `image`, as `(channels, *scan.shape)`. They must cover the same pixels.
-
-    Two affines decide how the axes correspond. Without them the shapes must be equal: a file
-    follows the axes of `scan`'s file, and an array or layer those of `scan` itself.
-    """
-    for values, grid in _candidates(image, scan):
-        if _long_axes(values.shape[1:]) == _long_axes(grid.shape):
-            return scan.grid.take(values.reshape(-1, *grid.shape), grid)
-    alike = any(sorted(image.shape) == sorted(grid.shape) for grid in scan.grid.lineage)
-    if alike and image.grid.is_placed and scan.grid.is_placed:
-        raise InputError(
-            f"{what} has the shape of {scan.name}, but its header puts it at another place or "
-            "gives it another voxel size. Choose the one made for this scan, or resample it."
-        )
-    raise InputError(
-        f"{what}: its shape is {shape_text(image.shape)}, but {scan.name} is "
-        f"{shape_text(scan.shape)}. Choose one that was made on this image's grid."
-    )
-
-
-def _candidates(image: Scan, scan: Scan) -> Iterator[tuple[np.ndarray, Grid]]:
-    """Channels, and the grid in `scan`'s lineage that they may lie on; the surest first."""
-    grids, file = scan.grid.lineage, image.grid.source
-    placed = image.grid.is_placed and scan.grid.is_placed
-    if image.affine is not None:
-        for grid in grids:
-            if fitted := onto_grid(image, with_affine(grid)):
-                yield fitted.channels, grid
-    if not placed and image.path is None:
-        yield from ((image.channels, grid) for grid in grids)
-        return
-    values = image.grid.put_back(image.channels)
-    if placed:  # a slice or box of another layer on the same grid
-        if image.grid.way and (fitted := onto_grid(Scan.on(file, values, 0), grids[-1])):
-            yield fitted.channels, grids[-1]
-        return
-    # NIfTI counts columns first, and every other format counts them last.
-    orders = [values]
-    if bool(file.header.nifti) != bool(grids[-1].header.nifti):
-        usual = file.header.nifti and scan.path is not None
-        orders.insert(0 if usual else 1, np.moveaxis(values.T, -1, 0))
-    yield from ((each, grid) for grid in reversed(grids) for each in orders)
-
-
-def _long_axes(shape: tuple[int, ...]) -> list[int]:
-    return [length for length in shape if length != 1]
-
-
 def _black_and_white(jpeg: Scan, what: str) -> Scan:
     """JPEG leaves faint ripples round every edge, which must not count as inside."""
     if jpeg.data.max() < 128:
@@ -197,16 +157,19 @@ def _black_and_white(jpeg: Scan, what: str) -> Scan:
     return replace(jpeg, data=(jpeg.data >= 128) * np.uint8(255))
 
 
-def as_labels(labels: Any, scan: Scan, what: str) -> np.ndarray:
+def as_labels(labels: Any, scan: Scan, what: str, notes: list[str] | None = None) -> np.ndarray:
     """A mask or seeds (array, path, Scan or layer) as integers of `scan.shape`.
 
     `what` starts the messages: "The mask of image 1". The answer may share the input's memory.
+    What a user should know about how its file was read joins `notes`.
     """
     if isinstance(labels, str | os.PathLike):
         labels = read_scan(labels, palette=False)
+        if notes is not None:
+            notes += [f"{what}: {note}" for note in labels.notes if note not in scan.notes]
         if has_suffix(labels.path or "", (".jpg", ".jpeg")):
             labels = _black_and_white(labels, what)
-    channels = on_grid_of(as_scan(labels, name=what), scan, what)
+    channels = on_grid_of(as_scan(labels, name=what), scan, what, labels=True)
     values = channels[0]
     if any(not np.array_equal(values, other) for other in channels[1:]):
         raise InputError(f"{what} is in colour. Save it as one channel of whole numbers.")

@@ -9,6 +9,7 @@ import numpy as np
 
 from napari_coseg._base.errors import InputError, shape_text
 from napari_coseg.scan.grid import Grid
+from napari_coseg.scan.levels import choose_level
 from napari_coseg.scan.other_readers import medical_view, tiff_layout
 from napari_coseg.scan.scan import LayerOrigin, Scan
 from napari_coseg.scan.units import factor, unit_symbol
@@ -38,13 +39,15 @@ def is_layer(image: Any) -> bool:
     return hasattr(image, "data") and hasattr(image, "scale") and hasattr(image, "translate")
 
 
-def display_layers(scan: Scan) -> list[tuple[np.ndarray, dict[str, Any]]]:
+def display_layers(scan: Scan) -> list[tuple[Any, dict[str, Any]]]:
     """`(data, keyword arguments)` of the image layers that show a scan: one for each channel.
 
     Medical scans are turned upright (radiological: the patient's left is on the right) by flipping
     and transposing alone. They get a scale and a translation but no rotation, since strokes miss on
     oblique layers; the true affine stays in `metadata[SCAN_KEY]`. Time becomes the first axis.
     """
+    if scan.ndim > 3:  # a file that does not name its axes; the widget asks which holds channels
+        return [(scan.data, {"name": scan.name})]
     shown = upright(scan)
     width = len(shown.channels) // shown.time_points
     if width == 1 or scan.rgb:
@@ -92,12 +95,19 @@ def layer_geometry(shown: Scan) -> dict[str, Any]:
 
 
 def layer_scan(
-    layer: Any, channel_axis: int | None = None, time: int | None = None, level: int = 0
+    layer: Any, channel_axis: int | None = None, time: int | None = None, level: int | None = None
 ) -> Scan:
-    """A layer as a Scan on the layer's own grid. Lazy data stays lazy."""
+    """A layer as a Scan on the layer's own grid. Lazy data stays lazy.
+
+    A pyramid gives by default the finest level that fits in memory.
+    """
+    count = len(layer.data) if getattr(layer, "multiscale", False) else 1
+    levels = [_level_scan(layer, channel_axis, time, number) for number in range(count)]
+    return choose_level(levels, level)[1]
+
+
+def _level_scan(layer: Any, channel_axis: int | None, time: int | None, level: int) -> Scan:
     levels = layer.data if getattr(layer, "multiscale", False) else [layer.data]
-    if not 0 <= level < len(levels):
-        raise InputError(f"{layer.name} has no level {level}; choose from 0 to {len(levels) - 1}.")
     data = levels[level]
     if not hasattr(data, "shape") or any(hasattr(layer, name) for name in _NOT_IMAGES):
         raise InputError(f"{layer.name} holds no pixels. Choose an image or labels layer.")

@@ -16,7 +16,7 @@ from napari_coseg.scan.scan import Scan
 from napari_coseg.scan.views import view_scan
 
 if TYPE_CHECKING:
-    from napari_coseg.scan.formats.tiff import Layout
+    from napari_coseg.scan.formats.layout import Layout
 
 _MEDICAL = formats.NIFTI_SUFFIXES + formats.ITK_SUFFIXES + formats.DICOM_SUFFIXES
 
@@ -34,6 +34,8 @@ def tiff_layout(layer: Any, shape: tuple[int, ...]) -> Layout | None:
         return None
     from napari_coseg.scan.formats.tiff import read_layout
 
+    if formats.kind_of(path) != "tiff":
+        return None
     layout = read_layout(path)
     return layout if layout.shape == tuple(shape) else None
 

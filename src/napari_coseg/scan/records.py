@@ -38,6 +38,8 @@ class ViewRecord(BaseModel):
 
 
 class HeaderRecord(BaseModel):
+    """What it takes to write a mask like the file."""
+
     nifti: dict[str, Any] | None = None
     columns_first: bool = False
     unplaced: bool = False

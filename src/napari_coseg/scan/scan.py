@@ -16,11 +16,15 @@ _NO_GRID = Grid((), ())
 
 @dataclass(frozen=True)
 class FileOrigin:
-    """`read_scan(scan.path, series, level=level)` gave values with this `checksum`."""
+    """`read_scan(scan.path, series, level=level)` gave values with this `checksum`.
+
+    The checksum is 0 while they are lazy. For `literal`, see `formats.Request`.
+    """
 
     series: int | None
     checksum: int
     level: int | None = None
+    literal: bool = False
 
 
 @dataclass(frozen=True)
@@ -98,6 +102,8 @@ class Scan:
         Its "time_points" is the number of time points that `channel_axis` holds.
     rgb
         Whether the channels are the colours of a picture.
+    channel_names
+        As a microscope's file gives them, if it does.
     notes
         What a user should know about how it was read.
     grid
@@ -121,6 +127,7 @@ class Scan:
     path: Path | None = None
     metadata: dict[str, Any] = field(default_factory=dict, repr=False)
     rgb: bool = field(default=False, repr=False, kw_only=True)
+    channel_names: tuple[str, ...] = field(default=(), repr=False, kw_only=True)
     notes: tuple[str, ...] = field(default=(), repr=False, kw_only=True)
     grid: Grid = field(default=_NO_GRID, repr=False, kw_only=True)
     origin: Origin = field(default=Origin(), repr=False, kw_only=True)
@@ -128,6 +135,9 @@ class Scan:
     def __post_init__(self) -> None:
         if self.channel_axis is not None:
             object.__setattr__(self, "channel_axis", self.channel_axis % self.data.ndim)
+        count = 1 if self.channel_axis is None else self.data.shape[self.channel_axis]
+        if len(self.channel_names) != count or not all(self.channel_names):
+            object.__setattr__(self, "channel_names", ())
         spacing = tuple(map(float, self.spacing)) or (1.0,) * self.ndim
         grid = self.grid if self.grid.shape == self.shape else Grid(self.shape, spacing)
         if (grid.spacing, grid.unit) != (spacing, self.unit) or grid.affine is not self.affine:

@@ -16,7 +16,6 @@ from napari_coseg.scan.units import factor
 RAS_TO_DISPLAY = np.array([[0.0, 0, -1], [0, -1, 0], [-1, 0, 0]])  # inferior, posterior, left
 
 _LARGEST_VOLUME = 2**27  # values; a slice of anything larger stands by itself
-_SAME_PLACE = 0.1  # pixels; headers round their numbers
 
 
 def view_scan(
@@ -53,7 +52,13 @@ def view_scan(
     origin = Origin(parent=scan, channel=channel, dicom=scan.origin.dicom)
     origin = replace(origin, names_patient=scan.origin.names_patient)
     data, channel_axis = _view_data(scan, grid.way, channel)
-    return _moved(scan, grid, data=data, channel_axis=channel_axis, origin=origin)
+    names = (
+        scan.channel_names
+        and np.ravel(scan.channel_names[slice(None) if channel is None else channel]).tolist()
+    )
+    return _moved(
+        scan, grid, data=data, channel_axis=channel_axis, channel_names=tuple(names), origin=origin
+    )
 
 
 def _moved(scan: Scan, grid: Grid, **changes: Any) -> Scan:
@@ -132,25 +137,6 @@ def directions(scan: Scan) -> tuple[str, ...]:
 
     names = (("R→L", "L→R"), ("A→P", "P→A"), ("S→I", "I→S"))
     return tuple(aff2axcodes(scan.affine, names)[: scan.ndim])
-
-
-def onto_grid(scan: Scan, grid: Grid) -> Scan | None:
-    """`scan` reoriented to `grid`'s axes, if their affines put them on the very same pixels."""
-    mapping = np.linalg.solve(scan.grid.to_world, grid.to_world)
-    shape, target = ((*each.shape, 1)[:3] for each in (scan, grid))
-    axes = np.abs(mapping[:3, :3]).argmax(axis=0).tolist()
-    if sorted(axes) != [0, 1, 2] or tuple(shape[axis] for axis in axes) != target:
-        return None
-    steps = [int(np.sign(mapping[axis, column])) for column, axis in enumerate(axes)]
-    exact = np.zeros((3, 4))
-    for column, (axis, step) in enumerate(zip(axes, steps)):
-        exact[axis, [column, 3]] = step, (shape[axis] - 1) * (step < 0)
-    if (np.abs(mapping[:3] - exact) @ [*np.subtract(target, 1), 1]).max() > _SAME_PLACE:
-        return None
-    if scan.ndim == 2:
-        scan = Scan(scan.channels[..., None], channel_axis=0)
-    index: Index = tuple(slice(None, None, step) for step in steps)
-    return view_scan(scan, (*index[:2], index[2] if grid.ndim == 3 else 0), axes)
 
 
 def with_affine(grid: Grid) -> Grid:

@@ -1,4 +1,4 @@
-"""DICOM files and folders, through pydicom: frames sorted into series, and series into volumes."""
+"""DICOM files and folders, through pydicom: a series as a volume."""
 
 from __future__ import annotations
 
@@ -7,60 +7,71 @@ import re
 import warnings
 from collections import defaultdict
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
-from napari_coseg._base.errors import InputError, shape_text
+from napari_coseg._base.errors import InputError
 from napari_coseg._base.memory import require_memory
-from napari_coseg.scan.formats import dicom_files
+from napari_coseg.scan.formats import Request, dicom_files
 from napari_coseg.scan.formats.dicom_frames import (
     Frame,
-    normal,
-    plane_axes,
     read_frames,
+    read_header,
     read_pixels,
     rescaled,
 )
-from napari_coseg.scan.formats.patient import LPS_TO_RAS
+from napari_coseg.scan.formats.dicom_series import Found, by_position, find_series
+from napari_coseg.scan.formats.patient import LPS_TO_RAS, squared
 from napari_coseg.scan.formats.series import Series, choose_series
 from napari_coseg.scan.grid import Grid, Header, Uneven
 from napari_coseg.scan.scan import Origin, Scan
 
-_SAME_POSITION = 0.01  # mm
 _EVEN = 0.1  # of the mean gap: positions are often rounded
 _IDENTIFIERS = ("PatientName", "PatientID", "PatientBirthDate", "OtherPatientIDs")
 
 
 def list_series(path: Path) -> list[Series]:
-    return _describe(_find_series(path))
+    return _listed(find_series(path))
 
 
 def count_values(path: Path) -> int:
     files = list(dicom_files(path))
-    frames = next(filter(None, map(read_frames, files)))
+    frames = next(filter(None, (read_frames(file, read_header(file)) for file in files)))
     return len(files) * len(frames) * math.prod(frames[0].shape)
 
 
-def read(path: Path, series: int | None) -> Scan:
-    found = _find_series(path)
-    frames = found[choose_series(_describe(found), series, path)]
-    first, stack = frames[0], _by_position(frames, path)
+def _listed(found: list[Found]) -> list[Series]:
+    with warnings.catch_warnings(action="ignore"):
+        return [Series(number, str(each)) for number, each in enumerate(found, 1)]
+
+
+def read(path: Path, request: Request) -> list[Scan]:
+    found = find_series(path)
+    series = found[choose_series(_listed(found), request.series, path)]
+    if series.fault:
+        raise series.fault
+    first, stack = series.frames[0], _in_order(series.frames, path)
     step, places = _slice_places([moments[0] for moments in stack], path)
     data = _values(stack, path)
 
     affine = np.eye(4)
-    affine[:3, :3] = np.c_[step, plane_axes(first).T * (first.spacing or 1.0)]
+    affine[:3, :3] = np.c_[step, first.plane.T * (first.spacing or 1.0)]
     if first.position is not None:
         affine[:3, 3] = stack[0][0].position
     spacing: tuple[float, ...] = (float(np.linalg.norm(step)), *(first.spacing or (1.0, 1.0)))
     if len(data) == 1:
         data, affine, spacing = data[0], affine[:, [1, 2, 0, 3]], spacing[1:]
-    header = Header(None, True, unplaced=first.position is None, oriented=first.axes is not None)
+    affine = LPS_TO_RAS @ affine
+    header = Header(
+        columns_first=True,
+        unplaced=first.position is None or not first.placed,
+        oriented=first.axes is not None,
+        aliases=(squared(affine, 0 if len(spacing) == 3 else 2),),
+    )
     uneven, notes = _unevenness(places, step)
     unit, single = "mm" if first.spacing else "px", data.shape[-1] == 1
-    return Scan.on(
-        Grid(data.shape[:-1], spacing, LPS_TO_RAS @ affine, unit, uneven, header=header),
+    scan = Scan.on(
+        Grid(data.shape[:-1], spacing, affine, unit, uneven, header=header),
         data[..., 0] if single else data,
         None if single else -1,
         metadata={"time_points": len(stack[0])},
@@ -68,80 +79,26 @@ def read(path: Path, series: int | None) -> Scan:
         notes=notes,
         origin=Origin(dicom=True, names_patient=_names_patient(path, first)),
     )
+    return [scan]
 
 
-def _find_series(path: Path) -> list[list[Frame]]:
-    """Frames that stack: a series' localisers, echoes and phase images each stand apart."""
-    groups: dict[Any, list[list[Frame]]] = defaultdict(list)
-    seen = set()
-    with warnings.catch_warnings(action="ignore"):  # they quote header values, which may identify
-        for frame in (frame for file in dicom_files(path) for frame in read_frames(file)):
-            get = frame.header.get
-            kind = tuple(get("ImageType") or ())[2:3]
-            key = str(get("SeriesInstanceUID")), frame.shape, str(get("EchoNumbers")), kind
-            identity = key, get("SOPInstanceUID") or frame.path, str(get("InstanceNumber"))
-            if (copy := (*identity, frame.number, str(frame.position))) in seen:
-                continue
-            seen.add(copy)
-            if group := next((each for each in groups[key] if _stacks(each[0], frame)), None):
-                group.append(frame)
-            else:
-                groups[key].append([frame])
-    if not groups:
-        raise InputError(
-            f"{path.name} holds no DICOM images. Choose a folder of DICOM files, or one image file."
-        )
-    ordered = sorted(groups, key=lambda key: (_number(groups[key][0][0], "SeriesNumber"), key))
-    return [group for key in ordered for group in sorted(groups[key], key=_first_instance)]
-
-
-def _first_instance(group: list[Frame]) -> float:
-    return min(_number(frame, "InstanceNumber") for frame in group)
-
-
-def _stacks(one: Frame, other: Frame) -> bool:
-    if one.position is None or other.position is None:  # such as two radiographs of one study
-        placeless = one.position is None and other.position is None
-        return placeless and (one.path == other.path or "SliceThickness" in one.header)
-    parallel = np.abs(plane_axes(one) - plane_axes(other)).max() < 1e-3
-    return bool(parallel and np.allclose(one.spacing or 0, other.spacing or 0, rtol=1e-3))
-
-
-def _number(frame: Frame, keyword: str) -> float:
-    return float(frame.header.get(keyword) or 0)
-
-
-def _describe(found: list[list[Frame]]) -> list[Series]:
-    listed = []
-    for number, frames in enumerate(found, 1):
-        words = (frames[0].header.get(key) for key in ("Modality", "SeriesDescription"))
-        size = f"{len(frames)} image{'s' * (len(frames) > 1)} of {shape_text(frames[0].shape)}"
-        scanner = f"scanner's series {_number(frames[0], 'SeriesNumber'):.0f}"
-        title = " ".join(" ".join(str(word or "") for word in words).split())
-        listed.append(Series(number, f"{title} ({size}, {scanner})"))
-    return listed
-
-
-def _by_position(frames: list[Frame], path: Path) -> list[list[Frame]]:
+def _in_order(frames: list[Frame], path: Path) -> list[list[Frame]]:
     """For each slice position along the normal, its frames in order of time."""
-
-    def time(frame: Frame) -> tuple[float, ...]:
-        keywords = ("TemporalPositionIdentifier", "AcquisitionNumber", "InstanceNumber")
-        return *(_number(frame, keyword) for keyword in keywords), frame.number
-
-    if frames[0].position is None:
-        frames = sorted(frames, key=time)
-        return [frames] if frames[0].is_cine else [[frame] for frame in frames]
-    heights = np.array([frame.position for frame in frames]) @ normal(frames[0])
-    order = np.argsort(heights, kind="stable")
-    groups = np.split(order, np.flatnonzero(np.diff(heights[order]) > _SAME_POSITION) + 1)
+    groups = by_position(sorted(frames, key=lambda frame: frame.moment))
+    if frames[0].position is None and not frames[0].is_cine:
+        return [[frame] for frame in groups[0]]
     if len({len(group) for group in groups}) > 1:
         raise InputError(
             f"{path.name} has {max(map(len, groups))} images at some slice positions and "
             f"{min(map(len, groups))} at others. Files are missing, or two acquisitions are mixed; "
             "put one complete acquisition in a folder of its own."
         )
-    stack = [sorted((frames[i] for i in group), key=time) for group in groups]
+    stack = [sorted(group, key=lambda frame: frame.moment) for group in groups]
+    if len(stack) > 1 and any(len({each.moment for each in group}) < len(group) for group in stack):
+        raise InputError(
+            f"{path.name} has several images at each slice position, and nothing says which belong "
+            "together. Put one acquisition in a folder of its own."
+        )
     # A multi-frame file keeps its direction, so that masks have its frames' numbers.
     return stack[::-1] if stack[0][0].number > stack[-1][0].number else stack
 
@@ -153,9 +110,9 @@ def _slice_places(slices: list[Frame], path: Path) -> tuple[np.ndarray, np.ndarr
     """
     first, count = slices[0], len(slices)
     if first.position is None or count == 1:
-        return normal(first) * first.thickness, np.arange(count)
+        return first.normal * first.thickness, np.arange(count)
     offsets = np.array([frame.position for frame in slices]) - first.position
-    shares = offsets @ normal(first) / (offsets[-1] @ normal(first))
+    shares = offsets @ first.normal / (offsets[-1] @ first.normal)
     if np.abs(offsets - np.outer(shares, offsets[-1])).max() > min(first.spacing or (1.0,)):
         raise InputError(
             f"The slices of {path.name} do not lie along one line, so they are not one volume. "
@@ -182,7 +139,12 @@ def _unevenness(places: np.ndarray, step: np.ndarray) -> tuple[Uneven | None, tu
 def _values(stack: list[list[Frame]], path: Path) -> np.ndarray:
     """`(slices, rows, columns, time points × colours)`. Each file is decoded once."""
     first = stack[0][0]
-    size = len(stack) * len(stack[0]) * math.prod(first.shape) * first.header.SamplesPerPixel
+    size = (
+        len(stack)
+        * len(stack[0])
+        * math.prod(first.shape)
+        * (first.header.get("SamplesPerPixel") or 1)
+    )
     require_memory(8 * size, f"Reading {path.name}", "Put fewer slices in the folder.")
     by_file = defaultdict(list)
     for frame in (frame for moments in stack for frame in moments):
@@ -192,6 +154,8 @@ def _values(stack: list[list[Frame]], path: Path) -> np.ndarray:
         try:
             with warnings.catch_warnings(action="ignore"):
                 stored = read_pixels(file)
+        except NotImplementedError:
+            raise
         except (ValueError, RuntimeError, AttributeError) as error:
             raise ValueError(f"{file.name}: {error}") from error
         planes |= {frame: rescaled(frame, stored) for frame in frames}

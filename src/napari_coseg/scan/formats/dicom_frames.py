@@ -2,19 +2,39 @@
 
 from __future__ import annotations
 
-import math
-import warnings
+import re
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pydicom
 from pydicom import pixels, uid
+from pydicom.datadict import dictionary_VR
+from pydicom.multival import MultiValue
 
 _TOWARDS = {"L": 0, "P": 1, "H": 2, "R": 3, "A": 4, "F": 5}  # rows of _LPS_DIRECTIONS
 _LPS_DIRECTIONS = np.vstack([np.eye(3), -np.eye(3)])
-_FRAME_TIME_TAGS = ("FrameTime", "FrameTimeVector", "CineRate")
+_IN_TIME = ("FrameTime", "FrameTimeVector", "CineRate", "TimeSliceVector", "TimeSlotVector")
+_IN_TIME += ("AngularViewVector",)  # the projections of a SPECT
+_MOMENT = (  # what orders the images of one place, the surest first
+    *("TemporalPositionIndex", "TemporalPositionIdentifier", "FrameReferenceTime"),
+    *("AcquisitionNumber", "AcquisitionDate", "AcquisitionTime", "NominalCardiacTriggerDelayTime"),
+    *("TriggerTime", "InstanceNumber", "DiffusionBValue", "InversionTime", "ContentTime"),
+)
+_PER_FRAME = (  # the functional groups that are read
+    *("PlaneOrientationSequence", "PlanePositionSequence", "PixelMeasuresSequence"),
+    *("PixelValueTransformationSequence", "FrameContentSequence", "MREchoSequence"),
+    *("MRImageFrameTypeSequence", "MRDiffusionSequence", "CardiacSynchronizationSequence"),
+)
+_SPACINGS = ("PixelSpacing", "ImagerPixelSpacing", "NominalScannedPixelSpacing")
+_NUMBER = re.compile(r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?")
+_GE_IMAGE_TYPE = 0x0043102F  # 0 to 3: magnitude, phase, real, imaginary
+_CENTIMETRES = 3
+_ENCODINGS = {  # by whether the VR is implicit, and the byte order little-endian
+    (True, True): uid.ImplicitVRLittleEndian,
+    (False, True): uid.ExplicitVRLittleEndian,
+    (False, False): uid.ExplicitVRBigEndian,
+}
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,7 +50,11 @@ class Frame:
     spacing
         The distances between rows and between columns, if known.
     position
-        That of its first pixel, if known.
+        That of its first pixel, if known. Unless `placed`, only its differences mean anything.
+    moment
+        Sorts the frames of one place by time.
+    contrast
+        Labels that tell echoes and other kinds of image apart.
     """
 
     path: Path
@@ -42,23 +66,63 @@ class Frame:
     position: np.ndarray | None
     thickness: float
     rescale: tuple[float, float]
+    moment: tuple[float, ...]
+    contrast: tuple[str, ...]
     tile: tuple[slice, slice] = (slice(None), slice(None))
+    placed: bool = True
 
     @property
     def is_cine(self) -> bool:
-        return any(tag in self.header for tag in _FRAME_TIME_TAGS)
+        return any(tag in self.header for tag in _IN_TIME)
+
+    @property
+    def plane(self) -> np.ndarray:
+        """`axes`, or those of an axial slice."""
+        return _LPS_DIRECTIONS[[1, 0]] if self.axes is None else self.axes
+
+    @property
+    def normal(self) -> np.ndarray:
+        return np.cross(self.plane[1], self.plane[0])
 
 
-def read_frames(path: Path) -> list[Frame]:
-    """From the header alone. Files without an image, such as indexes and reports, have none."""
-    header = pydicom.dcmread(path, stop_before_pixels=True, force=True)
-    if "Rows" not in header or "BitsAllocated" not in header:
-        kind = header.file_meta.get("MediaStorageSOPClassUID") or header.get("SOPClassUID")
-        if not kind or "Image Storage" in kind.name or header.get("Rows"):
-            raise ValueError(f"{path.name} ends before its pixels")
+def _numbers(place: pydicom.Dataset, keyword: str) -> list[float]:
+    """Older scanners write decimal commas, times with colons, and words for missing numbers."""
+    if (
+        element := place.get_item(keyword, keep_deferred=True) if keyword in place else None
+    ) is None:
         return []
-    frames = [_frame(path, header, n) for n in range(int(header.get("NumberOfFrames") or 1))]
-    return _mosaic_tiles(frames[0]) if "MOSAIC" in (header.get("ImageType") or ()) else frames
+    if isinstance(element.value, bytes) and dictionary_VR(keyword) in ("DS", "IS"):
+        text = element.value.decode("latin-1")
+    else:
+        text = "\\".join(words(place, keyword))
+    text = text.replace(",", ".").replace(":", "")
+    return [float(number) for number in _NUMBER.findall(text)]
+
+
+def number_in(place: pydicom.Dataset, keyword: str, default: float = 0.0) -> float:
+    return next(iter(_numbers(place, keyword)), default)
+
+
+def words(place: pydicom.Dataset, keyword: str) -> tuple[str, ...]:
+    value = place.get(keyword)
+    many = isinstance(value, list | MultiValue)
+    return () if value is None else tuple(map(str, value if many else [value]))
+
+
+def read_header(path: Path) -> pydicom.Dataset:
+    return pydicom.dcmread(path, stop_before_pixels=True, force=True)
+
+
+def read_frames(path: Path, header: pydicom.Dataset) -> list[Frame]:
+    """Files without an image, such as indexes, reports and spectra, have none."""
+    if "Rows" not in header or "BitsAllocated" not in header:
+        meta = getattr(header, "file_meta", pydicom.Dataset())
+        kind = header.get("SOPClassUID") or meta.get("MediaStorageSOPClassUID")
+        if not kind or "Image Storage" in kind.name or not header:
+            raise ValueError("it ends before its pixels")
+        return []
+    count = int(number_in(header, "NumberOfFrames")) or 1
+    return [_frame(path, header, number) for number in range(count)]
 
 
 def _frame(path: Path, header: pydicom.Dataset, number: int) -> Frame:
@@ -66,89 +130,92 @@ def _frame(path: Path, header: pydicom.Dataset, number: int) -> Frame:
         *(header.get("PerFrameFunctionalGroupsSequence") or [])[number : number + 1],
         *(header.get("SharedFunctionalGroupsSequence") or []),
     ]
+    # Enhanced files keep for each frame what classic ones keep at the top, and SPECT by detector.
+    places = [item for group in groups for name in _PER_FRAME for item in group.get(name) or []]
+    places.append(header)
+    if "SliceVector" in header or "RECON" in "".join(words(header, "ImageType")[2:3]):
+        places += (header.get("DetectorInformationSequence") or [])[:1]
 
-    def find(sequence: str, *keywords: str, default: Any = None) -> Any:
-        """Enhanced files keep for each frame what classic ones keep at the top."""
-        places = [*(item for group in groups for item in group.get(sequence) or []), header]
-        values = (place.get(keyword) for keyword in keywords for place in places)
-        return next((np.array(v, float) for v in values if v not in (None, "")), default)
+    def find(*keywords: str, count: int = 1) -> list[float]:
+        found = (_numbers(place, keyword) for keyword in keywords for place in places)
+        return next((each[:count] for each in found if len(each) >= count), [])
 
-    cosines = find("PlaneOrientationSequence", "ImageOrientationPatient", default=np.zeros(6))
+    def vector(keyword: str) -> list[float]:
+        """Nuclear medicine lists a value for each frame."""
+        return np.ravel(header.get(keyword) or [])[number : number + 1].tolist()
+
+    cosines = np.array(find("ImageOrientationPatient", "ImageOrientation", count=6) or [0.0] * 6)
     axes = cosines.reshape(2, 3)[::-1] if cosines[:3].any() and cosines[3:].any() else None
-    spacing = find(
-        "PixelMeasuresSequence", "PixelSpacing", "ImagerPixelSpacing", default=np.zeros(2)
-    )
-    gap = float(find("PixelMeasuresSequence", "SpacingBetweenSlices", "SliceThickness", default=0))
-    position = None if axes is None else find("PlanePositionSequence", "ImagePositionPatient")
+    spacing = find(*_SPACINGS, count=2) or find(*_SPACINGS) * 2 or _ultrasound_spacing(header)
+    gap = next(filter(None, find("SpacingBetweenSlices") + find("SliceThickness")), 1.0)
+    corner = find("ImagePositionPatient", "ImagePosition", count=3)
+    kinds = (words(place, name) for name in ("FrameType", "ImageType") for place in places)
+    ge_type = header.get(_GE_IMAGE_TYPE) if "GE" in str(header.get("Manufacturer")) else None
     frame = Frame(
         path,
         header,
         number,
         (header.Rows, header.Columns),
         _named_axes(header) if axes is None else axes,
-        (float(spacing[0]), float(spacing[1])) if (spacing > 0).all() else None,
-        position,
-        abs(gap) or 1.0,
+        (spacing[0], spacing[1]) if spacing and min(spacing) > 0 else None,
+        np.array(corner) if corner and axes is not None else None,
+        abs(gap),
+        (sum(find("RescaleSlope")) or 1.0, sum(find("RescaleIntercept"))),
+        (*(sum(find(keyword)) for keyword in _MOMENT), number),
         (
-            float(find("PixelValueTransformationSequence", "RescaleSlope", default=1)) or 1.0,
-            float(find("PixelValueTransformationSequence", "RescaleIntercept", default=0)),
+            "".join(f"TE {each:.4g}" for each in find("EffectiveEchoTime", "EchoTime")),
+            " ".join(next(filter(None, kinds), ())[2:]),
+            " ".join(word for place in places for word in words(place, "ComplexImageComponent")),
+            f"type {ge_type.value!r}" if ge_type else "",
+            "".join(f"detector {each}" for each in vector("DetectorVector")),
+            "".join(f"energy window {each}" for each in vector("EnergyWindowVector")),
         ),
     )
-    if position is None or groups or not number or frame.is_cine:
+    slices = vector("SliceVector")
+    if frame.position is None or groups or (frame.is_cine and not slices):
         return frame
-    offsets = header.get("GridFrameOffsetVector")  # the one position is that of the first frame
-    offset = float(offsets[number]) - float(offsets[0]) if offsets else number * (gap or 1.0)
-    return replace(frame, position=position + offset * normal(frame))
+    # The one position is that of the first frame.
+    offsets = _numbers(header, "GridFrameOffsetVector")
+    offset = (
+        offsets[number] - offsets[0] if offsets else (slices[0] - 1 if slices else number) * gap
+    )
+    return replace(frame, position=frame.position + offset * frame.normal)
+
+
+def _ultrasound_spacing(header: pydicom.Dataset) -> list[float]:
+    """That of the regions that show tissue, if they agree. Others plot velocity or time."""
+    sizes = {
+        (10 * abs(region.PhysicalDeltaY), 10 * abs(region.PhysicalDeltaX))
+        for region in header.get("SequenceOfUltrasoundRegions") or []
+        if {region.get(f"PhysicalUnits{axis}Direction") for axis in "XY"} == {_CENTIMETRES}
+    }
+    return list(sizes.pop()) if len(sizes) == 1 else []
 
 
 def _named_axes(header: pydicom.Dataset) -> np.ndarray | None:
     """Radiographs give their orientation as letters."""
-    letters = [str(word)[:1] for word in header.get("PatientOrientation") or ()]
+    letters = [word[:1] for word in words(header, "PatientOrientation")]
     if len(letters) != 2 or not set(letters) <= _TOWARDS.keys():
         return None
     axes = _LPS_DIRECTIONS[[_TOWARDS[letter] for letter in letters[::-1]]]
     return None if axes[0] @ axes[1] else axes
 
 
-def plane_axes(frame: Frame) -> np.ndarray:
-    return _LPS_DIRECTIONS[[1, 0]] if frame.axes is None else frame.axes
-
-
-def normal(frame: Frame) -> np.ndarray:
-    down, across = plane_axes(frame)
-    return np.cross(across, down)
-
-
-def _mosaic_tiles(mosaic: Frame) -> list[Frame]:
-    """Siemens tiles a volume's slices into one picture, and places that like a slice."""
-    with warnings.catch_warnings(action="ignore"):  # nibabel calls all its DICOM code experimental
-        from nibabel.nicom import csareader
-
-    private = csareader.get_csa_header(mosaic.header)
-    count = private and csareader.get_n_mosaic(private)
-    if not count or mosaic.position is None or mosaic.spacing is None:
-        raise ValueError("it is a mosaic whose layout has been removed, perhaps by an anonymiser")
-    side = math.ceil(math.sqrt(count))
-    rows, columns = (length // side for length in mosaic.shape)
-    margins = np.subtract(mosaic.shape, (rows, columns)) / 2 * mosaic.spacing
-    first = mosaic.position + margins @ plane_axes(mosaic)
-    towards = np.sign(normal(mosaic) @ csareader.get_slice_normal(private)) * normal(mosaic)
-    tiles = []
-    for number in range(count):
-        top, left = number // side * rows, number % side * columns
-        tile = slice(top, top + rows), slice(left, left + columns)
-        position = first + number * mosaic.thickness * towards
-        tiles.append(replace(mosaic, shape=(rows, columns), position=position, tile=tile))
-    return tiles
-
-
 def read_pixels(path: Path) -> np.ndarray:
     """`(frames, rows, columns[, 3])`, with higher values brighter, before rescaling."""
     file = pydicom.dcmread(path, force=True)
-    file.file_meta.setdefault("TransferSyntaxUID", uid.ImplicitVRLittleEndian)
+    if not file.file_meta.get("TransferSyntaxUID"):
+        file.file_meta.TransferSyntaxUID = _ENCODINGS[file.original_encoding]  # type: ignore[index]
+    syntax = file.file_meta.TransferSyntaxUID
+    if not pixels.get_decoder(syntax).is_available:
+        raise NotImplementedError(syntax.name)
+    implied = {"SamplesPerPixel": 1, "PhotometricInterpretation": "MONOCHROME2"}
+    implied |= {"BitsStored": file.BitsAllocated, "PixelRepresentation": 0}
+    file.update({key: value for key, value in implied.items() if not file.get(key)})
+    file.NumberOfFrames = count = int(number_in(file, "NumberOfFrames")) or 1
     values = file.pixel_array
     values = values.astype(values.dtype.newbyteorder("="), copy=False)
-    values = values if int(file.get("NumberOfFrames") or 1) > 1 else values[np.newaxis]
+    values = values if count > 1 else values[np.newaxis]
     if file.PhotometricInterpretation == "PALETTE COLOR":
         return pixels.apply_color_lut(values, file)
     if file.get("ModalityLUTSequence"):

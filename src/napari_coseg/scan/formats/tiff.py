@@ -5,7 +5,7 @@ from __future__ import annotations
 import io
 import math
 import struct
-from dataclasses import dataclass
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 from xml.etree import ElementTree
@@ -15,22 +15,18 @@ import tifffile
 
 from napari_coseg._base.errors import InputError, shape_text
 from napari_coseg._base.memory import require_memory
+from napari_coseg.scan.formats import Request
+from napari_coseg.scan.formats.layout import Layout, Sizes
+from napari_coseg.scan.formats.picture import as_shown
 from napari_coseg.scan.formats.series import Series, choose_series
+from napari_coseg.scan.formats.tiff_colours import array_axes, interpreted
 from napari_coseg.scan.grid import Grid
+from napari_coseg.scan.levels import fitting_level
 from napari_coseg.scan.scan import Scan
-from napari_coseg.scan.units import METRES, factor, unit_symbol
+from napari_coseg.scan.units import METRES, unit_symbol
 
-_ROLES = {"C": "C", "S": "C", "T": "T"}
-
-
-@dataclass(frozen=True)
-class Layout:
-    """For each axis of the stored array, its role ("C", "T", or "" for space) and pixel size."""
-
-    shape: tuple[int, ...]
-    roles: tuple[str, ...]
-    spacing: tuple[float, ...]
-    unit: str
+_LAZY_FROM = 2**29  # values
+_MANY_CHANNELS = 8
 
 
 def list_series(path: Path) -> list[Series]:
@@ -47,43 +43,80 @@ def _series(file: tifffile.TiffFile) -> list[Series]:
 
 def read_layout(path: Path) -> Layout:
     with tifffile.TiffFile(path) as file:
-        return _layout(file, 0)
+        stored = file.series[0]
+        return Layout.of(array_axes(stored), stored.shape, _sizes(file, 0))
 
 
 def count_values(path: Path) -> int:
     with tifffile.TiffFile(path) as file:
-        return max(series.size for series in file.series)
+        pyramids = ([level.shape for level in series.levels] for series in file.series)
+        sizes = [math.prod(shapes[fitting_level(shapes)]) for shapes in pyramids]
+        return sum(sizes) if _is_one_stack(file) else max(sizes)
 
 
-def read(path: Path, series: int | None) -> Scan:
+def read(path: Path, request: Request) -> list[Scan]:
     with tifffile.TiffFile(path) as file:
-        position = choose_series(_series(file), series, path)
-        stored, layout = file.series[position], _layout(file, position)
+        by_plane = request.series is None and _is_one_stack(file)
+        wanted = request.series or 1 if by_plane or file.is_svs else request.series
+        position = choose_series(_series(file), wanted, path)
+        stored = file.series[position]
         _check_complete(file, stored)
+        if stored.keyframe.compression not in tifffile.TIFF.DECOMPRESSORS:
+            raise NotImplementedError(f"compression {int(stored.keyframe.compression)}")
+        axes = stored.axes if request.literal else array_axes(stored, request.labels)
+        if by_plane:
+            require_memory(2 * stored.nbytes * len(file.series), f"Reading {path.name}")
+            arrays, axes = [np.stack([each.asarray() for each in file.series])], "I" + axes
+        else:
+            arrays = _arrays(path, stored, position)
+        levels = [interpreted(stored, data, axes, request) for data in arrays]
+        full, axes, rgb, notes = levels[0]
+        layout = Layout.of(axes, full.shape, _sizes(file, position))
+        notes += _doubts(stored)
+        names = [each.get("Name", "") for each in _ome(file, position).findall("{*}Channel")]
+        scans = [replace(layout.scan(data, rgb, names), notes=notes) for data, *_ in levels]
+        if axes in ("YX", "YXS") and len(scans) == 1 and not (request.literal or file.is_imagej):
+            return [as_shown(scans[0], stored.keyframe.tags.valueof("Orientation"))]
+    return [_centred(scan, scans[0]) for scan in scans]
+
+
+def _is_one_stack(file: tifffile.TiffFile) -> bool:
+    """A stack that was written plane by plane has a series for each."""
+    kinds = {(each.kind, each.axes, each.shape, each.dtype) for each in file.series}
+    alike = len(file.series) > 1 and len(kinds) == 1
+    return alike and file.series[0].kind == "shaped" and file.series[0].axes in ("YX", "YXS")
+
+
+def _arrays(path: Path, stored: Any, position: int) -> list[Any]:
+    if len(stored.levels) == 1 and stored.size < _LAZY_FROM:
         require_memory(stored.nbytes, f"Reading {path.name}")
-        data = stored.asarray()
-        rgb = stored.axes.count("S") and "C" not in stored.axes and stored.keyframe.photometric != 1
-    spatial, times, channels = (
-        [axis for axis, role in enumerate(layout.roles) if role == kind] for kind in ("", "T", "C")
+        return [stored.asarray()]
+    import dask.array as da
+
+    return [
+        da.from_zarr(tifffile.imread(path, aszarr=True, series=position, level=level))
+        for level in range(len(stored.levels))
+    ]
+
+
+def _centred(level: Scan, full: Scan) -> Scan:
+    """A coarse pixel lies at the middle of those that it stands for."""
+    if level is full:
+        return full
+    world = level.grid.to_world
+    world[: level.ndim, 3] = np.subtract(level.spacing, full.spacing) / 2
+    return replace(level, grid=replace(level.grid, world=world))
+
+
+def _doubts(stored: Any) -> tuple[str, ...]:
+    """Unless told otherwise, tifffile calls the planes of an ImageJ or OME stack channels."""
+    guessed = stored.axes == "CYX" and stored.keyframe.software == "tifffile.py"
+    if not guessed or stored.shape[0] < _MANY_CHANNELS:
+        return ()
+    return (
+        f"Its {stored.shape[0]} planes are read as channels, as the file says. If they are slices, "
+        "save it with metadata={'axes': 'ZYX'}.",
     )
-    while len(spatial) > 3 and (unit_axes := [a for a in spatial if data.shape[a] == 1]):
-        spatial.remove(unit_axes[0])
-        times.append(unit_axes[0])
-    if len(spatial) > 3:
-        raise InputError(
-            f"{path.name} is {shape_text(data.shape)} and does not say which axes are channels or "
-            "time. Save it as an ImageJ or OME TIFF, or pass the array with its channel axis."
-        )
-    count, width = (math.prod(data.shape[axis] for axis in axes) for axes in (times, channels))
-    channel_axis = next(iter(times + channels), None)
-    if count * width == 1:
-        data, channel_axis = data.reshape([data.shape[axis] for axis in spatial]), None
-    elif len(times + channels) > 1 or rgb:
-        data = data.transpose(spatial + times + channels)
-        data, channel_axis = data.reshape(*data.shape[: len(spatial)], -1), -1
-    metadata, rgb = {"time_points": count}, bool(rgb) and width in (3, 4)
-    spacing = tuple(layout.spacing[axis] for axis in spatial)
-    return Scan(data, spacing, channel_axis, unit=layout.unit, metadata=metadata, rgb=rgb)
 
 
 def _check_complete(file: tifffile.TiffFile, stored: Any) -> None:
@@ -93,8 +126,13 @@ def _check_complete(file: tifffile.TiffFile, stored: Any) -> None:
     file.filehandle.seek(file.pages.next_page_offset or 0)
     following = file.filehandle.read(file.tiff.offsetsize)  # zeros end the chain of pages
     chain_ends = following == bytes(file.tiff.offsetsize) or file.is_scanimage
-    if held < promised or not chain_ends or (file.is_ome and any(p is None for p in stored)):
+    if held < promised or not chain_ends:
         raise ValueError("some of its planes are missing")
+    if file.is_ome and any(page is None for page in stored):
+        raise InputError(
+            f"{file.filename} lists planes that it does not hold. Keep it with the other files of "
+            "its set, under their first names, or export it as one file."
+        )
     first = file.pages.first
     file.filehandle.seek(first.offset)
     (tags,) = struct.unpack(file.tiff.tagnoformat, file.filehandle.read(file.tiff.tagnosize))
@@ -102,23 +140,21 @@ def _check_complete(file: tifffile.TiffFile, stored: Any) -> None:
         raise ValueError("its description is missing")
 
 
-def _layout(file: tifffile.TiffFile, position: int) -> Layout:
-    stored = file.series[position]
-    sizes = _ome_sizes(file, position) if file.is_ome else _tag_sizes(file, stored.keyframe)
-    size_x, unit = sizes.get("X", (1.0, "px"))
-    roles = tuple(_ROLES.get(axis, "") for axis in stored.axes)
-    spacing = []
-    for axis, role in zip(stored.axes, roles):
-        size, own_unit = sizes.get(axis if axis in "XY" else "Z", (size_x, unit))
-        spacing.append(1.0 if role else size * factor(own_unit, unit))
-    if unit not in METRES:
-        unit = "px"
-    return Layout(tuple(stored.shape), roles, tuple(spacing), unit)
+def _sizes(file: tifffile.TiffFile, position: int) -> Sizes:
+    page = file.series[position].keyframe
+    if file.is_svs and (
+        size := tifffile.tifffile.svs_description_metadata(page.description).get("MPP")
+    ):
+        return dict.fromkeys("XY", (float(size), "µm"))
+    return _ome_sizes(_ome(file, position)) if file.is_ome else _tag_sizes(file, page)
 
 
-def _ome_sizes(file: tifffile.TiffFile, position: int) -> dict[str, tuple[float, str]]:
-    images = ElementTree.fromstring(file.ome_metadata or "").findall(".//{*}Pixels")
-    pixels = images[position].attrib if position < len(images) else {}
+def _ome(file: tifffile.TiffFile, position: int) -> ElementTree.Element:
+    images = ElementTree.fromstring(file.ome_metadata or "<none/>").findall(".//{*}Pixels")
+    return images[position] if position < len(images) else ElementTree.Element("Pixels")
+
+
+def _ome_sizes(pixels: ElementTree.Element) -> Sizes:
     return {
         axis: (size, unit_symbol(pixels.get(f"PhysicalSize{axis}Unit", "µm")))
         for axis in "XYZ"
@@ -126,7 +162,7 @@ def _ome_sizes(file: tifffile.TiffFile, position: int) -> dict[str, tuple[float,
     }
 
 
-def _tag_sizes(file: tifffile.TiffFile, page: Any) -> dict[str, tuple[float, str]]:
+def _tag_sizes(file: tifffile.TiffFile, page: Any) -> Sizes:
     """Dots per inch describe a printout, so only ImageJ's units and centimetres count."""
     imagej = file.imagej_metadata or {}
     if min(page.resolution) <= 0:

@@ -1,0 +1,79 @@
+"""OME-Zarr up to version 0.5 and plain Zarr arrays, lazily, through zarr and Dask."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import dask.array as da
+import numpy as np
+import zarr
+
+from napari_coseg._base.errors import InputError
+from napari_coseg.scan.formats import Request
+from napari_coseg.scan.formats.layout import Layout, without_flat_axes
+from napari_coseg.scan.formats.series import Series, choose_series
+from napari_coseg.scan.scan import Scan
+from napari_coseg.scan.units import factor, unit_symbol
+
+_LETTERS = {"time": "T", "channel": "C"}
+
+
+def list_series(path: Path) -> list[Series]:
+    return [Series(number, node.path or path.name) for number, node in enumerate(_images(path), 1)]
+
+
+def read(path: Path, request: Request) -> list[Scan]:
+    node = _images(path)[choose_series(list_series(path), request.series, path)]
+    if isinstance(node, zarr.Array):
+        return [Scan(da.from_zarr(node))]
+    pyramid = _multiscales(node)[0]
+    if "coordinateSystems" in pyramid:
+        raise NotImplementedError("OME-Zarr newer than 0.5")
+    return [_level(node, pyramid, dataset) for dataset in pyramid["datasets"]]
+
+
+def _images(path: Path) -> list[Any]:
+    root = zarr.open(path, mode="r")
+    if not (images := [root] if isinstance(root, zarr.Array) else list(_pyramids(root))):
+        raise InputError(f"{path.name} is Zarr without an OME image. Choose an array inside it.")
+    return images
+
+
+def _pyramids(group: Any) -> Iterator[Any]:
+    """A plate, or a conversion of a file with several series, holds them in groups of groups."""
+    if _multiscales(group):
+        yield group
+        return
+    for _, child in sorted(group.groups(), key=lambda item: (len(item[0]), item[0])):
+        yield from _pyramids(child)
+
+
+def _multiscales(group: Any) -> list[dict[str, Any]]:
+    return group.attrs.get("ome", group.attrs).get("multiscales", [])
+
+
+def _level(group: Any, pyramid: dict[str, Any], dataset: dict[str, Any]) -> Scan:
+    data = da.from_zarr(group[dataset["path"]])
+    named = pyramid.get("axes") or "tczyx"[-data.ndim :]
+    axes = [axis if isinstance(axis, dict) else {"name": axis} for axis in named]
+    letters = [_LETTERS.get(axis.get("type", ""), axis["name"][0].upper()) for axis in axes]
+    units = [unit_symbol(axis.get("unit", "px")) for axis in axes]
+    key, start = "coordinateTransformations", np.zeros(data.ndim)
+    scale = np.ones(data.ndim)
+    if key not in dataset:  # before version 0.4
+        scale = np.divide(group[pyramid["datasets"][0]["path"]].shape, data.shape)
+    for step in (*dataset.get(key, ()), *pyramid.get(key, ())):
+        scale = scale * step.get("scale", 1)
+        start = start * step.get("scale", 1) + step.get("translation", 0)
+    kept, data = without_flat_axes("".join(letters), data)
+    sizes = dict(zip(letters, zip(np.abs(scale).tolist(), units)))
+    channels = group.attrs.get("ome", group.attrs).get("omero", {}).get("channels", ())
+    names = [channel.get("label", "") for channel in channels]
+    scan = Layout.of(kept, data.shape, sizes).scan(data, names=names)
+    world = scan.grid.to_world
+    spatial = [letters.index(letter) for letter in kept if letter not in "TC"][-3:]
+    world[: len(spatial), 3] = [start[axis] * factor(units[axis], scan.unit) for axis in spatial]
+    return replace(scan, grid=replace(scan.grid, world=world))
