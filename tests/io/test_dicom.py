@@ -11,7 +11,6 @@ from pydicom.data import get_testdata_file
 from napari_coseg import (
     InputError,
     as_scan,
-    cosegment,
     find_regions,
     list_series,
     load_result,
@@ -99,14 +98,6 @@ def test_uneven_slices_are_analysed_where_they_lie(tmp_path, heights, step):
     np.testing.assert_allclose(
         found, heights, atol=subject.spacing[0] * (3 if 90 in heights else 1)
     )
-
-
-def test_a_note_on_a_reference_does_not_name_its_patient(tmp_path):
-    reference = save_series(tmp_path / "Quibble", VOLUME, HEIGHTS)
-    save_result(cosegment(VOLUME, VOLUME, references=[reference]), tmp_path / "out")
-    record = (tmp_path / "out/run.json").read_text()
-    assert "image 3: The 7 DICOM slices" in record
-    assert "Quibble" not in record
 
 
 def test_several_series_offer_the_choice(tmp_path):

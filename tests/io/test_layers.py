@@ -163,3 +163,11 @@ def test_any_layer_saved_as_nifti_reopens_in_place(tmp_path):
     (back,) = opened(write_layer(tmp_path / "a.nii.gz", *layer.as_layer_data_tuple()[:2]))
     assert np.array_equal(back.data, layer.data)
     np.testing.assert_allclose(back.extent.world, layer.extent.world)
+
+
+def test_a_huge_pyramid_layer_gives_a_level_that_fits(monkeypatch):
+    monkeypatch.setattr("napari_coseg.scan.levels.available_memory", lambda: 2**30)
+    levels = [da.ones((40000 >> n,) * 2, dtype=np.uint8) for n in range(7)]
+    scan = as_scan(Image(levels, multiscale=True, contrast_limits=(0, 1)))
+    assert (scan.shape, scan.spacing) == ((1250, 1250), (32, 32))
+    assert "Level 5" in scan.notes[0] and scan.origin.layer.choices == {"level": 5}

@@ -63,7 +63,7 @@ def find_series(path: Path) -> list[Found]:
             for part in _by_contrast(Found(stack[0].header, _located(stack)))
         ]
         found = _with_faults(found, faults)
-        found.sort(key=lambda each: number_in(each.header, "SeriesNumber"))
+        found.sort(key=lambda each: (not each.frames, number_in(each.header, "SeriesNumber")))
     if not found:
         raise InputError(
             f"{path.name} holds no DICOM images. Choose a folder of DICOM files, or one image file."
