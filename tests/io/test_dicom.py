@@ -11,6 +11,7 @@ from pydicom.data import get_testdata_file
 from napari_coseg import (
     InputError,
     as_scan,
+    cosegment,
     find_regions,
     list_series,
     load_result,
@@ -186,3 +187,10 @@ def test_a_truncated_slice_is_not_skipped(tmp_path, keep):
     path.write_bytes(path.read_bytes()[:keep])
     with pytest.raises(InputError, match=r"truncated.*2\.dcm"):
         read_scan(tmp_path)
+
+
+def test_a_dicom_reference_does_not_name_its_patient(tmp_path):
+    reference = save_series(tmp_path / "Quibble", VOLUME, HEIGHTS)
+    save_result(cosegment(VOLUME, VOLUME, references=[reference]), tmp_path / "out")
+    record = (tmp_path / "out/run.json").read_text()
+    assert "Quibble" not in record
