@@ -83,7 +83,8 @@ def test_other_formats_orientations_and_types_give_the_same_regions(phantoms, tm
         (["{A}", "{B}", "--sensitivity", "99"], "sensitivity"),
         (["{A}", "{B}", "--task", "magic"], "invalid choice"),
         (["{A}", "{B}", "-o", "slice.png/out"], "is a file"),
-        (["{A}"], "two images"),
+        ([], "Give an image"),
+        (["slice.png"], "second image"),
     ],
 )
 def test_bad_input_gets_status_2_and_one_message(

@@ -28,11 +28,11 @@ def chosen_options(arguments: Namespace, base: Chosen) -> Chosen:
 
 def read_image(arguments: Namespace, path: str, suffix: str) -> Scan:
     """An image, as the flags that end in `suffix` qualify it."""
-    series, time, spacing, channels = (
+    series, level, time, spacing, channels = (
         getattr(arguments, flag + suffix, None)
-        for flag in ("series", "time", "spacing", "channels")
+        for flag in ("series", "level", "time", "spacing", "channels")
     )
-    parts = [read_scan(path, series), *(channels or ())]
+    parts = [read_scan(path, series, level=level), *(channels or ())]
     return as_scan(parts, spacing=spacing, channel_axis=arguments.channel_axis, time=time)
 
 

@@ -11,7 +11,7 @@ from napari_coseg._base.version import __version__
 from napari_coseg.coseg.options import CosegOptions
 from napari_coseg.tools.options import ClassifyOptions, DenoiseOptions, DisparityOptions
 
-_IMAGE = "a NIfTI, DICOM, NRRD, MHA, TIFF, PNG or JPEG file, or a DICOM folder"
+_IMAGE = "an image file, or a DICOM or OME-Zarr folder"
 _SEVERAL: dict[str, Any] = {"nargs": "+", "action": "extend"}
 _MASK = "the pixels to analyse"
 
@@ -187,6 +187,7 @@ def _overwrite(parser: argparse.ArgumentParser) -> None:
 def _picks(inputs: Any, images: dict[str, str]) -> None:
     for flag, help, settings in (
         ("series", "which series, from 1, if it holds several", {"type": int, "metavar": "N"}),
+        ("level", "which level of a pyramid, from 0 for the finest", {"type": int, "metavar": "N"}),
         ("time", "which time point, from 0", {"type": int, "metavar": "N"}),
         (
             "spacing",

@@ -22,7 +22,7 @@ from napari_coseg.results.folder import OVERLAY_FILE, check_output, save_result
 from napari_coseg.results.regions import find_regions
 from napari_coseg.results.runfile import load_options, load_run
 
-_PICKS = ("channels", "series", "time", "spacing")
+_PICKS = ("channels", "series", "level", "time", "spacing")
 
 
 def run(arguments: Namespace) -> None:

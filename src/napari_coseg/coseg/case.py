@@ -35,6 +35,8 @@ class Subject:
         Further images, compared like channels.
     corrections
         The user's changes to the findings, if any.
+    notes
+        What the user should know about how the mask and strokes were read.
     """
 
     scan: Scan
@@ -42,6 +44,7 @@ class Subject:
     seeds: np.ndarray | None = field(default=None, repr=False)
     features: tuple[Scan, ...] = field(default=(), repr=False)
     corrections: Corrections | None = field(default=None, repr=False)
+    notes: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True, eq=False)
@@ -99,9 +102,11 @@ class Case:
             scan = as_scan(
                 images[index], spacing=spacing[index], channel_axis=channel_axis, name=name
             )
+            notes: list[str] = []
             return Subject(
                 scan,
-                None if mask is None else as_labels(mask, scan, f"The mask of {name}") != 0,
+                None if mask is None else as_labels(mask, scan, f"The mask of {name}", notes) != 0,
+                notes=tuple(notes),
                 features=tuple(
                     as_scan(each, name=f"feature of {name}") for each in _as_list(features[index])
                 ),
@@ -145,7 +150,7 @@ class Case:
         """The case with these strokes (arrays, layers or paths) in place of its own."""
         given = zip(self.subjects, _for_each(seeds, "seeds", len(self.subjects)))
         subjects = tuple(
-            replace(subject, seeds=_checked_seeds(strokes, subject.scan, number))
+            _with_seeds(subject, strokes, number)
             for number, (subject, strokes) in enumerate(given, 1)
         )
         return replace(self, subjects=subjects)
@@ -160,18 +165,18 @@ class Case:
         return replace(self, subjects=subjects)
 
 
-def _checked_seeds(given: Any, scan: Scan, number: int) -> np.ndarray | None:
+def _with_seeds(subject: Subject, given: Any, number: int) -> Subject:
     if given is None:
-        return None
-    what = f"The seeds of image {number}"
-    seeds = as_labels(given, scan, what)
+        return replace(subject, seeds=None)
+    what, notes = f"The seeds of image {number}", list(subject.notes)
+    seeds = as_labels(given, subject.scan, what, notes)
     low, high = seeds.min(), seeds.max()
     if low < 0 or high > BACKGROUND_SEED:
         raise InputError(
             f"{what} hold the value {low if low < 0 else high}. "
             "Use 1 for foreground, 2 for background and 0 elsewhere."
         )
-    return seeds.astype(np.uint8) if high else None
+    return replace(subject, seeds=seeds.astype(np.uint8) if high else None, notes=tuple(notes))
 
 
 def _checked_corrections(given: Any, scan: Scan, number: int) -> Corrections | None:

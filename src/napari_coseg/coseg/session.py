@@ -199,6 +199,7 @@ def _result_of(
     motion = outcome.motion
     if motion is not None:
         motion = np.linalg.solve(subjects[1].from_scan, motion @ subjects[0].from_scan)
+    inputs = *case.subjects, *subjects, *comparison.references
     return CosegResult(
         foreground=back(foreground),
         residual=back([mask ^ labels for mask, labels in zip(masks, foreground)]),
@@ -214,7 +215,7 @@ def _result_of(
         aligned=None if outcome.aligned is None else back(outcome.aligned),
         motion=motion,
         lambda_curve=outcome.lambda_curve,
-        notes=(*(note for subject in subjects for note in subject.notes), *outcome.notes),
+        notes=(*(note for each in inputs for note in each.notes), *outcome.notes),
         energy=solved.energy,
         lower_bound=solved.lower_bound,
         roof_bound=solved.roof_bound,

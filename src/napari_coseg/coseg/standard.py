@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import overload
 
 import numpy as np
@@ -143,7 +143,13 @@ class Reference:
 
     name: str
     key: Hashable
-    load: Callable[[], StandardSubject]
+    _read: Callable[[], StandardSubject]
+    notes: list[str] = field(default_factory=list)
+
+    def load(self) -> StandardSubject:
+        subject = self._read()
+        self.notes[:] = subject.notes
+        return subject
 
 
 def _refuse_constant(name: str, values: np.ndarray, mask: np.ndarray | None) -> None:

@@ -17,7 +17,8 @@ from napari_coseg.coseg.case import Case
 from napari_coseg.coseg.comparison import THREADS_FROM
 from napari_coseg.coseg.standard import Reference, StandardSubject
 from napari_coseg.scan import formats
-from napari_coseg.scan.inputs import as_scan, on_grid_of
+from napari_coseg.scan.inputs import as_scan
+from napari_coseg.scan.matching import on_grid_of
 from napari_coseg.scan.scan import Scan
 
 _BYTES_PER_PIXEL, _BYTES_PER_VALUE = 24, 8  # of a subject and its part of the result
