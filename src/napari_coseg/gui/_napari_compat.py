@@ -4,6 +4,22 @@ from __future__ import annotations
 
 from typing import Any
 
+import napari
+from packaging.version import Version
+
+from napari_coseg._base.errors import InputError
+
+OLDEST_NAPARI = "0.10"
+
+
+def require_napari() -> None:
+    """napari is not a dependency of the base package, so pip lets any version pass."""
+    if Version(napari.__version__).release < Version(OLDEST_NAPARI).release:
+        raise InputError(
+            f"napari-coseg needs napari {OLDEST_NAPARI} or later, but this is napari "
+            f'{napari.__version__}. Close it, and run: pip install --upgrade "napari-coseg[all]"'
+        )
+
 
 def _reach(thing: Any, path: str) -> Any:
     for name in path.split("."):

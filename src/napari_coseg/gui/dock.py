@@ -1,44 +1,35 @@
-"""What the two dock widgets have in common: a runner, its status, and the scan pickers."""
+"""What the two dock widgets have in common: a runner with its status, and opening files."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-from magicgui.widgets import ComboBox
-from qtpy.QtCore import QEvent, QSize, Signal
+from qtpy.QtCore import QEvent, QSize, Qt, Signal
 from qtpy.QtWidgets import (
     QFileDialog,
     QMenu,
     QProgressBar,
     QPushButton,
     QSizePolicy,
-    QTabWidget,
     QVBoxLayout,
     QWidget,
 )
 
+from napari_coseg._base.errors import InputError
 from napari_coseg._base.progress import Progress
-from napari_coseg.gui.controls.forms import button, folded, paragraph, row, tip
+from napari_coseg.gui._napari_compat import require_napari
+from napari_coseg.gui.controls.forms import button, paragraph, row, tip
 from napari_coseg.gui.hooks import ask_series, layer_data
 from napari_coseg.gui.inputs.pickers import LayerWatch
 from napari_coseg.gui.inputs.scan_inputs import ScanInputs
-from napari_coseg.gui.running.child import call_in_child
 from napari_coseg.gui.running.runner import Runner
-from napari_coseg.gui.running.warmup import needs_child, prepare_kernels
+from napari_coseg.gui.running.warmup import prepare_kernels
 from napari_coseg.gui.workspace import Workspace
 from napari_coseg.scan.formats.series import SeveralSeriesError
 from napari_coseg.scan.read import read_scan
-
-
-def compute(function: Callable[..., Any], options: Any, progress: Progress) -> Any:
-    """Call `function` from a worker; in a child process if it would stall the window."""
-    function = partial(function, options=options)
-    return (
-        call_in_child(function, progress) if needs_child(options) else function(progress=progress)
-    )
 
 
 class Dock(QWidget):
@@ -47,31 +38,36 @@ class Dock(QWidget):
     closed = Signal()
     warmed_up = False  # or under way, in this process
 
-    def __init__(self, viewer: Any, second_scan: str = "Choose a layer") -> None:
+    def __new__(cls, *_: Any, **__: Any) -> Any:
+        """In a napari that is too old, the dock holds only a sentence that says so."""
+        try:
+            require_napari()
+        except InputError as error:
+            notice = paragraph(str(error))
+            notice.setAlignment(Qt.AlignmentFlag.AlignTop)
+            notice.setMinimumWidth(250)
+            return notice
+        return super().__new__(cls)
+
+    def __init__(self, viewer: Any) -> None:
         super().__init__()
         self.workspace = Workspace.of(viewer)
         self.runner = Runner(self)
         self.watch = LayerWatch(self.workspace, self)
-        self.inputs = (
-            ScanInputs(self.workspace, self.watch, 0),
-            ScanInputs(self.workspace, self.watch, 1, second_scan),
-        )
-        self.extent = ComboBox(choices=[("Whole volume", False), ("Current slice", True)])
-        self.run_button = button("Run", "Start with these settings.", self.run)
+        self.inputs = tuple(ScanInputs(self.workspace, self.watch, f"Scan {n}") for n in (1, 2))
+        self.run_button = button("Run", "Start with these settings.", self._on_run_button)
         self.cancel_button = button("Cancel", "Stop. Your layers stay as they are.", self.cancel)
         self.bar = QProgressBar()
         self.bar.setTextVisible(False)
         self.bar.setFixedHeight(6)
         self.status, self.message = paragraph(), paragraph()
-        self._in_use: list[Any] = []
-        self._why_stopped = ""
         self._connect_runner()
-        self.watch.compare_toggled.connect(self._join_panels)
+        self.setAcceptDrops(True)
         self._warmer = Runner(self)
         self._warmer.ended.connect(self._show_state)
+        self._warmer.cancelled.connect(partial(setattr, Dock, "warmed_up", False))
         if not Dock.warmed_up:
             Dock.warmed_up = True
-            self._warmer.cancelled.connect(partial(setattr, Dock, "warmed_up", False))
             self._warmer.start(prepare_kernels)
 
     def lay_out(self, body: QWidget) -> None:
@@ -89,44 +85,24 @@ class Dock(QWidget):
     def sizeHint(self) -> QSize:
         return QSize(340, 560)
 
-    def optional_inputs(self, *more: Any) -> QWidget:
-        """A folded section, whose title tells when something in it is chosen."""
-        self.input_tabs = QTabWidget()
-        for number, each in enumerate(self.inputs, 1):
-            each.form.setContentsMargins(4, 4, 4, 4)
-            each.changed.connect(self._count_inputs)
-            self.input_tabs.addTab(each.form, f"Scan {number}")
-        self._optional = folded("", self.input_tabs, *more)
-        self._count_inputs()
-        return self._optional
-
-    def _count_inputs(self) -> None:
-        count = sum(len(each.layers) for each in self.inputs)
-        self._optional.setText("Masks and more inputs" + f" ({count} chosen)" * bool(count))
-
     def begin_run(self) -> None:
+        """Take the inputs, and start the work on the runner."""
         raise NotImplementedError
 
     def run(self) -> None:
         self.say("")
         self.runner.do(self.begin_run)
 
+    def _on_run_button(self) -> None:
+        self.run()
+
     def cancel(self) -> None:
         self.runner.cancel()
 
-    def _join_panels(self) -> None:
-        for each in self.inputs:
-            each.join_panel()
-
-    def using(self, layers: Sequence[Any]) -> None:
-        """Stop the job that is on if one of these layers is deleted."""
-        self._in_use = list(layers)
-
-    def say(self, text: str | None, is_error: bool = False) -> None:
-        if text is not None:
-            self.message.setText(text)
-            self.message.setVisible(bool(text))
-            self.message.setStyleSheet("border: 1px solid #D55E00; padding: 4px" * is_error)
+    def say(self, text: str, is_error: bool = False) -> None:
+        self.message.setText(text)
+        self.message.setVisible(bool(text))
+        self.message.setStyleSheet("border: 1px solid #D55E00; padding: 4px" * is_error)
 
     def _connect_runner(self) -> None:
         runner = self.runner
@@ -136,11 +112,12 @@ class Dock(QWidget):
         runner.said.connect(self.say)
         runner.failed.connect(self._on_failure)
         runner.cancelled.connect(self._on_cancelled)
-        self.watch.changed.connect(self._check_inputs)
+        self.watch.used_layer_deleted.connect(runner.cancel)
 
     def _show_state(self) -> None:
         busy = self.runner.busy
-        self._in_use, self._why_stopped = self._in_use * busy, self._why_stopped * busy
+        if not busy:
+            self.watch.in_use = []
         self.run_button.setEnabled(not busy)
         self.cancel_button.setEnabled(busy)
         self._show_progress(0.0, "")
@@ -155,13 +132,8 @@ class Dock(QWidget):
         self.say(text, is_error=True)
 
     def _on_cancelled(self) -> None:
-        self.say(self._why_stopped or "Cancelled.")
-
-    def _check_inputs(self) -> None:
-        for layer in self._in_use:
-            if layer not in self.workspace.layers:
-                self._why_stopped = f"Stopped, because {layer.name} was deleted."
-                self.runner.cancel()
+        gone = self.watch.deleted_in_use
+        self.say(f"Stopped, because {gone[0].name} was deleted." if gone else "Cancelled.")
 
     def changeEvent(self, event: Any) -> None:
         """Closing a dock only takes its widget out of the window."""
@@ -171,29 +143,42 @@ class Dock(QWidget):
             self.closed.emit()
         super().changeEvent(event)
 
+    def dragEnterEvent(self, event: Any) -> None:
+        event.setAccepted(any(url.isLocalFile() for url in event.mimeData().urls()))
+
+    def dropEvent(self, event: Any) -> None:
+        """napari's own window leaves folders and TIFFs to other readers."""
+        self.open([url.toLocalFile() for url in event.mimeData().urls() if url.isLocalFile()])
+        event.accept()
+
     def open_button(self) -> QPushButton:
         made = QPushButton("Open…")
-        made.setToolTip(tip("Open NIfTI, DICOM, NRRD, MHA, TIFF, PNG or JPEG with its voxel size."))
+        made.setToolTip(tip("Open images upright and with their pixel size. Or drop them here."))
         menu = QMenu(made)
         menu.addAction("Files…", self._ask_for_files)
-        menu.addAction("DICOM folder…", self._ask_for_folder)
+        menu.addAction("DICOM or OME-Zarr folder…", self._ask_for_folder)
         made.setMenu(menu)
         return made
 
     def _ask_for_files(self) -> None:
-        self.open(QFileDialog.getOpenFileNames(self, "Open scans")[0])
+        self.open(QFileDialog.getOpenFileNames(self, "Open images")[0])
 
     def _ask_for_folder(self) -> None:
-        self.open(list(filter(None, [QFileDialog.getExistingDirectory(self, "Open a series")])))
+        self.open(list(filter(None, [QFileDialog.getExistingDirectory(self, "Open a folder")])))
 
     def open(self, paths: Sequence[str | Path]) -> None:
         """Add the files as layers, calibrated and upright."""
         notes: list[str] = []
-        for path in paths:
-            self._open(path, None, notes)
+
+        def open_all() -> None:
+            for path in paths:
+                self._open(path, None, notes)
+
+        self.runner.do(open_all)
 
     def _open(self, path: str | Path, series: Any, notes: list[str]) -> None:
-        def read(_: Progress) -> list[Any]:
+        def read(progress: Progress) -> list[Any]:
+            progress.report(0.0, f"Reading {Path(path).name}")
             scan = read_scan(path, series)
             notes.extend(scan.notes)
             return layer_data(scan)

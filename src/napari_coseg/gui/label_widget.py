@@ -10,20 +10,22 @@ from pathlib import Path
 from typing import Any
 
 from magicgui.widgets import ComboBox
-from qtpy.QtWidgets import QFileDialog
 
-from napari_coseg._base.atomic import write_files
 from napari_coseg._base.errors import InputError
 from napari_coseg._base.progress import Progress
-from napari_coseg.gui.controls.forms import Form, OptionsForm, button, column, folded, page
-from napari_coseg.gui.controls.table import Column, Table
-from napari_coseg.gui.dock import Dock, compute
-from napari_coseg.gui.inputs.scan_inputs import ScanInputs, check_different, preselect
+from napari_coseg.gui.controls.forms import Form, column, folded, page
+from napari_coseg.gui.controls.options import OptionsForm
+from napari_coseg.gui.controls.table import Column, Table, save_button
+from napari_coseg.gui.dock import Dock
+from napari_coseg.gui.inputs.frames import FRAME_HELP
+from napari_coseg.gui.inputs.more_inputs import MoreInputs
+from napari_coseg.gui.inputs.scan_inputs import DENOISED, ScanInputs, check_different, preselect
 from napari_coseg.gui.inputs.sources import Source
 from napari_coseg.gui.layers.companions import CLASS_COLOURS, colours
 from napari_coseg.gui.layers.placement import Placement
 from napari_coseg.gui.review.both_scans import show_both
 from napari_coseg.gui.review.brushes import Brushes, BrushSet
+from napari_coseg.gui.running.solving import compute
 from napari_coseg.results.tables import amount_text, classes_csv
 from napari_coseg.tools.classify.classify import classify, classify_pair, classify_parts
 from napari_coseg.tools.denoise import denoise
@@ -41,7 +43,10 @@ class LabelToolsWidget(Dock):
     """`results` holds the latest result for each scan."""
 
     def __init__(self, napari_viewer: Any) -> None:
-        super().__init__(napari_viewer, second_scan="None")
+        super().__init__(napari_viewer)
+        self.inputs[1].image.nothing = "None"
+        self.extent = ComboBox(choices=[("Whole volume", False), ("Current slice", True)])
+        self._more = MoreInputs(self.inputs, self)
         self.results: Sequence[Any] = ()
         self._tables: list[list[dict[str, Any]]] = []
         self.tool = ComboBox(choices=list(zip(_TOOL_NAMES, _TOOLS)))
@@ -49,7 +54,7 @@ class LabelToolsWidget(Dock):
         self.options: dict[str, Any] = {tool: OptionsForm(_TOOLS[tool], self) for tool in _TOOLS}
         self.brushes = Brushes(self.workspace, self.runner, self._chosen, self._prepare_view)
         self.table = Table()
-        export = button("Save table…", "Write the volumes as CSV.", self._ask_where)
+        export = save_button("classes.csv", "Write the volumes as CSV.", self.save_table)
         self._volumes = column(self.table, export)
         self._lay_out_page()
         for control in (self.tool, self.part, self.options["classify"], *self.inputs):
@@ -67,11 +72,13 @@ class LabelToolsWidget(Dock):
         form = self._form = Form()
         form.add("Tool", self.tool, "What to do with the scan.")
         form.add("Scan 1", self.inputs[0].image, "The image; of a stereo pair, the left one.")
+        form.add("   Frame", self.inputs[0].frame, FRAME_HELP)
         form.add(
             "Scan 2",
             self.inputs[1].image,
             "A second scan that shares the classes; of a stereo pair, the right image.",
         )
+        form.add("   Frame", self.inputs[1].frame, FRAME_HELP)
         form.add("Limit to", self.part, "Classify only a part of the last cosegmentation.")
         form.add("Work on", self.extent, "The whole volume, or only the slice on the screen.")
         form.add("Brushes", self.brushes, "Paint examples of each class, or let them be learned.")
@@ -80,7 +87,7 @@ class LabelToolsWidget(Dock):
             self.open_button(),
             form,
             *(each.basic for each in forms),
-            self.optional_inputs(),
+            self._more,
             folded("Advanced", *(each.advanced for each in forms)),
             self._volumes,
         )
@@ -101,7 +108,7 @@ class LabelToolsWidget(Dock):
         preselect(self.inputs if self.tool.value == "disparity" else self.inputs[:1])
 
     def _show_relevant(self) -> None:
-        tool, form, first = self.tool.value, self._form, self.inputs[0].image.value
+        tool, form = self.tool.value, self._form
         classifying = tool == "classify"
         for name, options in self.options.items():
             options.basic.setVisible(name == tool)
@@ -109,9 +116,11 @@ class LabelToolsWidget(Dock):
         form.show_row(self.inputs[1].image, tool != "denoise")
         form.show_row(self.part, classifying)
         form.show_row(self.brushes, classifying)
-        form.show_row(self.extent, bool(first and first.ndim > 2) and not self._part)
-        self.input_tabs.setTabVisible(1, len(self._chosen()) == 2)
+        form.show_row(self.extent, self.inputs[0].is_volume and not self._part)
+        self._more.show_for(self._chosen())
         for each in self.inputs:
+            is_movie = bool(each.frames and each.frames.is_time)
+            form.show_row(each.frame, is_movie and each in self._chosen() and not self._part)
             each.image.native.setEnabled(not self._part)
             each.form.show_row(each.features, False)
             each.form.show_row(each.seeds, classifying)
@@ -136,11 +145,11 @@ class LabelToolsWidget(Dock):
             check_different(chosen)
         options, one_slice = self.options[tool].value, self.extent.value and not self._part
         sources = [each.snapshot(one_slice) for each in chosen]
-        self.using([source.image for source in sources])
+        self.watch.in_use = [source.image for source in sources]
         if self._part:
             self._classify_parts(sources, options)
             return
-        placements = [source.placement(source.cropped) for source in sources]
+        placements = [source.placement() for source in sources]
         show = partial(self._show, placements, one_slice)
         self.runner.start(partial(_solve, tool, sources, options), show)
 
@@ -204,18 +213,8 @@ class LabelToolsWidget(Dock):
         self.table.fill(_columns(rows), rows)
         self._show_relevant()
 
-    def _ask_where(self) -> None:
-        if path := QFileDialog.getSaveFileName(self, "Save the table", "classes.csv", "*.csv")[0]:
-            self.save_table(path)
-
     def save_table(self, path: str | Path) -> None:
-        """Replaces `path`: the dialog has asked about that."""
-        files = {Path(path): classes_csv(self._tables)}
-        self.runner.start(
-            lambda _: write_files(files, overwrite=True),
-            lambda _: f"Saved {path}.",
-            stoppable=False,
-        )
+        self.runner.save(path, classes_csv(self._tables))
 
 
 def _solve(tool: str, sources: Sequence[Source], options: Any, progress: Progress) -> Any:
@@ -237,13 +236,13 @@ def _solve(tool: str, sources: Sequence[Source], options: Any, progress: Progres
 
 def _denoised_layers(result: DenoiseResult, image: Any) -> list[tuple[str, Any, dict[str, Any]]]:
     scan = result.scan
-    if scan.metadata.get("rgb"):
-        return [("denoised", result.image, {"rgb": True})]
+    if scan.rgb:
+        return [(DENOISED, result.image, {"rgb": True})]
     if scan.channel_axis is None:
         looks = {name: getattr(image, name) for name in ("colormap", "contrast_limits", "gamma")}
-        return [("denoised", result.image, {"rgb": False, **looks})]
+        return [(DENOISED, result.image, {"rgb": False, **looks})]
     channels = enumerate(replace(scan, data=result.image).channels)
-    return [(f"denoised [{number}]", channel, {"rgb": False}) for number, channel in channels]
+    return [(f"{DENOISED} [{number}]", channel, {"rgb": False}) for number, channel in channels]
 
 
 def _columns(rows: Sequence[dict[str, Any]]) -> list[Column]:

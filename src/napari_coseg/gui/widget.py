@@ -2,42 +2,62 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
 from qtpy.QtWidgets import QTabWidget
 
 from napari_coseg._base.progress import Progress
-from napari_coseg.coseg.options import CosegOptions
 from napari_coseg.coseg.result import CosegResult
-from napari_coseg.coseg.session import cosegment
-from napari_coseg.gui.controls.forms import Form, folded, page, paragraph, row
-from napari_coseg.gui.display.result_layers import summary
-from napari_coseg.gui.dock import Dock, compute
-from napari_coseg.gui.inputs.live import LiveSwitch, SessionCache
-from napari_coseg.gui.inputs.scan_inputs import check_different, preselect
+from napari_coseg.gui.controls.forms import button, folded, page, row
+from napari_coseg.gui.dock import Dock
+from napari_coseg.gui.find.form import ALL_FRAMES, ONE_SLICE, WHOLE, FindForm
+from napari_coseg.gui.find.summary import Summary
+from napari_coseg.gui.inputs.scan_inputs import check_different
 from napari_coseg.gui.inputs.setup import Setup
-from napari_coseg.gui.inputs.sources import Source, current_slice, everything, scan_now
+from napari_coseg.gui.inputs.sources import load_case
+from napari_coseg.gui.layers.placement import Placement
 from napari_coseg.gui.review.panels import Panels
-from napari_coseg.gui.running.warmup import needs_child
+from napari_coseg.gui.running.live import LiveSwitch
+from napari_coseg.gui.running.solving import KeptSession
+from napari_coseg.gui.studies.all_frames import AllFrames
+from napari_coseg.gui.studies.batch_start import BatchTab
+from napari_coseg.gui.studies.follow_up import FollowUpTab
 
 
 class CosegWidget(Dock):
-    """Pick two scans and press Run. `result` is the latest `CosegResult`."""
+    """Pick the scans and press Run.
+
+    Attributes
+    ----------
+    result
+        The `CosegResult` on the screen.
+    preview
+        Live's latest, which is of one slice and never replaces `result`.
+    """
 
     def __init__(self, napari_viewer: Any) -> None:
         super().__init__(napari_viewer)
-        self.setup = Setup(self.watch, self.inputs)
-        self.options, self.references = self.setup.options, self.setup.references
-        self.panels = Panels(self.workspace, self.runner, self.setup)
-        self.live = LiveSwitch(self.runner, self.begin_run)
-        self.summary = paragraph()
-        self._sessions = SessionCache()
+        workspace, runner = self.workspace, self.runner
+        setup = self.setup = Setup(self.watch, self.inputs)
+        self.options, self.references = setup.options, setup.references
+        self.panels = Panels(workspace, runner, setup)
+        self._form = FindForm(setup, self.panels.brushes)
+        self.extent = self._form.extent
+        self.live = LiveSwitch(runner, self._begin_preview)
+        self.preview: CosegResult | None = None
+        self.summary = Summary()
+        self.all_frames = AllFrames(workspace, runner, setup)
+        self.follow_up = FollowUpTab(workspace, runner, setup)
+        self.new_batch = BatchTab(runner, setup, self.panels.open_batch)
+        self.apply_button = button(
+            "Apply to a folder…", "Find what you have painted in many images.", self._ask_to_apply
+        )
+        self._session, self._live_session = KeptSession(), KeptSession()
         self._lay_out_tabs()
         self._connect()
-        self._on_layers()
-        self._on_options()
+        self._on_setup()
         self._on_result()
         self._summarise()
 
@@ -52,131 +72,116 @@ class CosegWidget(Dock):
         return self.workspace.shown.result if self.workspace.shown else None
 
     def _lay_out_tabs(self) -> None:
-        form = self._form = self.options.basic
-        form.add("Scan 1", self.inputs[0].image, "The patient, or the first visit.", at=0)
-        form.add("Scan 2", self.inputs[1].image, "The normal scan, or the second visit.", at=1)
-        form.add("Work on", self.extent, "The whole volume, or only the slice on the screen.")
-        form.add("Brushes", self.brushes, "Correct a result, or show what to look for.")
-        self._pooled = Form()
-        self._pooled.add("More references", self.references, "Normal scans to pool with scan 2.")
-        self.tabs = QTabWidget()
-        run_page = page(
+        self._find_page = page(
             self.open_button(),
-            form,
+            self._form.native,
             row(self.panels.view_controls, self.live),
+            self.apply_button,
             self.summary,
-            self.optional_inputs(self._pooled),
+            self.all_frames,
+            self._form.more,
             folded("Advanced", self.options.advanced),
         )
-        self.tabs.addTab(run_page, "Find")
-        for title, tab in self.panels.tabs.items():
+        self.tabs = QTabWidget()
+        own = {"Follow-up": self.follow_up.native, "Batch": self.new_batch.native}
+        for title, tab in {"Find": self._find_page, **self.panels.tabs, **own}.items():
             self.tabs.addTab(tab, title)
         self.lay_out(self.tabs)
 
     def _connect(self) -> None:
-        self.watch.changed.connect(self._on_layers)
-        self.options.changed.connect(self._on_options)
-        for each in (*self.inputs, self.references):
-            each.changed.connect(self._on_inputs)
-        self.runner.cancelled.connect(self._sessions.clear)
-        self.closed.connect(partial(self.live.setChecked, False))
+        self.setup.changed.connect(self._on_setup)
         self.setup.restoring.connect(self._work_on_whole)
+        for each in self.inputs:
+            each.image.changed.connect(self._forget_sessions)
+        self.closed.connect(self._work_on_whole)
+        self.closed.connect(self._forget_sessions)
         self.panels.tab_wanted.connect(self.tabs.setCurrentWidget)
-        self.live.toggled.connect(self._on_live)
         self.panels.changed.connect(self._summarise)
+        self.tabs.currentChanged.connect(self._on_tab)
+        self.live.toggled.connect(self._on_live)
         self.watch.result_shown.connect(self._on_result)
-        for event in (self.workspace.dims.events.point, self.workspace.dims.events.order):
-            event.connect(self.live.poke)
+        self.watch.slider_moved.connect(self.live.poke)
 
-    def _on_layers(self) -> None:
-        preselect(self.inputs)
+    @property
+    def _study(self) -> FollowUpTab | BatchTab | None:
+        """The tab in front, if the Run button starts something else there."""
+        studies = self.follow_up, self.new_batch
+        return next((each for each in studies if each.native is self.tabs.currentWidget()), None)
 
-    def _on_inputs(self) -> None:
-        images = [each.image.value for each in self.inputs if each.image.value]
-        self._form.show_row(self.extent, any(image.ndim > 2 for image in images))
-        self.live.follow([*images, *(layer for each in self.inputs for layer in each.layers)])
+    def _on_tab(self) -> None:
+        self.run_button.setText(self._study.action if self._study else "Run")
+        if self._study is self.follow_up:
+            self.follow_up.visits.preselect()
+
+    def _on_run_button(self) -> None:
+        self.say("")
+        self.runner.do(self._study.begin if self._study else self.begin_run)
+
+    def _ask_to_apply(self) -> None:
+        self.tabs.setCurrentWidget(self.new_batch.native)
+        self.new_batch.scans.ask_for_folder()
+
+    def _on_setup(self) -> None:
+        self.apply_button.setVisible(self.setup.task.finds_foreground)
+        chosen = (layer for each in self.inputs for layer in (each.image.value, *each.layers))
+        self.live.follow([layer for layer in chosen if layer])
         self.live.poke()
 
-    def _on_options(self) -> None:
-        task = self.options.controls["task"].value
-        self._pooled.setVisible(task == "differences")
-        for each in self.inputs:
-            each.form.show_row(each.features, task == "differences")
-        self._on_inputs()
-
     def _on_live(self, on: bool) -> None:
-        self.extent.enabled = not on
-        self.extent.value = on
         if not on:
+            self.preview = None
+            self._live_session.clear()
             self.panels.end_preview()
+            self.say("")
 
     def _work_on_whole(self) -> None:
         self.live.setChecked(False)
-        self.extent.value = False
+        self.extent.value = WHOLE
+
+    def _forget_sessions(self) -> None:
+        self._session.clear()
+        self._live_session.clear()
 
     def _on_result(self) -> None:
-        if shown := self.workspace.shown:
-            for each, image in zip(self.inputs, shown.images):
-                if not self.runner.busy and image in each.image.candidates:
+        """A result from the console or the other dock brings its scans into the pickers."""
+        if (shown := self.workspace.shown) and not self.runner.busy:
+            for each, image in zip(self.inputs, [*shown.images, None]):
+                if image is None or image in each.image.candidates:
                     each.image.value = image
-                each.join_panel()
 
     def _summarise(self) -> None:
-        shown = self.workspace.shown
-        self.summary.setText(summary(shown.result, shown.regions) if shown else "")
-        self.summary.setVisible(shown is not None)
+        self.summary.show_result(self.result)
 
     def begin_run(self) -> None:
-        check_different(self.inputs)
-        live, one_slice = self.live.isChecked(), self.extent.value
-        if live:
-            self.panels.show_both()
-        options = self.options.value
-        pooled = options.task == "differences"
-        sources = [each.snapshot(one_slice, features=pooled) for each in self.inputs]
-        references = [self._reference(layer, one_slice) for layer in self.references.value * pooled]
-        self.using([source.image for source in sources])
-        if not live:
-            self._sessions.clear()
+        if self.extent.value == ALL_FRAMES:
+            self.all_frames.begin()
+            return
+        one_slice = self.extent.value == ONE_SLICE
+        self._solve(self._session, one_slice, partial(self.panels.show, one_slice=one_slice))
 
-        def show(result: CosegResult) -> None:
-            placements = [source.placement(scan) for source, scan in zip(sources, result.scans)]
-            if live:
-                self.panels.preview(result, placements)
-            else:
-                self.panels.show(result, placements, one_slice)
+    def _begin_preview(self) -> None:
+        def show(result: CosegResult, placements: Sequence[Placement]) -> str:
+            if not self.live.isChecked():
+                return ""
+            self.panels.preview(result, placements)
+            self.preview = result
+            return f"Live preview. {'. '.join(result.summary)}."
 
-        given = self.panels.corrections([source.placement(source.cropped) for source in sources])
-        self.runner.start(partial(self._solve, sources, references, given, options, live), show)
+        self.panels.show_both()
+        self._solve(self._live_session, True, show)
 
-    def _reference(self, layer: Any, one_slice: bool) -> Source:
-        dims = self.workspace.dims
-        whole = scan_now(layer, dims)
-        crop = everything(whole)
-        return Source(layer, whole, current_slice(layer, whole, crop, dims) if one_slice else crop)
+    def _solve(self, session: KeptSession, one_slice: bool, show: Callable[..., Any]) -> None:
+        setup = self.setup
+        check_different(setup.chosen)
+        sources = [each.snapshot(one_slice) for each in setup.chosen]
+        references, options = setup.reference_sources(one_slice), setup.options.value
+        self.watch.in_use = [source.image for source in sources]
 
-    def _solve(
-        self,
-        sources: Sequence[Source],
-        references: Sequence[Source],
-        corrections: Any,
-        options: CosegOptions,
-        live: bool,
-        progress: Progress,
-    ) -> CosegResult:
-        """Runs in the worker."""
-        progress.report(0.0, "Reading the images")
-        scans = [source.load() for source in sources]
-        arguments: dict[str, Any] = {
-            "image1": scans[0],
-            "image2": scans[1],
-            "masks": [source.load_mask(scan) for source, scan in zip(sources, scans)],
-            "features": [list(source.features) for source in sources],
-            "references": [source.load() for source in references],
-        }
-        seeds = [source.load_seeds(scan) for source, scan in zip(sources, scans)]
-        if live and not needs_child(options):
-            return self._sessions.get(sources, arguments).run(options, seeds, progress, corrections)
-        return compute(
-            partial(cosegment, **arguments, seeds=seeds, corrections=corrections), options, progress
-        )
+        def work(progress: Progress) -> CosegResult:
+            progress.report(0.0, "Reading the images")
+            return session.run(load_case(sources, references), options, progress)
+
+        def place(result: CosegResult) -> Any:
+            return show(result, [each.placement(scan) for each, scan in zip(sources, result.scans)])
+
+        self.runner.start(work, place)

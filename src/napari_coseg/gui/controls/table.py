@@ -7,7 +7,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from qtpy.QtCore import QAbstractTableModel, Qt
-from qtpy.QtWidgets import QAbstractItemView, QHeaderView, QTableView
+from qtpy.QtWidgets import QAbstractItemView, QFileDialog, QHeaderView, QPushButton, QTableView
+
+from napari_coseg.gui.controls.forms import button
 
 
 @dataclass(frozen=True)
@@ -93,3 +95,14 @@ class Table(QTableView):
 
     def fill(self, columns: Sequence[Column], rows: Sequence[Any]) -> None:
         self._rows.fill(columns, rows)
+
+
+def save_button(name: str, tooltip: str, save: Callable[[str], None]) -> QPushButton:
+    """Asks where to put a CSV file, and whether to replace one that is there."""
+
+    def ask() -> None:
+        if path := QFileDialog.getSaveFileName(made, "Save the table", name, "*.csv")[0]:
+            save(path)
+
+    made = button("Save table…", tooltip, ask)
+    return made

@@ -23,17 +23,32 @@ class LayerWatch(QObject):
     changed = Signal()  # layers have come, gone or been renamed
     result_shown = Signal()
     compare_toggled = Signal()
+    slider_moved = Signal()
+    used_layer_deleted = Signal()
 
     def __init__(self, workspace: Workspace, parent: QObject) -> None:
         super().__init__(parent)
         self.layers = layers = workspace.layers
+        self.dims = workspace.dims
+        self.in_use: list[Any] = []  # by the run that is on
         for event in (layers.events.inserted, layers.events.removed, layers.events.renamed):
             event.connect(self._on_layers)
+        for event in (self.dims.events.point, self.dims.events.order):
+            event.connect(self._on_slider)
         workspace.result_shown.connect(self._on_result)
         workspace.compare.toggled.connect(self._on_compare)
 
+    @property
+    def deleted_in_use(self) -> list[Any]:
+        return [layer for layer in self.in_use if layer not in self.layers]
+
     def _on_layers(self, _: Any) -> None:
+        if self.deleted_in_use:
+            self._pass_on("used_layer_deleted")
         self._pass_on("changed")
+
+    def _on_slider(self, _: Any) -> None:
+        self._pass_on("slider_moved")
 
     def _on_result(self) -> None:
         self._pass_on("result_shown")
@@ -47,13 +62,14 @@ class LayerWatch(QObject):
 
 
 class LayerPicker(QObject):
-    """One layer, or None, which shows as `nothing`."""
+    """One layer, or None, which shows as `nothing`. It is `left_empty` if None was chosen."""
 
     changed = Signal()
 
     def __init__(self, watch: LayerWatch, accepts: Accepts, nothing: str) -> None:
         super().__init__(watch)
         self._layers, self._accepts, self._nothing = watch.layers, accepts, nothing
+        self.left_empty = False
         self._listed: list[tuple[str, Any]] = []
         self._box = ComboBox(choices=self._choices)
         self.native = self._box.native
@@ -71,7 +87,18 @@ class LayerPicker(QObject):
 
     @value.setter
     def value(self, layer: Any) -> None:
+        self.left_empty = layer is None
         self._box.value = 0 if layer is None else id(layer)
+
+    @property
+    def nothing(self) -> str:
+        return self._nothing
+
+    @nothing.setter
+    def nothing(self, text: str) -> None:
+        if text != self._nothing:
+            self._nothing = text
+            self._relist(self.value)
 
     def _choices(self, _: Any) -> list[tuple[str, int]]:
         choices = {self._nothing: 0}
@@ -86,13 +113,17 @@ class LayerPicker(QObject):
         if listed == self._listed:
             return
         self._listed = listed
-        with self._box.changed.blocked():
-            self._box.reset_choices()
-            self.value = chosen if chosen in self.candidates else None
+        self._relist(chosen if chosen in self.candidates else None)
         if self.value is not chosen:
             self.changed.emit()
 
+    def _relist(self, chosen: Any) -> None:
+        with self._box.changed.blocked():
+            self._box.reset_choices()
+            self._box.value = 0 if chosen is None else id(chosen)
+
     def _announce(self) -> None:
+        self.left_empty = self.value is None
         self.changed.emit()
 
 
@@ -119,9 +150,12 @@ class LayerListPicker(QPushButton):
     @value.setter
     def value(self, layers: list[Any]) -> None:
         before, self._chosen = self._chosen, [each for each in layers if each in self._layers]
-        self.setText(", ".join(layer.name for layer in self._chosen).replace("&", "&&") or "None")
+        self.setText(", ".join(self._names()).replace("&", "&&") or "None")
         if before != self._chosen:
             self.changed.emit()
+
+    def _names(self) -> list[str]:
+        return [layer.name for layer in self._chosen]
 
     def _refresh(self) -> None:
         self.value = self._chosen

@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
+import math
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 from magicgui.widgets import ComboBox
@@ -11,55 +14,60 @@ from qtpy.QtCore import QObject, Signal
 
 from napari_coseg._base.errors import InputError, shape_text
 from napari_coseg.gui.controls.forms import Form
+from napari_coseg.gui.inputs.crops import Crop, box_crop, crop_shape, current_slice, everything
+from napari_coseg.gui.inputs.frames import FrameAxis, FramePicker, MoviePlacement, frame_of
 from napari_coseg.gui.inputs.pickers import LayerListPicker, LayerPicker, LayerWatch
-from napari_coseg.gui.inputs.sources import (
-    Source,
-    box_crop,
-    current_slice,
-    everything,
-    merged_channels,
-    scan_like,
-    scan_now,
-)
+from napari_coseg.gui.inputs.sources import Patch, Source, patch_of, scan_at, scan_like
 from napari_coseg.gui.layers.geometry import grid_shape
-from napari_coseg.gui.layers.shown import ALIGNED
+from napari_coseg.gui.layers.placement import Placement
 from napari_coseg.gui.workspace import Workspace
 from napari_coseg.scan.layers import SCAN_KEY
+from napari_coseg.scan.levels import fits, fitting_level
 from napari_coseg.scan.scan import Scan
 
+DENOISED = "denoised"
 _AUTOMATIC = -1
+_LARGEST_MOVIE_CANVAS = 2**30  # pixels; the strokes of a larger movie go on one frame
 
 
 def is_image(layer: Any) -> bool:
     return isinstance(layer, Image)
 
 
-def _has_pixels(layer: Any) -> bool:
+def has_pixels(layer: Any) -> bool:
     return isinstance(layer, Image | Labels)
 
 
 def _are_channels(layer: Any, image: Any) -> bool:
     """Whether `display_layers` made the two from different channels of one scan."""
     scans = (each.metadata.get(SCAN_KEY) if each else None for each in (layer, image))
-    first, second = (scan.metadata.get("view") if scan else None for scan in scans)
-    return bool(
-        first and second and first.parent is second.parent and first.channel != second.channel
-    )
+    first, second = (scan.origin if scan else None for scan in scans)
+    siblings = first and second and first.parent and first.parent is second.parent
+    return bool(siblings and first and second and first.channel != second.channel)
 
 
 class ScanInputs(QObject):
-    """`image` goes wherever the widget wants it. The optional inputs are in `form`."""
+    """`image` and `frame` go wherever the widget wants them. The optional inputs are in `form`.
+
+    Attributes
+    ----------
+    role
+        What messages call this scan.
+    frames, is_medical
+        What the chosen layer is.
+    """
 
     changed = Signal()
 
-    def __init__(
-        self, workspace: Workspace, watch: LayerWatch, panel: int, nothing: str = "Choose a layer"
-    ) -> None:
+    def __init__(self, workspace: Workspace, watch: LayerWatch, role: str) -> None:
         super().__init__(watch)
-        self._workspace, self._panel = workspace, panel
-        self.image = LayerPicker(watch, self._is_scan, nothing)
-        self.mask = LayerPicker(watch, _has_pixels, "Automatic")
-        self.seeds = LayerPicker(watch, _has_pixels, "None")
+        self._workspace, self.role = workspace, role
+        self.frames: FrameAxis | None = None
+        self.is_medical = self.is_volume = False
+        self.image = LayerPicker(watch, self._is_scan, "Choose a layer")
+        self.frame = FramePicker(self)
+        self.mask = LayerPicker(watch, has_pixels, "Automatic")
+        self.seeds = LayerPicker(watch, has_pixels, "None")
         self.box = LayerPicker(watch, lambda layer: isinstance(layer, Shapes), "Whole image")
         self.channels = LayerListPicker(watch, is_image)
         self.features = LayerListPicker(watch, is_image)
@@ -68,8 +76,11 @@ class ScanInputs(QObject):
         self.form = self._lay_out()
         self._siblings: list[Any] = []
         watch.changed.connect(self._take_siblings)
+        watch.compare_toggled.connect(self.join_panel)
+        watch.result_shown.connect(self.join_panel)
         self.image.changed.connect(self._on_image)
-        for control in (self.mask, self.seeds, self.box, self.channels, self.features):
+        self.channel_axis.changed.connect(self._inspect)
+        for control in (self.frame, self.mask, self.seeds, self.box, self.channels, self.features):
             control.changed.connect(self._on_change)
         for choice in (self.level, self.channel_axis):
             choice.changed.connect(self._on_change)
@@ -85,7 +96,7 @@ class ScanInputs(QObject):
             "A shapes layer that limits the work. A rectangle goes through every slice; "
             "rectangles on two slices limit the depth as well.",
         )
-        form.add("More channels", self.channels, "Other layers of this subject, such as T1 and T2.")
+        form.add("More channels", self.channels, "Other contrasts or stains of the same subject.")
         form.add("Feature images", self.features, "Your own maps on this grid, to be compared too.")
         form.add("Resolution", self.level, "The level of this multiscale image to work on.")
         form.add("Channel axis", self.channel_axis, "The axis that holds channels, not slices.")
@@ -93,11 +104,12 @@ class ScanInputs(QObject):
 
     def _is_scan(self, layer: Any) -> bool:
         companion = self._workspace.companions.of(layer)
-        return is_image(layer) and not (companion and companion.kind == ALIGNED)
+        return is_image(layer) and (not companion or companion.kind.startswith(DENOISED))
 
     def _levels(self, _: Any) -> list[tuple[str, int]]:
-        shapes = self.image.value.level_shapes if self.image.value else [()]
-        return [(f"{n}: {shape_text(tuple(shape))}", n) for n, shape in enumerate(shapes)]
+        shapes = self.image.value.level_shapes if self.image.value else ()
+        levels = [(f"{n}: {shape_text(tuple(shape))}", n) for n, shape in enumerate(shapes)]
+        return [("The finest that fits", _AUTOMATIC), *levels]
 
     def _axes(self, _: Any) -> list[tuple[str, int]]:
         shape = grid_shape(self.image.value) if self.image.value else ()
@@ -109,13 +121,22 @@ class ScanInputs(QObject):
         image = self.image.value
         self.level.reset_choices()
         self.channel_axis.reset_choices()
-        self.level.value, self.channel_axis.value = 0, _AUTOMATIC
+        self.level.value = self.channel_axis.value = _AUTOMATIC
         self.channels.value = self.features.value = self._siblings = []
         self.mask.value = self.seeds.value = self.box.value = None
         self._take_siblings()
+        self._inspect()
         self.form.show_row(self.level, bool(image and image.multiscale))
         self.form.show_row(self.channel_axis, bool(image and image.ndim > 2 and not image.rgb))
         self.changed.emit()
+
+    def _inspect(self) -> None:
+        self.frames, self.is_medical, self.is_volume = None, False, False
+        with contextlib.suppress(InputError):  # Run will say what is wrong with the layer
+            scan = self._at_level(0, 0)
+            self.frames = FrameAxis.of(self.image.value, scan)
+            self.is_medical, self.is_volume = scan.affine is not None, scan.ndim == 3
+        self.frame.offer(self.frames.count if self.frames else 0)
 
     def _take_siblings(self) -> None:
         """A file's channels open as a layer each, and go together unless the user parts them."""
@@ -140,43 +161,107 @@ class ScanInputs(QObject):
 
     def join_panel(self) -> None:
         compare = self._workspace.compare
-        if compare.on and compare.images[self._panel] is self.image.value:
+        if self.image.value in compare.images:
             for layer in self.layers:
-                compare.adopt(layer, self._panel)
+                compare.adopt(layer, compare.images.index(self.image.value))
 
-    def whole(self) -> Scan:
+    @property
+    def current_frame(self) -> int | None:
+        """The chosen frame, or else a movie's frame on the screen."""
+        if self.frame.value is None and self.frames and self.frames.is_time:
+            return self.frames.shown(self.image.value, self._workspace.dims)
+        return self.frame.value
+
+    def whole(self, frame: int | None = None) -> Scan:
+        """The layer as a lazy scan, at the chosen level and, unless one is given, frame."""
+        frame = self.frame.value if frame is None else frame
+        if self.level.value != _AUTOMATIC or not getattr(self.image.value, "multiscale", False):
+            return self._at_level(max(self.level.value, 0), frame)
+        levels = [self._at_level(n, frame) for n in range(len(self.image.value.level_shapes))]
+        level = fitting_level([crop_shape(self._box(each)) for each in levels])
+        scan = levels[level]
+        note = (
+            f"Level {level} ({shape_text(scan.shape)}) was used, the finest that fits in memory. "
+            "For more detail, choose a smaller Box."
+        )
+        return replace(scan, notes=(*scan.notes, note)) if level else scan
+
+    def _at_level(self, level: int, frame: int | None) -> Scan:
         if self.image.value is None:
-            raise InputError(f"Choose an image layer as scan {self._panel + 1}, or open a file.")
+            raise InputError(f"Choose an image layer as {self.role}, or open a file.")
         axis = None if self.channel_axis.value == _AUTOMATIC else self.channel_axis.value
-        return scan_now(self.image.value, self._workspace.dims, axis, self.level.value)
+        return scan_at(self.image.value, self._workspace.dims, frame, axis, level)
 
-    def snapshot(self, one_slice: bool, features: bool = False) -> Source:
-        whole, image, dims = self.whole(), self.image.value, self._workspace.dims
-        crop = box_crop(self.box.value, image, whole, dims) if self.box.value else everything(whole)
-        if one_slice:
-            crop = current_slice(image, whole, crop, dims)
+    def _box(self, whole: Scan) -> Crop:
+        if self.box.value is None:
+            return everything(whole)
+        return box_crop(self.box.value, self.image.value, whole, self._workspace.dims)
 
-        def scans(layers: Sequence[Any]) -> tuple[Scan, ...]:
-            return tuple(scan_like(layer, image, whole, dims) for layer in layers)
+    def canvas(self) -> Placement:
+        """Where the brushes paint: the level that a run takes or, if that is large, its box."""
 
+        def part(whole: Scan) -> Placement:
+            crop = everything(whole) if fits(whole.shape) else self._box(whole)
+            return Source(self.image.value, whole, crop).placement()
+
+        one, frames = part(self.whole()), self.frames
+        frame = frame_of(one.whole)
+        if (
+            not frames
+            or frame is None
+            or math.prod(one.shape) * frames.count > _LARGEST_MOVIE_CANVAS
+        ):
+            return one
+        first = part(self.whole(0))
+        return MoviePlacement(first.image, first.whole, first.scan, frames=frames, frame=frame)
+
+    def snapshot(self, one_slice: bool = False, frame: int | None = None) -> Source:
+        """What a run takes of the layers; of `frame`, if given, in place of the chosen one."""
+        frame = self.current_frame if frame is None else frame
+        whole, image = self.whole(frame), self.image.value
+        crop = self._box(whole)
+        if frame is not None and frame_of(whole) is None:
+            crop = (slice(frame, frame + 1), *crop[1:])
+        elif one_slice:
+            crop = current_slice(image, whole, crop, self._workspace.dims)
         mask, seeds = (
-            merged_channels(*scans([picker.value])) if picker.value else None
+            self.like(picker.value, whole) if picker.value else None
             for picker in (self.mask, self.seeds)
         )
-        chosen_features = scans(self.features.value) if features else ()
-        return Source(image, whole, crop, scans(self.channels.value), mask, seeds, chosen_features)
+        channels, features = (
+            tuple(self.like(layer, whole) for layer in picker.value)
+            for picker in (self.channels, self.features)
+        )
+        return Source(image, whole, crop, frame, channels, mask, seeds, features)
+
+    def like(self, layer: Any, whole: Scan) -> Scan | Patch:
+        """Another layer that goes with this scan, at the frame and level of `whole`."""
+        image, ours = self.image.value, self._workspace.companions.of(layer)
+        placed = ours and ours.image is image and layer.data.shape == ours.placement.shape
+        if ours and placed and ours.placement.whole.ndim == whole.ndim:
+            return patch_of(layer, ours.placement, whole)
+        return scan_like(layer, image, whole, self._workspace.dims)
 
 
-def preselect(inputs: Sequence[ScanInputs]) -> None:
+def preselect(inputs: Sequence[ScanInputs], taken: Sequence[Any] = ()) -> None:
     """Give each empty picker a layer that no other has."""
     for each in inputs:
         if each.image.value is None:
-            taken = [layer for other in inputs for layer in (other.image.value, *other.layers)]
-            free = (layer for layer in each.image.candidates if layer not in taken)
-            each.image.value = next(free, None)
+            used = [layer for other in inputs for layer in (other.image.value, *other.layers)]
+            free = (layer for layer in each.image.candidates if layer not in (*used, *taken))
+            if layer := next(free, None):
+                each.image.value = layer
 
 
 def check_different(inputs: Sequence[ScanInputs]) -> None:
-    first, second = (each.image.value for each in inputs)
-    if first is not None and first is second:
-        raise InputError(f"The layer {first.name} is picked twice. Pick two different images.")
+    """One layer may be picked more than once only for different frames."""
+    seen = []
+    for each in inputs:
+        image, frame = each.image.value, each.current_frame
+        if image is not None and (image, frame) in seen:
+            raise InputError(
+                f"The layer {image.name} is picked twice. Pick two different images."
+                if frame is None
+                else f"Frame {frame} of {image.name} is picked twice. Choose another Frame for one."
+            )
+        seen.append((image, frame))

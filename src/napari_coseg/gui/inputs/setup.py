@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 from qtpy.QtCore import QObject, Signal
@@ -10,9 +11,25 @@ from qtpy.QtCore import QObject, Signal
 from napari_coseg.coseg.options import CosegOptions
 from napari_coseg.coseg.task import Task, Words
 from napari_coseg.coseg.tasks import TASKS
-from napari_coseg.gui.controls.forms import OptionsForm
-from napari_coseg.gui.inputs.pickers import LayerListPicker, LayerWatch
-from napari_coseg.gui.inputs.scan_inputs import ScanInputs, is_image
+from napari_coseg.gui.controls.options import OptionsForm
+from napari_coseg.gui.inputs.crops import current_slice, everything
+from napari_coseg.gui.inputs.pickers import LayerWatch
+from napari_coseg.gui.inputs.references import ReferencePicker
+from napari_coseg.gui.inputs.scan_inputs import ScanInputs, preselect
+from napari_coseg.gui.inputs.sources import Source, scan_at
+from napari_coseg.scan.levels import fitting_level
+
+_NEEDS = {
+    "model_folder": ("compare_by", "learned"),
+    "paper_lambda": ("preset", "paper"),
+    "paper_bins": ("preset", "paper"),
+    "auto_lambda": ("preset", "paper"),
+    "tolerance": ("method", "tolerance"),
+    "rounding": ("method", "roof"),
+    "exact_roof": ("method", "roof"),
+}
+_FOR_PICTURES = ("compare_by", "same_exposure")
+_FOR_SCANS = ("anatomy", "contrast")
 
 
 class Setup(QObject):
@@ -24,10 +41,16 @@ class Setup(QObject):
     def __init__(self, watch: LayerWatch, inputs: Sequence[ScanInputs]) -> None:
         super().__init__(watch)
         self.watch, self.inputs = watch, inputs
-        self.options = OptionsForm(CosegOptions, self)
-        self.references = LayerListPicker(watch, is_image)
+        self.options = OptionsForm(CosegOptions, self, self._matters)
+        self.references = ReferencePicker(watch)
+        watch.changed.connect(self._preselect)
+        self.options.changed.connect(self._preselect)
+        for each in inputs:
+            each.image.changed.connect(self.part_frames)
         for control in (self.options, self.references, *inputs):
-            control.changed.connect(self.changed)
+            control.changed.connect(self._on_change)
+        self._preselect()
+        self._on_change()
 
     @property
     def task(self) -> Task[Any, Any]:
@@ -36,7 +59,9 @@ class Setup(QObject):
     @property
     def words(self) -> Words:
         """What to call the chosen scans, their findings and the brushes."""
-        return self.task.words
+        first = self.inputs[0]
+        is_picture = first.image.value is not None and not first.is_medical
+        return self.task.words_for_pictures if is_picture else self.task.words
 
     @property
     def chosen(self) -> Sequence[ScanInputs]:
@@ -44,10 +69,64 @@ class Setup(QObject):
         alone = self.task.takes_one_scan and self.inputs[1].image.value is None
         return self.inputs[:1] if alone else self.inputs
 
+    @property
+    def one_movie(self) -> bool:
+        """Whether both inputs are frames of the same layer."""
+        first, second = self.inputs
+        return first.frames is not None and first.image.value is second.image.value
+
+    def _matters(self, name: str, values: dict[str, Any]) -> bool:
+        if name in _NEEDS:
+            other, wanted = _NEEDS[name]
+            return values[other] == wanted
+        first = self.inputs[0]
+        if first.image.value is None:  # a batch may be of anything
+            return True
+        if name in _FOR_PICTURES:
+            return not first.is_medical or values["anatomy"] == "other"
+        return name not in _FOR_SCANS or first.is_medical or first.is_volume
+
+    def _preselect(self) -> None:
+        declined = self.task.takes_one_scan and self.inputs[1].image.left_empty
+        preselect(self.inputs[:1] if declined else self.inputs, self.references.value)
+
+    def part_frames(self) -> None:
+        """Both get a fixed frame, since showing a result moves the slider."""
+        first, second = self.inputs
+        if first.frames and self.one_movie:
+            if first.frame.value is None:
+                first.frame.value = first.frames.shown(first.image.value, self.watch.dims)
+            last = first.frames.count - 1
+            if second.frame.value in (None, first.frame.value):
+                second.frame.value = 0 if first.frame.value == last else last
+
+    def _on_change(self) -> None:
+        for each, role in zip(self.inputs, self.words.scans):
+            each.role = role
+        second = self.inputs[1]
+        second.image.nothing = (
+            f"No {second.role.lower()}" if self.task.takes_one_scan else "Choose a layer"
+        )
+        self.options.show_relevant()
+        self.changed.emit()
+
     def reset(self, options: CosegOptions) -> None:
         """Take a saved run's options, switch Live off and work on whole volumes."""
         self.restoring.emit()
         self.options.value = options
+
+    def reference_sources(self, one_slice: bool = False) -> list[Source | Path]:
+        if not self.task.takes_references:
+            return []
+        layers = (self._reference(layer, one_slice) for layer in self.references.value)
+        return [*self.references.paths, *layers]
+
+    def _reference(self, layer: Any, one_slice: bool) -> Source:
+        dims = self.watch.dims
+        levels = [scan_at(layer, dims, None, level=n) for n in range(len(layer.level_shapes))]
+        whole = levels[fitting_level([each.shape for each in levels])]
+        crop = everything(whole)
+        return Source(layer, whole, current_slice(layer, whole, crop, dims) if one_slice else crop)
 
     def given_layers(self) -> dict[str, Any]:
         """The chosen mask and strokes layers, by their names in `python_call`."""

@@ -2,136 +2,165 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from napari_coseg._base.errors import InputError
-from napari_coseg.gui.layers.geometry import grid_shape, shown_index, shown_position
-from napari_coseg.gui.layers.placement import Placement, spatial_axes, time_axes
+from napari_coseg.coseg.case import Case
+from napari_coseg.gui.inputs.crops import Crop, crop_shape, everything
+from napari_coseg.gui.inputs.frames import FrameAxis, MoviePlacement, frame_of, layer_origin
+from napari_coseg.gui.layers.geometry import grid_shape
+from napari_coseg.gui.layers.placement import Placement
 from napari_coseg.scan.inputs import as_labels, as_scan
 from napari_coseg.scan.layers import layer_scan
 from napari_coseg.scan.scan import Scan
 from napari_coseg.scan.views import view_scan
 
-Crop = tuple[slice, ...]
+
+@dataclass(frozen=True, eq=False)
+class Patch:
+    """Values that cover `crop` of an image at a resolution where its shape is `shape`."""
+
+    name: str
+    channels: Any
+    crop: Crop
+    shape: tuple[int, ...]
+
+    def on(self, shape: tuple[int, ...], crop: Crop) -> Scan:
+        """The nearest values for a crop at another resolution, with zeros outside the patch."""
+        values, margins = self.channels, [(0, 0)]
+        for axis, (held, wanted) in enumerate(zip(self.crop, crop)):
+            centres = np.arange(wanted.start, wanted.stop) + 0.5
+            nearest = (centres * self.shape[axis] / shape[axis]).astype(int)
+            first, last = np.searchsorted(nearest, (held.start, held.stop))
+            picked: Any = nearest[first:last] - held.start
+            if self.shape[axis] == shape[axis] and last > first:  # a slice needs no copy
+                picked = slice(picked[0], picked[-1] + 1)
+            values = values[(slice(None),) * (axis + 1) + (picked,)]
+            margins.append((first, len(nearest) - last))
+        values = np.pad(np.asarray(values), margins)
+        if len(values) == 1:
+            return Scan(values[0], name=self.name)
+        return Scan(values, channel_axis=0, name=self.name)
 
 
 @dataclass(frozen=True, eq=False)
 class Source:
-    """One scan's inputs. Only `image` is a layer, and the worker leaves it alone."""
+    """One scan's inputs. Only `image` is a layer, and the worker leaves it alone.
+
+    `frame` is its time point or, for a stack that is taken as a movie, its slice.
+    """
 
     image: Any
     whole: Scan
     crop: Crop
-    channels: tuple[Scan, ...] = ()
-    mask: Scan | None = None
-    seeds: Scan | None = None
-    features: tuple[Scan, ...] = ()
+    frame: int | None = None
+    channels: tuple[Scan | Patch, ...] = ()
+    mask: Scan | Patch | None = None
+    seeds: Scan | Patch | None = None
+    features: tuple[Scan | Patch, ...] = ()
 
     @cached_property
     def cropped(self) -> Scan:
-        is_part = any(part != slice(0, n) for part, n in zip(self.crop, self.whole.shape))
-        return view_scan(self.whole, self.crop) if is_part else self.whole
+        """Lazy if the layer is, and without the further channels."""
+        return self._cropped(self.whole)
+
+    def _cropped(self, scan: Scan) -> Scan:
+        if self.frame is not None and frame_of(self.whole) is None:
+            return view_scan(scan, (self.frame, *self.crop[1:]))
+        return scan if self.crop == everything(scan) else view_scan(scan, self.crop)
+
+    def _fitted(self, other: Scan | Patch) -> Scan:
+        """No more of a lazy or finer layer than the run needs."""
+        if isinstance(other, Patch):
+            return other.on(self.whole.shape, self.crop)
+        is_lazy = not isinstance(other.data, np.ndarray) and other.affine is None
+        return self._cropped(other) if is_lazy and other.shape == self.whole.shape else other
 
     def load(self) -> Scan:
-        return as_scan([self.cropped, *self.channels])
+        return as_scan([self.cropped, *map(self._fitted, self.channels)])
+
+    def load_features(self) -> list[Scan]:
+        return [self._fitted(each) for each in self.features]
 
     def load_mask(self, scan: Scan) -> np.ndarray | None:
-        return _loaded_labels(self.mask, scan, "The mask")
+        return self._labels(self.mask, scan, "The mask")
 
     def load_seeds(self, scan: Scan) -> np.ndarray | None:
-        return _loaded_labels(self.seeds, scan, "The strokes layer")
+        return self._labels(self.seeds, scan, "The strokes layer")
 
-    def placement(self, scan: Scan) -> Placement:
-        return Placement(self.image, self.whole, scan)
+    def _labels(self, given: Scan | Patch | None, scan: Scan, what: str) -> np.ndarray | None:
+        """A copy, since the user may go on painting."""
+        if given is None:
+            return None
+        labels = self._fitted(given)
+        if labels.channel_axis is not None and not labels.rgb:
+            # napari gives a new labels layer the image's channel axis, and users paint in any.
+            labels = Scan(labels.channels.max(axis=0), name=labels.name)
+        return as_labels(labels, scan, f"{what} {labels.name}").copy()
+
+    def placement(self, scan: Scan | None = None) -> Placement:
+        return Placement(self.image, self.whole, scan or self.cropped)
 
 
-def _loaded_labels(labels: Scan | None, scan: Scan, what: str) -> np.ndarray | None:
-    """A copy, since the user may go on painting."""
-    return None if labels is None else as_labels(labels, scan, f"{what} {labels.name}").copy()
+def load_case(sources: Sequence[Source], references: Sequence[Source | Path] = ()) -> Case:
+    """The case that `cosegment` would build from these layers."""
+    scans = [source.load() for source in sources]
+    if len(scans) == 2 and sources[0].frame is not None and sources[1].frame is not None:
+        _refuse_same_frame(sources, scans)
+    return Case.read(
+        *scans,
+        masks=[source.load_mask(scan) for source, scan in zip(sources, scans)],
+        seeds=[source.load_seeds(scan) for source, scan in zip(sources, scans)],
+        features=[source.load_features() for source in sources],
+        references=[each.load() if isinstance(each, Source) else each for each in references],
+    )
 
 
-def scan_now(layer: Any, dims: Any, channel_axis: int | None = None, level: int = 0) -> Scan:
-    """The layer as a lazy scan; a series at the time point that the sliders show."""
-    try:
+def _refuse_same_frame(sources: Sequence[Source], scans: Sequence[Scan]) -> None:
+    """A movie that is open twice shows the same frame in both layers."""
+    if sources[0].frame == sources[1].frame and np.array_equal(scans[0].data, scans[1].data):
+        raise InputError(
+            f"Frame {sources[0].frame} of {scans[0].name} would be compared with itself. "
+            "Choose another Frame for one of the two."
+        )
+
+
+def scan_at(
+    layer: Any, dims: Any, frame: int | None, channel_axis: int | None = None, level: int = 0
+) -> Scan:
+    """The layer as a lazy scan; a movie at `frame`, or else at the frame on the screen."""
+    first = layer_scan(layer, channel_axis, 0, level)
+    frames = FrameAxis.of(layer, first)
+    if frames is None or not frames.is_time:
         return layer_scan(layer, channel_axis, None, level)
-    except InputError:
-        first = layer_scan(layer, channel_axis, 0, level)
-    shape = grid_shape(layer)
-    axis = max(time_axes(layer, first), key=shape.__getitem__)
-    time = round(float(shown_index(layer, dims.point, dims)[axis]))
-    return layer_scan(layer, channel_axis, min(max(time, 0), shape[axis] - 1), level)
+    frame = frames.shown(layer, dims) if frame is None else frame
+    return layer_scan(layer, channel_axis, frame, level)
 
 
-def scan_like(layer: Any, image: Any, whole: Scan, dims: Any) -> Scan:
-    """A mask or further channel of `image`, at the level and with the axes chosen for it."""
-    choices = whole.metadata["layer"][1]
+def scan_like(layer: Any, image: Any, whole: Scan, dims: Any) -> Scan | Patch:
+    """A mask or further channel of `image`, at the frame and level and with the axes of `whole`."""
+    choices = layer_origin(whole).choices
     level = min(choices.get("level", 0), len(layer.level_shapes) - 1)
     same_axes = grid_shape(layer) == grid_shape(image)
-    scan = scan_now(layer, dims, choices.get("channel_axis") if same_axes else None, level)
-    if "level" in choices and scan.shape != whole.shape and same_axes:
-        return _coarsened(scan, whole.shape)
+    channel_axis = choices.get("channel_axis") if same_axes else None
+    scan = scan_at(layer, dims, frame_of(whole), channel_axis, level)
+    if same_axes and "level" in choices and scan.shape != whole.shape:
+        return Patch(scan.name, scan.channels, everything(scan), scan.shape)
     return scan
 
 
-def merged_channels(labels: Scan) -> Scan:
-    """napari gives a new labels layer the image's channel axis, and users paint in any channel."""
-    if labels.channel_axis is None or labels.metadata.get("rgb"):
-        return labels
-    return Scan(labels.channels.max(axis=0), name=labels.name)
-
-
-def _coarsened(scan: Scan, shape: tuple[int, ...]) -> Scan:
-    data = scan.channels
-    for axis, (fine, coarse) in enumerate(zip(scan.shape, shape), 1):
-        nearest = ((np.arange(coarse) + 0.5) * fine / coarse).astype(int)
-        data = data[(slice(None),) * axis + (nearest,)]
-    return Scan(data, channel_axis=0, name=scan.name)
-
-
-def _in_scan(image: Any, whole: Scan, index: np.ndarray) -> np.ndarray:
-    """Indices of the layer, as ones of `whole`, which may be a coarser level."""
-    axes = list(spatial_axes(image, whole))
-    return (index[..., axes] + 0.5) * whole.shape / np.array(grid_shape(image))[axes] - 0.5
-
-
-def everything(whole: Scan) -> Crop:
-    return tuple(slice(0, length) for length in whole.shape)
-
-
-def current_slice(image: Any, whole: Scan, crop: Crop, dims: Any) -> Crop:
-    """`crop`, less all but the slice on the screen."""
-    index = _in_scan(image, whole, shown_index(image, dims.point, dims))
-    index = np.rint(index).astype(int).tolist()
-    axes = [axis + dims.ndim - image.ndim for axis in spatial_axes(image, whole)]
-    hidden = [n for n, axis in enumerate(axes) if axis not in dims.order[-2:]]
-    if whole.ndim == 2:
-        return crop
-    if len(hidden) != 1:
-        raise InputError(f"The view shows no slice of {image.name}. Roll the axes to show one.")
-    (axis,) = hidden
-    if not crop[axis].start <= index[axis] < crop[axis].stop:
-        raise InputError(
-            f"The slider is outside {image.name}. Move it to a slice that shows both scans; "
-            "Side by side lines them up."
-        )
-    return (*crop[:axis], slice(index[axis], index[axis] + 1), *crop[axis + 1 :])
-
-
-def box_crop(shapes: Any, image: Any, whole: Scan, dims: Any) -> Crop:
-    """The box around all the shapes. Drawn on one slice, it goes through every slice."""
-    if not len(shapes.data):
-        raise InputError(f"{shapes.name} is empty. Draw a rectangle in it, or choose no box.")
-    points = np.concatenate(shapes.data)
-    positions = [shown_position(shapes, point, dims) for point in points]
-    indices = _in_scan(image, whole, np.array([shown_index(image, at, dims) for at in positions]))
-    crop = []
-    for low, high, length in zip(indices.min(axis=0), indices.max(axis=0), whole.shape):
-        start, stop = max(int(np.floor(low + 0.5)), 0), min(int(np.floor(high + 0.5)) + 1, length)
-        crop.append(slice(0, length) if high - low < 0.5 else slice(start, stop))
-    if any(part.stop - part.start < 1 for part in crop):
-        raise InputError(f"The box in {shapes.name} misses {image.name}. Draw it on that scan.")
-    return tuple(crop)
+def patch_of(layer: Any, placement: Placement, whole: Scan) -> Patch:
+    """A layer of ours, which may cover a box or another level of the image behind `whole`."""
+    data, frame = np.asarray(layer.data), frame_of(whole)
+    if isinstance(placement, MoviePlacement):
+        data = placement.frame_in(data, frame or 0)
+    elif frame_of(placement.whole) != frame:
+        data = np.broadcast_to(data.dtype.type(0), data.shape)
+    values = data.reshape(1, *crop_shape(placement.crop))
+    return Patch(layer.name, values, placement.crop, placement.whole.shape)

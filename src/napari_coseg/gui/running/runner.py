@@ -7,11 +7,14 @@ from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 from napari.qt.threading import thread_worker
 from qtpy.QtCore import QCoreApplication, QObject, QTimer, Signal
+from qtpy.QtWidgets import QMessageBox
 
+from napari_coseg._base.atomic import OutputExistsError, write_files
 from napari_coseg._base.errors import Cancelled, InputError
 from napari_coseg._base.memory import SMALLER_INPUT
 from napari_coseg._base.progress import Progress
@@ -124,6 +127,30 @@ class Runner(QObject):
         `work` must not touch Qt or layers. If it writes files, it should not be `stoppable`.
         """
         self._ask(_Step(work, then, recover, stoppable))
+
+    def start_or_replace(
+        self, work: Callable[[bool, Progress], Any], then: Callable[[Any], Any], question: str
+    ) -> None:
+        """Start `work(overwrite, progress)`, which overwrites only if the user agrees."""
+
+        def ask(error: Exception) -> str:
+            if not isinstance(error, OutputExistsError):
+                raise error
+            parent: Any = self.parent()
+            if QMessageBox.question(parent, "Replace?", question) != QMessageBox.StandardButton.Yes:
+                return "Nothing was replaced."
+            self.start(partial(work, True), then)
+            return ""
+
+        self.start(partial(work, False), then, recover=ask)
+
+    def save(self, path: str | Path, content: bytes) -> None:
+        """Write a file, replacing any: its dialog has asked about that."""
+        self.start(
+            lambda _: write_files({Path(path): content}, overwrite=True),
+            lambda _: f"Saved {path}.",
+            stoppable=False,
+        )
 
     def do(self, action: Callable[..., Any], *arguments: Any) -> None:
         """Call `action(*arguments)` on this thread, in its turn. A failure is shown."""

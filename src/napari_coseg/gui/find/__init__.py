@@ -1,0 +1,1 @@
+"""The first tab of the cosegmentation dock."""

@@ -1,0 +1,191 @@
+"""One run for each frame of a movie."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from operator import itemgetter
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from qtpy.QtCore import QObject
+
+from napari_coseg._base.errors import InputError
+from napari_coseg._base.memory import require_memory
+from napari_coseg._base.progress import Progress
+from napari_coseg.coseg.options import CosegOptions
+from napari_coseg.coseg.session import cosegment
+from napari_coseg.gui.controls.forms import column, paragraph
+from napari_coseg.gui.controls.table import Column, Table, save_button
+from napari_coseg.gui.inputs.frames import MoviePlacement
+from napari_coseg.gui.inputs.setup import Setup
+from napari_coseg.gui.inputs.sources import Source, load_case
+from napari_coseg.gui.layers.companions import ORANGE, SKY, colours
+from napari_coseg.gui.layers.geometry import shown_index, shown_position
+from napari_coseg.gui.running.runner import Runner
+from napari_coseg.gui.running.solving import compute
+from napari_coseg.gui.workspace import Workspace
+from napari_coseg.results.regions import find_regions
+from napari_coseg.results.tables import amount_text, encode_csv, plain_unit, size_unit
+
+_HEADER = "frame", "finding", "regions", "size", "unit"
+_MOST_NOTES = 3
+
+
+@dataclass
+class _Found:
+    """`labels` is the layer data of each input that steps."""
+
+    labels: dict[int, np.ndarray]
+    rows: list[dict[str, Any]] = field(default_factory=list)
+    notes: dict[str, list[int]] = field(default_factory=dict)  # with the frames that each is about
+
+
+class AllFrames(QObject):
+    """Inputs with no frame of their own step through the movie together.
+
+    If both are the same movie, each frame is compared with the one before it.
+    """
+
+    def __init__(self, workspace: Workspace, runner: Runner, setup: Setup) -> None:
+        super().__init__(runner)
+        self._workspace, self._runner, self._setup = workspace, runner, setup
+        self._placements: dict[int, MoviePlacement] = {}
+        self.table, self.notes = Table(), paragraph()
+        self.table.clicked.connect(self._go_to)
+        save = save_button("frames.csv", "Write each frame's count and size.", self.save_table)
+        self.native = column(self.table, save, self.notes)
+        self.native.hide()
+
+    def begin(self) -> None:
+        setup = self._setup
+        placements = self._stepping()
+        count = min(each.frames.count for each in placements.values())
+        lag = int(setup.one_movie and len(placements) == 2)
+        steps = {
+            frame: [
+                each.snapshot(frame=frame - lag * (side == 0) if side in placements else None)
+                for side, each in enumerate(setup.chosen)
+            ]
+            for frame in range(lag, count)
+        }
+        setup.watch.in_use = [each.image.value for each in setup.chosen]
+        names = [_name(setup, side) for side in range(2)]
+        work = partial(
+            _run, steps, setup.reference_sources(), placements, names, setup.options.value
+        )
+        self._runner.start(work, partial(self._show, placements, names))
+
+    def _stepping(self) -> dict[int, MoviePlacement]:
+        placements = {}
+        for side, each in enumerate(self._setup.chosen):
+            if each.frames and each.frame.value is None:
+                first = each.snapshot(frame=0)
+                placements[side] = MoviePlacement(
+                    first.image, first.whole, first.cropped, frames=each.frames
+                )
+        counts = sorted({each.frames.count for each in placements.values()})
+        if not counts:
+            raise InputError("No input steps through a movie. Lower a Frame to “Every frame”.")
+        if len(counts) > 1:
+            raise InputError(
+                f"The movies have {counts[0]} and {counts[1]} frames, so they cannot be compared "
+                "frame by frame. Choose one Frame for one of them."
+            )
+        return placements
+
+    def _show(self, placements: dict[int, MoviePlacement], names: list[str], found: _Found) -> str:
+        companions = self._workspace.companions
+        for (side, placement), colour in zip(reversed(placements.items()), (ORANGE, SKY)):
+            kind = f"{names[side]}, all frames"
+            layer = companions.put(placement, kind, found.labels[side], colormap=colours(colour))
+            if layer is not None:
+                layer.contour, layer.opacity, layer.visible = 1, 1.0, True
+        self._placements = placements
+        self.table.fill(_columns(found.rows), found.rows)
+        self.notes.setText(_notes_text(found.notes))
+        self.native.show()
+        done = len({row["frame"] for row in found.rows})
+        return f"Ran {done} frames. {companions.take_notices()}".strip()
+
+    def _go_to(self, index: Any) -> None:
+        row = self.table.rows[index.row()]
+        placement = self._placements[row["side"]]
+        image, dims = placement.image, self._workspace.dims
+        index = shown_index(image, dims.point, dims)
+        index[placement.frames.axis] = row["frame"]
+        dims.point = tuple(shown_position(image, index, dims))
+
+    def save_table(self, path: str | Path) -> None:
+        rows = ({**row, "unit": plain_unit(row["unit"])} for row in self.table.rows)
+        self._runner.save(path, encode_csv(_HEADER, map(itemgetter(*_HEADER), rows)))
+
+
+def _name(setup: Setup, side: int) -> str:
+    findings, scans = setup.words.findings, setup.words.scans
+    is_ambiguous = setup.one_movie and findings[0] == findings[1]
+    return f"{findings[side]}s" + f" ({scans[side]})" * is_ambiguous
+
+
+def _run(
+    steps: dict[int, list[Source]],
+    references: Sequence[Source | Path],
+    placements: dict[int, MoviePlacement],
+    names: list[str],
+    options: CosegOptions,
+    progress: Progress,
+) -> _Found:
+    """A frame that cannot be run, such as a blank one, is left out with a note."""
+    pixels = sum(math.prod(each.shape) for each in placements.values())
+    require_memory(2 * pixels, "Showing the findings of all frames")
+    found = _Found({side: np.zeros(each.shape, np.uint8) for side, each in placements.items()})
+    first_error = None
+    for done, (frame, sources) in enumerate(steps.items()):
+        stage = progress.span(done / len(steps), (done + 1) / len(steps))
+        stage.report(0.0, f"Reading frame {frame}")
+        try:
+            run = partial(cosegment, **load_case(sources, references).arguments)
+            result = compute(run, options, stage)
+        except InputError as error:
+            first_error = first_error or error
+            found.notes.setdefault(f"Left out. {error}", []).append(frame)
+            continue
+        regions = find_regions(result)
+        for side, placement in placements.items():
+            placement.write(found.labels[side], frame, result.findings[side])
+            sizes = [region.size for region in regions if region.image == side + 1]
+            unit = size_unit(result.scans[side].unit, result.scans[side].ndim)
+            values = frame, names[side], len(sizes), float(sum(sizes)), unit
+            found.rows.append({"side": side, **dict(zip(_HEADER, values))})
+        for note in result.notes:
+            found.notes.setdefault(note, []).append(frame)
+    if first_error and not found.rows:
+        raise first_error
+    return found
+
+
+def _notes_text(notes: dict[str, list[int]]) -> str:
+    """Frames that were left out come first, and then the commonest notes."""
+    order = sorted(notes, key=lambda note: (not note.startswith("Left out"), -len(notes[note])))
+    lines = [f"{_frames_text(notes[note])}: {note}" for note in order[:_MOST_NOTES]]
+    more = len(order) - _MOST_NOTES
+    return "\n".join(lines + [f"Run single frames to see {more} more notes."] * (more > 0))
+
+
+def _frames_text(frames: list[int]) -> str:
+    if len(frames) > 4:
+        return f"{len(frames)} frames"
+    return f"Frame{'s' * (len(frames) > 1)} {', '.join(map(str, frames))}"
+
+
+def _columns(rows: Sequence[dict[str, Any]]) -> list[Column]:
+    units = " or ".join(sorted({row["unit"] for row in rows}))
+    return [
+        Column("Frame", itemgetter("frame")),
+        Column("Finding", itemgetter("finding")),
+        Column("Count", itemgetter("regions")),
+        Column(units, itemgetter("size"), amount_text, "Their total area or volume."),
+    ]

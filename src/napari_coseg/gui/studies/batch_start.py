@@ -1,0 +1,111 @@
+"""The Batch tab: the Find tab's settings, on a folder or table of scans."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from qtpy.QtCore import QObject
+from qtpy.QtWidgets import QLineEdit
+
+from napari_coseg._base.errors import InputError
+from napari_coseg._base.progress import Progress
+from napari_coseg.cohort import Cohort, run_cohort
+from napari_coseg.coseg.case import Subject
+from napari_coseg.gui.controls.forms import Form, page, paragraph
+from napari_coseg.gui.controls.paths import PathPicker
+from napari_coseg.gui.inputs.setup import Setup
+from napari_coseg.gui.inputs.sources import Source, load_case
+from napari_coseg.gui.running.runner import Runner
+
+
+class BatchTab(QObject):
+    """Runs the batch, and gives its folder to `review`."""
+
+    action = "Start batch"
+
+    def __init__(self, runner: Runner, setup: Setup, review: Callable[[Path], None]) -> None:
+        super().__init__(runner)
+        self._runner, self._setup, self._review = runner, setup, review
+        self.scans = PathPicker("A folder, or a CSV table", "Table")
+        self.pattern = QLineEdit()
+        self.pattern.setPlaceholderText("All, or such as */flair.nii.gz")
+        self.reference = PathPicker("None", "File", "DICOM folder")
+        self.controls = PathPicker("None")
+        self.output = PathPicker("A folder")
+        self._suggested = ""
+        self._about, self._form = paragraph(), Form()
+        form = self._form
+        form.add("Images", self.scans, "A table has the columns image1 and, optionally, image2.")
+        form.add("Only", self.pattern, "Picks files by name, also in subfolders.")
+        form.add("Reference", self.reference, "The second image, wherever the table names none.")
+        form.add("Controls", self.controls, "A folder of normal images.")
+        form.add("Results in", self.output, "Starting again with this folder resumes the batch.")
+        self.native = page(self._about, form)
+        setup.changed.connect(self._show_relevant)
+        self.scans.changed.connect(self._on_scans)
+        self._show_relevant()
+
+    @property
+    def _applies_example(self) -> bool:
+        return self._setup.task.finds_foreground and self._setup.inputs[0].image.value is not None
+
+    def _show_relevant(self) -> None:
+        setup, form = self._setup, self._form
+        task = setup.options.controls["task"].current_choice
+        about = f"Finds “{task}” in each image, with the Find tab's settings."
+        if self._applies_example:
+            name = setup.inputs[0].image.value.name
+            about = f"Finds in each image what you have painted on {name}."
+        self._about.setText(f"{about} Cancel keeps what is finished.")
+        form.rename(self.reference, setup.words.scans[1])
+        form.show_row(self.reference, not self._applies_example)
+        form.show_row(self.controls, setup.task.takes_references)
+
+    def _on_scans(self) -> None:
+        scans = Path(self.scans.value)
+        self._form.show_row(self.pattern, not scans.is_file())
+        if self.output.value == self._suggested:
+            name = scans.stem if scans.is_file() else scans.name
+            self._suggested = str(scans.parent / f"{name}_results") if name else ""
+            self.output.value = self._suggested
+
+    def begin(self) -> None:
+        setup, scans, output = self._setup, self.scans.value, self.output.value
+        if not scans or not output:
+            raise InputError("Choose the images, and a folder for the results.")
+        example = setup.inputs[0].snapshot() if self._applies_example else None
+        controls = self.controls.value if setup.task.takes_references else ""
+        settings: dict[str, Any] = {
+            "pattern": None if Path(scans).is_file() else self.pattern.text().strip() or None,
+            "reference": None if example else self.reference.value or None,
+            "references": [controls] if controls else [],
+            "options": setup.options.value,
+        }
+
+        def work(overwrite: bool, progress: Progress) -> Cohort:
+            progress.report(0.0, "Listing the images")
+            more = {"example": _painted(example)} if example else {}
+            return run_cohort(
+                scans, output, overwrite=overwrite, progress=progress, **settings, **more
+            )
+
+        question = "That folder holds other results. Compute them again? Reviewed ones are kept."
+        self._runner.start_or_replace(work, self._hand_over, question)
+
+    def _hand_over(self, cohort: Cohort) -> None:
+        failed = cohort.failed
+        first = f" The first, {failed[0].id}: {failed[0].message}" if failed else ""
+        if len(failed) == len(cohort):
+            raise InputError(f"Every case failed.{first}")
+        self._review(cohort.folder)
+        done = f"{len(cohort) - len(failed)} of {len(cohort)} cases are done."
+        self._runner.do(lambda: f"{done} {len(failed)} failed.{first}" if failed else done)
+
+
+def _painted(source: Source) -> Subject:
+    subject = load_case([source]).subjects[0]
+    if subject.seeds is None:
+        raise InputError(f"{subject.scan.name} has no strokes. Paint the object on it first.")
+    return subject

@@ -1,0 +1,166 @@
+"""The Follow-up tab: each lesion of one subject over two or more visits."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import partial
+from operator import attrgetter
+from pathlib import Path
+from typing import Any
+
+from magicgui.widgets import SpinBox
+from qtpy.QtCore import QObject
+from qtpy.QtWidgets import QFileDialog
+
+from napari_coseg._base.errors import InputError
+from napari_coseg._base.progress import Progress
+from napari_coseg.follow.result import REPORT_FILE, FollowUp
+from napari_coseg.follow.rows import LesionRow
+from napari_coseg.follow.study import GROWTH, follow_up
+from napari_coseg.gui.controls.forms import Form, button, column, page, paragraph
+from napari_coseg.gui.controls.table import Column, Table
+from napari_coseg.gui.display.result_layers import go_to
+from napari_coseg.gui.inputs.scan_inputs import check_different
+from napari_coseg.gui.inputs.setup import Setup
+from napari_coseg.gui.inputs.sources import Source, load_case
+from napari_coseg.gui.layers.companions import GREEN, ORANGE, SKY, VERMILION, YELLOW, colours
+from napari_coseg.gui.layers.placement import Placement
+from napari_coseg.gui.running.runner import Runner
+from napari_coseg.gui.running.solving import compute
+from napari_coseg.gui.studies.visits import Visits
+from napari_coseg.gui.workspace import Workspace
+from napari_coseg.results.tables import amount_text
+
+_KIND = "followed lesions"
+_COLOURS = {"new": VERMILION, "enlarging": ORANGE, "shrinking": GREEN, "stable": SKY}
+_LEGEND = "Red: new. Orange: enlarging. Blue: stable. Green: shrinking. Yellow: at baseline."
+
+
+class FollowUpTab(QObject):
+    """`result` is the latest `FollowUp`."""
+
+    action = "Follow up"
+
+    def __init__(self, workspace: Workspace, runner: Runner, setup: Setup) -> None:
+        super().__init__(runner)
+        self._workspace, self._runner, self._setup = workspace, runner, setup
+        self.result: FollowUp | None = None
+        self._placements: Sequence[Placement] = ()
+        self.visits = Visits(workspace, setup.watch)
+        self.growth = SpinBox(value=round(100 * GROWTH), min=0, max=99)
+        self.growth.native.setSuffix(" % or more")
+        self.summary, self.table = paragraph(), Table()
+        self.table.setMinimumHeight(160)
+        selection: Any = self.table.selectionModel()
+        selection.currentRowChanged.connect(self._go_to)
+        save = button("Save report…", "Write the tables, lesions and report.html.", self._ask)
+        self._outcome = column(self.summary, self.table, paragraph(_LEGEND), save)
+        self._outcome.hide()
+        form = Form()
+        form.add("Size change", self.growth, "What counts as enlarging or shrinking.")
+        intro = paragraph("One subject's visits, oldest first. The settings are the Find tab's.")
+        self.native = page(intro, self.visits.native, form, self._outcome)
+
+    def begin(self) -> None:
+        chosen = self.visits.chosen
+        if len(chosen) < 2:
+            raise InputError("A follow-up needs two or more visits. Choose them, oldest first.")
+        check_different([visit.inputs for visit in chosen])
+        sources = [visit.inputs.snapshot() for visit in chosen]
+        self._setup.watch.in_use = [source.image for source in sources]
+        options = self._setup.options.value_with(task="change")
+        settings = {"names": [visit.name for visit in chosen], "growth": self.growth.value / 100}
+
+        def work(progress: Progress) -> FollowUp:
+            subjects = [load_case([source]).subjects[0] for source in sources]
+            follow = partial(
+                follow_up,
+                [each.scan for each in subjects],
+                lesions=[visit(each.scan) for visit, each in zip(outlines, subjects)],
+                masks=[each.mask for each in subjects],
+                **settings,
+            )
+            return compute(follow, options, progress)
+
+        outlines = [visit.outline_reader(source) for visit, source in zip(chosen, sources)]
+        self._runner.start(work, partial(self._show, sources))
+
+    def _show(self, sources: Sequence[Source], result: FollowUp) -> str:
+        workspace = self._workspace
+        self.result = result
+        self._placements = [source.placement(scan) for source, scan in zip(sources, result.scans)]
+        with workspace.compare.held():
+            for visit, placement in enumerate(self._placements):
+                self._put_lesions(result, visit, placement)
+        rows = [row for row in result.lesions if row.status != "absent"]
+        self.table.fill(_columns(rows), sorted(rows, key=_most_telling_first))
+        self.summary.setText("\n".join([*result.summary, *result.notes]))
+        self._outcome.show()
+        self.table.selectRow(0)
+        workspace.to_console(follow_result=result)
+        return workspace.companions.take_notices()
+
+    def _put_lesions(self, result: FollowUp, visit: int, placement: Placement) -> None:
+        rows = sorted((r for r in result.lesions if r.visit == visit + 1), key=attrgetter("lesion"))
+        colormap = colours(*(_COLOURS.get(row.status, YELLOW) for row in rows), YELLOW)
+        shared = sum(each.image is placement.image for each in self._placements) > 1
+        kind, data = _KIND + f" {visit + 1}" * shared, placement.to_layer(result.labels[visit])
+        layer = self._workspace.companions.put(placement, kind, data, colormap=colormap)
+        if layer is not None:
+            layer.colormap, layer.contour, layer.opacity = colormap, 1, 1.0
+            layer.features = {
+                "index": [row.lesion for row in rows],
+                **{name: [row[name] for row in rows] for name in ("status", "size", "change")},
+            }
+
+    def _go_to(self, index: Any, *_: Any) -> None:
+        """Show the lesion at its visit, beside the same place at the visit before."""
+        if self.result is None or not index.isValid():
+            return
+        row, workspace = self.table.rows[index.row()], self._workspace
+        pair = max(row.visit - 1, 1), max(row.visit, 2)
+        places = {
+            each.visit: each.index for each in self.result.lesions if each.lesion == row.lesion
+        }
+        placements = [self._placements[visit - 1] for visit in pair]
+        images = [each.image for each in placements]
+        if workspace.compare.wanted and images[0] is not images[1]:
+            known = [
+                (each, places[visit]) for each, visit in zip(placements, pair) if places[visit]
+            ]
+            centres = [each.image_index(at) for each, at in known]
+            workspace.compare.show(images, centres if len(centres) == 2 else None)
+        if row.index is not None:
+            go_to(workspace, self._placements[row.visit - 1], row.index)
+
+    def _ask(self) -> None:
+        if folder := QFileDialog.getExistingDirectory(self.native, "Save the report in"):
+            self.save(folder)
+
+    def save(self, folder: str | Path) -> None:
+        if (result := self.result) is None:
+            return
+        self._runner.start_or_replace(
+            lambda overwrite, progress: result.save(folder, overwrite=overwrite, progress=progress),
+            lambda _: f"Saved. Open {Path(folder) / REPORT_FILE} in a browser.",
+            f"{Path(folder).name} already holds a follow-up. Replace it?",
+        )
+
+
+def _most_telling_first(row: LesionRow) -> tuple[bool, float]:
+    return row.status not in ("new", "enlarging"), -abs(row.change or 0)
+
+
+def _columns(rows: Sequence[LesionRow]) -> list[Column]:
+    unit = rows[0].unit if rows else "Size"
+    return [
+        Column("Lesion", attrgetter("lesion")),
+        Column("Visit", attrgetter("visit")),
+        Column("Status", attrgetter("status")),
+        Column(unit, lambda row: row.size or 0.0, amount_text, "The lesion's volume or area."),
+        Column("Change", lambda row: row.change or 0.0, _change_text, "Since the visit before."),
+    ]
+
+
+def _change_text(change: float) -> str:
+    return f"{'+' * (change > 0)}{amount_text(change)}" if change else ""

@@ -1,0 +1,87 @@
+"""The controls that choose any number of visits."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+from qtpy.QtCore import QObject
+from qtpy.QtWidgets import QLineEdit
+
+from napari_coseg.gui.controls.forms import Form, column, folded
+from napari_coseg.gui.inputs.pickers import LayerPicker, LayerWatch
+from napari_coseg.gui.inputs.scan_inputs import ScanInputs, has_pixels, preselect
+from napari_coseg.gui.inputs.sources import Source
+from napari_coseg.gui.workspace import Workspace
+from napari_coseg.scan.scan import Scan
+
+
+class Visit:
+    """One visit's scan and, if the user has them, its name and its lesions."""
+
+    def __init__(self, workspace: Workspace, watch: LayerWatch, number: int) -> None:
+        self.inputs = ScanInputs(workspace, watch, f"Visit {number}")
+        self.inputs.image.nothing = "None"
+        self.lesions = LayerPicker(watch, has_pixels, "Automatic")
+        self.label = QLineEdit()
+        self.label.setPlaceholderText(self.inputs.role)
+        self.inputs.image.changed.connect(self._forget_lesions)
+        form = self.inputs.form
+        form.add(self.inputs.role, self.label, "Its name in the report, such as a date.", at=0)
+        form.add("Lesions", self.lesions, "Your own mask of this visit's lesions.", at=1)
+        for unused in (self.inputs.seeds, self.inputs.features):
+            form.show_row(unused, False)
+
+    def _forget_lesions(self) -> None:
+        self.lesions.value = None
+
+    @property
+    def name(self) -> str | None:
+        return self.label.text().strip() or None
+
+    def outline_reader(self, source: Source) -> Callable[[Scan], np.ndarray | None]:
+        """What the worker calls for the user's lesions, on the loaded scan."""
+        layer = self.lesions.value
+        return replace(source, mask=layer and self.inputs.like(layer, source.whole)).load_mask
+
+
+class Visits(QObject):
+    """There is always one empty row after the last visit."""
+
+    def __init__(self, workspace: Workspace, watch: LayerWatch) -> None:
+        super().__init__(watch)
+        self._workspace, self._watch = workspace, watch
+        self.all: list[Visit] = []
+        self._scans, self._more = Form(), column()
+        self.native = column(self._scans, folded("Names, lesions and masks", self._more))
+        self._show_rows()
+
+    @property
+    def chosen(self) -> list[Visit]:
+        return [visit for visit in self.all if visit.inputs.image.value is not None]
+
+    def preselect(self) -> None:
+        """If none is chosen, take the open scans in the order of their layers."""
+        if self.chosen:
+            return
+        for count, _ in enumerate(self.all, 1):  # the list grows as its last row is filled
+            preselect([visit.inputs for visit in self.all[:count]])
+
+    def _show_rows(self) -> None:
+        needed = max(2, *(self.all.index(visit) + 2 for visit in self.chosen), 0)
+        while len(self.all) < needed:
+            self._add()
+        for place, visit in enumerate(self.all):
+            inputs = visit.inputs
+            self._scans.show_row(inputs.image, place < needed)
+            self._scans.show_row(inputs.frame, bool(inputs.frames and inputs.frames.is_time))
+            inputs.form.setHidden(inputs.image.value is None)
+
+    def _add(self) -> None:
+        visit = Visit(self._workspace, self._watch, len(self.all) + 1)
+        self.all.append(visit)
+        self._scans.add(visit.inputs.role, visit.inputs.image, "The scan of this visit.")
+        self._scans.add("   Frame", visit.inputs.frame, "The time point of this visit.")
+        self._more.layout().addWidget(visit.inputs.form)
+        visit.inputs.changed.connect(self._show_rows)
