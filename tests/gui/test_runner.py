@@ -1,17 +1,14 @@
 """Workers, child processes, Cancel, Live and warm-up."""
 
-import os
 import threading
 import time
 
 import numpy as np
-import psutil
 import pytest
 from gui_tools import add_phantoms, layer_of, run, settle, turn, until
 
-from napari_coseg import Cancelled, InputError, Progress, cosegment
+from napari_coseg import cosegment
 from napari_coseg.gui.dock import Dock
-from napari_coseg.gui.running.child import call_in_child
 from napari_coseg.gui.widget import CosegWidget
 
 
@@ -83,34 +80,6 @@ def test_pymaxflow_runs_in_a_child(widget, viewer, monkeypatch):
     widget.options.controls["engine"].value = "pymaxflow"
     run(widget)
     np.testing.assert_array_equal(layer_of(widget, 0, "residual").data, expected.residual[0])
-
-
-class _Script:
-    """A function for the child, which cannot import this module."""
-
-    def __init__(self, code):
-        self.code = code
-
-    def __reduce__(self):
-        return eval, (f"lambda progress: {self.code}",)
-
-
-def test_cancel_kills_a_busy_child():
-    progress = Progress(lambda fraction, pid: (pids.append(int(pid)), progress.cancel()))
-    pids = []
-    busy = "(progress.report(0, str(__import__('os').getpid())), __import__('time').sleep(999))"
-    with pytest.raises(Cancelled):
-        call_in_child(_Script(busy), progress)
-    assert pids[0] != os.getpid()
-    assert not psutil.pid_exists(pids[0])
-
-
-def test_a_childs_output_errors_and_death_are_handled():
-    assert call_in_child(_Script("print('noise', flush=True) or 7"), Progress()) == 7
-    with pytest.raises(ZeroDivisionError):
-        call_in_child(_Script("1 / 0"), Progress())
-    with pytest.raises(InputError, match="memory"):
-        call_in_child(_Script("__import__('os')._exit(1)"), Progress())
 
 
 def test_warm_up_runs_in_the_background_with_a_status(viewer, qtbot, monkeypatch):

@@ -15,7 +15,7 @@ from napari_coseg.gui.controls.paths import PathPicker
 AnyOptions = TypeVar("AnyOptions", bound=Options)
 
 _WORDS = {
-    "differences": "Lesions, or anything unusual",
+    "differences": "Lesions or anomalies",
     "change": "Change over time",
     "object": "The object in both",
     "any": "Any difference",

@@ -18,7 +18,8 @@ class FindForm(QObject):
 
     def __init__(self, setup: Setup, brushes: QWidget) -> None:
         super().__init__(setup)
-        self._setup, self._offered = setup, self._extents()
+        self._setup = setup
+        self._offered = self._extents()
         self.extent = ComboBox(choices=lambda _: self._offered)
         self.more = MoreInputs(setup.inputs, self)
         form = self.native = setup.options.basic

@@ -48,7 +48,6 @@ class FollowUpTab(QObject):
         self._placements: Sequence[Placement] = ()
         self.visits = Visits(workspace, setup.watch)
         self.growth = SpinBox(value=round(100 * GROWTH), min=0, max=99)
-        self.growth.native.setSuffix(" % or more")
         self.summary, self.table = paragraph(), Table()
         self.table.setMinimumHeight(160)
         selection: Any = self.table.selectionModel()
@@ -57,7 +56,7 @@ class FollowUpTab(QObject):
         self._outcome = column(self.summary, self.table, paragraph(_LEGEND), save)
         self._outcome.hide()
         form = Form()
-        form.add("Size change", self.growth, "What counts as enlarging or shrinking.")
+        form.add("Size change, %", self.growth, "The least that counts as enlarging or shrinking.")
         intro = paragraph("One subject's visits, oldest first. The settings are the Find tab's.")
         self.native = page(intro, self.visits.native, form, self._outcome)
 
