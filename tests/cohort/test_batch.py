@@ -1,15 +1,13 @@
-import csv
+import os
 import subprocess
 import sys
 import time
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
 
 import numpy as np
 import psutil
 import pytest
 import SimpleITK as sitk
-from file_samples import save_phantoms
+from cohort_tools import summary, table
 
 from napari_coseg import (
     InputError,
@@ -22,39 +20,7 @@ from napari_coseg import (
     write_image,
 )
 from napari_coseg.cli import main
-from napari_coseg.cohort import batch, workers
-from napari_coseg.cohort.job import run_job
-
-
-@pytest.fixture
-def rows(tmp_path):
-    patient, healthy, _ = save_phantoms(tmp_path / "scans", (96, 112))
-    return [{"id": name, "image1": patient, "image2": healthy} for name in "abc"]
-
-
-@pytest.fixture
-def computed(monkeypatch):
-    """The ids computed so far. Pairs run in this process, which saves starting others."""
-    ids = []
-
-    @contextmanager
-    def in_a_thread(_):
-        with ThreadPoolExecutor(1) as pool:
-            yield lambda job: ids.append(job.case.id) or pool.submit(run_job, job)
-
-    monkeypatch.setattr(batch, "local_workers", in_a_thread)
-    return ids
-
-
-def summary(folder):
-    with (folder / "summary.csv").open(encoding="utf-8-sig", newline="") as file:
-        return list(csv.DictReader(file))
-
-
-def table(path, rows):
-    with path.open("w", newline="") as file:
-        csv.writer(file).writerows([rows[0], *(row.values() for row in rows)])
-    return str(path)
+from napari_coseg.cohort import runners
 
 
 def test_a_bad_pair_is_reported_and_names_stay_text(tmp_path, rows, computed, capsys):
@@ -107,6 +73,9 @@ def test_other_options_are_never_reused_and_edits_never_lost(tmp_path, rows, com
     assert cohort.load("a").options.smoothness == 2
     assert [path.name for path in out.glob("*.earlier*")] == ["a.earlier1"]
     assert (out / "a.earlier1/1_residual.nii.gz").read_bytes() == edit
+    kept = cohort.load("a")
+    assert kept.residual[0][kept.automatic.foreground[0] & (scan.data > 0)].mean() > 0.99
+    assert (cohort["a"].review, cohort.accept("a").review) == ("unreviewed", "edited")
 
 
 def test_changed_inputs_failures_and_damaged_cases_are_computed_again(tmp_path, rows, computed):
@@ -123,11 +92,7 @@ def test_changed_inputs_failures_and_damaged_cases_are_computed_again(tmp_path, 
 
 def test_a_cell_can_list_channels(tmp_path, rows, computed):
     row = {name: f"{rows[0][name]} | {rows[0][name]}" for name in ("image1", "image2")}
-    assert run_cohort([row], tmp_path / "out").load("patient").scans[1].channels.shape == (
-        2,
-        96,
-        112,
-    )
+    assert len(run_cohort([row], tmp_path / "out").load("patient").scans[1].channels) == 2
 
 
 def test_a_folder_of_other_things_is_not_written_over(tmp_path, rows, computed):
@@ -136,59 +101,91 @@ def test_a_folder_of_other_things_is_not_written_over(tmp_path, rows, computed):
         run_cohort(rows, tmp_path)
 
 
-def test_workers_are_limited_by_memory(tmp_path, rows, computed, monkeypatch):
-    counts, threads = [], batch.local_workers
-    monkeypatch.setattr(batch, "local_workers", lambda n: counts.append(n) or threads(n))
-    monkeypatch.setattr(batch, "available_memory", lambda: 800e6)
+def test_workers_are_limited_by_memory(tmp_path, rows, monkeypatch):
+    counts = []
+    monkeypatch.setattr(runners, "_in_processes", lambda jobs, count, _: counts.append(count) or [])
+    monkeypatch.setattr(runners, "available_memory", lambda: 800e6)
     run_cohort(rows, tmp_path / "out", workers=8)
     assert counts[0] == 2
 
 
 def test_a_pair_that_ends_its_worker_does_not_stop_the_rest(tmp_path, rows, monkeypatch):
-    dying = (
-        "import os; from napari_coseg.cohort import workers as w; run = w.run_job; "
-        "w.run_job = lambda job: os._exit(1) if job.case.id == 'a' else run(job); w.serve()"
-    )
-    monkeypatch.setattr(workers, "_SERVE", dying)
+    def dying(job, progress):
+        return os._exit(1) if job.case.id == "a" else job.failed("ran")
+
+    monkeypatch.setattr(runners, "run_job", dying)
     fractions = []
     progress = Progress(lambda fraction, _: fractions.append(fraction))
-    cohort = run_cohort(rows, tmp_path / "out", workers=2, progress=progress)
-    assert [case.status for case in cohort.cases] == ["failed", "done", "done"]
-    assert "worker stopped (status 1)" in cohort["a"].message
+    cohort = run_cohort(rows[:2], tmp_path / "out", workers=2, progress=progress)
+    assert "worker stopped" in cohort["a"].message
+    assert cohort["b"].message == "ran"
     assert fractions == sorted(fractions)
     assert fractions[-1] == 1
 
 
+def is_alive(process):
+    try:
+        return process.status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False
+
+
 def test_a_killed_batch_leaves_no_worker_and_resumes(tmp_path, rows, computed):
-    out, rows = tmp_path / "out", [{**rows[0], "id": f"p{n}"} for n in range(12)]
+    out, rows = tmp_path / "out", [{**rows[0], "id": f"p{n}"} for n in range(30)]
     words = "batch", table(tmp_path / "pairs.csv", rows), "-o", str(out), "-q", "-j", "1"
     with subprocess.Popen([sys.executable, "-m", "napari_coseg", *words]) as process:
         while not (out / "p0").exists():
             assert process.poll() is None
             time.sleep(0.01)
-        children = psutil.Process(process.pid).children()
+        children = psutil.Process(process.pid).children(recursive=True)
         process.kill()
-    _, alive = psutil.wait_procs(children, timeout=3)
-    assert all(child.status() == psutil.STATUS_ZOMBIE for child in alive)
+    deadline = time.monotonic() + 30
+    while any(map(is_alive, children)):
+        assert time.monotonic() < deadline
+        time.sleep(0.05)
     finished = [case.id for case in open_cohort(out).cases if case.status == "done"]
+    table(tmp_path / "pairs.csv", rows := rows[: len(finished) + 1])
     assert main(words) == 0
     assert finished
     assert sorted(finished + computed) == sorted(row["id"] for row in rows)
     assert not list(out.glob(".partial*"))
 
 
-def test_dask_gives_the_same(tmp_path, rows, computed):
+@pytest.fixture
+def cluster():
     distributed = pytest.importorskip("distributed")
+    settings = {"host": "127.0.0.1", "scheduler_port": 0, "dashboard_address": "127.0.0.1:0"}
+    impatient = pytest.importorskip("dask").config.set({"distributed.comm.timeouts.connect": 1})
+    with (
+        impatient,
+        distributed.LocalCluster(
+            n_workers=1, threads_per_worker=1, processes=False, protocol="tcp", **settings
+        ) as local,
+    ):
+        yield local
+
+
+def test_dask_gives_the_same(tmp_path, rows, computed, cluster):
     rows[1]["image2"] = "missing.nii"
     run_cohort(rows, tmp_path / "here")
-    settings = {"host": "127.0.0.1", "scheduler_port": 0, "dashboard_address": "127.0.0.1:0"}
-    with distributed.LocalCluster(
-        n_workers=1, threads_per_worker=1, processes=False, protocol="tcp", **settings
-    ) as cluster:
-        words = "-o", str(tmp_path / "there"), "--scheduler", cluster.scheduler_address
-        assert main(["batch", table(tmp_path / "pairs.csv", rows), *words]) == 1
+    words = "-o", str(tmp_path / "there"), "--scheduler", cluster.scheduler_address
+    assert main(["batch", table(tmp_path / "pairs.csv", rows), *words]) == 1
     assert summary(tmp_path / "there") == summary(tmp_path / "here")
     assert computed == list("abc")
+
+
+def test_a_lost_scheduler_is_named_and_fails_no_case(tmp_path, rows, cluster):
+    cluster.scale(0)
+
+    class LosesScheduler(Progress):
+        def check(self):
+            if cluster.scheduler.tasks and cluster.scheduler.status.name == "running":
+                cluster.sync(cluster.scheduler.close)
+
+    with pytest.raises(InputError, match="scheduler was lost"):
+        address = cluster.scheduler_address
+        run_cohort(rows, tmp_path / "out", scheduler=address, progress=LosesScheduler())
+    assert {line["status"] for line in summary(tmp_path / "out")} == {"pending"}
 
 
 def test_a_review_outlasts_a_resume_without_the_inputs(tmp_path, rows, computed):

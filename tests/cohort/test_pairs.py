@@ -1,10 +1,18 @@
+from pathlib import Path
+
 import numpy as np
 import pytest
 from file_samples import save_series
 
 from napari_coseg import InputError
-from napari_coseg.cohort.folder import folder_name
+from napari_coseg.cohort.cases import folder_name
+from napari_coseg.cohort.ids import with_ids
 from napari_coseg.cohort.pairs import PairSpec, read_pairs
+
+
+def ids_of(source, *more):
+    pairs = read_pairs(source, *more)
+    return [pair.id for pair in with_ids(pairs, Path("no output yet"), lambda _: [])]
 
 
 @pytest.mark.parametrize(
@@ -19,7 +27,9 @@ from napari_coseg.cohort.pairs import PairSpec, read_pairs
 def test_tables_as_spreadsheets_save_them(tmp_path, text):
     (tmp_path / "pairs.csv").write_bytes(text.encode())
     cells = {"image1": str(tmp_path / "a/x.nii"), "image2": str(tmp_path / "b.nii")}
-    assert read_pairs(tmp_path / "pairs.csv") == [PairSpec("Zoë", cells)]
+    (pair,) = read_pairs(tmp_path / "pairs.csv")
+    assert (pair.id, pair.cells) == ("Zoë", cells)
+    assert pair.own in ({}, {"Age": "41,5"})
 
 
 @pytest.mark.parametrize(
@@ -30,6 +40,8 @@ def test_tables_as_spreadsheets_save_them(tmp_path, text):
         (b"id,image1,image2\n1,a,b\n1,c,d\n", "'1' is on several rows"),
         (b"image1,image2\na,b\nDoe, J.nii,c\n", "Line 3 .* more cells"),
         (b"image1,image2,mask\na,b,c\n", "mask1 or mask2"),
+        (b"image1,Truth\na,b.nii\n", "truth1 or truth2"),
+        (b"image1,healthy\na,b.nii\n", "no image2.*'healthy' holds paths"),
         (b'image1,image2\n"a,b\nc,d\n', "quote"),
         ("image1,image2\né,b\n".encode("cp1252"), "CSV UTF-8"),
     ],
@@ -37,16 +49,16 @@ def test_tables_as_spreadsheets_save_them(tmp_path, text):
 def test_ambiguous_tables_name_the_cause(tmp_path, content, cause):
     (tmp_path / "pairs.csv").write_bytes(content)
     with pytest.raises(InputError, match=cause):
-        read_pairs(tmp_path / "pairs.csv")
+        ids_of(tmp_path / "pairs.csv")
 
 
 def test_default_ids_tell_the_rows_apart():
     def ids(*rows):
-        return [pair.id for pair in read_pairs([{"image1": a, "image2": b} for a, b in rows])]
+        return ids_of([{"image1": a, "image2": b} for a, b in rows])
 
     assert ids(("s/a.nii.gz", "r"), ("s/b.tif", "r")) == ["a", "b"]
     assert ids(("p1/flair.nii", "r"), ("p2/flair.nii", "r")) == ["p1_flair", "p2_flair"]
-    assert ids(("a", "r"), ("a", "s")) == ["a_vs_r", "a_vs_s"]
+    assert ids(("a.nii", "r.nii"), ("a.nii", "s.nii")) == ["a_vs_r", "a_vs_s"]
     assert len(set(ids(("a", "r"), ("a", "r")))) == 2
 
 
@@ -64,12 +76,22 @@ def test_a_folder_gives_its_scans_but_not_the_reference_or_results(tmp_path):
         (tmp_path / name).touch()
     save_series(tmp_path / "ct", np.zeros((2, 3, 3), np.uint16))
     reference = tmp_path / "ref.nii"
-    assert [pair.id for pair in read_pairs(tmp_path, reference)] == ["a", "b", "ct"]
-    assert [
-        pair.id for pair in read_pairs(tmp_path, reference, "**/*.[nN]*", tmp_path / "out")
-    ] == ["a"]
-    with pytest.raises(InputError, match="--reference"):
-        read_pairs(tmp_path)
+    assert [name[:5] for name in ids_of(tmp_path, reference)] == ["a", "b", "case-"]
+    assert ids_of(tmp_path, reference, "**/*.[nN]*", tmp_path / "out") == ["a"]
+    assert [list(pair.cells) for pair in read_pairs(tmp_path)] == [["image1"]] * 4
+
+
+@pytest.mark.parametrize(
+    "text", ["2 0.5 0.5", "2x0,5x0,5", "(2, 0.5, 0.5)", "2,0.5,0.5", "2; 0,5; 0,5", "2 × .5 × .5"]
+)
+def test_spacings_as_people_type_them(text):
+    assert PairSpec("", {"spacing1": text}).spacing("spacing1") == [2, 0.5, 0.5]
+
+
+@pytest.mark.parametrize("text", ["1,5", "0.5 µm", "fine"])
+def test_unclear_spacings_are_refused(text):
+    with pytest.raises(InputError, match="spacing1 is"):
+        PairSpec("", {"spacing1": text}).spacing("spacing1")
 
 
 def test_ids_become_distinct_plain_folder_names(tmp_path):

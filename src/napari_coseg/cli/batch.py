@@ -3,18 +3,23 @@
 from __future__ import annotations
 
 import sys
+import warnings
 from argparse import Namespace
 
-from napari_coseg.cli.console import progress_bar
+from napari_coseg.cli.console import print_notes, progress_bar
 from napari_coseg.cli.run import task_options
+from napari_coseg.results.stored import OtherVersionWarning
 
 
 def batch(arguments: Namespace) -> int:
     from napari_coseg.cohort import run_cohort
-    from napari_coseg.cohort.report import SHEET_FILE, SUMMARY_FILE
+    from napari_coseg.cohort.report import SHEET_FILE
+    from napari_coseg.cohort.summary import SUMMARY_FILE
 
-    names = ("reference", "pattern", "channel_axis", "split", "workers", "scheduler", "overwrite")
-    with progress_bar(arguments.quiet, first_step=0.0) as progress:
+    names = ("reference", "pattern", "frames", "channel_axis", "split")
+    names += ("workers", "scheduler", "overwrite")
+    printed_below = warnings.catch_warnings(action="ignore", category=OtherVersionWarning)
+    with printed_below, progress_bar(arguments.quiet, first_step=0.0) as progress:
         cohort = run_cohort(
             arguments.pairs,
             arguments.output,
@@ -25,7 +30,8 @@ def batch(arguments: Namespace) -> int:
         )
     for case in cohort.failed:
         print(f"{case.id} failed: {case.message}", file=sys.stderr)
+    print_notes(cohort.notes)
     done = sum(case.status == "done" for case in cohort.cases)
     reports = " and ".join(str(arguments.output / name) for name in (SUMMARY_FILE, SHEET_FILE))
-    print(f"{done} of {len(cohort)} pairs are done. See {reports}.")
+    print(f"{done} of {len(cohort)} cases are done. See {reports}.")
     return int(any(case.review != "excluded" for case in cohort.failed))

@@ -1,6 +1,9 @@
-"""Many pairs: running them, summarising them and reviewing them."""
+"""Many cases: running them, summarising them and reviewing them."""
 
 from napari_coseg.cohort.batch import run_cohort
-from napari_coseg.cohort.folder import Case, Cohort, open_cohort
+from napari_coseg.cohort.cases import CohortCase
+from napari_coseg.cohort.folder import Cohort, open_cohort
 
-__all__ = ["Case", "Cohort", "open_cohort", "run_cohort"]
+Case = CohortCase
+
+__all__ = ["Case", "Cohort", "CohortCase", "open_cohort", "run_cohort"]

@@ -1,188 +1,218 @@
-"""A batch's output folder: its cases, their review, the summary and the contact sheet."""
+"""A batch's output folder: its cases, their review, and the reports that follow them."""
 
 from __future__ import annotations
 
-import hashlib
 import os
-import re
-import zlib
-from dataclasses import asdict, dataclass, field, replace
+from collections import Counter
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
+
+import numpy as np
+from pydantic import Field
 
 from napari_coseg._base.atomic import write_files
 from napari_coseg._base.errors import InputError
-from napari_coseg.cohort.report import SHEET_FILE, SUMMARY_FILE, contact_sheet, summary_csv
+from napari_coseg._base.version import __version__
+from napari_coseg.cohort import cases as stored
+from napari_coseg.cohort.cases import CohortCase
+from napari_coseg.cohort.report import SHEET_FILE, by_doubt, contact_sheet
+from napari_coseg.cohort.summary import SUMMARY_FILE, regions_files, summary_files
 from napari_coseg.coseg.edits import with_edits
 from napari_coseg.coseg.options import CosegOptions
 from napari_coseg.coseg.result import CosegResult
-from napari_coseg.results.folder import load_result, result_files, save_result
+from napari_coseg.results.folder import REGIONS_FILE, load_result
 from napari_coseg.results.regions import Regions, find_regions
-from napari_coseg.results.runfile import (
-    RUN_FILE,
-    encode_json,
-    read_json,
-    shared_notes,
-)
-from napari_coseg.results.tables import plain_unit, size_unit
+from napari_coseg.results.stored import Stored, computes_differently
 
-COHORT_FILE, CASE_FILE = "cohort.json", "case.json"
+COHORT_FILE = "cohort.json"
 
-Status = Literal["pending", "done", "failed"]
-Review = Literal["unreviewed", "accepted", "edited", "excluded"]
-
-_DEVICES = re.compile(r"(con|prn|aux|nul|com\d|lpt\d)", re.IGNORECASE)
+_STALE_FILE = ".reports-are-stale"
 
 
-@dataclass(frozen=True)
-class Case:
-    """One pair of a cohort.
+class CohortRecord(Stored):
+    """`own_columns` holds the user's columns of the table, by id."""
 
-    Attributes
-    ----------
-    name
-        Its folder's name inside the cohort's.
-    message
-        Why it failed, or the run's notes.
-    measures
-        The summary's figures, by column.
-    inputs, masks
-        Digests of what it was computed from, and of the masks as they were computed.
-    """
-
-    id: str
-    name: str
-    status: Status = "pending"
-    review: Review = "unreviewed"
-    message: str = ""
-    measures: dict[str, Any] = field(default_factory=dict)
-    inputs: str = field(default="", repr=False)
-    masks: int = field(default=0, repr=False)
+    options: dict[str, Any]
+    cases: list[str]
+    own_columns: dict[str, dict[str, str]] = Field(default_factory=dict)
 
 
 class Cohort:
-    """The cases in a batch's folder. Every review is saved at once, in the summary too.
+    """The cases in a batch's folder. Every review is saved at once, in the reports too.
 
-    Methods take a `Case` or its id, and return the case as it now is.
+    Methods take a `CohortCase` or its id, and return the case as it now is.
     """
 
-    def __init__(self, folder: Path, options: CosegOptions, cases: list[Case]) -> None:
-        self.folder, self.options, self.cases = folder, options, cases
+    def __init__(self, folder: Path, record: CohortRecord) -> None:
+        self.folder, self.options = folder, CosegOptions(**record.options)
+        self.cases = [stored.read_case(folder, case_id) for case_id in record.cases]
+        self.run_notes: list[str] = []
+        self._locked: set[str] = set()
 
     def __len__(self) -> int:
         return len(self.cases)
 
-    def __getitem__(self, case: Case | str) -> Case:
-        wanted = case.id if isinstance(case, Case) else case
+    def __getitem__(self, case: CohortCase | str) -> CohortCase:
+        wanted = case.id if isinstance(case, CohortCase) else case
         return {each.id: each for each in self.cases}[wanted]
 
     @property
-    def failed(self) -> list[Case]:
+    def failed(self) -> list[CohortCase]:
         return [case for case in self.cases if case.status == "failed"]
 
-    def load(self, case: Case | str) -> CosegResult:
+    @property
+    def split(self) -> bool:
+        """Whether touching regions are parted."""
+        done = (self.folder / case.name for case in self.cases if case.status == "done")
+        return next(map(stored.is_split, done), False)
+
+    @property
+    def version_notes(self) -> tuple[str, ...]:
+        versions = Counter(case.version for case in self.cases if case.status == "done")
+        return tuple(
+            f"{count} of {len(self)} cases were computed by napari-coseg {version}, and version "
+            f"{__version__} computes differently. The summary gives each case's version. Before "
+            "pooling versions, run the whole batch into a new folder."
+            for version, count in versions.items()
+            if computes_differently(version)
+        )
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        """What the user should be told."""
+        locked = (
+            f"{name} is out of date, because it cannot be replaced. Nothing is lost: close it in "
+            "any other program, then open or resume the batch."
+            for name in sorted(self._locked)
+        )
+        return (*self.version_notes, *self.run_notes, *locked)
+
+    def by_doubt(self) -> list[CohortCase]:
+        """The cases in the order to review them."""
+        return by_doubt(self.cases)
+
+    def load(self, case: CohortCase | str) -> CosegResult:
         """The case's scans and saved masks, edits included, without computing."""
         return load_result(self.folder / self._finished(case).name)
 
-    def accept(self, case: Case | str) -> Case:
+    def truth(
+        self, case: CohortCase | str, result: CosegResult | None = None
+    ) -> tuple[np.ndarray | None, ...]:
+        """Each scan's truth mask or None. Give its loaded `result`, to save reading the scans."""
+        scans = (result or self.load(case)).case.scans
+        return stored.read_truth(self.folder / self[case].name, scans)
+
+    def accept(self, case: CohortCase | str) -> CohortCase:
         """Mark it as good. One that has been edited stays "edited"."""
         case = self._finished(case)
-        if self.is_edited(case):  # perhaps in another program, so measure it again
-            result = self.load(case)
-            figures = measures(result, self._regions(case, result))
-            return self._record(replace(case, review="edited", measures=figures))
-        return self._record(replace(case, review="accepted"))
+        if self._changed_elsewhere(case):
+            case = self.saved(case, self.load(case))
+        return self._record(
+            replace(case, review="edited" if case.edited else "accepted", reason="")
+        )
 
-    def exclude(self, case: Case | str) -> Case:
+    def exclude(self, case: CohortCase | str, reason: str = "") -> CohortCase:
         """Mark it as left out of the study. Its files stay."""
-        return self._record(replace(self[case], review="excluded"))
+        case = self._current(case)
+        return self._record(replace(case, review="excluded", reason=reason.strip() or case.reason))
 
     def save_edit(
-        self, case: Case | str, result: CosegResult, regions: Regions | None = None
-    ) -> Case:
-        """Replace its files with `result` (see `with_edits`), less any rejected `regions`."""
-        case = self._finished(case)
-        regions = self._regions(case, result) if regions is None else regions
-        result = replace(with_edits(result, findings=regions.findings), edited=True)
-        save_result(result, self.folder / case.name, overwrite=True, regions=regions)
-        return self._record(replace(case, review="edited", measures=measures(result, regions)))
+        self, case: CohortCase | str, result: CosegResult, regions: Regions | None = None
+    ) -> CohortCase:
+        """Replace its files with `result` (see `with_edits`), less any rejected `regions`.
 
-    def is_edited(self, case: Case) -> bool:
+        An excluded case stays so. One that is again as the batch computed it is not "edited".
+        """
+        case = self.saved(self._finished(case), result, regions)
+        if case.review != "excluded" and (case.edited or case.review == "edited"):
+            case = replace(case, review="edited" if case.edited else "unreviewed")
+        return self._record(case)
+
+    def saved(
+        self, case: CohortCase, result: CosegResult, regions: Regions | None = None
+    ) -> CohortCase:
+        """Write and measure its result. The caller records the case."""
+        folder = self.folder / case.name
+        if regions is None:
+            regions = find_regions(result, stored.is_split(folder))
+        else:
+            result = with_edits(result, findings=regions.findings)
+        if case.computed is None and not self.is_edited(case):  # version 1 did not record it
+            with suppress(InputError):
+                case = replace(case, computed=stored.findings_digest(self.load(case)))
+        return stored.save_case(folder, case, result, regions)
+
+    def is_edited(self, case: CohortCase) -> bool:
         """Whether its masks differ from those computed, whichever program changed them."""
-        return case.status == "done" and case.masks != masks_digest(self.folder / case.name)
+        return case.edited or self._changed_elsewhere(case)
 
-    def _regions(self, case: Case, result: CosegResult) -> Regions:
-        return find_regions(result, read_json(self.folder / case.name / RUN_FILE)["split"])
+    def _changed_elsewhere(self, case: CohortCase) -> bool:
+        return case.status == "done" and case.masks != stored.masks_digest(self.folder / case.name)
 
-    def _finished(self, case: Case | str) -> Case:
-        case = self[case]
+    def _current(self, case: CohortCase | str) -> CohortCase:
+        """As on disk, where a running batch or another reviewer may have changed it."""
+        return stored.read_case(self.folder, self[case].id)
+
+    def _finished(self, case: CohortCase | str) -> CohortCase:
+        case = self._current(case)
         if case.status != "done":
             raise InputError(f"Case {case.id} has no result. {case.message or 'Resume the batch.'}")
         return case
 
-    def _record(self, case: Case) -> Case:
-        write_case(self.folder / case.name, case)
+    def _record(self, case: CohortCase) -> CohortCase:
+        stored.write_case(self.folder / case.name, case)
         self.refresh()
         return self[case]
 
     def refresh(self) -> None:
-        """Read every case again, since others may be at work, and rewrite the reports."""
-        self.cases = [read_case(self.folder, case.id, case.name) for case in self.cases]
-        sheet = contact_sheet(self.cases, self.options)
-        write_files({self.folder / SHEET_FILE: sheet}, overwrite=True)
-        write_files({self.folder / SUMMARY_FILE: summary_csv(self.cases)}, overwrite=True)
+        """Read every case again and rewrite the reports. One that is locked has to wait."""
+        folder = self.folder
+        self.cases = cases = [stored.read_case(folder, case.id) for case in self.cases]
+        # A batch that has grown since it was opened keeps its new rows in the reports.
+        if (record := CohortRecord.read(folder / COHORT_FILE)).cases != [c.id for c in cases]:
+            cases = [stored.read_case(folder, case_id) for case_id in record.cases]
+        page = contact_sheet(cases, self.options, self.version_notes)
+        self.write_report(SHEET_FILE, lambda: {folder / SHEET_FILE: page})
+        self.write_report(SUMMARY_FILE, lambda: summary_files(folder, cases, record.own_columns))
+        self.write_report(REGIONS_FILE, lambda: regions_files(folder, cases))
+        with suppress(PermissionError):
+            if self._locked:
+                (folder / _STALE_FILE).touch()
+            else:
+                (folder / _STALE_FILE).unlink(missing_ok=True)
+
+    def write_report(self, name: str, files: Callable[[], Mapping[Path, bytes]]) -> None:
+        try:
+            write_files(files(), overwrite=True)
+            self._locked.discard(name)
+        except PermissionError:
+            self._locked.add(name)
 
 
 def open_cohort(folder: str | os.PathLike[str]) -> Cohort:
-    """The output folder of `run_cohort` or `napari-coseg batch`, for review."""
+    """The output folder of `run_cohort` or `napari-coseg batch`, for review.
+
+    Parameters
+    ----------
+    folder
+        It holds cohort.json.
+
+    Returns
+    -------
+    Cohort
+        With `cases`, and `load`, `accept`, `exclude` and `save_edit` for each.
+
+    Examples
+    --------
+    >>> open_cohort("study").exclude("p01", "moved during the scan")  # doctest: +SKIP
+    """
     folder = Path(folder).expanduser()
     if not (folder / COHORT_FILE).is_file():
         raise InputError(f"{folder} has no {COHORT_FILE}. Choose the output folder of a batch.")
-    record = read_json(folder / COHORT_FILE)
-    if True:
-        cases = [read_case(folder, name, folder_name(name)) for name in record["cases"]]
-        return Cohort(folder, CosegOptions(**record["options"]), cases)
-
-
-def folder_name(case_id: str) -> str:
-    """A name that is safe on every system, and can be neither a path nor one of our own files."""
-    name = re.sub(r"[^\w-]+", "_", case_id).strip("_-")[:48]
-    if name == case_id and name and not _DEVICES.fullmatch(name):
-        return name
-    return f"{name or 'case'}-{hashlib.sha256(os.fsencode(case_id)).hexdigest()[:8]}"
-
-
-def read_case(cohort: Path, case_id: str, name: str) -> Case:
-    """The case as recorded; pending if it has no readable record."""
-    try:
-        record = read_json(cohort / name / CASE_FILE)["case"]
-        return Case(**{**record, "id": case_id, "name": name})
-    except (InputError, KeyError, TypeError):
-        return Case(case_id, name)
-
-
-def write_case(folder: Path, case: Case) -> None:
-    write_files({folder / CASE_FILE: encode_json({"case": asdict(case)})}, overwrite=True)
-
-
-def masks_digest(folder: Path) -> int:
-    masks = [path for path in result_files(folder) if path.name[0] in "12"]
-    return zlib.crc32(b"".join(path.read_bytes() for path in masks))
-
-
-def measures(result: CosegResult, regions: Regions) -> dict[str, Any]:
-    """A case's figures. Sizes are those of the residual or, for `object`, the object."""
-    figures: dict[str, Any] = {}
-    for number, scan in enumerate(result.scans, 1):
-        sizes = [row.size for row in regions if row.image == number]
-        figures[f"regions{number}"] = len(sizes)
-        figures[f"size{number}"] = float(sum(sizes))
-        figures[f"largest{number}"] = float(max(sizes, default=0))
-        figures[f"unit{number}"] = plain_unit(size_unit(scan.unit, scan.ndim))
-    for name in ("inconsistent_share", "energy", "lower_bound", "gap"):
-        figures[name] = float(getattr(result, name))
-    return figures
-
-
-def notes(result: CosegResult) -> str:
-    return " ".join(shared_notes(result))
+    cohort = Cohort(folder, CohortRecord.read(folder / COHORT_FILE))
+    if (folder / _STALE_FILE).exists() and os.access(folder, os.W_OK):
+        cohort.refresh()
+    return cohort

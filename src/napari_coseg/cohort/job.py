@@ -1,126 +1,196 @@
-"""One pair's work, as it runs in a worker."""
+"""One case's work, as it runs in a worker."""
 
 from __future__ import annotations
 
-import glob
 import hashlib
 import json
 import re
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from pathlib import Path
+from typing import Any
 
-from napari_coseg._base.errors import InputError
-from napari_coseg.cohort.folder import Case, masks_digest, measures, notes
-from napari_coseg.cohort.pairs import PATH_COLUMNS, PairSpec
+import numpy as np
+
+from napari_coseg._base.errors import Cancelled, InputError
+from napari_coseg._base.progress import Progress
+from napari_coseg.cohort.cases import CohortCase, findings_digest, save_case, write_truth
+from napari_coseg.cohort.pairs import PairSpec
+from napari_coseg.cohort.table import MAIN_COLUMNS, PATH_COLUMNS, TRUTH_COLUMNS
+from napari_coseg.coseg.case import Case
+from napari_coseg.coseg.corrections import Corrections
 from napari_coseg.coseg.options import CosegOptions
-from napari_coseg.results.folder import save_result
+from napari_coseg.coseg.result import CosegResult
+from napari_coseg.coseg.session import Session
+from napari_coseg.results.folder import load_result
+from napari_coseg.results.images import file_digests
+from napari_coseg.results.privacy import without_names
+from napari_coseg.results.record import PRIVATE_OPTIONS
 from napari_coseg.results.regions import find_regions
-from napari_coseg.scan.formats import DICOM_SUFFIXES, SUFFIXES, has_suffix
-from napari_coseg.scan.inputs import as_scan
+from napari_coseg.results.runfile import shared_notes
+from napari_coseg.scan.inputs import as_labels, as_scan
 from napari_coseg.scan.read import read_scan
 from napari_coseg.scan.scan import Scan
+
+# These are in every digest. Others join only when set, so that a new option outdates no case.
+_VERSION_1_OPTIONS = {
+    *("engine", "task", "look_for", "sensitivity", "smoothness", "min_size", "histogram_weight"),
+    *("gradient", "texture", "align", "preset", "paper_lambda", "paper_bins", "auto_lambda"),
+    *("method", "tolerance", "rounding", "exact_roof"),
+}
+_ROOTED_PATH = re.compile(r"""(?<![\w.)])(?:[A-Za-z]:\\|\\\\|/(?=[^\s/]+/))[^'"\n]*""")
 
 
 @dataclass(frozen=True)
 class Settings:
-    """What every pair of a cohort shares."""
+    """What every case of a cohort shares."""
 
     options: CosegOptions
     split: bool = False
     channel_axis: int | None = None
-    references: tuple[str, ...] = ()
+    references: tuple[Path, ...] = ()
 
 
 @dataclass(frozen=True)
 class PairJob:
-    """`draft` is the folder to write to; the batch gives it the case's name once it is whole."""
+    """One case to compute.
+
+    Attributes
+    ----------
+    draft
+        The folder to write to. The batch gives it the case's name once it is whole.
+    edited_before
+        An earlier result, whose corrections are kept if its scans are the same.
+    """
 
     pair: PairSpec
     settings: Settings
-    case: Case
+    case: CohortCase
     draft: Path
+    edited_before: Path | None = None
+
+    def failed(self, message: str) -> CohortCase:
+        return replace(self.case, status="failed", message=message)
 
 
-def inputs_digest(pair: PairSpec, settings: Settings) -> str:
-    """Changes with the options and with the bytes of any input, but not when files only move."""
-    contents = {name: [_digest(Path(path)) for path in pair.paths(name)] for name in PATH_COLUMNS}
-    references = [_digest(Path(path)) for path in settings.references]
-    shared = [settings.options.model_dump(), settings.split, settings.channel_axis, references]
-    return hashlib.sha256(
-        json.dumps([pair.cells | contents, shared], sort_keys=True).encode()
-    ).hexdigest()
+def inputs_digests(pair: PairSpec, settings: Settings) -> list[str]:
+    """They change with the options and the bytes of any input, but not when files only move.
+
+    The first is the one to record. Version 1 gave the second to a batch with `split`.
+    """
+    cells: dict[str, Any] = {k: v for k, v in pair.cells.items() if k not in TRUTH_COLUMNS}
+    for name in PATH_COLUMNS:
+        if name in cells or name in MAIN_COLUMNS:
+            cells[name] = [*map(file_digests, pair.paths(name))]
+    options = settings.options.model_dump(include=_VERSION_1_OPTIONS)
+    options |= settings.options.model_dump(exclude_defaults=True, exclude=PRIVATE_OPTIONS)
+    references = [*map(file_digests, settings.references)]
+    return [
+        _digest([cells, [options, split, settings.channel_axis, references]])
+        for split in (False, True)
+    ]
 
 
-def _digest(path: Path) -> list[str]:
+def truth_digest(pair: PairSpec) -> str:
+    truths = {name: [*map(file_digests, pair.paths(name))] for name in TRUTH_COLUMNS}
+    return _digest(truths) if any(truths.values()) else ""
+
+
+def _digest(content: Any) -> str:
+    return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()
+
+
+def run_job(job: PairJob, progress: Progress | None = None) -> CohortCase:
+    """Compute and save one case. Any failure comes back as its message."""
+    settings = job.settings
     try:
-        if path.is_dir():
-            files = [file for file in sorted(path.rglob("[!.]*")) if file.is_file()]
-        elif path.suffix.lower() in (".hdr", ".img", ".mhd", ".nhdr"):  # the values lie beside it
-            files = sorted(path.parent.glob(f"{glob.escape(path.stem)}.*"))
-        else:
-            files = [path]
-        return [_file_digest(file, file.stat().st_size, file.stat().st_mtime_ns) for file in files]
-    except (OSError, ValueError):  # reading the pair will say what is wrong
-        return []
-
-
-@lru_cache(maxsize=4096)
-def _file_digest(path: Path, size: int, modified: int) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
-
-
-def run_job(job: PairJob) -> Case:
-    """Compute and save one pair. Any failure comes back as the case's message."""
-    from napari_coseg.coseg.session import cosegment
-
-    cells, settings = job.pair.cells, job.settings
-    try:
-        result = cosegment(
-            _image(job.pair, 1, settings.channel_axis),
-            _image(job.pair, 2, settings.channel_axis),
-            masks=(cells.get("mask1"), cells.get("mask2")),
-            seeds=(cells.get("seeds1"), cells.get("seeds2")),
-            references=[
-                as_scan(p, channel_axis=settings.channel_axis) for p in settings.references
-            ],
-            options=settings.options,
-        )
-        regions = find_regions(result, settings.split)
-        save_result(result, job.draft, overwrite=True, regions=regions)
+        case = _read_case(job.pair, settings)
+        copy_truth(job.pair, case, job.draft)
+        result = Session(case).run(settings.options, progress=progress)
+        done = replace(job.case, computed=findings_digest(result))
+        result = _with_earlier_corrections(result, job.edited_before)
+        done = save_case(job.draft, done, result, find_regions(result, settings.split))
+    except Cancelled:
+        raise
     except Exception as error:
-        known = isinstance(error, InputError)
-        # Later lines list series by descriptions from the header.
-        message = str(error).partition("\n")[0] if known else f"{type(error).__name__}: {error}"
-        return replace(job.case, status="failed", message=_without_paths(message, job.pair))
-    figures, masks = measures(result, regions), masks_digest(job.draft)
-    return replace(job.case, status="done", message=notes(result), measures=figures, masks=masks)
+        return job.failed(shared_message(error, job.pair, settings))
+    return replace(done, message=" ".join(shared_notes(result)))
 
 
-def _image(pair: PairSpec, number: int, channel_axis: int | None) -> Scan:
-    if not (paths := pair.paths(f"image{number}")):
-        raise InputError(f"The row names no image{number}.")
-    series, time = (_whole(pair.cells, f"{name}{number}") for name in ("series", "time"))
-    scan = replace(read_scan(paths[0], series), name=f"image{number}")
-    return as_scan([scan, *paths[1:]], channel_axis=channel_axis, time=time)
+def _read_case(pair: PairSpec, settings: Settings) -> Case:
+    if "image1" not in pair.cells:
+        raise InputError("The row names no image1.")
+    own = {path.resolve() for path in pair.paths("image1", "image2")}
+    return Case.read(
+        *(_image(pair, number, settings.channel_axis) for number in (1, 2)),
+        masks=[pair.cells.get(f"mask{n}") for n in (1, 2)],
+        seeds=[pair.cells.get(f"seeds{n}") for n in (1, 2)],
+        channel_axis=settings.channel_axis,
+        features=[pair.paths(f"features{n}") for n in (1, 2)],
+        references=[path for path in settings.references if path.resolve() not in own],
+    )
 
 
-def _whole(cells: dict[str, str], column: str) -> int | None:
-    if column not in cells:
+def _image(pair: PairSpec, number: int, channel_axis: int | None) -> Scan | None:
+    if f"image{number}" not in pair.cells:
         return None
-    if not (digits := re.fullmatch(r"(\d+)([.,]0*)?", cells[column])):
-        raise InputError(f"{column} is {cells[column]!r}, but a whole number is needed.")
-    return int(digits[1])
+    first, *channels = pair.paths(f"image{number}", f"channels{number}")
+    series, time = (pair.whole_number(f"{name}{number}") for name in ("series", "time"))
+    scan = read_scan(first, series) if time is None else _movie(first, series, *file_digests(first))
+    spacing = pair.spacing(f"spacing{number}")
+    return as_scan([scan, *channels], spacing=spacing, channel_axis=channel_axis, time=time)
 
 
-def _without_paths(message: str, pair: PairSpec) -> str:
-    """Reports get passed on, and the names of folders and DICOM files are often the patient's."""
+@lru_cache(maxsize=2)
+def _movie(path: Path, series: int | None, *digests: str) -> Scan:
+    """Read once for all its frames."""
+    return read_scan(path, series)
+
+
+def copy_truth(pair: PairSpec, case: Case, folder: Path) -> None:
+    if "truth2" in pair.cells and len(case.subjects) == 1:
+        raise InputError("The row has a truth2, but no image2.")
+    masks = [
+        as_labels(pair.cells[name], scan, name) if name in pair.cells else None
+        for name, scan in zip(TRUTH_COLUMNS, case.scans)
+    ]
+    write_truth(folder, masks, case.scans)
+
+
+def _with_earlier_corrections(result: CosegResult, folder: Path | None) -> CosegResult:
+    try:
+        earlier = load_result(folder) if folder else None
+    except InputError:  # its scans have changed, and its folder stays as it is
+        return result
+    if earlier is None or earlier.task is not result.task:
+        return result
+    moved = zip(earlier.corrections, earlier.case.scans, result.case.scans)
+    kept = [_moved(*each) for each in moved]
+    if not any(kept):
+        return result
+    note = "The corrections of its earlier result were kept."
+    kept += [None] * (len(result.case.subjects) - len(kept))
+    return replace(result, notes=(*result.notes, note)).corrected(kept)
+
+
+def _moved(corrections: Corrections | None, old: Scan, new: Scan) -> Corrections | None:
+    """Onto `new`, if it has the pixels of `old`. A viewer may have turned the axes of that."""
+    before, now = (scan.grid.put_back(scan.channels[0]) for scan in (old, new))
+    if corrections is None or not np.array_equal(before, now, equal_nan=now.dtype.kind == "f"):
+        return None
+    masks = (corrections.added, corrections.removed)
+    return Corrections(*(new.grid.take(old.grid.put_back(mask)) for mask in masks))
+
+
+def shared_message(error: Exception, pair: PairSpec, settings: Settings) -> str:
+    """An error's message for the summary, with a column's name in place of each path."""
+    known = isinstance(error, InputError)
+    message = str(error) if known else f"{type(error).__name__}: {error}"
+    message = message.partition("\n")[0]  # later lines list series by their headers' descriptions
+    paths = {f"reference {n}": path for n, path in enumerate(settings.references, 1)}
     for column in PATH_COLUMNS:
-        for path in pair.paths(column):
-            name = Path(path).name
-            plain = has_suffix(name, SUFFIXES) and not has_suffix(name, DICOM_SUFFIXES)
-            label = f"{column} ({name})" if plain else column
-            message = label.join(re.split(rf"^{re.escape(name)}(?= )", message))
-            message = message.replace(repr(path), f"for {label}").replace(path, label)
-    return message
+        for n, path in enumerate(pair.paths(column), 1):
+            is_index = path.name.upper() in ("DICOMDIR", "DIRFILE")
+            paths[column if n == 1 else f"file {n} of {column}"] = path.parent if is_index else path
+    message = _ROOTED_PATH.sub("(a path)", without_names(message, paths))
+    return re.sub(rf"(?<=folder )'({'|'.join(paths)})'", r"for \1", message)

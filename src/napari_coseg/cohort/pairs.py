@@ -1,142 +1,122 @@
-"""The pairs of a cohort, from a table or from a folder and one reference."""
+"""What each case of a cohort is made of, from a table, a folder of scans or a movie."""
 
 from __future__ import annotations
 
-import csv
-import difflib
-import io
 import os
 import re
-import unicodedata
-from collections import Counter
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 from napari_coseg._base.errors import InputError
+from napari_coseg.cohort.cases import CASE_FILE
+from napari_coseg.cohort.table import (
+    PATH_COLUMNS,
+    Row,
+    check_titles,
+    holds_path,
+    is_private,
+    read_table,
+)
 from napari_coseg.scan import formats
+from napari_coseg.scan.read import is_scan, read_scan
 
-PATH_COLUMNS = ("image1", "image2", "mask1", "mask2", "seeds1", "seeds2")
-NUMBER_COLUMNS = ("series1", "series2", "time1", "time2")
-COLUMNS = ("id", *PATH_COLUMNS, *NUMBER_COLUMNS)
-
-_ALIASES = {"masks1": "mask1", "masks2": "mask2", "seed1": "seeds1", "seed2": "seeds2"}
+_SAME_IN_EVERY_FRAME = ("image", "channels", "mask", "series", "spacing")
 
 
 @dataclass(frozen=True)
 class PairSpec:
-    """One row: its id, and the filled cells by column, with absolute paths."""
+    """One row.
+
+    Attributes
+    ----------
+    id
+        Empty until `with_ids`, unless the table gives it.
+    cells
+        The filled cells of our columns, with absolute paths.
+    own, private
+        The user's other columns: those for the summary, and those that must stay out of it.
+    """
 
     id: str
     cells: dict[str, str]
+    own: dict[str, str] = field(default_factory=dict)
+    private: dict[str, str] = field(default_factory=dict)
 
-    def paths(self, column: str) -> list[str]:
-        """An image's cell lists its channels, one on a line."""
-        return self.cells[column].split("\n") if column in self.cells else []
+    def paths(self, *columns: str) -> list[Path]:
+        """A cell lists its files, one on a line."""
+        cells = (self.cells[column] for column in columns if column in self.cells)
+        return [Path(line) for cell in cells for line in cell.split("\n")]
+
+    def whole_number(self, column: str) -> int | None:
+        if column not in self.cells:
+            return None
+        if not (digits := re.fullmatch(r"(\d+)([.,]0*)?", self.cells[column])):
+            raise InputError(f"{column} is {self.cells[column]!r}, but a whole number is needed.")
+        return int(digits[1])
+
+    def spacing(self, column: str) -> list[float] | None:
+        """From "2 0.5 0.5", "2x0,5x0,5" or "(2, 0.5, 0.5)"."""
+        if column not in self.cells:
+            return None
+        text = self.cells[column].strip("()[] ")
+        commas_part = "." in text or ", " in text or not re.search(r"[\sx×*;|]|^0,\d+$", text)
+        words = re.split(r"[\sx×*;|,]+" if commas_part else r"[\sx×*;|]+", text)
+        try:
+            if not re.fullmatch(r"[1-9]\d*,\d+", text):  # 1,5 may be one size or two
+                return [float(word.replace(",", ".")) for word in words]
+        except ValueError:
+            pass
+        raise InputError(
+            f"{column} is {self.cells[column]!r}. Give the pixel size along each axis with "
+            "spaces between and no unit, such as 2 0.5 0.5."
+        )
 
 
 def read_pairs(
     source: Any, reference: Any = None, pattern: str | None = None, output: Path | None = None
 ) -> list[PairSpec]:
-    """The pairs of a CSV file, of a folder of scans, or of rows given as mappings.
+    """The rows of a CSV file or of mappings, the scans of a folder, or one image.
 
     `reference` is image 2 wherever none is named. `pattern` picks a folder's scans, among which
     earlier results in `output` do not count.
     """
     base = Path.cwd()
     if not isinstance(source, str | os.PathLike):
-        records = source.fillna("").to_dict("records") if hasattr(source, "to_dict") else source
-        rows = [_row(record.items(), f"Row {n}") for n, record in enumerate(records, 1)]
+        if hasattr(source, "to_dict"):
+            source = source.astype(object).where(source.notna(), "").to_dict("records")
+        rows = [Row.of(record.items(), f"Row {n}") for n, record in enumerate(source, 1)]
     elif (path := Path(source).expanduser()).is_dir():
-        rows = _folder_rows(path, reference, pattern, output)
+        rows = [Row({"image1": str(scan)}) for scan in _scans(path, reference, pattern, output)]
+    elif formats.has_suffix(path, formats.SUFFIXES):
+        rows = [Row({"image1": str(path)})]
     else:
-        rows, base = _table_rows(path, needs_image2=reference is None), path.absolute().parent
-    if not (rows := [row for row in rows if row]):
+        rows, base = read_table(path), path.absolute().parent
+    if not (rows := [row for row in rows if row.cells]):
         raise InputError("The cohort has no pairs. List one pair in each row below the header.")
+    check_titles(rows, reference is not None)
+    filled = {title for row in rows for title, cell in row.own.items() if cell}
+    withheld = {
+        title
+        for row in rows
+        for title, cell in row.own.items()
+        if is_private(title) or holds_path(cell) or _is_subfolder(cell, base)
+    }
+    pairs = []
     for row in rows:
-        row |= {name: _resolved(row[name], base) for name in PATH_COLUMNS if name in row}
+        cells = {k: _resolved(v, base) if k in PATH_COLUMNS else v for k, v in row.cells.items()}
         if reference is not None:
-            row.setdefault("image2", _resolved(os.fspath(reference), Path.cwd()))
-    ids = [row.pop("id", "") or fallback for row, fallback in zip(rows, _default_ids(rows))]
-    if repeated := [name for name, count in Counter(ids).items() if count > 1]:
-        raise InputError(f"The id {repeated[0]!r} is on several rows. Give each pair its own.")
-    return [PairSpec(name, row) for name, row in zip(ids, rows)]
+            cells.setdefault("image2", _resolved(os.fspath(reference), Path.cwd()))
+        own = {k: v for k, v in row.own.items() if k in filled or not k.startswith("untitled")}
+        private = {title: own.pop(title) for title in list(own) if title in withheld}
+        pairs.append(PairSpec(cells.pop("id", ""), cells, own, private))
+    return pairs
 
 
-def _column(title: Any) -> str:
-    name = re.sub(r"[\W_]", "", unicodedata.normalize("NFKC", str(title)).casefold())
-    return _ALIASES.get(name, name)
-
-
-def _row(cells: Iterable[tuple[Any, Any]], where: str) -> dict[str, str]:
-    row: dict[str, str] = {}
-    for title, value in cells:
-        name, text = _column(title), "" if value is None else str(value).strip()
-        if name in COLUMNS and text and row.setdefault(name, text) != text:
-            raise InputError(f"{where} has two values for {name}. Remove one of the columns.")
-    return row
-
-
-def _table_rows(path: Path, needs_image2: bool) -> list[dict[str, str]]:
-    text = _table_text(path)
-    needed = {"image1", "image2"} if needs_image2 else {"image1"}
-    for delimiter in ",;\t|":  # the right one is that which reveals the header
-        reader = csv.reader(io.StringIO(text, None), delimiter=delimiter, skipinitialspace=True)
-        try:
-            header = next((row for row in reader if needed <= set(map(_column, row))), None)
-            if header is not None:
-                _check_spelling(header, path)
-                lines = ((row, f"Line {reader.line_num} of {path.name}") for row in reader)
-                return [_table_row(header, row, where) for row, where in lines]
-        except csv.Error as error:
-            raise InputError(
-                f"Line {reader.line_num} of {path.name} is not CSV: {error}."
-            ) from None
-    raise InputError(
-        f"{path.name} has no header with the column{'s' * needs_image2} "
-        f"{' and '.join(sorted(needed))}. Add one; it may also have id, "
-        f"{', '.join(PATH_COLUMNS[2:])}."
-    )
-
-
-def _check_spelling(header: list[str], path: Path) -> None:
-    """Other columns are the user's own, but a misspelt mask must not be dropped in silence."""
-    absent = [name for name in PATH_COLUMNS if name not in map(_column, header)]
-    for title in header:
-        alike = difflib.get_close_matches(_column(title), absent, cutoff=0.8)
-        if alike and _column(title) not in COLUMNS:
-            raise InputError(
-                f"{path.name} has a column {title!r}. Call it {' or '.join(sorted(alike))} if that "
-                "is meant, or else something less alike."
-            )
-
-
-def _table_text(path: Path) -> str:
-    try:
-        return path.read_text(encoding="utf-8-sig")
-    except OSError as error:
-        raise InputError(f"{path} cannot be read: {error.strerror}. Check the path.") from None
-    except UnicodeDecodeError:
-        raise InputError(
-            f'{path.name} is not UTF-8 text. In Excel, save it as "CSV UTF-8".'
-        ) from None
-
-
-def _table_row(header: list[str], cells: list[str], where: str) -> dict[str, str]:
-    row = _row(zip(header, cells), where)
-    if any("\n" in row.get(name, "") for name in PATH_COLUMNS):
-        raise InputError(f"{where} ends a path of several lines. Close the quote that starts it.")
-    filled = [cell for cell in cells if cell.strip(" \x1a")]
-    is_comment = len(filled) == 1 and cells[0].startswith("#")
-    if not filled or is_comment or [*map(_column, cells)] == [*map(_column, header)]:
-        return {}
-    if any(cell.strip() for cell in cells[len(header) :]):
-        raise InputError(
-            f"{where} has more cells than the header. Put quotes round a name that holds the "
-            "separator."
-        )
-    return row
+def _is_subfolder(cell: str, base: Path) -> bool:
+    text = cell.replace("\\", "/")
+    return "/" in text.strip("/") and os.path.lexists(base / text)
 
 
 def _resolved(text: str, base: Path) -> str:
@@ -148,54 +128,60 @@ def _resolved(text: str, base: Path) -> str:
     return os.path.normpath(base / os.path.expanduser(text))  # noqa: PTH111 - never raises
 
 
-def _folder_rows(
-    folder: Path, reference: Any, pattern: str | None, output: Path | None
-) -> list[dict[str, str]]:
-    if reference is None:
-        raise InputError(f"{folder} is a folder, so name the scan to compare with (--reference).")
+def _scans(folder: Path, reference: Any, pattern: str | None, output: Path | None) -> list[Path]:
     try:
         entries = sorted(folder.glob(pattern or "*"))
     except (ValueError, NotImplementedError):
         raise InputError(f"The pattern {pattern!r} must be relative to {folder}.") from None
-    results = output.resolve() if output and output.resolve() != folder.resolve() else None
-    skipped = {Path(reference).expanduser().resolve(), results}
-    entries = [
-        e for e in entries if e.resolve() not in skipped and results not in e.resolve().parents
+    skipped = reference and Path(reference).expanduser().resolve()
+    scans = [
+        entry
+        for entry in entries
+        if entry.resolve() != skipped and not _is_result(entry, folder, output) and is_scan(entry)
     ]
-    scans = list(filter(_is_scan, entries))
     if not scans:
         raise InputError(
             f"{folder} holds no scans{f' that match {pattern}' if pattern else ''}. For scans in "
             "subfolders give a pattern, such as --pattern '*/flair.nii.gz'."
         )
-    return [{"image1": str(scan)} for scan in scans]
+    return scans
 
 
-def _is_scan(entry: Path) -> bool:
-    if entry.name.startswith("."):
+def _is_result(entry: Path, folder: Path, output: Path | None) -> bool:
+    """Where the scans lie in the output itself, only its cases' folders are results."""
+    if output is None or not entry.resolve().is_relative_to(output.resolve()):
         return False
-    if entry.is_dir():
-        return any(formats.dicom_files(entry))
-    if formats.has_suffix(entry, (".img", ".img.gz")):  # its .hdr stands for both
-        return not any(entry.parent.glob(f"{formats.stem(entry)}.hdr*"))
-    return formats.has_suffix(entry, formats.SUFFIXES) or any(formats.dicom_files(entry))
+    if not folder.resolve().is_relative_to(output.resolve()):
+        return True
+    return any((parent / CASE_FILE).exists() for parent in entry.parents[:2])
 
 
-def _default_ids(rows: list[dict[str, str]]) -> list[str]:
-    """As much of the file names as tells the rows apart; failing that, the row's number too."""
+def each_frame(pair: PairSpec, lone: bool, consecutive: bool) -> Iterator[PairSpec]:
+    """A case for each frame of a row's movie.
 
-    def names(column: str) -> list[str]:
-        paths = [Path(row.get(column, "pair").partition("\n")[0]) for row in rows]
-        parts = [(*path.parent.parts[1:], formats.stem(path)) for path in paths]
-        for depth in range(1, max(map(len, parts)) + 1):
-            short = ["_".join(each[-depth:]) for each in parts]
-            if len(set(short)) == len(set(parts)):
-                break
-        return short
+    Without an image 2 a frame stands `lone`, or else meets the first frame or, if `consecutive`,
+    the one before it. An image 2 that is a movie too runs alongside, unless `time2` is given.
+    """
+    if "image1" not in pair.cells:
+        raise InputError("A row names no image1. Name a movie in each.")
+    counts = [_frame_count(pair, number) for number in (1, 2)]
+    if counts[0] < 2:
+        raise InputError(
+            f"{pair.paths('image1')[0]} has no time axis, so it has no frames. Save the movie as "
+            "an ImageJ or OME TIFF with its frames as time."
+        )
+    itself = "image2" not in pair.cells and not lone
+    shared = {f"{k[:-1]}2": v for k, v in pair.cells.items() if k[:-1] in _SAME_IN_EVERY_FRAME}
+    for frame in range(itself, counts[0]):
+        cells = pair.cells | {"time1": str(frame)}
+        if itself and consecutive:
+            cells = shared | cells | {"time1": str(frame - 1), "time2": str(frame)}
+        elif itself or counts[1] > 1:
+            cells = (shared if itself else {}) | {"time2": str(0 if itself else frame)} | cells
+        name, own = f"{pair.id}_t{frame:04}", {"frame": str(frame), **pair.own}
+        yield replace(pair, id=name, cells=cells, own=own)
 
-    ids = names("image1")
-    if len(set(ids)) < len(ids):
-        ids = [f"{first}_vs_{second}" for first, second in zip(ids, names("image2"))]
-    if len(set(ids)) < len(ids):
-        ids = [f"{name}_{number}" for number, name in enumerate(ids, 1)]
-    return ids
+
+def _frame_count(pair: PairSpec, number: int) -> int:
+    paths = pair.paths(f"image{number}")
+    return read_scan(paths[0], pair.whole_number(f"series{number}")).time_points if paths else 0

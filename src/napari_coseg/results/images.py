@@ -17,7 +17,7 @@ from napari_coseg._base.errors import InputError
 from napari_coseg.results.privacy import Location
 from napari_coseg.scan.grid import View
 from napari_coseg.scan.inputs import as_scan
-from napari_coseg.scan.read import checksum, read_scan
+from napari_coseg.scan.read import checksum, read_again
 from napari_coseg.scan.records import GridRecord, ViewRecord
 from napari_coseg.scan.scan import FileOrigin, Scan
 from napari_coseg.scan.views import lineage, view_scan, volume_around, with_spacing
@@ -43,6 +43,7 @@ class ImageRecord(BaseModel):
     file: FileOrigin | None = None
     copied: str = ""
     channel_axis: int | None = None
+    channel_names: tuple[str, ...] = ()
     grid: GridRecord | None = None
 
 
@@ -78,7 +79,7 @@ class ImageWriter:
             buffer = io.BytesIO()
             np.savez_compressed(buffer, data=scan.data)
             record.copied, record.channel_axis = f"{INPUTS}/{name}.npz", scan.channel_axis
-            record.grid = GridRecord.describe(scan.grid)
+            record.grid, record.channel_names = GridRecord.describe(scan.grid), scan.channel_names
             self.copies[record.copied] = buffer.getvalue()
         return record
 
@@ -106,7 +107,8 @@ class ImageReader:
         elif record.view and record.of:
             scan = record.view.of_scan(self.rebuild(record.of, name))
         elif record.grid:
-            scan = Scan.on(record.grid.build(), self._copy(record), record.channel_axis, name=name)
+            grid, data, names = record.grid.build(), self._copy(record), record.channel_names
+            scan = Scan.on(grid, data, record.channel_axis, name=name, channel_names=names)
         else:
             scan = self._unchanged(record)
         scan = with_spacing(scan, record.spacing, record.unit)
@@ -150,11 +152,6 @@ class ImageReader:
             if record.file and (scan := read_again(place, record.file)):
                 return scan
         raise _lost(location, found)
-
-
-def read_again(path: Path, file: FileOrigin) -> Scan | None:
-    scan = read_scan(path, file.series)
-    return scan if scan.origin.file == file else None
 
 
 class PathsWithheld(InputError):

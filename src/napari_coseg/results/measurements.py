@@ -104,7 +104,7 @@ def channel_names(scan: Scan) -> list[str]:
     count = len(scan.channels)
     if count == 1:
         return ["intensity"]
-    given = ("red", "green", "blue") if scan.rgb else _names_of_parts(scan)
+    given = ("red", "green", "blue") if scan.rgb else scan.channel_names or _names_of_parts(scan)
     names = [re.sub(r"\W+", "_", name).strip("_").lower() for name in given]
     usable = len({*names} - {"", "intensity"}) == len(names) == count
     return names if usable else [f"channel_{n}" for n in range(count)]

@@ -102,7 +102,7 @@ def _from_version_1(run: dict[str, Any]) -> dict[str, Any]:
         if "view" in old:
             return new | {"view": old["view"], "of": image(old["of"])}
         paths.append(old)
-        file = {"series": old["series"], "checksum": old["checksum"]}
+        file = {"series": old["series"], "checksum": old["checksum"], "literal": True}
         return new | {"number": len(paths) - 1, "file": file}
 
     given = run["inputs"]

@@ -9,9 +9,7 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from napari_coseg.scan.scan import Scan
-
-_FORMULA = re.compile(r"\s*(?!-\d*[.,]?\d+\Z)[=+@-]")  # a negative number is none
+_FORMULA = re.compile(r"\s*(?!-\d*[.,]?\d+([eE][+-]?\d+)?\Z)[=+@-]")  # a negative number is none
 
 
 def encode_csv(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> bytes:
@@ -46,13 +44,8 @@ def plain_unit(unit: str) -> str:
     return unit.translate(str.maketrans("µ²³Å", "u23A"))
 
 
-def size_text(size: float, scan: Scan) -> str:
-    """An area or volume for people to read: "23,540 mm³"."""
-    return f"{amount_text(size)} {size_unit(scan.unit, scan.ndim)}"
-
-
 def amount_text(size: float) -> str:
-    return f"{size:,.0f}" if size >= 100 else f"{size:.3g}"
+    return f"{size:,.0f}" if abs(size) >= 100 else f"{size:.3g}"
 
 
 def classes_csv(tables: Sequence[Sequence[dict[str, Any]]]) -> bytes:

@@ -1,0 +1,61 @@
+"""A case's figures in the summary."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from napari_coseg.coseg.result import CosegResult
+from napari_coseg.results.agreement import agreement_on
+from napari_coseg.results.regions import Regions
+from napari_coseg.results.tables import plain_unit, size_unit
+
+SIZES = tuple(f"{name}{n}" for n in (1, 2) for name in ("regions", "size", "largest", "unit"))
+OF_THE_SOLVER = ("inconsistent_share", "energy", "lower_bound", "gap")
+AGAINST_TRUTH = {
+    "dice": "dice",
+    "hd95": "hd95_",
+    "volume_error": "volume_error",
+    "lesion_f1": "lesion_f1_",
+    "truth_size": "truth_size",
+}
+"""The start of each one's column, which the image's number ends."""
+
+
+def measures(
+    result: CosegResult, regions: Regions, truths: Sequence[np.ndarray | None]
+) -> dict[str, Any]:
+    """Sizes are those of the residual or, for `object`, the object. None stands for undefined."""
+    figures: dict[str, Any] = {name: float(getattr(result, name)) for name in OF_THE_SOLVER}
+    figures["doubt"] = doubt(result.automatic)
+    for number, (scan, truth) in enumerate(zip(result.case.scans, truths), 1):
+        sizes = [row.size for row in regions if row.image == number]
+        figures[f"regions{number}"] = len(sizes)
+        figures[f"size{number}"] = float(sum(sizes))
+        figures[f"largest{number}"] = float(max(sizes, default=0))
+        figures[f"unit{number}"] = plain_unit(size_unit(scan.unit, scan.ndim))
+        if truth is not None:
+            agreed = agreement_on(scan, result.findings[number - 1], truth)
+            for name, column in AGAINST_TRUTH.items():
+                value = getattr(agreed, name)
+                figures[f"{column}{number}"] = None if math.isnan(value) else value
+    return figures
+
+
+def doubt(result: CosegResult) -> float:
+    """From 0 to 1: of the pixels that are or might be findings, the share that is in question.
+
+    Those are the inconsistent ones, and those where the outline overrules the score.
+    """
+    unsure = candidates = 0
+    for index in range(len(result.case.subjects)):
+        mask = result.masks[index]
+        found, questioned = result.findings[index][mask], result.inconsistent[index][mask]
+        if result.score is not None:
+            questioned = questioned | ((result.score[index][mask] > 0) != found)
+        unsure += np.count_nonzero(questioned)
+        candidates += np.count_nonzero(questioned | found)
+    return round(float(unsure / max(candidates, 1)), 3)

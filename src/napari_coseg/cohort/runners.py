@@ -1,0 +1,130 @@
+"""Where cases run: in processes of this machine, or on a Dask cluster."""
+
+from __future__ import annotations
+
+import os
+import queue
+import time
+from collections.abc import Generator, Iterable
+from concurrent.futures import FIRST_COMPLETED, ThreadPoolExecutor, wait
+from contextlib import ExitStack
+from functools import partial
+from typing import Any
+
+from napari_coseg._base.errors import InputError
+from napari_coseg._base.memory import available_memory
+from napari_coseg._base.progress import Progress
+from napari_coseg._base.workers import Worker, WorkerDied
+from napari_coseg.cohort.cases import CohortCase
+from napari_coseg.cohort.job import PairJob, run_job
+from napari_coseg.scan.read import count_values
+
+Finished = Generator[tuple[PairJob, CohortCase], None, None]
+
+_POLL_SECONDS = 0.1
+_WORKER_BYTES, _BYTES_PER_VALUE = 350e6, {"differences": 50, "change": 120, "object": 300}
+_DIED = "Its worker stopped, perhaps for lack of memory."
+
+
+def run_locally(jobs: list[PairJob], workers: int | None, progress: Progress) -> Finished:
+    """A job whose process dies is tried once more, alone and with all the memory."""
+    died = []
+    for job, case in _in_processes(jobs, _worker_count(jobs, workers), progress):
+        if case is None:
+            died.append(job)
+        else:
+            yield job, case
+    for job, case in _in_processes(died, 1, progress):
+        yield job, case or job.failed(_DIED)
+
+
+def _in_processes(
+    jobs: list[PairJob], count: int, progress: Progress
+) -> Generator[tuple[PairJob, CohortCase | None], None, None]:
+    """A process for each thread, so that one's death costs only its own job."""
+    threads = {name: os.getenv(name, "1") for name in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS")}
+    idle: queue.SimpleQueue[Worker] = queue.SimpleQueue()
+    stop = Progress()
+
+    def run(job: PairJob) -> CohortCase | None:
+        worker = idle.get()
+        try:
+            return worker.call(partial(run_job, job), stop)
+        except WorkerDied:
+            return None
+        finally:
+            idle.put(worker)
+
+    with ExitStack() as stack:
+        for _ in range(count):
+            idle.put(stack.enter_context(Worker(threads)))
+        pool = stack.enter_context(ThreadPoolExecutor(count))
+        stack.callback(stop.cancel)
+        running = {pool.submit(run, job): job for job in jobs}
+        while running:
+            progress.check()
+            for future in wait(running, _POLL_SECONDS, FIRST_COMPLETED).done:
+                yield running.pop(future), future.result()
+
+
+def _worker_count(jobs: list[PairJob], wanted: int | None) -> int:
+    from loky import cpu_count
+
+    count = min(wanted or cpu_count() // 2, len(jobs))  # each run has two threads
+    if count <= 1:
+        return 1
+    settings = jobs[0].settings
+    images = [job.pair.paths("image1", "image2", "channels1", "channels2") for job in jobs]
+    sizes = {path: count_values(path) for path in set(settings.references).union(*images)}
+    largest = max(sum(sizes[path] for path in paths) for paths in images)
+    largest += max((sizes[path] for path in settings.references), default=0)  # read one at a time
+    needed = _WORKER_BYTES + _BYTES_PER_VALUE[settings.options.task] * largest
+    return max(1, min(count, int(available_memory() // needed)))
+
+
+def run_on_dask(jobs: Iterable[PairJob], scheduler: Any, progress: Progress) -> Finished:
+    """`scheduler` is an address or a `distributed.Client`. Its workers must see the same files."""
+    try:
+        from distributed import Client, KilledWorker
+    except ImportError:
+        raise InputError("A scheduler needs Dask: pip install 'napari-coseg[cluster]'.") from None
+    try:
+        connected = isinstance(scheduler, Client)
+        client = scheduler if connected else Client(scheduler, timeout=10, set_as_default=False)
+    except (OSError, ValueError) as error:
+        raise InputError(f"No Dask scheduler answers at {scheduler} ({error}).") from None
+    lost = InputError(
+        "The Dask scheduler was lost. Finished cases are kept: start it again, and run the same "
+        "command to resume."
+    )
+    running: dict[Any, PairJob] = {}
+    try:
+        if client.status == "running":
+            running = {client.submit(run_job, job, pure=False): job for job in jobs}
+        while client.status == "running":
+            for future in [each for each in running if each.done()]:
+                if future.cancelled():
+                    raise lost
+                job = running.pop(future)
+                try:
+                    case = future.result()
+                except KilledWorker:
+                    case = job.failed(_DIED)
+                except Exception as error:
+                    if future.status != "error":
+                        raise lost from error
+                    case = job.failed(
+                        f"A Dask worker could not start it ({type(error).__name__}). Install the "
+                        "same napari-coseg there."
+                    )
+                yield job, case
+            if not running:
+                return
+            progress.check()
+            time.sleep(_POLL_SECONDS)
+        raise lost
+    finally:
+        for future in running:
+            future.release()
+        if not connected:
+            client.close()

@@ -1,0 +1,96 @@
+"""A cohort's two tables. Both show ids and no paths, and what a user has added is never lost."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from napari_coseg._base.atomic import earlier_name
+from napari_coseg._base.errors import InputError
+from napari_coseg.cohort.cases import CohortCase
+from napari_coseg.cohort.measures import AGAINST_TRUTH, OF_THE_SOLVER, SIZES
+from napari_coseg.cohort.table import column_name, free_title, split_table
+from napari_coseg.results.folder import REGIONS_FILE
+from napari_coseg.results.measurements import FIRST_COLUMNS
+from napari_coseg.results.tables import rows_csv
+
+SUMMARY_FILE = "summary.csv"
+
+_ALWAYS = ("id", "status", "review", *SIZES, *OF_THE_SOLVER, "folder", "message")
+_SINCE_VERSION_2 = ("exclusion_reason", "doubt", "version")
+_WITH_TRUTH = tuple(f"{start}{n}" for n in (1, 2) for start in AGAINST_TRUTH.values())
+_OURS = (*_ALWAYS, *_SINCE_VERSION_2, *_WITH_TRUTH)
+
+
+def summary_files(
+    folder: Path, cases: list[CohortCase], own: Mapping[str, Mapping[str, str]]
+) -> dict[Path, bytes]:
+    """summary.csv, with each id's `own` columns and those that were added to the file.
+
+    A file with additions that no row can take is kept beside the new one.
+    """
+    path, files = folder / SUMMARY_FILE, {}
+    rows = {case.id: _row(case) for case in cases}
+    for case_id, row in rows.items():
+        row |= {free_title(title, _OURS): cell for title, cell in own.get(case_id, {}).items()}
+    if path.exists() and not _add_typed_cells(path, rows):
+        files[earlier_name(path)] = path.read_bytes()
+    with_truth = [name for name in _WITH_TRUTH if any(name in row for row in rows.values())]
+    return files | {path: rows_csv([*_ALWAYS, *_SINCE_VERSION_2, *with_truth], [*rows.values()])}
+
+
+def _row(case: CohortCase) -> dict[str, Any]:
+    state = {"id": case.id, "status": case.status, "review": case.review, "folder": case.name}
+    words = {"message": case.message, "exclusion_reason": case.reason, "version": case.version}
+    return state | words | case.measures
+
+
+def _add_typed_cells(path: Path, rows: dict[str, dict[str, Any]]) -> bool:
+    """Put the user's cells of the old summary into `rows`. False if one found no place."""
+    try:
+        header, lines = _read(path, "id")
+    except (InputError, UnicodeDecodeError):
+        return False
+    ours = _OURS if "exclusion_reason" in header else _ALWAYS
+    added: dict[str, int] = {}
+    for position, title in enumerate(header):
+        if title not in ours:
+            added[free_title(title, [*_OURS, *added])] = position
+    by_label = {_as_typed(name): row for name, row in rows.items()}
+    by_label |= {row["folder"]: row for row in rows.values()} | rows
+    id_column, placed = [*map(column_name, header)].index("id"), True
+    for cells in lines:
+        beyond = any(cells[len(header) :])
+        cells = [*cells, *[""] * len(header)]
+        row = by_label.get(cells[id_column]) or by_label.get(_as_typed(cells[id_column]))
+        placed &= not beyond and (row is not None or not any(cells[n] for n in added.values()))
+        for title, position in added.items() if row else ():
+            assert row is not None
+            if not row.get(title) and (cells[position] or header[position]):
+                row[title] = cells[position]
+    return placed
+
+
+def _as_typed(case_id: str) -> str:
+    """What is left of an id once a spreadsheet has saved it: 007 becomes 7."""
+    return case_id.lstrip("'0")
+
+
+def _read(path: Path, needed: str) -> tuple[list[str], list[list[str]]]:
+    header, lines = split_table(path.read_text(encoding="utf-8-sig"), needed, path.name)
+    return header, [cells for _, cells in lines]
+
+
+def regions_files(folder: Path, cases: list[CohortCase]) -> dict[Path, bytes]:
+    """The cases' regions.csv as one. A table of the user's by that name is kept beside it."""
+    path, files, rows = folder / REGIONS_FILE, {}, []
+    for case in cases:
+        try:
+            header, lines = _read(folder / case.name / REGIONS_FILE, "region")
+        except (InputError, UnicodeDecodeError, FileNotFoundError, NotADirectoryError):
+            continue  # it has no result
+        rows += [{"id": case.id, "review": case.review, **dict(zip(header, c))} for c in lines]
+    if path.exists() and b"id,review,image,region," not in (old := path.read_bytes())[:32]:
+        files[earlier_name(path)] = old
+    return files | {path: rows_csv(["id", "review", *FIRST_COLUMNS], rows)}
