@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 import SimpleITK as sitk
 import tifffile
+from cohort_tools import contents
 from file_samples import random_affine, result_of, save_nifti, save_phantoms, save_series
 from napari_layers import Image, Labels
 from PIL import Image as Picture
@@ -31,10 +32,6 @@ from napari_coseg.scan.layers import display_layers
 from napari_coseg.scan.views import upright
 
 VOLUME = np.random.default_rng(0).integers(0, 100, (6, 8, 9)).astype(np.uint16)
-
-
-def contents(folder):
-    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
 
 
 def test_masks_have_the_geometry_of_their_sources(tmp_path):

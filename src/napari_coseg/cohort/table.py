@@ -31,16 +31,18 @@ _ALIASES = dict(
 
 @dataclass
 class Row:
-    """The filled `cells` of our columns, and the user's `own` columns by their titles."""
+    """The filled `cells` of our columns, the user's `own` by their titles, and all `columns`."""
 
     cells: dict[str, str]
     own: dict[str, str] = field(default_factory=dict)
+    columns: set[str] = field(default_factory=set)
 
     @classmethod
     def of(cls, cells: Iterable[tuple[Any, Any]], where: str) -> Row:
         row = cls({})
         for title, value in cells:
             name, text = column_name(title), "" if value is None else str(value).strip()
+            row.columns.add(name)
             if name not in COLUMNS:
                 row.own[free_title(str(title).strip(), row.own)] = text
             elif text and row.cells.setdefault(name, text) != text:
@@ -112,7 +114,7 @@ def _row(header: list[str], cells: list[str], where: str) -> Row | None:
     if any("\n" in row.cells.get(name, "") for name in PATH_COLUMNS):
         raise InputError(f"{where} ends a path of several lines. Close the quote that starts it.")
     filled = [cell for cell in cells if cell.strip(" \x1a")]
-    is_comment = len(filled) == 1 and cells[0].startswith("#")
+    is_comment = len(filled) == 1 and cells[0].startswith(("#", "```"))
     if not filled or is_comment or [*map(column_name, cells)] == [*map(column_name, header)]:
         return None
     if any(cell.strip() for cell in cells[len(header) :]):
@@ -125,7 +127,7 @@ def _row(header: list[str], cells: list[str], where: str) -> Row | None:
 
 def check_titles(rows: list[Row], has_reference: bool) -> None:
     """Other columns are the user's own, but a misspelt input must not be dropped in silence."""
-    absent = [name for name in COLUMNS if not any(name in row.cells for row in rows)]
+    absent = [name for name in COLUMNS if not any(name in row.columns for row in rows)]
     for title in dict.fromkeys(title for row in rows for title in row.own):
         paths = any(holds_path(row.own.get(title, "")) for row in rows)
         inputs = PATH_COLUMNS if paths else (*MAIN_COLUMNS, *_both("spacing"))
