@@ -29,6 +29,24 @@ def add_arrays(viewer, shape=SHAPE, prepare=np.copy, **settings):
     return [viewer.add_image(prepare(scan.data), **settings) for scan in phantoms(shape)[:2]]
 
 
+def spots(*centres, shape=(64, 72), seed=0):
+    """A noisy field with a steady grid of dim cells, and a bright one at each centre."""
+    y, x = np.indices(shape)
+    field = 60 + 25 * (np.hypot(y % 16 - 8, x % 18 - 9) < 4)
+    for row, column in centres:
+        field[np.hypot(y - row, x - column) < 6] = 220
+    return (field + np.random.default_rng(seed).normal(0, 3, shape)).astype(np.float32)
+
+
+def choose(widget, **options):
+    for name, value in options.items():
+        widget.options.controls[name].value = value
+
+
+def is_shown(control):
+    return not getattr(control, "native", control).isHidden()
+
+
 def turn(milliseconds=10):
     loop = QEventLoop()
     QTimer.singleShot(milliseconds, loop.quit)

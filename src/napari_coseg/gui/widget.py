@@ -14,9 +14,10 @@ from napari_coseg.gui.controls.forms import button, folded, page, row
 from napari_coseg.gui.dock import Dock
 from napari_coseg.gui.find.form import ALL_FRAMES, ONE_SLICE, WHOLE, FindForm
 from napari_coseg.gui.find.summary import Summary
+from napari_coseg.gui.inputs.frames import frame_of
 from napari_coseg.gui.inputs.scan_inputs import check_different
 from napari_coseg.gui.inputs.setup import Setup
-from napari_coseg.gui.inputs.sources import load_case
+from napari_coseg.gui.inputs.sources import load_case, refuse_same_frame
 from napari_coseg.gui.layers.placement import Placement
 from napari_coseg.gui.review.panels import Panels
 from napari_coseg.gui.running.live import LiveSwitch
@@ -145,9 +146,13 @@ class CosegWidget(Dock):
     def _on_result(self) -> None:
         """A result from the console or the other dock brings its scans into the pickers."""
         if (shown := self.workspace.shown) and not self.runner.busy:
-            for each, image in zip(self.inputs, [*shown.images, None]):
-                if image is None or image in each.image.candidates:
-                    each.image.value = image
+            for each, placement in zip(self.inputs, [*shown.placements, None]):
+                if placement is None:
+                    each.image.value = None
+                elif placement.image in each.image.candidates:
+                    each.image.value = placement.image
+                    if each.frames and each.frames.is_time:
+                        each.frame.value = frame_of(placement.whole)
 
     def _summarise(self) -> None:
         self.summary.show_result(self.result)
@@ -157,7 +162,14 @@ class CosegWidget(Dock):
             self.all_frames.begin()
             return
         one_slice = self.extent.value == ONE_SLICE
-        self._solve(self._session, one_slice, partial(self.panels.show, one_slice=one_slice))
+
+        def show(result: CosegResult, placements: Sequence[Placement]) -> None:
+            self.panels.show(result, placements, one_slice)
+            unpainted = all(each.seeds is None for each in result.case.subjects)
+            if unpainted and any(each.has_strokes_on_frames for each in self.setup.chosen):
+                self.runner.do(lambda: "Your strokes lie on other frames, so they were not used.")
+
+        self._solve(self._session, one_slice, show)
 
     def _begin_preview(self) -> None:
         def show(result: CosegResult, placements: Sequence[Placement]) -> str:
@@ -179,7 +191,9 @@ class CosegWidget(Dock):
 
         def work(progress: Progress) -> CosegResult:
             progress.report(0.0, "Reading the images")
-            return session.run(load_case(sources, references), options, progress)
+            case = load_case(sources, references)
+            refuse_same_frame(sources, case)
+            return session.run(case, options, progress)
 
         def place(result: CosegResult) -> Any:
             return show(result, [each.placement(scan) for each, scan in zip(sources, result.scans)])

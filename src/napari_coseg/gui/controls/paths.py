@@ -33,6 +33,11 @@ class PathPicker(QWidget):
         layout.addWidget(browse)
 
     @property
+    def native(self) -> QWidget:
+        """As magicgui's controls have."""
+        return self
+
+    @property
     def value(self) -> str:
         """Empty if there is none."""
         return self._text.text()

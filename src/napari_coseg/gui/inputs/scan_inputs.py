@@ -172,6 +172,12 @@ class ScanInputs(QObject):
             return self.frames.shown(self.image.value, self._workspace.dims)
         return self.frame.value
 
+    @property
+    def has_strokes_on_frames(self) -> bool:
+        seeds = self.seeds.value
+        is_ours = self._workspace.companions.of(seeds) is not None
+        return bool(is_ours and self.current_frame is not None and seeds.data.any())
+
     def whole(self, frame: int | None = None) -> Scan:
         """The layer as a lazy scan, at the chosen level and, unless one is given, frame."""
         frame = self.frame.value if frame is None else frame
@@ -259,9 +265,11 @@ def check_different(inputs: Sequence[ScanInputs]) -> None:
     for each in inputs:
         image, frame = each.image.value, each.current_frame
         if image is not None and (image, frame) in seen:
+            if frame is not None:
+                raise InputError(f"Frame {frame} of {image.name} is picked twice. Choose another.")
             raise InputError(
-                f"The layer {image.name} is picked twice. Pick two different images."
-                if frame is None
-                else f"Frame {frame} of {image.name} is picked twice. Choose another Frame for one."
+                f"The layer {image.name} is picked twice. Pick two different images"
+                + " or, if it is a movie, a Frame for each" * bool(each.frames)
+                + "."
             )
         seen.append((image, frame))

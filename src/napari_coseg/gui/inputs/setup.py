@@ -93,7 +93,7 @@ class Setup(QObject):
     def part_frames(self) -> None:
         """Both get a fixed frame, since showing a result moves the slider."""
         first, second = self.inputs
-        if first.frames and self.one_movie:
+        if first.frames and first.frames.is_time and self.one_movie:
             if first.frame.value is None:
                 first.frame.value = first.frames.shown(first.image.value, self.watch.dims)
             last = first.frames.count - 1

@@ -111,8 +111,6 @@ class Source:
 def load_case(sources: Sequence[Source], references: Sequence[Source | Path] = ()) -> Case:
     """The case that `cosegment` would build from these layers."""
     scans = [source.load() for source in sources]
-    if len(scans) == 2 and sources[0].frame is not None and sources[1].frame is not None:
-        _refuse_same_frame(sources, scans)
     return Case.read(
         *scans,
         masks=[source.load_mask(scan) for source, scan in zip(sources, scans)],
@@ -122,11 +120,12 @@ def load_case(sources: Sequence[Source], references: Sequence[Source | Path] = (
     )
 
 
-def _refuse_same_frame(sources: Sequence[Source], scans: Sequence[Scan]) -> None:
+def refuse_same_frame(sources: Sequence[Source], case: Case) -> None:
     """A movie that is open twice shows the same frame in both layers."""
-    if sources[0].frame == sources[1].frame and np.array_equal(scans[0].data, scans[1].data):
+    first, *others = (source.frame for source in sources)
+    if first is not None and others == [first] and np.array_equal(*(s.data for s in case.scans)):
         raise InputError(
-            f"Frame {sources[0].frame} of {scans[0].name} would be compared with itself. "
+            f"Frame {first} of {case.scans[0].name} would be compared with itself. "
             "Choose another Frame for one of the two."
         )
 

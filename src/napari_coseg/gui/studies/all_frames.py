@@ -22,7 +22,7 @@ from napari_coseg.gui.controls.forms import column, paragraph
 from napari_coseg.gui.controls.table import Column, Table, save_button
 from napari_coseg.gui.inputs.frames import MoviePlacement
 from napari_coseg.gui.inputs.setup import Setup
-from napari_coseg.gui.inputs.sources import Source, load_case
+from napari_coseg.gui.inputs.sources import Source, load_case, refuse_same_frame
 from napari_coseg.gui.layers.companions import ORANGE, SKY, colours
 from napari_coseg.gui.layers.geometry import shown_index, shown_position
 from napari_coseg.gui.running.runner import Runner
@@ -147,8 +147,10 @@ def _run(
         stage = progress.span(done / len(steps), (done + 1) / len(steps))
         stage.report(0.0, f"Reading frame {frame}")
         try:
-            run = partial(cosegment, **load_case(sources, references).arguments)
-            result = compute(run, options, stage)
+            case = load_case(sources, references)
+            if len(placements) == 2:
+                refuse_same_frame(sources, case)
+            result = compute(partial(cosegment, **case.arguments), options, stage)
         except InputError as error:
             first_error = first_error or error
             found.notes.setdefault(f"Left out. {error}", []).append(frame)

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from qtpy.QtCore import QObject
-from qtpy.QtWidgets import QLineEdit
+from qtpy.QtWidgets import QCheckBox, QLineEdit
 
 from napari_coseg._base.errors import InputError
 from napari_coseg._base.progress import Progress
@@ -33,6 +33,7 @@ class BatchTab(QObject):
         self.pattern.setPlaceholderText("All, or such as */flair.nii.gz")
         self.reference = PathPicker("None", "File", "DICOM folder")
         self.controls = PathPicker("None")
+        self.frames = QCheckBox("Each frame is a case")
         self.output = PathPicker("A folder")
         self._suggested = ""
         self._about, self._form = paragraph(), Form()
@@ -41,6 +42,7 @@ class BatchTab(QObject):
         form.add("Only", self.pattern, "Picks files by name, also in subfolders.")
         form.add("Reference", self.reference, "The second image, wherever the table names none.")
         form.add("Controls", self.controls, "A folder of normal images.")
+        form.add("Movies", self.frames, "Run every frame of each movie.")
         form.add("Results in", self.output, "Starting again with this folder resumes the batch.")
         self.native = page(self._about, form)
         setup.changed.connect(self._show_relevant)
@@ -81,6 +83,7 @@ class BatchTab(QObject):
             "pattern": None if Path(scans).is_file() else self.pattern.text().strip() or None,
             "reference": None if example else self.reference.value or None,
             "references": [controls] if controls else [],
+            "frames": self.frames.isChecked(),
             "options": setup.options.value,
         }
 

@@ -48,12 +48,13 @@ class FollowUpTab(QObject):
         self._placements: Sequence[Placement] = ()
         self.visits = Visits(workspace, setup.watch)
         self.growth = SpinBox(value=round(100 * GROWTH), min=0, max=99)
-        self.summary, self.table = paragraph(), Table()
+        self.summary, self.notes, self.table = paragraph(), paragraph(), Table()
+        self.summary.setStyleSheet("font-weight: bold")
         self.table.setMinimumHeight(160)
         selection: Any = self.table.selectionModel()
         selection.currentRowChanged.connect(self._go_to)
         save = button("Save report…", "Write the tables, lesions and report.html.", self._ask)
-        self._outcome = column(self.summary, self.table, paragraph(_LEGEND), save)
+        self._outcome = column(self.summary, self.table, paragraph(_LEGEND), save, self.notes)
         self._outcome.hide()
         form = Form()
         form.add("Size change, %", self.growth, "The least that counts as enlarging or shrinking.")
@@ -66,6 +67,7 @@ class FollowUpTab(QObject):
             raise InputError("A follow-up needs two or more visits. Choose them, oldest first.")
         check_different([visit.inputs for visit in chosen])
         sources = [visit.inputs.snapshot() for visit in chosen]
+        outlines = [visit.outline_reader(source) for visit, source in zip(chosen, sources)]
         self._setup.watch.in_use = [source.image for source in sources]
         options = self._setup.options.value_with(task="change")
         settings = {"names": [visit.name for visit in chosen], "growth": self.growth.value / 100}
@@ -75,25 +77,25 @@ class FollowUpTab(QObject):
             follow = partial(
                 follow_up,
                 [each.scan for each in subjects],
-                lesions=[visit(each.scan) for visit, each in zip(outlines, subjects)],
+                lesions=[read(each.scan) for read, each in zip(outlines, subjects)],
                 masks=[each.mask for each in subjects],
                 **settings,
             )
             return compute(follow, options, progress)
 
-        outlines = [visit.outline_reader(source) for visit, source in zip(chosen, sources)]
         self._runner.start(work, partial(self._show, sources))
 
     def _show(self, sources: Sequence[Source], result: FollowUp) -> str:
         workspace = self._workspace
         self.result = result
         self._placements = [source.placement(scan) for source, scan in zip(sources, result.scans)]
-        with workspace.compare.held():
-            for visit, placement in enumerate(self._placements):
-                self._put_lesions(result, visit, placement)
+        workspace.compare.hide()
+        for visit, placement in enumerate(self._placements):
+            self._put_lesions(result, visit, placement)
         rows = [row for row in result.lesions if row.status != "absent"]
         self.table.fill(_columns(rows), sorted(rows, key=_most_telling_first))
-        self.summary.setText("\n".join([*result.summary, *result.notes]))
+        self.summary.setText("\n".join(result.summary))
+        self.notes.setText("\n".join(result.notes))
         self._outcome.show()
         self.table.selectRow(0)
         workspace.to_console(follow_result=result)
@@ -105,6 +107,8 @@ class FollowUpTab(QObject):
         shared = sum(each.image is placement.image for each in self._placements) > 1
         kind, data = _KIND + f" {visit + 1}" * shared, placement.to_layer(result.labels[visit])
         layer = self._workspace.companions.put(placement, kind, data, colormap=colormap)
+        for other in self._workspace.companions.on(placement.image):
+            other.layer.visible = other.kind.startswith(_KIND)  # other outlines would confuse
         if layer is not None:
             layer.colormap, layer.contour, layer.opacity = colormap, 1, 1.0
             layer.features = {
