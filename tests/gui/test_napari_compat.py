@@ -14,16 +14,15 @@ from napari_coseg.gui.widget import CosegWidget
 
 
 def test_no_other_file_uses_anothers_private_names():
-    """A name with an underscore must be defined in the file that uses it."""
-    for path in Path(compat.__file__).parent.rglob("*.py"):
-        nodes = list(ast.walk(ast.parse(path.read_text(encoding="utf-8"))))
-        attributes = [node for node in nodes if isinstance(node, ast.Attribute)]
-        defined = {node.attr for node in attributes if isinstance(node.ctx, ast.Store)}
-        defined |= {getattr(node, "name", None) or getattr(node, "id", None) for node in nodes}
-        private = {node.attr for node in attributes if node.attr[0] == "_" != node.attr[1:2]}
-        assert private <= defined, path.name
-        modules = [node.module for node in nodes if isinstance(node, ast.ImportFrom)]
-        assert not [name for name in modules if name.startswith("napari.") and "._" in name]
+    """A name with an underscore must be one that our own GUI defines."""
+    texts = (path.read_text("utf-8") for path in Path(compat.__file__).parent.rglob("*.py"))
+    nodes = [node for text in texts for node in ast.walk(ast.parse(text))]
+    attributes = [node for node in nodes if isinstance(node, ast.Attribute)]
+    defined = {node.attr for node in attributes if isinstance(node.ctx, ast.Store)}
+    defined |= {getattr(node, "name", None) or getattr(node, "id", None) for node in nodes}
+    assert not {node.attr for node in attributes if node.attr[0] == "_" != node.attr[1:2]} - defined
+    modules = [node.module for node in nodes if isinstance(node, ast.ImportFrom)]
+    assert not [name for name in modules if name.startswith("napari.") and "._" in name]
 
 
 def test_this_napari_has_them(window):

@@ -18,6 +18,7 @@ from napari_coseg._base.memory import require_memory
 from napari_coseg._base.progress import Progress
 from napari_coseg.coseg.options import CosegOptions
 from napari_coseg.coseg.session import cosegment
+from napari_coseg.coseg.task import Words
 from napari_coseg.gui.controls.forms import column, paragraph
 from napari_coseg.gui.controls.table import Column, Table, save_button
 from napari_coseg.gui.inputs.frames import MoviePlacement
@@ -73,7 +74,7 @@ class AllFrames(QObject):
             for frame in range(lag, count)
         }
         setup.watch.in_use = [each.image.value for each in setup.chosen]
-        names = [_name(setup, side) for side in range(2)]
+        names = [_name(setup.words, side, bool(lag)) for side in range(2)]
         work = partial(
             _run, steps, setup.reference_sources(), placements, names, setup.options.value
         )
@@ -124,9 +125,9 @@ class AllFrames(QObject):
         self._runner.save(path, encode_csv(_HEADER, map(itemgetter(*_HEADER), rows)))
 
 
-def _name(setup: Setup, side: int) -> str:
-    findings, scans = setup.words.findings, setup.words.scans
-    is_ambiguous = setup.one_movie and findings[0] == findings[1]
+def _name(words: Words, side: int, share_a_layer: bool) -> str:
+    findings, scans = words.findings, words.scans
+    is_ambiguous = share_a_layer and findings[0] == findings[1]
     return f"{findings[side]}s" + f" ({scans[side]})" * is_ambiguous
 
 
