@@ -3,8 +3,9 @@
 import dask.array as da
 import numpy as np
 import pytest
-from gui_tools import SHAPE, add_arrays, dice, layer_of, phantoms, run, settle
+from gui_tools import SHAPE, add_arrays, choose, dice, layer_of, phantoms, run, settle, spots
 
+from napari_coseg.gui.inputs.sources import Patch
 from napari_coseg.gui.layers.geometry import matrix_of
 
 pytestmark = pytest.mark.filterwarnings("ignore:Non-orthogonal slicing")
@@ -117,6 +118,62 @@ def test_a_lazy_pyramid_runs_at_full_resolution_or_the_chosen_level(widget, view
     residual = layer_of(widget, 0, "residual")
     assert dice(residual.data, phantoms(FLAT).lesion[::2, ::2]) > 0.6
     assert_on(residual, first, offset=0.5, step=2)
+
+
+def test_a_huge_pyramid_is_painted_and_run_at_a_level_or_in_a_box_that_fits(
+    widget, viewer, monkeypatch
+):
+    monkeypatch.setattr("napari_coseg.scan.levels._MOST_PIXELS", 100**2)
+    corner, side = 2**14, 40_960
+
+    def level(step):
+        return da.zeros((side // step,) * 2, np.float32, chunks=4096)
+
+    levels = [level(step) for step in (1, 2, 512)]
+    levels[0][corner : corner + 64, corner : corner + 72] = spots((20, 30))
+    levels[2][:] = spots((20, 30), shape=(80, 80))
+    image, channel = (viewer.add_image(levels, contrast_limits=(0, 255)) for _ in range(2))
+    inputs = widget.inputs[0]
+    inputs.channels.value = [channel]
+    other = viewer.add_image(np.stack([spots((40, 40))] * 2), axis_labels=("c", "y", "x"))
+    widget.inputs[1].image.value, widget.workspace.compare.wanted = other, False
+    choose(widget, task="object")
+
+    def paint_and_run():
+        widget.brushes.buttons["Object"].click()
+        settle(widget)
+        strokes = inputs.seeds.value
+        strokes.data[18:23, 28:33], strokes.data[40:60, 4:60] = 1, 2
+        run(widget)
+        np.testing.assert_array_equal(widget.result.case.subjects[0].seeds, strokes.data)
+        assert widget.result.foreground[1][40, 40]
+        strokes.mode = "pan_zoom"
+        return strokes
+
+    assert_on(paint_and_run(), image, offset=255.5, step=512)
+    assert "Level 2 (80×80)" in widget.summary.text()
+    inputs.box.value = viewer.add_shapes([corner + np.array([[0, 0], [63, 71]])])
+    strokes = paint_and_run()
+    assert strokes.data.shape == (64, 72)
+    assert_on(strokes, image, offset=corner)
+    assert "Level" not in widget.summary.text()
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_a_patch_reads_as_the_dense_layer_would_at_any_level(seed):
+    random = np.random.default_rng(seed)
+    steps = random.choice([1, 3, 9], 2)  # odd, so that every centre lies within one fine pixel
+    shapes = [(54 // step, 81 // step) for step in steps]
+    held, wanted = (
+        tuple(slice(*sorted(random.choice(n + 1, 2, replace=False))) for n in shape)
+        for shape in shapes
+    )
+    dense = np.zeros(shapes[0], int)
+    dense[held] = random.integers(1, 9, dense[held].shape)
+    finest = np.kron(dense, np.ones((steps[0],) * 2, int))
+    every = slice(steps[1] // 2, None, steps[1])
+    patch = Patch("strokes", dense[None, *held], held, shapes[0])
+    np.testing.assert_array_equal(patch.on(shapes[1], wanted).data, finest[every, every][wanted])
 
 
 def test_a_box_limits_the_work(widget, viewer):

@@ -1,45 +1,111 @@
 """Run, its result layers, and bad input."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
-from gui_tools import add_arrays, add_phantoms, dice, layer_of, phantoms, run, settle, turn
+from gui_tools import (
+    add_arrays,
+    add_phantoms,
+    choose,
+    dice,
+    is_shown,
+    layer_of,
+    phantoms,
+    run,
+    settle,
+    spots,
+    turn,
+)
+from qtpy.QtCore import QMimeData, QUrl
+from qtpy.QtWidgets import QLabel
 
 from napari_coseg import CosegOptions, add_result, cosegment
-from napari_coseg.scan.views import to_source
+from napari_coseg.coseg.summary import GAP_MEANS, INCONSISTENT_MEANS
+from napari_coseg.coseg.tasks import TASKS
+from napari_coseg.scan.write import write_image
 
 
 def test_run_with_nothing_set_opens_on_the_lesion(ran, viewer):
     residual = layer_of(ran, 0, "residual")
-    assert dice(to_source(residual.data, ran.result.scans[0]), phantoms().lesion) > 0.7
+    assert dice(ran.result.scans[0].grid.put_back(residual.data), phantoms().lesion) > 0.7
     assert len(viewer.layers) == 8
     assert residual.visible
     assert residual.data[round(residual.world_to_data(viewer.dims.point)[0])].any()
-    assert f"{ran.result.residual_volume[0]:,.0f} mm³" in ran.summary.text()
-    assert "Inconsistent" in ran.summary.text()
-    assert "Gap to the bound" in ran.summary.text()
+    front = ran.summary.text()
+    assert f"Patient: 1 lesion, {ran.result.residual_volume[0] / 1000:.3g} ml" in front
+    assert ran.result.taken_for[0] in front
+    assert INCONSISTENT_MEANS in front
+    assert "nergy" not in front
+    assert GAP_MEANS in ran.summary.details.text()
 
 
-def test_running_again_updates_layers_under_any_name_but_keeps_edits(ran, viewer):
-    residual, other = layer_of(ran, 0, "residual"), layer_of(ran, 1, "residual")
-    viewer.layers[0].name, other.name = "renamed", "mine"
-    residual.data[0, 0, 0] = 1
-    edited = residual.data.copy()
-    ran.options.controls["sensitivity"].value = 3
-    assert "edits are kept" in run(ran)
-    assert residual in viewer.layers
-    np.testing.assert_array_equal(residual.data, edited)
-    assert layer_of(ran, 1, "residual") is other
-    np.testing.assert_array_equal(layer_of(ran, 0, "residual").data, ran.result.residual[0])
-    assert ran.result.options.sensitivity == 3
-
-
-def test_undo_does_not_replay_an_old_edit_onto_a_new_result(ran):
+def test_running_again_updates_layers_under_any_name_and_keeps_corrections(ran, viewer):
     residual = layer_of(ran, 0, "residual")
-    residual.paint((2, 5, 5), 1)
-    residual.undo()
+    viewer.layers[0].name, residual.name = "renamed", "mine"
+    residual.data_setitem(tuple(np.array([[20], [24], [18]])), 1)
+    choose(ran, sensitivity=3)
     run(ran)
-    residual.redo()
+    assert layer_of(ran, 0, "residual") is residual
+    assert ran.result.corrections[0].added[20, 24, 18]
     np.testing.assert_array_equal(residual.data, ran.result.residual[0])
+    assert ran.result.options.sensitivity == 3
+    assert "With your corrections" in ran.summary.text()
+
+
+def test_no_reference_stays_chosen_and_a_folder_of_controls_stays_closed(widget, viewer, tmp_path):
+    first, second = add_phantoms(viewer)
+    healthy = phantoms().healthy
+    for number in range(2):
+        write_image(tmp_path / f"control{number}.nii.gz", healthy.data * (1 + number), healthy)
+    widget.inputs[1].image.value, widget.references.paths = None, [tmp_path]
+    assert widget.inputs[1].image.native.currentText() == "No reference"
+    run(widget)
+    assert widget.inputs[1].image.value is None
+    assert len(widget.result.case.subjects) == 1
+    assert widget.result.case.references == tuple(sorted(tmp_path.iterdir()))
+    assert not any("control" in layer.name for layer in viewer.layers)
+    expected = cosegment(first, references=tmp_path)
+    np.testing.assert_array_equal(layer_of(widget, 0, "residual").data, expected.residual[0])
+    choose(widget, task="change")
+    assert widget.inputs[1].image.value is second
+
+
+def test_what_the_image_was_taken_for_can_be_overruled(ran):
+    assert "FLAIR" in ran.summary.text()
+    choose(ran, contrast="t2")
+    run(ran)
+    assert "T2" in ran.summary.text()
+
+
+def test_the_words_and_options_follow_the_task_and_the_image(widget, viewer):
+    def labels():
+        form = widget.options.basic
+        return {each.text() for each in form.findChildren(QLabel) if each.isVisibleTo(form)}
+
+    controls = widget.options.controls
+    add_phantoms(viewer)
+    assert {"Patient", "Reference", "Controls"} <= labels()
+    assert [is_shown(controls[name]) for name in ("anatomy", "compare_by")] == [True, False]
+    choose(widget, task="change")
+    assert {"Baseline", "Follow-up"} <= labels()
+    assert "Controls" not in labels()
+    choose(widget, task="differences", compare_by="texture")
+    assert is_shown(controls["compare_by"])  # it changes the run, so it must be seen
+    widget.inputs[0].image.value = viewer.add_image(spots())
+    assert {"Sample", "Control"} <= labels()
+    assert [is_shown(controls[name]) for name in ("anatomy", "model_folder")] == [False, False]
+    choose(widget, compare_by="learned")
+    assert is_shown(controls["model_folder"])
+
+
+def test_files_dropped_on_the_dock_open(widget, viewer, tmp_path):
+    healthy, dropped = phantoms().healthy, QMimeData()
+    path = write_image(tmp_path / "a b#.nii.gz", healthy.data, healthy)
+    dropped.setUrls([QUrl.fromLocalFile(str(path))])
+    widget.dropEvent(SimpleNamespace(mimeData=lambda: dropped, accept=lambda: None))
+    settle(widget)
+    assert widget.inputs[0].image.value.name == "a b#"
 
 
 def test_only_the_chosen_tasks_controls_show_and_count(widget):
@@ -60,7 +126,7 @@ def test_only_the_chosen_tasks_controls_show_and_count(widget):
     ("spoil", "cause"),
     [
         (lambda w, v: setattr(w.inputs[1].image, "value", v.layers[0]), "picked twice"),
-        (lambda w, v: v.layers.pop(), "Choose an image layer as scan 2"),
+        (lambda w, v: (v.layers.pop(), choose(w, task="change")), "image layer as After"),
         (lambda w, v: setattr(v.layers[1], "data", v.layers[1].data[18]), "2D"),
         (lambda w, v: v.layers[0].data.fill(3), "constant"),
         (
@@ -108,20 +174,30 @@ def test_too_large_a_run_is_refused_with_the_remedy(widget, viewer):
     assert "current slice" in settle(widget)
 
 
-def test_channels_features_and_references_reach_the_run(widget, viewer):
-    images = add_arrays(viewer)
-    for inputs, image in zip(widget.inputs, images):
-        inputs.channels.value = [viewer.add_image(np.sqrt(np.abs(image.data)))]
+@pytest.mark.parametrize("task", TASKS)
+def test_the_widget_builds_the_functions_case(widget, viewer, task):
+    images = [viewer.add_image(spots((30, 30 + 9 * n), seed=n)) for n in range(2)]
+    channels, features = ([viewer.add_image(e.data**power) for e in images] for power in (0.5, 2))
+    control, mask = viewer.add_image(spots(seed=3)), viewer.add_labels(np.tri(64, 72, 40, int))
+    strokes = viewer.add_labels(np.pad([[1, 0, 0, 0, 0, 0, 0, 0, 2]], ((30, 33), (30, 33))))
+    for inputs, channel, feature in zip(widget.inputs, channels, features):
+        inputs.channels.value, inputs.features.value = [channel], [feature]
+    widget.inputs[1].mask.value, widget.inputs[0].seeds.value = mask, strokes
+    widget.references.value = [control] * (not TASKS[task].takes_references)
+    choose(widget, task=task)
     run(widget)
-    assert [len(scan.channels) for scan in widget.result.scans] == [2, 2]
-    for inputs in widget.inputs:
-        inputs.features.value, inputs.channels.value = inputs.channels.value, []
-    run(widget)
+    given = {"masks": (None, mask), "seeds": (strokes, None), "features": features}
+    expected = cosegment(*map(list, zip(images, channels)), task, **given)
     assert [len(each.features) for each in widget.result.case.subjects] == [1, 1]
-    widget.inputs[0].features.value = widget.inputs[1].features.value = []
-    widget.references.value = [viewer.add_image(images[1].data[::-1])]
+    np.testing.assert_array_equal(widget.result.score, expected.score)
+    np.testing.assert_array_equal(widget.result.findings, expected.findings)
+
+
+def test_layers_can_be_controls(widget, viewer):
+    *_, control = (viewer.add_image(spots(seed=n)) for n in range(3))
+    widget.references.value = [control]
     run(widget)
-    assert len(widget.result.case.references) == 1
+    np.testing.assert_array_equal(widget.result.case.references[0].data, control.data)
 
 
 def test_change_shows_the_mask_the_aligned_pair_and_the_notes(widget, viewer):

@@ -1,14 +1,16 @@
-"""Workers, child processes, Cancel, Live and warm-up."""
+"""Workers, child processes, Cancel, kept sessions, Live and warm-up."""
 
 import threading
 import time
 
 import numpy as np
 import pytest
-from gui_tools import add_phantoms, layer_of, run, settle, turn, until
+from gui_tools import add_phantoms, choose, layer_of, run, settle, turn, until
+from qtpy.QtWidgets import QWidget
 
-from napari_coseg import cosegment
+from napari_coseg import InputError, Session, cosegment
 from napari_coseg.gui.dock import Dock
+from napari_coseg.gui.running.runner import Runner
 from napari_coseg.gui.widget import CosegWidget
 
 
@@ -17,7 +19,8 @@ def endless(monkeypatch):
     """Makes Run go on until it is cancelled, and tells when it has begun and stopped."""
     begun, stopped = threading.Event(), threading.Event()
 
-    def work(progress, **_):
+    def work(*arguments):
+        progress = arguments[-1]
         assert threading.current_thread() is not threading.main_thread()
         begun.set()
         try:
@@ -27,8 +30,46 @@ def endless(monkeypatch):
         finally:
             stopped.set()
 
-    monkeypatch.setattr("napari_coseg.gui.widget.cosegment", work)
+    monkeypatch.setattr(Session, "run", work)
     return begun.is_set, stopped.is_set
+
+
+@pytest.fixture
+def runner(qtbot):
+    parent = QWidget()
+    qtbot.addWidget(parent)
+    yield Runner(parent)
+
+
+def test_what_a_callback_asks_for_comes_next_and_falls_with_it(runner):
+    done, failures = [], []
+    runner.failed.connect(failures.append)
+
+    def refuse(_):
+        raise InputError("no")
+
+    def request():
+        runner.start(lambda _: "a", lambda answer: runner.do(done.append, answer))
+        runner.start(refuse, recover=lambda error: done.append("b"))
+        runner.start(refuse)
+        runner.do(done.append, "dropped")
+
+    runner.do(request)
+    runner.do(done.append, "c")
+    until(lambda: not runner.busy)
+    assert (done, failures) == (["a", "b", "c"], ["no"])
+
+
+def test_cancel_lets_a_save_end(runner):
+    release, done = threading.Event(), []
+    runner.start(
+        lambda progress: release.wait(60) and progress.cancelled, done.append, stoppable=False
+    )
+    runner.cancel()
+    turn(300)
+    release.set()
+    until(lambda: not runner.busy)
+    assert done == [False]
 
 
 def test_progress_shows_and_cancel_stops_the_work(widget, viewer, endless):
@@ -62,10 +103,10 @@ def test_closing_stops_the_thread(window, endless, closing):
 
 
 def test_a_runtime_error_reaches_the_message(widget, viewer, monkeypatch):
-    def fail(**_):
+    def fail(*_):
         raise RuntimeError("bad node")
 
-    monkeypatch.setattr("napari_coseg.gui.widget.cosegment", fail)
+    monkeypatch.setattr(Session, "run", fail)
     add_phantoms(viewer)
     widget.run()
     assert "bad node" in settle(widget)
@@ -94,42 +135,64 @@ def test_warm_up_runs_in_the_background_with_a_status(viewer, qtbot, monkeypatch
     assert Dock.warmed_up
 
 
-def test_live_follows_the_slice_the_settings_strokes_and_masks(ran, viewer):
-    def after(change):
-        before = ran.result
-        change()
-        until(lambda: ran.result is not before)
-        settle(ran)
-        return ran.result
+def test_the_session_lasts_until_the_pixels_change(ran, viewer):
+    first = ran.result.scans[0]
+    ran.brushes.buttons["Normal"].click()
+    settle(ran)
+    strokes = layer_of(ran, 0, "strokes")
+    strokes.data[:] = ran.result.residual[0]
+    run(ran)
+    assert ran.result.scans[0] is first
+    assert not ran.result.residual[0][strokes.data > 0].any()
+    strokes.data[:] = 0
+    run(ran)
+    assert ran.result.case.subjects[0].seeds is None
+    ran.inputs[0].image.value.data[18, 24, 20] += 1
+    run(ran)
+    assert ran.result.scans[0] is not first
 
+
+def test_live_follows_the_slice_settings_strokes_and_masks_and_leaves_the_result(ran, viewer):
+    def after(change):
+        before = ran.preview
+        change()
+        until(lambda: ran.preview is not before or ran.message.styleSheet())
+        assert "Live preview" in settle(ran)
+        return ran.preview
+
+    whole, image = ran.result, ran.inputs[0].image.value
     first = after(lambda: ran.live.setChecked(True))
     assert first.scans[0].shape[0] == 1
     assert first.residual[0].any()
     moved = after(lambda: viewer.dims.set_current_step(0, viewer.dims.current_step[0] + 1))
     assert not np.array_equal(moved.scans[0].data, first.scans[0].data)
-    slider = ran.options.controls["smoothness"]
-    smoother = after(lambda: setattr(slider, "value", 2))
+    smoother = after(lambda: choose(ran, smoothness=2))
     assert smoother.options.smoothness == 2
     assert smoother.scans[0] is moved.scans[0]  # the session was kept
 
-    after(ran.brushes.buttons["Normal"].click)
-    strokes, residual = layer_of(ran, 0, "strokes"), layer_of(ran, 0, "residual")
-    inside = np.argwhere(residual.data)[0]
-    index = strokes.world_to_data(residual.data_to_world(inside))
-    assert not after(lambda: strokes.paint(index, 1)).residual[0][tuple(inside)]
+    ran.brushes.buttons["Normal"].click()
+    turn(50)
+    settle(ran)
+    strokes, inside = layer_of(ran, 0, "strokes"), tuple(np.argwhere(smoother.residual[0])[0])
+    index = round(image.world_to_data(viewer.dims.point)[0]), *inside[1:]
+    assert not after(lambda: strokes.paint(index, 1)).residual[0][inside]
     assert viewer.layers.selection.active is strokes
-    assert after(strokes.undo).residual[0][tuple(inside)]
+    assert after(strokes.undo).residual[0][inside]
 
-    mask = viewer.add_labels(viewer.layers[0].data > 0)
-    assert after(lambda: setattr(ran.inputs[0].mask, "value", mask)).masks[0][tuple(inside)]
-    assert not after(lambda: mask.paint(index, 0)).masks[0][tuple(inside)]
+    mask = viewer.add_labels(image.data > 0)
+    assert after(lambda: setattr(ran.inputs[0].mask, "value", mask)).masks[0][inside]
+    assert not after(lambda: mask.paint(index, 0)).masks[0][inside]
+    assert ran.result is whole
+    np.testing.assert_array_equal(layer_of(ran, 0, "residual").data, whole.residual[0])
+    run(ran)
+    assert ran.result.scans[0].shape == image.data.shape
 
 
 def test_cancel_does_not_wait_for_a_library_that_cannot_stop(widget, viewer, monkeypatch):
     release = threading.Event()
     add_phantoms(viewer, (64, 72))
     with monkeypatch.context() as patch:
-        patch.setattr("napari_coseg.gui.widget.cosegment", lambda **_: release.wait(600))
+        patch.setattr(Session, "run", lambda *_: release.wait(600))
         widget.run()
         turn(50)
         widget.cancel()

@@ -13,7 +13,7 @@ OLDEST_NAPARI = "0.10"
 
 
 def require_napari() -> None:
-    """napari is not a dependency of the base package, so pip lets any version pass."""
+    """An older napari can still be installed over ours, by conda or by another plugin."""
     if Version(napari.__version__).release < Version(OLDEST_NAPARI).release:
         raise InputError(
             f"napari-coseg needs napari {OLDEST_NAPARI} or later, but this is napari "
