@@ -67,14 +67,26 @@ class Window:
     def run(self):
         return self.watch(self.widget.run, self.idle)
 
+    def stroke(self):
+        """Run again after one more stroke, in the tumour."""
+        self.watch(self.widget.brushes.buttons["Normal"].click, self.idle)
+        strokes, found = self.widget.inputs[0].seeds.value, self.widget.result.findings[0]
+        rows = []
+        for index in np.argwhere(found)[:: found.sum() // 4][1:4]:
+            strokes.paint(index, 1)
+            rows.append(self.run())
+        strokes.mode = "pan_zoom"
+        return np.median(rows, axis=0)
+
     def slowest_cancel(self, moments):
-        latencies = []
+        latencies, image = [], self.widget.inputs[0].image.value
         for moment in moments:
+            image.data[0, 0, 0] += 1  # so that nothing is remembered of it
             self.widget.run()
             self.pause(moment)
             if not self.idle():
                 latencies.append(self.watch(self.widget.cancel, self.stopped)[0])
-        return max(latencies)
+        return max(latencies, default=None)
 
     def plain_layer(self):
         """The baseline: napari adding one labels layer of this size, as any plugin's result."""
@@ -87,37 +99,34 @@ class Window:
         return row
 
     def live_slice(self):
-        self.watch(lambda: self.widget.live.setChecked(True), self._new_result())
+        self.watch(lambda: self.widget.live.setChecked(True), self._new_preview())
         dims = self.viewer.dims
         steps = [
             self.watch(
-                lambda: dims.set_current_step(0, dims.current_step[0] + 1), self._new_result()
+                lambda: dims.set_current_step(0, dims.current_step[0] + 1), self._new_preview()
             )
             for _ in range(5)
         ]
         self.widget.live.setChecked(False)
-        self.widget.extent.value = False
         return np.median(steps, axis=0)
 
-    def _new_result(self):
-        before = self.widget.result
-        return lambda: self.widget.result is not before and self.idle()
+    def _new_preview(self):
+        before = self.widget.preview
+        return lambda: self.widget.preview is not before and self.idle()
 
 
 def measure():
     window = Window()
-    rows = [("First run, adding six layers", *window.run(), None)]
     seconds, *stalls = window.run()
-    rows.append(("Run again", seconds, *stalls, None))
-    solving = seconds * np.linspace(0.05, 0.6, 8)
-    rows[-1] = (*rows[-1][:-1], window.slowest_cancel(solving))
+    rows = [("First run, adding the layers", seconds, *stalls, None)]
+    rows.append(("Run after another stroke", *window.stroke(), None))
+    rows[0] = (*rows[0][:-1], window.slowest_cancel(seconds * np.linspace(0.05, 0.4, 6)))
     rows.append(("Live, one slice on", *window.live_slice(), None))
     window.widget.options.controls["engine"].value = "pymaxflow"
     seconds, *stalls = window.run()
     cancel = window.slowest_cancel(seconds * np.array([0.1, 0.4, 0.6]))
     rows.append(("PyMaxflow, in a child process", seconds, *stalls, cancel))
-    window.widget.side_by_side.click()
-    window.watch(lambda: None, window.idle)
+    window.widget.workspace.compare.hide()
     rows.append(("Baseline: one `viewer.add_labels`", *window.plain_layer(), None))
     window.viewer.close()
     return rows
@@ -130,7 +139,7 @@ def main():
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
         rows = pool.submit(measure).result()
     print_table(
-        "The window during a run (targets: stall 100 ms, Cancel 300 ms)",
+        "The window during a run",
         ["Work", "Seconds", "Longest stall, ms", "Main thread's CPU in it, ms", "Cancel, ms"],
         (
             [name, float(seconds), *("" if t is None else round(1000 * t) for t in times)]
