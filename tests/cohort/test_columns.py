@@ -2,10 +2,12 @@ import numpy as np
 import pytest
 import tifffile
 from cohort_tools import summary
-from file_samples import save_phantoms
+from file_samples import result_of, save_phantoms
 
-from napari_coseg import InputError, cosegment, read_scan, run_cohort, with_edits, write_image
-from napari_coseg.cohort.report import volume_agreements
+from napari_coseg import InputError, Scan, cosegment, read_scan, run_cohort, with_edits, write_image
+from napari_coseg.cohort import CohortCase
+from napari_coseg.cohort.measures import doubt
+from napari_coseg.cohort.report import by_doubt, volume_agreements
 
 
 def test_a_row_gives_what_cosegment_would(tmp_path, rows, computed):
@@ -72,3 +74,17 @@ def test_every_frame_of_a_movie(tmp_path, rows, computed, task, times):
         assert np.array_equal([scan.data for scan in cohort.load(case).scans], frames[list(pair)])
     with pytest.raises(InputError, match="no time axis"):
         run_cohort(rows, tmp_path / "stills", frames=True)
+
+
+def test_doubt_is_the_share_on_an_outline_or_inconsistent_and_orders_the_cases():
+    nothing, slab, unsettled = np.zeros((3, 3, 14, 14), bool)
+    slab[1, 2:12, 2:12] = unsettled[1, 5:7, 5:7] = unsettled[1, 0, 0] = True
+
+    def of(found, inconsistent, spacing=(5, 1, 1)):
+        return doubt(result_of(Scan(found, spacing), nothing, inconsistent=(inconsistent, nothing)))
+
+    doubts = [of(slab, nothing), of(nothing, nothing), of(slab, unsettled)]
+    assert doubts == [0.36, 1, round(41 / 101, 3)]
+    assert of(slab, nothing, (1, 1, 1)) == 1
+    cases = [CohortCase(str(n), "", "done", measures={"doubt": d}) for n, d in enumerate(doubts)]
+    assert [case.id for case in by_doubt([CohortCase("x", "", "failed"), *cases])] == list("120x")

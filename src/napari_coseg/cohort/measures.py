@@ -7,8 +7,10 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from scipy import ndimage
 
 from napari_coseg.coseg.result import CosegResult
+from napari_coseg.image.shapes import bounding_box
 from napari_coseg.results.agreement import agreement_on
 from napari_coseg.results.regions import Regions
 from napari_coseg.results.tables import plain_unit, size_unit
@@ -23,6 +25,8 @@ AGAINST_TRUTH = {
     "truth_size": "truth_size",
 }
 """The start of each one's column, which the image's number ends."""
+
+_THICK = 2.5  # times the finest spacing; across such slices nearly every pixel is an outline
 
 
 def measures(
@@ -48,14 +52,16 @@ def measures(
 def doubt(result: CosegResult) -> float:
     """From 0 to 1: of the pixels that are or might be findings, the share that is in question.
 
-    Those are the inconsistent ones, and those where the outline overrules the score.
+    Those are the inconsistent ones and those on an outline, where most errors lie. It is 1 if
+    nothing was found, since only a look can tell that from a miss.
     """
     unsure = candidates = 0
-    for index in range(len(result.case.subjects)):
-        mask = result.masks[index]
-        found, questioned = result.findings[index][mask], result.inconsistent[index][mask]
-        if result.score is not None:
-            questioned = questioned | ((result.score[index][mask] > 0) != found)
-        unsure += np.count_nonzero(questioned)
-        candidates += np.count_nonzero(questioned | found)
-    return round(float(unsure / max(candidates, 1)), 3)
+    for scan, found, inconsistent in zip(result.case.scans, result.findings, result.inconsistent):
+        box = bounding_box(found | inconsistent)
+        fine = np.less(scan.spacing, _THICK * min(scan.spacing)) & np.greater(scan.shape, 1)
+        neighbours = ndimage.generate_binary_structure(scan.ndim, 1)
+        neighbours = neighbours[tuple(slice(None) if each else slice(1, 2) for each in fine)]
+        sure = ndimage.binary_erosion(found[box], neighbours) & ~inconsistent[box]
+        candidates += (count := np.count_nonzero(found[box] | inconsistent[box]))
+        unsure += count - np.count_nonzero(sure)
+    return round(float(unsure / candidates), 3) if candidates else 1.0
