@@ -35,6 +35,8 @@ def test_a_case_keeps_its_id_as_the_study_grows_shrinks_and_moves(tmp_path, rows
     study = study.rename(tmp_path / "moved")
     resume()
     assert list(reviews(study / "out").items()) == list(expected.items())
+    healthy = healthy.parent.rename(tmp_path / "archive") / healthy.name
+    assert resume().load("sub0").scans[1].path == healthy
     assert len(computed) == 3
 
 

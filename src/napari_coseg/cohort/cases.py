@@ -164,4 +164,5 @@ def masks_digest(folder: Path) -> int:
 def findings_digest(result: CosegResult) -> int:
     """Of the automatic findings, on their files' grids."""
     pairs = zip(result.case.scans, result.automatic.findings)
-    return zlib.crc32(b"".join(np.packbits(scan.grid.put_back(found)) for scan, found in pairs))
+    packed = (np.packbits(scan.grid.put_back(found)).tobytes() for scan, found in pairs)
+    return zlib.crc32(b"".join(packed))

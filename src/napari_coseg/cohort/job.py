@@ -122,7 +122,8 @@ def _read_case(pair: PairSpec, settings: Settings) -> Case:
         raise InputError("The row names no image1.")
     own = {path.resolve() for path in pair.paths("image1", "image2")}
     return Case.read(
-        *(_image(pair, number, settings.channel_axis) for number in (1, 2)),
+        _image(pair, 1, settings.channel_axis),
+        _image(pair, 2, settings.channel_axis),
         masks=[pair.cells.get(f"mask{n}") for n in (1, 2)],
         seeds=[pair.cells.get(f"seeds{n}") for n in (1, 2)],
         channel_axis=settings.channel_axis,

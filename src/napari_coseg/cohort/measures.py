@@ -62,6 +62,6 @@ def doubt(result: CosegResult) -> float:
         neighbours = ndimage.generate_binary_structure(scan.ndim, 1)
         neighbours = neighbours[tuple(slice(None) if each else slice(1, 2) for each in fine)]
         sure = ndimage.binary_erosion(found[box], neighbours) & ~inconsistent[box]
-        candidates += (count := np.count_nonzero(found[box] | inconsistent[box]))
-        unsure += count - np.count_nonzero(sure)
-    return round(float(unsure / candidates), 3) if candidates else 1.0
+        candidates += (count := int(np.count_nonzero(found[box] | inconsistent[box])))
+        unsure += count - int(np.count_nonzero(sure))
+    return round(unsure / candidates, 3) if candidates else 1.0

@@ -6,10 +6,13 @@ import os
 import shutil
 import uuid
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import replace
+from functools import partial
+from itertools import takewhile
 from pathlib import Path
 
-from napari_coseg._base.atomic import FileInUseError, earlier_name, refuse_inputs
+from napari_coseg._base.atomic import FileInUseError, earlier_name, refuse_inputs, write_files
 from napari_coseg._base.errors import InputError
 from napari_coseg._base.progress import Progress
 from napari_coseg.cohort import cases as stored
@@ -23,8 +26,11 @@ from napari_coseg.cohort.job import (
     truth_digest,
 )
 from napari_coseg.cohort.pairs import PairSpec
+from napari_coseg.cohort.table import PATH_COLUMNS
 from napari_coseg.results.folder import result_files
-from napari_coseg.results.record import RUN_FILE
+from napari_coseg.results.images import PRIVATE_FILE
+from napari_coseg.results.privacy import Location
+from napari_coseg.results.record import RUN_FILE, PrivateRecord
 from napari_coseg.results.regions import find_regions
 
 _DRAFT = ".partial-"
@@ -74,6 +80,7 @@ def unfinished(
                 yield PairJob(pair, settings, waiting, _draft(cohort.folder), edited)
                 continue
             back.rename(place)
+        _follow_moved_inputs(place, [*pair.paths(*PATH_COLUMNS), *settings.references])
         _measure_again(cohort, stored.read_case(cohort.folder, case.id), pair, settings)
 
 
@@ -86,6 +93,24 @@ def _set_aside_before(place: Path) -> list[Path]:
     """The latest first."""
     aside = place.parent.glob(f"{place.name}.earlier*")
     return sorted(aside, key=lambda path: (len(path.name), path.name), reverse=True)
+
+
+def _follow_moved_inputs(place: Path, inputs: list[Path]) -> None:
+    """Point a kept result at the inputs that end most like those which are gone."""
+
+    def shared_end(path: Path, old: Location) -> int:
+        alike = map(str.__eq__, path.parts[::-1], Path(old.path).parts[::-1])
+        return sum(takewhile(bool, alike))
+
+    with suppress(InputError):  # without it, or with it locked, opening the case says so
+        private = PrivateRecord.read(place / PRIVATE_FILE)
+        before = list(private.paths)
+        for number, old in enumerate(before):
+            new = max(inputs, key=partial(shared_end, old=old))
+            if not any(map(Path.exists, old.places(place))) and shared_end(new, old):
+                private.paths[number] = Location.of(new, place)
+        if private.paths != before:
+            write_files({place / PRIVATE_FILE: private.encode()}, overwrite=True)
 
 
 def _needs_measuring(place: Path, case: CohortCase, pair: PairSpec, settings: Settings) -> bool:

@@ -43,7 +43,7 @@ def overlay_png(result: CosegResult, regions: Regions) -> bytes:
             draw.text((i * _PANEL + x, _MARGIN + _PANEL / 2), side, "white", font, "mm")
     legend = ("found", _ORANGE), ("inconsistent", _SKY), ("analysed area", _GREY)
     for column, (text, colour) in enumerate(legend):
-        x, y = sheet.width / 2 - 200 + 140 * column, _PANEL + 1.5 * _MARGIN
+        x, y = sheet.width // 2 - 200 + 140 * column, _PANEL + 1.5 * _MARGIN
         draw.rectangle((x, y - 5, x + 10, y + 5), colour)
         draw.text((x + 16, y), text, "white", font, "lm")
     return encode(np.asarray(sheet))
