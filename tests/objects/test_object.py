@@ -77,13 +77,14 @@ def test_an_object_may_cross_the_border():
     assert worst_dice(find(pair), pair) > 0.98
 
 
-def test_strokes_can_pick_one_kind_of_blob():
+@pytest.mark.parametrize("step", [0.6, -0.45])
+def test_strokes_can_pick_one_kind_of_blob(step):
     pair = []
     for seed in range(2):
         image, strokes, truth = nuclei(seed, 1, 0)
         image[..., 0] = np.random.default_rng(seed).normal(0, 0.03, truth.shape) + truth
         bright = truth & (np.arange(160) // 40 % 2 == 1)
-        image[bright] += 0.6
+        image[bright] += step
         strokes[truth & ~bright & (np.arange(160)[:, None] < 40)] = 2
         pair.append(Scene(image, strokes, bright))
     assert worst_dice(find(pair), pair) > 0.9

@@ -38,12 +38,34 @@ class Norms(NamedTuple):
     def of(cls, values: np.ndarray) -> Norms:
         """Of `(n, scales, features)`. The spread of a normal variable is its standard deviation."""
         centres = np.median(values, axis=0)
-        spreads = 1.25 * np.abs(values - centres).mean(axis=0)
+        departures = np.abs(values - centres)
+        spreads = 1.25 * departures.mean(axis=0)
+        # However few the objects, their brightness must stay within the range that is told apart.
+        planes = np.s_[..., : -len(SHAPE_FEATURES)]
+        tails = np.quantile(departures[planes], 0.99, axis=0) / _MOST_SPREADS
+        spreads[planes] = np.maximum(spreads[planes], tails)
         return cls(centres, np.maximum(spreads, _LEAST_SPREAD * spreads.max() or 1.0))
 
     def standardise(self, values: np.ndarray) -> np.ndarray:
         """`(n, scales, features)` in spreads from the centres."""
         return ((values - self.centres) / self.spreads).clip(-_MOST_SPREADS, _MOST_SPREADS)
+
+
+class Weights(NamedTuple):
+    """The sum over standardised features x of `slopes` x + `bends` |x - `knots`|.
+
+    Each is `(scales, features)`. A bend can favour a middling value, such as grey between black
+    and white.
+    """
+
+    slopes: np.ndarray
+    bends: np.ndarray
+    knots: np.ndarray
+
+    def of(self, standardised: np.ndarray) -> np.ndarray:
+        """For `(n, scales, features)`."""
+        terms = standardised * self.slopes + np.abs(standardised - self.knots) * self.bends
+        return terms.sum(axis=(1, 2))
 
 
 class Features:
@@ -84,15 +106,14 @@ class Features:
             values.append(level[:, *np.rint(points).astype(np.intp)])
         return np.array(values).transpose(2, 0, 1)
 
-    def weighted_sum(self, weights: np.ndarray, norms: Norms, progress: Progress) -> np.ndarray:
-        """At every pixel, of the standardised features times `(scales, features)` `weights`."""
+    def weighted_sum(self, weights: Weights, norms: Norms, progress: Progress) -> np.ndarray:
+        """At every pixel."""
         total = np.zeros(self.levels[-1].shape[1:], np.float32)
+        terms = np.stack([*weights, norms.centres, 1 / norms.spreads], -1, dtype=np.float32)
         for scale in reversed(range(len(self.levels))):
-            terms = np.array([weights[scale], norms.centres[scale], norms.spreads[scale]], "f4")
-            for plane, (weight, centre, spread) in zip(self.levels[scale], terms.T):
+            for plane, term in zip(self.levels[scale], terms[scale]):
                 progress.check()
-                limit = np.float32(_MOST_SPREADS * spread)
-                _accumulate(plane.ravel(), centre, limit, weight / spread, total.ravel())
+                _accumulate(plane.ravel(), term, total.ravel())
             if scale:
                 total = self._lattices[scale - 1].expand(total)
         return total
@@ -192,8 +213,9 @@ def _differentiate(image: np.ndarray, rates: np.ndarray, ndim: float, out: np.nd
 
 
 @hot_kernel
-def _accumulate(
-    plane: np.ndarray, centre: float, limit: float, weight: float, total: np.ndarray
-) -> None:
+def _accumulate(plane: np.ndarray, term: np.ndarray, total: np.ndarray) -> None:
+    slope, bend, knot, centre, rate = term[0], term[1], term[2], term[3], term[4]
+    limit = np.float32(_MOST_SPREADS)
     for pixel in range(total.size):
-        total[pixel] += weight * min(max(plane[pixel] - centre, -limit), limit)
+        value = min(max((plane[pixel] - centre) * rate, -limit), limit)
+        total[pixel] += slope * value + bend * abs(value - knot)

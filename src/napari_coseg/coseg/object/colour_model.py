@@ -8,9 +8,11 @@ import numpy as np
 
 from napari_coseg._base.progress import Progress
 from napari_coseg.coseg.object.densities import Densities, mix
-from napari_coseg.coseg.object.outline import OutlineModel
-from napari_coseg.coseg.object.picture import ObjectTerms, Picture, object_graph, thickness
-from napari_coseg.cut import GridGraph
+from napari_coseg.coseg.object.outline import Outline, OutlineModel
+from napari_coseg.coseg.object.picture import Picture, thickness
+from napari_coseg.coseg.object.view import View
+from napari_coseg.coseg.options import CosegOptions
+from napari_coseg.coseg.object.evidence import Evidence
 
 _BRIGHTNESS = 0.42  # shading changes brightness far more than hue
 _KERNEL_WIDTH = 0.02
@@ -35,24 +37,23 @@ class ColourModel:
         masks = [picture.partial_mask for picture in pictures]
         self._densities = Densities(self._colours, masks, _KERNEL_WIDTH, progress)
 
-    def graphs(self, smoothness: float, progress: Progress) -> list[GridGraph]:
-        graphs = []
-        for picture, colours in zip(self._pictures, self._colours):
-            progress.check()
-            contrast = _CONTRAST * float(np.sqrt(np.mean(picture.steps(colours) ** 2)))
-            weight = smoothness * _edge_weight(picture)
-            progress.check()
-            graphs.append(
-                object_graph(
-                    colours, picture.spacing, picture.partial_mask, weight, contrast, _EDGE_FLOOR
-                )
-            )
-        return graphs
+    def outlines(
+        self,
+        seeds: Sequence[np.ndarray | None],
+        scores: Sequence[np.ndarray | None],
+        options: CosegOptions,
+        progress: Progress,
+    ) -> list[Outline]:
+        return self._outline.find(seeds, scores, options.smoothness, options.engine, progress)
 
-    def terms(
-        self, seeds: Sequence[np.ndarray | None], smoothness: float, engine: str, progress: Progress
-    ) -> list[ObjectTerms]:
-        outlines = self._outline.find(seeds, smoothness, engine, progress)
+    def evidence(
+        self,
+        views: Sequence[View],
+        seeds: Sequence[np.ndarray | None],
+        outlines: Sequence[Outline],
+        smoothness: float,
+        progress: Progress,
+    ) -> list[Evidence]:
         progress.check()
         insides = [
             (picture.cells.expand(outline.labels) > 0.5) & picture.mask
@@ -78,8 +79,20 @@ class ColourModel:
             unary = picture.cells.expand(context)
             progress.check()
             unary += (gain * table).take(bins)
+            colours = self._colours[index]
+            contrast = _CONTRAST * float(np.sqrt(np.mean(picture.steps(colours) ** 2)))
             terms.append(
-                ObjectTerms(unary, bins, table.size, int(np.count_nonzero(insides[index])))
+                Evidence(
+                    view=views[index],
+                    seeds=seeds[index],
+                    costs=unary,
+                    colours=colours,
+                    contrasts=(contrast, None),
+                    edge_weight=smoothness * _edge_weight(picture),
+                    edge_floor=_EDGE_FLOOR,
+                    described=colours,
+                    thickness=min(smoothness, 1) * thickness(outline.labels, picture.cells.spacing),
+                )
             )
         return terms
 

@@ -17,6 +17,7 @@ from napari_coseg._base.progress import Progress
 from napari_coseg.coseg.object.densities import Densities, mix
 from napari_coseg.coseg.object.geodesic import Geodesics
 from napari_coseg.coseg.object.picture import Picture, object_graph
+from napari_coseg.coseg.object.parameters import P
 from napari_coseg.cut import Cutter
 
 _KERNEL_WIDTH = 0.02
@@ -63,14 +64,21 @@ class OutlineModel:
         self.geodesics = [Geodesics(*pair) for pair in zip(self._means, self.cells)]
 
     def find(
-        self, seeds: Sequence[np.ndarray | None], smoothness: float, engine: str, progress: Progress
+        self,
+        seeds: Sequence[np.ndarray | None],
+        scores: Sequence[np.ndarray | None],
+        smoothness: float,
+        engine: str,
+        progress: Progress,
     ) -> list[Outline]:
         """Images with object strokes go first; the others then learn from their result."""
         sides = []
         for index, (means, cells) in enumerate(zip(self._means, self.cells)):
             weight = _EDGE_WEIGHT * smoothness * min(cells.spacing)
             graph = object_graph(means, cells.spacing, cells.mask, weight, floor=_EDGE_FLOOR)
-            sides.append(_Side(self, index, seeds[index], Cutter(graph, engine, progress)))
+            sides.append(
+                _Side(self, index, seeds[index], scores[index], Cutter(graph, engine, progress))
+            )
         most = max(side.painted for side in sides)
         for side in sides:  # a dab on one image corrects it, but cannot stand for the whole object
             side.trust = min(1.0, 4 * side.painted / max(most, 1))
@@ -104,7 +112,12 @@ class _Side:
     outline: Outline
 
     def __init__(
-        self, model: OutlineModel, index: int, seeds: np.ndarray | None, cutter: Cutter
+        self,
+        model: OutlineModel,
+        index: int,
+        seeds: np.ndarray | None,
+        score: np.ndarray | None,
+        cutter: Cutter,
     ) -> None:
         self._densities, self._index, self._cutter = model.densities, index, cutter
         self._cells, self._geodesics = model.cells[index], model.geodesics[index]
@@ -117,6 +130,9 @@ class _Side:
         self.painted = int(np.count_nonzero(self._inside))
         self.first_object = self.object = self._shares(inside)
         self.first_background = self.background = self._shares(outside)
+        self._look = (
+            None if score is None else self._cells.means(score).clip(-P.most_look, P.most_look)
+        )
         self.trust = 0.0  # in its own object strokes
 
     def _shares(self, weights: np.ndarray) -> np.ndarray:
@@ -139,6 +155,8 @@ class _Side:
         if self.trust:
             near = self._geodesics.distance(self._inside)
             self._prior += self.trust * _NEARNESS * (near - away) / (near + away + 0.05)
+        if self._look is not None:
+            self._prior -= (1 - self.trust) * P.look_weight * self._look
         self._prior[self._inside], self._prior[self._outside] = -np.inf, np.inf
 
     def _plain_border(self, other: _Side) -> np.ndarray:

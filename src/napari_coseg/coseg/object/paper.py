@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -72,7 +72,11 @@ def _examples(
 
 
 def choose_lambda(
-    energy: PairEnergy, pictures: Sequence[Picture], options: CosegOptions, progress: Progress
+    energy: PairEnergy,
+    pictures: Sequence[Picture],
+    at_pixels: Callable[[Sequence[np.ndarray]], Sequence[np.ndarray]],
+    options: CosegOptions,
+    progress: Progress,
 ) -> tuple[float, tuple[tuple[float, float], ...]]:
     """The lambda whose foregrounds share most information, and the whole curve.
 
@@ -85,7 +89,7 @@ def choose_lambda(
     for index, value in enumerate(LAMBDAS):
         stage = progress.span(index / len(LAMBDAS), (index + 1) / len(LAMBDAS))
         labels = solve_with_options(with_lambda(energy, value), quick, stage).labels
-        curve.append((value, foreground_information(pictures, labels, progress)))
+        curve.append((value, foreground_information(pictures, at_pixels(labels), progress)))
     best, _ = max(curve, key=lambda point: (point[1], -abs(math.log(point[0] / USUAL_LAMBDA))))
     return best, tuple(curve)
 

@@ -6,7 +6,6 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
 
 import numpy as np
 
@@ -83,15 +82,6 @@ class Picture:
         return np.concatenate(pairs, axis=1)
 
 
-class ObjectTerms(NamedTuple):
-    """One image's D, its histogram bins, and the size in pixels that its object seems to have."""
-
-    unary: np.ndarray
-    bins: np.ndarray
-    bin_count: int
-    area: int
-
-
 def object_graph(
     colours: np.ndarray,
     spacing: Sequence[float],
@@ -112,3 +102,9 @@ def thickness(region: np.ndarray, spacing: Sequence[float]) -> float:
         np.count_nonzero(np.diff(region, axis=axis)) / size for axis, size in enumerate(spacing)
     )
     return float(2 * np.count_nonzero(region) / surface) if surface else math.inf
+
+
+def blob_count(regions: np.ndarray) -> float:
+    """How many equal blobs would be as scattered as the numbered ones; specks count for little."""
+    sizes = np.bincount(regions[regions > 0]).astype(float)
+    return float(sizes.sum() ** 2 / max(np.sum(sizes**2), 1))

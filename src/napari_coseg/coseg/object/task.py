@@ -10,42 +10,36 @@ from typing import TypeVar
 
 import numpy as np
 
+from napari_coseg._base.progress import Progress
 from napari_coseg.coseg.comparison import Comparison
 from napari_coseg.coseg.histograms import display_histograms
 from napari_coseg.coseg.object import paper
-from napari_coseg.coseg.object.blob_model import BlobModel, stroked_channel
-from napari_coseg.coseg.object.colour_model import ColourModel
-from napari_coseg.coseg.object.colours import common_scale, sample
-from napari_coseg.coseg.object.picture import Picture
+from napari_coseg.coseg.object.colours import sample
+from napari_coseg.coseg.object.evidence import Evidence
+from napari_coseg.coseg.object.image_pair import ImagePair
+from napari_coseg.coseg.object.palette import Palette
+from napari_coseg.coseg.object.parameters import P
+from napari_coseg.coseg.object.view import View
 from napari_coseg.coseg.standard import StandardSubject
 from napari_coseg.coseg.task import Outcome, Problem, Task, Words
 from napari_coseg.cut import cut_memory
-from napari_coseg.image.shapes import bounding_box
 from napari_coseg.pair.energy import ImageTerms, PairEnergy
 from napari_coseg.pair.solution import Pair, PairSolution
 
 T = TypeVar("T")
 
-# lambda_b = this / (the bin's pixels + a few), which bounds any pixel's price whatever the size.
-_HISTOGRAM_WEIGHT = 0.25
-_FEW_PIXELS = 5
-
 
 @dataclass(frozen=True, eq=False)
 class _Workspace:
-    """The pictures, cropped to `boxes` around their masks, and in an order of their own.
-
-    That order depends on their content, so swapping the inputs cannot change the result.
-    """
+    """The images in an order of their own, so that swapping the inputs cannot change the result."""
 
     order: Pair[int]
-    boxes: list[tuple[slice, ...]]
-    pictures: list[Picture]
+    pair: ImagePair
 
     def seeds(self, given: Sequence[np.ndarray | None]) -> list[np.ndarray | None]:
         return [
-            None if (seeds := given[index]) is None else seeds[box] * picture.mask
-            for index, box, picture in zip(self.order, self.boxes, self.pictures)
+            None if (seeds := given[index]) is None else seeds[view.box] * view.mask
+            for index, view in zip(self.order, self.pair.views)
         ]
 
     def as_given(self, values: Sequence[T]) -> list[T]:
@@ -54,6 +48,7 @@ class _Workspace:
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class _Problem(Problem):
+    evidence: Sequence[Evidence] | None
     lambda_curve: tuple[tuple[float, float], ...]
     notes: tuple[str, ...]
 
@@ -77,25 +72,37 @@ class ObjectTask(Task[_Workspace, _Problem]):
         )
 
     def prepare(self, comparison: Comparison) -> _Workspace:
-        comparison.progress.report(0.0, "Comparing colours")
-        return _workspace(comparison)
+        subjects = comparison.subjects
+        order = (0, 1) if _rank(subjects[0]) <= _rank(subjects[1]) else (1, 0)
+        return _Workspace(order, ImagePair([View.of(subjects[index]) for index in order]))
 
     def energy(self, prepared: _Workspace, comparison: Comparison) -> _Problem:
-        options, progress, pictures = comparison.options, comparison.progress, prepared.pictures
-        seeds = prepared.seeds(comparison.seeds)
+        options, progress, pair = comparison.options, comparison.progress, prepared.pair
+        seeds, evidence = prepared.seeds(comparison.seeds), None
         if options.auto_lambda:
             options = options.updated(paper_lambda=paper.USUAL_LAMBDA)
         if options.preset == "paper":
             options = options.updated(rounding="independent", exact_roof=True)
-            energy = paper.paper_energy(pictures, seeds, options, progress)
+            energy = paper.paper_energy(pair.pictures, seeds, options, progress)
         else:
-            energy = _energy(comparison, pictures, seeds)
+            evidence = pair.evidence(seeds, options, progress)
+            energy = _energy(evidence, options.histogram_weight, progress)
         if not options.auto_lambda:
-            return _Problem(energy=energy, options=options, lambda_curve=(), notes=())
-        best, curve = paper.choose_lambda(energy, pictures, options, progress.span(0.4, 1.0))
+            return _Problem(
+                energy=energy, options=options, evidence=evidence, lambda_curve=(), notes=()
+            )
+        best, curve = paper.choose_lambda(
+            energy,
+            pair.pictures,
+            lambda labels: _pixels(evidence, labels, comparison),
+            options,
+            progress.span(0.4, 1.0),
+        )
         note = f"Lambda {best:g} gave the foregrounds most mutual information."
         energy = paper.with_lambda(energy, best)
-        return _Problem(energy=energy, options=options, lambda_curve=curve, notes=(note,))
+        return _Problem(
+            energy=energy, options=options, evidence=evidence, lambda_curve=curve, notes=(note,)
+        )
 
     def refine(
         self,
@@ -110,19 +117,34 @@ class ObjectTask(Task[_Workspace, _Problem]):
                 "Too many pixels stayed open for the exact roof dual, so more of them are marked "
                 "inconsistent than it would leave. Smaller images or more bins allow it."
             )
-        pictures, found = prepared.as_given(prepared.pictures), prepared.as_given(solution.labels)
+        found, unsure = (
+            _pixels(problem.evidence, solution.labels, comparison),
+            solution.inconsistent,
+        )
+        costs = [image.unary for image in problem.energy.images]
+        if evidence := problem.evidence:
+            unsure = [e.lattice.expand_mask(x) & e.view.mask for e, x in zip(evidence, unsure)]
+            costs = [each.costs for each in evidence]
+            notes += [
+                f"{subject.name} has none of the painted object's colours, so what looks most "
+                "like it was marked. Check that, and paint on this image too if it is wrong."
+                for subject, each in zip(comparison.subjects, prepared.as_given(evidence))
+                if each.other_colours and (each.costs < 0).any()
+            ]
+        views, found = prepared.as_given(prepared.pair.views), prepared.as_given(found)
+        pictures = prepared.as_given(prepared.pair.pictures)
         notes += [
             f"No object was found in {subject.name}. Paint a stroke on it with the Object brush."
             for subject, foreground in zip(comparison.subjects, found)
             if not foreground.any()
         ]
-        masks = [picture.mask for picture in pictures]
+        masks = [view.mask for view in views]
         return Outcome(
             masks=masks,
             foreground=found,
-            inconsistent=prepared.as_given(solution.inconsistent),
-            score=[-image.unary for image in prepared.as_given(problem.energy.images)],
-            boxes=prepared.as_given(prepared.boxes),
+            inconsistent=prepared.as_given(unsure),
+            score=[-each for each in prepared.as_given(costs)],
+            boxes=[view.box for view in views],
             histograms=display_histograms(
                 "brightness, on a scale that the images share",
                 [picture.brightness for picture in pictures],
@@ -135,31 +157,16 @@ class ObjectTask(Task[_Workspace, _Problem]):
         )
 
 
-def _workspace(comparison: Comparison) -> _Workspace:
-    order = (0, 1) if _rank(comparison.subjects[0]) <= _rank(comparison.subjects[1]) else (1, 0)
-    subjects = [comparison.subjects[index] for index in order]
-    wholes = [subject.finite if subject.mask is None else subject.mask for subject in subjects]
-    boxes = [
-        (slice(None),) * len(s.shape) if m is None else bounding_box(m)
-        for m, s in zip(wholes, subjects)
-    ]
-    masks = [None if mask is None else mask[box].copy() for mask, box in zip(wholes, boxes)]
-    colours = common_scale([s.values[:, *box] for s, box in zip(subjects, boxes)], masks)
-    features = [s.features[:, *b] for s, b in zip(subjects, boxes) if s.features is not None]
-    for pair in zip(*features):
-        comparison.progress.check()
-        scaled = common_scale([plane[np.newaxis] for plane in pair], masks)
-        colours = [np.concatenate(planes) for planes in zip(colours, scaled)]
-    pictures = [
-        Picture(
-            np.ascontiguousarray(planes),
-            len(subject.values),
-            np.ones(planes.shape[1:], bool) if mask is None else mask,
-            tuple(size / min(subject.spacing) for size in subject.spacing),
-        )
-        for planes, subject, mask in zip(colours, subjects, masks)
-    ]
-    return _Workspace(order, boxes, pictures)
+def _pixels(
+    evidence: Sequence[Evidence] | None, labels: Sequence[np.ndarray], comparison: Comparison
+) -> Sequence[np.ndarray]:
+    """The solver's labels at full resolution. The paper's energy has no cells."""
+    if evidence is None:
+        return labels
+    engine, progress = comparison.options.engine, comparison.progress
+    return comparison.on_each(
+        lambda index: evidence[index].outline(labels[index], engine, progress)
+    )
 
 
 def _rank(subject: StandardSubject) -> tuple[int, ...]:
@@ -168,43 +175,21 @@ def _rank(subject: StandardSubject) -> tuple[int, ...]:
     return *subject.shape, zlib.crc32(rises.data), zlib.crc32(subject.values.data)
 
 
-def _model(
-    comparison: Comparison, pictures: list[Picture], seeds: list[np.ndarray | None]
-) -> BlobModel | ColourModel:
-    """The blob model where the pictures and the strokes bear it out, else the colour model."""
-    memo, progress = comparison.memo, comparison.progress
-    blobs = memo.get("blobs", None, lambda: BlobModel.fit(pictures, None, progress))
-    if blobs is None and (channel := stroked_channel(pictures, seeds)) is not None:
-        blobs = memo.get("one stain", channel, lambda: BlobModel.fit(pictures, channel, progress))
-    if blobs is not None and blobs.agrees_with(seeds):
-        return blobs
-    return memo.get("colours", None, lambda: ColourModel(pictures, progress))
-
-
-def _energy(
-    comparison: Comparison, pictures: list[Picture], seeds: list[np.ndarray | None]
-) -> PairEnergy:
-    options, memo, progress = comparison.options, comparison.memo, comparison.progress
-    model = _model(comparison, pictures, seeds)
-    progress.report(0.2, "Fitting the object")
-    terms = model.terms(seeds, options.smoothness, options.engine, progress)
-    graphs = memo.get(
-        "graphs",
-        (model, options.smoothness),
-        lambda: model.graphs(options.smoothness, progress),
-    )
+def _energy(evidence: Sequence[Evidence], weight: float, progress: Progress) -> PairEnergy:
+    """On each image's cells, with bins from a codebook that the images share."""
+    graphs, costs, seeds = zip(*(each.on_cells() for each in evidence))
+    described = [np.array([each.lattice.shrink(p) for p in each.described]) for each in evidence]
+    if any(each.other_colours for each in evidence):  # the images then share only their scores
+        described = [each.lattice.shrink(each.costs)[np.newaxis] for each in evidence]
+    samples = [sample(planes, graph.mask) for planes, graph in zip(described, graphs)]
+    codebook = Palette.fit(np.concatenate(samples, axis=1), P.codes)
     # The squared term would trim the larger object, were its pixels not to count for less.
-    ratio = math.sqrt(terms[1].area / terms[0].area) if terms[0].area and terms[1].area else 1.0
-    scales = ratio, 1 / ratio
-    first, second = (
-        ImageTerms(graph, own.unary, own.bins[np.newaxis], scale, painted)
-        for graph, own, scale, painted in zip(graphs, terms, scales, seeds)
-    )
-    first_sizes, second_sizes = (
-        image.scale**2 * image.count(picture.mask, terms[0].bin_count)
-        for image, picture in zip((first, second), pictures)
-    )
-    weights = (
-        _HISTOGRAM_WEIGHT * options.histogram_weight / (first_sizes + second_sizes + _FEW_PIXELS)
-    )
-    return PairEnergy((first, second), weights)
+    areas = [np.count_nonzero((each.costs < 0) & each.view.mask) for each in evidence]
+    ratio = math.sqrt(areas[1] / areas[0]) if all(areas) else 1.0
+    images, sizes = [], np.zeros(len(codebook))
+    for index, (each, graph, scale) in enumerate(zip(evidence, graphs, (ratio, 1 / ratio))):
+        bins = codebook.entries(described[index], progress)[np.newaxis]
+        images.append(ImageTerms(graph, costs[index], bins, scale * each.cell_pixels, seeds[index]))
+        inside = np.ones(graph.shape, bool) if graph.mask is None else graph.mask
+        sizes += scale**2 * each.cell_pixels * images[-1].count(inside, len(codebook))
+    return PairEnergy((images[0], images[1]), P.histogram_weight * weight / (sizes + P.few_pixels))

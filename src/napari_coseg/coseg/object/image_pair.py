@@ -1,0 +1,153 @@
+"""From two images and their strokes to the evidence for the object in each."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cached_property
+
+import numpy as np
+from scipy import ndimage
+
+from napari_coseg._base.progress import Progress
+from napari_coseg.coseg.case import BACKGROUND_SEED, FOREGROUND_SEED
+from napari_coseg.coseg.comparison import Memo
+from napari_coseg.coseg.object.colour_model import ColourModel
+from napari_coseg.coseg.object.colours import common_scale
+from napari_coseg.coseg.object.evidence import Evidence
+from napari_coseg.coseg.object.learning import learn
+from napari_coseg.coseg.object.look import Sighting, split_of
+from napari_coseg.coseg.object.parameters import P
+from napari_coseg.coseg.object.picture import Picture, blob_count
+from napari_coseg.coseg.object.view import View
+from napari_coseg.coseg.options import CosegOptions
+from napari_coseg.image import shapes
+from napari_coseg.image.features import smooth_widely
+
+Seeds = Sequence[np.ndarray | None]
+
+
+class ImagePair:
+    """Holds what does not depend on the strokes."""
+
+    def __init__(self, views: Sequence[View]) -> None:
+        self.views = views
+        self._memo = Memo()
+
+    @cached_property
+    def pictures(self) -> list[Picture]:
+        """The images on one scale. Each of the user's features is scaled on its own."""
+        views, channels = self.views, self.views[0].channels
+        masks = [view.partial_mask for view in views]
+        groups = slice(channels), *(slice(n, n + 1) for n in range(channels, len(views[0].values)))
+        scaled = [common_scale([view.values[group] for view in views], masks) for group in groups]
+        return [
+            Picture(np.concatenate(planes), channels, view.mask, view.spacing)
+            for view, planes in zip(views, zip(*scaled))
+        ]
+
+    def evidence(self, seeds: Seeds, options: CosegOptions, progress: Progress) -> list[Evidence]:
+        """By the object's look. One large object is also known by its colours and its place."""
+        guessed = not any(_count(each, FOREGROUND_SEED) for each in seeds)
+        taught = _guessed_strokes(self.views, seeds) if guessed else seeds
+        sightings = self._sightings(taught, options, progress.span(0.0, 0.8))
+
+        def by_look(index: int) -> Evidence:
+            return Evidence.of(sightings[index], seeds[index], options.smoothness, progress)
+
+        # A guess is too rough to learn more than a tone from.
+        if sightings and (_plain(sightings) if guessed else not sightings[0].look.single):
+            return [by_look(0), by_look(1)]
+        model = self._colour_model(progress)
+        scores = [None, None] if guessed else [each.score for each in sightings]
+        carried = [self._carried_strokes(seeds, index) for index in range(2)]
+        outlines = model.outlines(carried, scores, options, progress)
+        evidence = model.evidence(self.views, carried, outlines, options.smoothness, progress)
+        for index, (score, outline) in enumerate(zip(scores, outlines)):
+            evidence[index] = replace(evidence[index], seeds=seeds[index])
+            if score is not None and outline.labels.mean() < P.least_found * np.mean(score > 0):
+                if not sightings[index].conditions.alike and carried[index] is None:
+                    evidence[index] = replace(by_look(index), other_colours=True)
+        return evidence
+
+    def _sightings(self, seeds: Seeds, options: CosegOptions, progress: Progress) -> list[Sighting]:
+        """The look in each image, or nothing if there are no object strokes to learn it from."""
+        counts = [_count(each, FOREGROUND_SEED) for each in seeds]
+        if not any(counts):
+            return []
+        first = int(counts[1] > counts[0])
+        painted = [(self.views[i], s) for i in (first, 1 - first) if (s := seeds[i]) is not None]
+        look = learn(painted, options, progress.span(0.0, 0.5))
+
+        def sighting(index: int) -> Sighting:
+            enough = counts[index] >= P.fair_share * counts[first]
+            taught = enough and _count(seeds[index], BACKGROUND_SEED) > 0
+            conditions = look.example if index == first else None
+            return look.sighting(self.views[index], progress.span(0.5, 1.0), conditions, taught)
+
+        return [sighting(0), sighting(1)]
+
+    def _colour_model(self, progress: Progress) -> ColourModel:
+        return self._memo.get("colours", None, lambda: ColourModel(self.pictures, progress))
+
+    def _carried_strokes(self, seeds: Seeds, index: int) -> np.ndarray | None:
+        """An image's own strokes or, if it shows the same scene as the other, that one's.
+
+        Nearness to a stroke is evidence, and a copy or the next frame has as much right to it.
+        """
+        if seeds[index] is not None or (strokes := seeds[1 - index]) is None:
+            return seeds[index]
+        here, there = self.pictures[index].brightness, self.pictures[1 - index].brightness
+        axes = range(here.ndim)
+        for swap, *flips in itertools.product((False, True), repeat=1 + here.ndim):
+            flipped = tuple(itertools.compress(axes, flips))
+            image, moved = (
+                np.flip(each.swapaxes(-1, -2) if swap else each, flipped)
+                for each in (there, strokes)
+            )
+            if image.shape == here.shape and _same_scene(here, image, moved == FOREGROUND_SEED):
+                return moved * self.views[index].mask
+        return None
+
+
+def _same_scene(one: np.ndarray, other: np.ndarray, painted: np.ndarray) -> bool:
+    """Whether two images agree, but for exposure, both overall and where they are `painted`."""
+    samples = np.array([shapes.sample(each, 4_000).ravel() for each in (one, other)], np.float64)
+    centres, spreads = samples.mean(axis=1), samples.std(axis=1)
+    if not (spreads.all() and np.corrcoef(samples)[0, 1] > P.copy_correlation and painted.any()):
+        return False
+    first, second = ((x[painted] - c) / s for x, c, s in zip((one, other), centres, spreads))
+    return bool(np.mean(np.abs(first - second)) < 0.3)
+
+
+def _guessed_strokes(views: Sequence[View], seeds: Seeds) -> Seeds:
+    """Without object strokes, many things of one tone in one image stand in for them."""
+    guesses = [_rarer_tone(view) for view in views]
+    counts = [0.0 if each is None else blob_count(ndimage.label(each)[0]) for each in guesses]
+    if min(counts) == 0 or sum(counts) < P.fewest_blobs:
+        return seeds
+    taught, index = list(seeds), int(np.argmax(counts))
+    guess = np.where(guesses[index], FOREGROUND_SEED, BACKGROUND_SEED) * views[index].mask
+    given = seeds[index]
+    taught[index] = (guess if given is None else np.where(given, given, guess)).astype(np.uint8)
+    return taught
+
+
+def _rarer_tone(view: View) -> np.ndarray | None:
+    """Where an image has the rarer of two tones; None if its colours vary in more ways."""
+    samples = view.values[:, *view.points].astype(np.float64)
+    variances, axes = np.linalg.eigh(np.atleast_2d(np.cov(samples, bias=True)))
+    if variances[-1] <= P.one_axis * variances.sum():
+        return None
+    tones = smooth_widely(np.tensordot(axes[:, -1], view.filled, 1), view.spacing, 1.0)
+    bright = tones > split_of(tones, view)[0]
+    return (bright if np.mean(bright[*view.points]) < 0.5 else ~bright) & view.mask
+
+
+def _plain(sightings: Sequence[Sighting]) -> bool:
+    return all((tone := each.conditions.tone) and tone.weight > 0.5 for each in sightings)
+
+
+def _count(seeds: np.ndarray | None, label: int) -> int:
+    return 0 if seeds is None else int(np.count_nonzero(seeds == label))

@@ -1,0 +1,191 @@
+"""What an object looks like, and how much each pixel of an image looks like it."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+from skimage.filters import threshold_otsu
+
+from napari_coseg._base.progress import Progress
+from napari_coseg.coseg.object.parameters import P
+from napari_coseg.coseg.object.tone import Tone
+from napari_coseg.coseg.object.view import View
+from napari_coseg.image import shapes
+from napari_coseg.image.features import SHAPE_FEATURES, Norms, Weights, is_noise, smooth_widely
+from napari_coseg.image.tokens import at_pixels, token_grid
+
+
+class Learned(NamedTuple):
+    """A linear score of tokens, and the share that it has in the whole score."""
+
+    weights: np.ndarray
+    bias: float
+    patch: float
+    folder: str
+    share: float = 1.0
+
+    def of(self, tokens: np.ndarray) -> np.ndarray:
+        return np.array([row.astype(np.float32) @ self.weights + self.bias for row in tokens])
+
+    def score(self, view: View, progress: Progress) -> np.ndarray:
+        tokens = token_grid(view.filled[: view.channels], self.patch, self.folder, progress)
+        return at_pixels(self.of(tokens), view.mask.shape)
+
+
+@dataclass(frozen=True, eq=False)
+class Conditions:
+    """What is particular to one image, or to all that were taken like it.
+
+    The features' `gains` and `norms`, and the line that the score is then put through. `alike` says
+    that they are the painted example's.
+    """
+
+    gains: np.ndarray
+    norms: Norms
+    stretch: float = 1.0
+    shift: float = 0.0
+    tone: Tone | None = None
+    alike: bool = False
+
+
+@dataclass(frozen=True, eq=False)
+class Look:
+    """A linear score of standardised features: the log odds of a pixel's being the object.
+
+    Attributes
+    ----------
+    example
+        The conditions of the painted image.
+    background
+        The quartiles of its background's finest features.
+    split
+        Where its scores fall into two classes, and how far apart those lie.
+    thickness
+        Of what was painted: about the radius of a blob, or the width of a line.
+    single
+        Whether that is one large object, rather than many or thin ones.
+    """
+
+    weights: Weights
+    bias: float
+    example: Conditions
+    learned: Learned | None = None
+    background: np.ndarray | None = None
+    split: tuple[float, float] = (0.0, 1.0)
+    thickness: float = 0.0
+    single: bool = False
+
+    def sighting(
+        self,
+        view: View,
+        progress: Progress,
+        conditions: Conditions | None = None,
+        taught: bool = False,
+    ) -> Sighting:
+        """The look in one image. If that was `taught` by its own strokes, they set the threshold."""
+        learned = self.learned_score(view, progress)
+        conditions = conditions or self.conditions_in(view, learned, progress)
+        if taught:
+            conditions = replace(conditions, stretch=1.0, shift=self.example.shift)
+        return Sighting(self, view, conditions, self.score(view, conditions, learned, progress))
+
+    def conditions_in(
+        self, view: View, learned: np.ndarray | None, progress: Progress
+    ) -> Conditions:
+        """The example's if the backgrounds match. Otherwise the image's own, fitted to the look.
+
+        Only in the first case can an image be seen to lack the object, unless it is blank.
+        """
+        example, tone = self.example, self.example.tone
+        samples = view.samples(example.gains, progress)
+        if self._background_matches(samples):
+            if tone is None:
+                return example
+            least = tone.contrast / P.tone_dimming
+            return replace(example, tone=tone.measured(finest_planes(samples), least))
+        gains = view.gains if len(view.gains) > 1 else example.gains
+        samples = view.samples(gains, progress)
+        conditions = Conditions(gains, Norms.of(samples))
+        if is_noise(samples, P.blank):
+            return replace(conditions, stretch=0.0, shift=-P.most_evidence)
+        threshold, distance = split_of(self.plain_score(view, conditions, learned, progress), view)
+        stretch = min(self.split[1] / distance, P.most_stretch)
+        return replace(
+            conditions,
+            stretch=stretch,
+            shift=self.split[0] - stretch * threshold,
+            tone=None if tone is None else tone.measured(finest_planes(samples)),
+        )
+
+    def learned_score(self, view: View, progress: Progress) -> np.ndarray | None:
+        return None if self.learned is None else self.learned.score(view, progress)
+
+    def score(
+        self, view: View, conditions: Conditions, learned: np.ndarray | None, progress: Progress
+    ) -> np.ndarray:
+        """The log odds at every pixel. `learned` is the tokens' part of it."""
+        tone = conditions.tone
+        weight = 0.0 if tone is None else tone.weight
+        score = np.zeros(view.mask.shape, np.float32)
+        if weight < 1:
+            score += self.plain_score(view, conditions, learned, progress)
+            score *= (1 - weight) * conditions.stretch
+            score += (1 - weight) * conditions.shift
+        if tone is not None and weight:
+            planes = view.features(conditions.gains, progress).levels[0][: len(tone.mixture)]
+            score += weight * tone.score(planes, view, progress)
+        return score
+
+    def plain_score(
+        self, view: View, conditions: Conditions, learned: np.ndarray | None, progress: Progress
+    ) -> np.ndarray:
+        """Before the conditions' line and tone."""
+        features = view.features(conditions.gains, progress)
+        score = features.weighted_sum(self.weights, conditions.norms, progress)
+        score += self.bias
+        if self.learned is not None and learned is not None:
+            score *= 1 - self.learned.share / 2
+            score += self.learned.share * learned
+        return smooth_widely(score, view.spacing, P.blur * self.thickness)
+
+    def background_of(self, samples: np.ndarray) -> np.ndarray | None:
+        """Of the samples that are background under the example's conditions, if enough are."""
+        scores = self.weights.of(self.example.norms.standardise(samples)) + self.bias
+        if np.mean(scores < 0) < 0.05:
+            return None
+        return np.percentile(samples[scores < 0, :2], [25, 50, 75], axis=0)
+
+    def _background_matches(self, samples: np.ndarray) -> bool:
+        theirs = self.background_of(samples)
+        if self.background is None or theirs is None:
+            return False
+        spreads = self.background[2] - self.background[0] + 0.02 * self.example.norms.spreads[:2]
+        distances = np.abs(theirs - self.background) / spreads
+        return bool(distances.mean(axis=(0, 1)).max() < P.alike)
+
+
+class Sighting(NamedTuple):
+    """A look's log odds at every pixel of one image."""
+
+    look: Look
+    view: View
+    conditions: Conditions
+    score: np.ndarray
+
+
+def finest_planes(samples: np.ndarray) -> np.ndarray:
+    """The blurred planes alone, from `(n, scales, features)`."""
+    return samples[:, 0, : -len(SHAPE_FEATURES)]
+
+
+def split_of(score: np.ndarray, view: View) -> tuple[float, float]:
+    """Otsu's threshold of the scores, and the distance between the means on its two sides."""
+    values = shapes.sample(score)[shapes.sample(view.mask)]
+    values = np.concatenate([values, score[*view.points]]).astype(np.float64)
+    if np.ptp(values) < 1e-6:
+        return float(values[0]), 1.0
+    threshold = threshold_otsu(values)
+    above = values > threshold
+    return float(threshold), float(values[above].mean() - values[~above].mean())

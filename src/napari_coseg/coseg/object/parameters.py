@@ -1,0 +1,69 @@
+"""The constants of the `object` task. Lengths are in pixels of the finest axis."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Parameters:
+    # Learning the look
+    examples: int = 400  # pixels of each label
+    samples: int = 6_000  # pixels that stand for a whole image
+    ridge: float = 0.06
+    ridge_per_scale: float = 1.5  # strokes show few independent examples of the wider scales
+    ridge_on_tints: float = 6.0
+    ridge_on_bends: float = 3.0
+    bent_scales: int = 3
+    small_stroke: int = 25  # pixels
+    full_background: int = 50  # painted pixels, short of which some background is assumed
+    full_cover: float = 0.5  # of an image, painted, for the painted area to be the object's
+    token_ridge: float = 1.0
+    token_thickness: float = 0.4  # in patches: tokens get half their say in an object this thick
+    blur: float = 0.05  # of the score, in thicknesses
+
+    # Carrying it to another image
+    alike: float = 0.2  # backgrounds this close, in spreads, were taken under the same conditions
+    most_stretch: float = 4.0  # of the score
+    blank: float = 1.6  # the strongest structure, in units of what white noise gives
+    fair_share: float = 0.25  # of the example's strokes, for an image's own to be trusted
+
+    # One large object, or many or thin ones
+    single_blobs: tuple[float, float] = (4.0, 2.0)  # at most; and if they have one tone
+    single_sides: tuple[float, float] = (20.0, 60.0)  # in thicknesses; and with a long stroke
+    long_stroke: float = 0.25  # of the image's side
+    single_colours: int = 64
+    single_overlap: float = 0.25  # of the two kinds of stroke's histograms, at most
+
+    # Objects of one tone on a plain background
+    plain: tuple[float, float] = (0.55, 0.7)  # the background's range over the objects' contrast
+    tone_error: float = 0.1  # the further share of the strokes that it may get wrong
+    tone_ridge: float = 0.5
+    halfway: float = 0.45
+    tone_reach: float = 0.5  # in thicknesses
+    tone_prior: float = 0.02  # the weight of the whole image's levels in the local ones
+    tone_rounds: int = 3
+    tone_steepness: float = 10.0
+    tone_dimming: float = 3.0  # the most that it may fade under the same conditions
+
+    # The energy
+    most_evidence: float = 4.0
+    edge_weight: float = 0.1  # for each pixel of thickness
+    edge_floor: float = 0.1
+    cells_across: float = 2.5  # the fewest in a thickness
+    fewest_cells: int = 40_000
+    stroke_evidence: float = 50.0  # of a painted pixel in a cell of several
+    codes: int = 256
+    # lambda_b = this / (the bin's pixels + a few), which bounds any pixel's price at any size.
+    histogram_weight: float = 0.25
+    few_pixels: int = 5
+
+    copy_correlation: float = 0.98
+    least_found: float = 0.01  # of what the look finds, short of which the colours have failed
+    look_weight: float = 0.5  # beside the colours, in an image without strokes
+    most_look: float = 2.0
+
+    # Without object strokes
+    one_axis: float = 0.9  # of the colours' variance, for an image to have two tones
+    fewest_blobs: float = 6.0  # in the two images together
+
+
+P = Parameters()

@@ -1,0 +1,80 @@
+"""One image by itself, as the look of an object is learned from it or sought in it."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+
+from napari_coseg._base.progress import Progress
+from napari_coseg.coseg.comparison import Memo
+from napari_coseg.coseg.object.parameters import P
+from napari_coseg.coseg.standard import StandardSubject
+from napari_coseg.image.features import Features, brightness_and_tints, spread_points
+from napari_coseg.image.sampling import Box
+from napari_coseg.image.shapes import bounding_box
+
+
+@dataclass(frozen=True, eq=False)
+class View:
+    """`(planes, *shape)` values, of which the first `channels` are the image's own.
+
+    `spacing` is relative: the finest axis has 1. `box` is the part of a subject that is shown.
+    """
+
+    values: np.ndarray
+    channels: int
+    mask: np.ndarray
+    spacing: tuple[float, ...]
+    box: Box = ()
+    _memo: Memo = field(default_factory=Memo)
+
+    @classmethod
+    def of(cls, subject: StandardSubject) -> View:
+        """The box around the subject's mask."""
+        whole = subject.finite if subject.mask is None else subject.mask
+        box = (slice(None),) * len(subject.shape) if whole is None else bounding_box(whole)
+        values = subject.values[:, *box]
+        if subject.features is not None:
+            values = np.concatenate([values, subject.features[:, *box]])
+        mask = np.ones(values.shape[1:], bool) if whole is None else whole[box].copy()
+        spacing = tuple(size / min(subject.spacing) for size in subject.spacing)
+        return cls(values, len(subject.values), mask, spacing, box)
+
+    @cached_property
+    def partial_mask(self) -> np.ndarray | None:
+        """The mask, or None if it leaves nothing out."""
+        return None if self.mask.all() else self.mask
+
+    @cached_property
+    def points(self) -> np.ndarray:
+        """The pixels that stand for the whole mask, `(ndim, n)`."""
+        return spread_points(self.mask, P.samples)
+
+    @cached_property
+    def gains(self) -> np.ndarray:
+        """Factors that give the planes equal spreads, and 0 for a constant one."""
+        spreads = self.values[:, *self.points].std(axis=1, dtype=np.float64)
+        if not spreads.any():  # a speck on a flat background
+            spreads = self.values[:, self.mask].std(axis=1, dtype=np.float64)
+        return np.divide(1, spreads, out=np.zeros_like(spreads), where=spreads > 0)
+
+    @cached_property
+    def filled(self) -> np.ndarray:
+        """The values, with the usual ones in place of those outside the mask."""
+        if self.partial_mask is None:
+            return self.values
+        usual = np.median(self.values[:, *self.points], axis=1)
+        return np.where(self.mask, self.values, usual.reshape(-1, *[1] * self.mask.ndim))
+
+    def features(self, gains: np.ndarray, progress: Progress) -> Features:
+        def describe() -> Features:
+            return Features(brightness_and_tints(self.filled, gains), self.spacing, progress)
+
+        return self._memo.get("features", gains.tobytes(), describe)
+
+    def samples(self, gains: np.ndarray, progress: Progress) -> np.ndarray:
+        """The features at `points`."""
+        features = self.features(gains, progress)
+        return self._memo.get("samples", gains.tobytes(), lambda: features.at(self.points))
