@@ -123,26 +123,32 @@ def _same_scene(one: np.ndarray, other: np.ndarray, painted: np.ndarray) -> bool
 
 def _guessed_strokes(views: Sequence[View], seeds: Seeds) -> Seeds:
     """Without object strokes, many things of one tone in one image stand in for them."""
-    guesses = [_rarer_tone(view) for view in views]
-    counts = [0.0 if each is None else blob_count(ndimage.label(each)[0]) for each in guesses]
-    if min(counts) == 0 or sum(counts) < P.fewest_blobs:
+    tones = [_rarer_tone(view) for view in views]
+    if tones[0] is None or tones[1] is None:
         return seeds
-    taught, index = list(seeds), int(np.argmax(counts))
-    guess = np.where(guesses[index], FOREGROUND_SEED, BACKGROUND_SEED) * views[index].mask
-    given = seeds[index]
-    taught[index] = (guess if given is None else np.where(given, given, guess)).astype(np.uint8)
-    return taught
+    rare = [(each > 0) & view.mask for each, view in zip(tones, views)]
+    counts = [blob_count(ndimage.label(each)[0]) for each in rare]
+    index = int(np.argmax(counts))
+    if sum(counts) < P.fewest_blobs:
+        return seeds
+    tone, view, given = tones[index], views[index], seeds[index]
+    # Only the surer part of each tone, since faint objects lie on the wrong side.
+    sure = tone >= np.median(tone[rare[index]]), tone < np.quantile(tone[*view.points], 0.25)
+    guess = np.select(sure, (FOREGROUND_SEED, BACKGROUND_SEED)) * view.mask
+    guess = (guess if given is None else np.where(given, given, guess)).astype(np.uint8)
+    return [guess, seeds[1]] if index == 0 else [seeds[0], guess]
 
 
 def _rarer_tone(view: View) -> np.ndarray | None:
-    """Where an image has the rarer of two tones; None if its colours vary in more ways."""
+    """Positive in the rarer of an image's two tones; None if its colours vary in more ways."""
     samples = view.values[:, *view.points].astype(np.float64)
     variances, axes = np.linalg.eigh(np.atleast_2d(np.cov(samples, bias=True)))
     if variances[-1] <= P.one_axis * variances.sum():
         return None
-    tones = smooth_widely(np.tensordot(axes[:, -1], view.filled, 1), view.spacing, 1.0)
-    bright = tones > split_of(tones, view)[0]
-    return (bright if np.mean(bright[*view.points]) < 0.5 else ~bright) & view.mask
+    axis = axes[:, -1] / np.sqrt(variances[-1])
+    tones = smooth_widely(np.tensordot(axis, view.filled, 1), view.spacing, 1.0)
+    tones -= split_of(tones, view)[0]
+    return tones if np.mean(tones[*view.points] > 0) < 0.5 else -tones
 
 
 def _plain(sightings: Sequence[Sighting]) -> bool:

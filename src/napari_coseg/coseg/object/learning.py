@@ -17,7 +17,7 @@ from napari_coseg.coseg.object.look import Conditions, Learned, Look, finest_pla
 from napari_coseg.coseg.object.palette import Palette
 from napari_coseg.coseg.object.parameters import P
 from napari_coseg.coseg.object.picture import blob_count, thickness
-from napari_coseg.coseg.object.tone import Tone
+from napari_coseg.coseg.object.tone import Tone, blob_peaks
 from napari_coseg.coseg.object.view import View
 from napari_coseg.coseg.options import CosegOptions
 from napari_coseg.image.features import SHAPE_FEATURES, Norms, Weights, smooth_widely
@@ -247,9 +247,19 @@ def _tone(painted: _Examples, score: np.ndarray, thick: float, progress: Progres
     levels = tone.levels(finest[:, *painted.points[:, painted.inside]])
     medians = np.array(ndimage.median(levels, strokes, np.unique(strokes)))
     tone = replace(tone, faintest=float(medians.min(initial=1, where=medians > tone.unevenness)))
-    sure = painted.strokes > 0
-    by_tone, by_look = (
-        np.mean(((each[*painted.points] > 0) != painted.inside)[sure])
-        for each in (tone.score(finest, view, progress), score)
+    by_tone, sure = tone.score(finest, view, progress), painted.strokes > 0
+
+    def wrong(scores: np.ndarray) -> float:
+        return float(np.mean(((scores[*painted.points] > 0) != painted.inside)[sure]))
+
+    if wrong(by_tone) <= wrong(score) + P.tone_error:
+        return tone
+    # Strokes on two kinds of blob: the tone still gives the outlines, and the look chooses.
+    peaks = blob_peaks(by_tone, score)[*painted.points]
+    wanted, unwanted = (
+        peaks[np.isfinite(peaks) & sure & x] for x in (painted.inside, ~painted.inside)
     )
-    return tone if by_tone <= by_look + P.tone_error / 2 else None
+    if not (wanted.size and unwanted.size):
+        return None
+    tone = replace(tone, least_peak=float(np.median(wanted) + np.median(unwanted)) / 2)
+    return tone if wrong(tone.chosen(by_tone, score)) <= wrong(score) + P.tone_error else None

@@ -128,15 +128,18 @@ class Look:
         """The log odds at every pixel. `learned` is the tokens' part of it."""
         tone = conditions.tone
         weight = 0.0 if tone is None else tone.weight
-        score = np.zeros(view.mask.shape, np.float32)
-        if weight < 1:
-            score += self.plain_score(view, conditions, learned, progress)
-            score *= (1 - weight) * conditions.stretch
-            score += (1 - weight) * conditions.shift
-        if tone is not None and weight:
-            planes = view.features(conditions.gains, progress).levels[0][: len(tone.mixture)]
-            score += weight * tone.score(planes, view, progress)
-        return score
+
+        def by_look() -> np.ndarray:
+            score = self.plain_score(view, conditions, learned, progress)
+            return score * np.float32(conditions.stretch) + np.float32(conditions.shift)
+
+        if tone is None or not weight:
+            return by_look()
+        planes = view.features(conditions.gains, progress).levels[0][: len(tone.mixture)]
+        score = tone.score(planes, view, progress)
+        if tone.least_peak is not None:
+            score = tone.chosen(score, by_look())
+        return score if weight == 1 else weight * score + (1 - weight) * by_look()
 
     def plain_score(
         self, view: View, conditions: Conditions, learned: np.ndarray | None, progress: Progress

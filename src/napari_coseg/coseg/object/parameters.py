@@ -35,7 +35,7 @@ class Parameters:
 
     # Objects of one tone on a plain background
     plain: tuple[float, float] = (0.55, 0.7)  # the background's range over the objects' contrast
-    tone_error: float = 0.1  # the further share of the strokes that it may get wrong
+    tone_error: float = 0.05  # the further share of the strokes that it may get wrong
     tone_ridge: float = 0.5
     halfway: float = 0.45
     tone_reach: float = 0.5  # in thicknesses

@@ -9,6 +9,7 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy import ndimage
 from skimage.filters import threshold_otsu
 
 from napari_coseg._base.progress import Progress
@@ -29,6 +30,8 @@ class Tone:
         The range of the background, and the level of the faintest painted object, in contrasts.
     reach
         The distance over which local levels are taken.
+    least_peak
+        If only one kind of blob is wanted, the score that the look must reach in a blob.
     """
 
     mixture: np.ndarray
@@ -37,6 +40,7 @@ class Tone:
     contrast: float = 1.0
     unevenness: float = np.inf
     faintest: float = 1.0
+    least_peak: float | None = None
 
     @classmethod
     def fit(cls, planes: np.ndarray, inside: np.ndarray, reach: float) -> Tone:
@@ -100,3 +104,16 @@ class Tone:
             low = (total - sums) / (covered - share + P.tone_prior)
             excess = levels - low - P.halfway * (high - low)
         return P.tone_steepness * excess
+
+    def chosen(self, by_tone: np.ndarray, by_look: np.ndarray) -> np.ndarray:
+        """The tone's score, turned against the blobs that lack the look."""
+        return np.where(blob_peaks(by_tone, by_look) > self.least_peak, by_tone, -np.abs(by_tone))
+
+
+def blob_peaks(by_tone: np.ndarray, by_look: np.ndarray) -> np.ndarray:
+    """In each blob of positive tone, the look's highest score; between them, minus infinity."""
+    inside = by_tone > 0
+    blobs, count = ndimage.label(inside)
+    peaks = np.full(count + 1, -np.inf, np.float32)
+    np.maximum.at(peaks, blobs[inside], by_look[inside])
+    return peaks[blobs]
