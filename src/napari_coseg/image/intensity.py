@@ -57,7 +57,7 @@ def main_peak(values: np.ndarray) -> Peak:
     first, last = below[below < top][-1] + 1, below[below > top][0] - 1
     left = first - density[first] / (density[first] - density[first - 1])
     right = last + density[last] / (density[last] - density[last + 1])
-    return Peak(low + size * ((left + right) / 2 - 1), size * (right - left) / _FWHM)
+    return Peak(float(low + size * ((left + right) / 2 - 1)), float(size * (right - left) / _FWHM))
 
 
 def shading(values: np.ndarray, points: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:

@@ -20,7 +20,7 @@ from napari_coseg.image.filters import flooded, greatest_nearby
 
 NO_EVIDENCE = -8.0
 _THICK_RANGE = (-1.5, 4.0)  # levels, so that neither a sulcus nor a vessel outweighs its region
-_USUAL_TAIL = 1.8
+_USUAL_CORTEX = 1.8
 _MOST_JOINED = 3.0
 
 
@@ -72,7 +72,8 @@ def evidence_of(
                 mass -= P.mass_in_ventricles * ventricles
                 mass -= P.mass_unlike_lesions * (sign != scale.lesion_sign)
             else:
-                evidence[Cue(channel, sign, "spot")] = _spots(level, ventricles, place)
+                spots = _spots(level, sign * scale.fluid, place)
+                evidence[Cue(channel, sign, "spot")] = spots - P.spot_dark * (sign < 0)
             evidence[Cue(channel, sign, "mass")] = P.mass_gain * mass
     for each in evidence.values():
         each[~place.mask] = NO_EVIDENCE
@@ -95,16 +96,14 @@ def _lopsided(thick: np.ndarray, place: BrainPlace) -> np.ndarray:
     return excess - P.mass_off_tissue * (1 - place.tissue) - np.float32(max(unevenness, 0))
 
 
-def _spots(level: np.ndarray, ventricles: np.ndarray, place: BrainPlace) -> np.ndarray:
-    level = np.minimum(level, P.brightest)
-    widest = greatest_nearby(level, place.reaches(P.spot_mirror_reach))
-    other = np.maximum(place.mirrored(widest, _USUAL_TAIL), 0)
-    grey = np.minimum(level, other)[place.mask & (place.white < 0.5) & (place.depth > P.rim)]
-    tail = max(np.percentile(grey[::3], 95) if grey.size else 0.0, _USUAL_TAIL)
+def _spots(level: np.ndarray, fluid: float, place: BrainPlace) -> np.ndarray:
+    """Normal things that stand out, such as cortex and the ventricles' lining, are on both sides."""
+    wet = place.lattice.blur((level < 0.4 * fluid) | ~place.mask, 2.5)
+    level = np.clip(level, -3, P.brightest)
+    other = place.mirrored(greatest_nearby(level, place.reaches(P.cell)), _USUAL_CORTEX)
+    normal = np.maximum(other, 0) * (P.spot_grey * (1 - place.white) + P.spot_wet * np.sqrt(wet))
     # Cortex is one connected sheet, so a patch of it never stands far above the rest.
-    joined = flooded(np.clip(level, 0, _MOST_JOINED), place.cortex)
-    trust = 1 - P.spot_rim * np.exp(-place.depth / P.spot_rim_depth)
-    normal = P.spot_mirror * (1 - place.white) * other + P.spot_joined * joined
-    normal += P.spot_lining * ventricles
-    normal += np.float32(P.spot_tail * tail + P.spot_threshold)
-    return np.minimum(np.maximum(level, 0) * trust - normal, 3 * (level - P.spot_least))
+    normal += P.spot_joined * flooded(np.clip(level, 0, _MOST_JOINED), place.cortex)
+    height = (np.maximum(level, 0) + place.mean(level, P.spot_width)) / 2
+    height -= P.spot_rim * np.exp(-place.depth / P.spot_rim_depth) * np.maximum(level, 0)
+    return np.minimum(height - normal - P.spot_threshold, 3 * (level - P.spot_least))

@@ -2,10 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 import numpy as np
+from scipy import ndimage
 
 from napari_coseg._base.progress import Progress
 from napari_coseg.coseg.differences.by_evidence import Judged
+from napari_coseg.coseg.differences.evidence import Cue
 from napari_coseg.coseg.differences.masses import Masses, grown
 from napari_coseg.coseg.differences.parameters import PARAMETERS as P
 from napari_coseg.coseg.differences.survey import Survey
@@ -28,11 +32,14 @@ def outlined(
 ) -> np.ndarray:
     """The lesions in the survey's box. Without an atlas there is no `judged`, and all are masses."""
     lattice, found = survey.place.lattice, np.zeros_like(survey.mask)
-    cores = detected if judged is None else _solid(survey, detected, judged)
+    seeds = {} if judged is None else _spot_seeds(survey, detected, judged)
+    cores = detected if judged is None else _solid(survey, detected, list(seeds.values()))
     masses = grown(survey, cores, options, progress) if cores.any() else None
-    spots = {}
-    if judged is not None:
-        spots = _spot_edges(survey, detected & ~cores, judged, options)
+    spots = {
+        cue: _spot_edge(survey, cue, rest, options)
+        for cue, cells in seeds.items()
+        if (rest := cells & ~cores).any()
+    }
     suspects = [inside for _, inside in spots.values()] + ([masses.cells] if masses else [])
     if not any(each.any() for each in suspects):
         return found
@@ -51,12 +58,24 @@ def outlined(
     return found
 
 
-def _solid(survey: Survey, detected: np.ndarray, judged: Judged) -> np.ndarray:
-    """The detected regions that have a thick core, or that were found for being thick."""
+def _spot_seeds(survey: Survey, detected: np.ndarray, judged: Judged) -> dict[Cue, np.ndarray]:
+    assert survey.brain is not None
+    evidence = survey.brain.evidence
+    return {c: detected & (evidence[c] > P.spot_seed) for c in judged.cues if c.kind == "spot"}
+
+
+def _solid(survey: Survey, detected: np.ndarray, seeds: Sequence[np.ndarray]) -> np.ndarray:
+    """The detected regions with a thick core: a large one, if they would also do as spots."""
     place = survey.place
-    cores = detected & (place.lattice.blur(detected, P.context_width) > 0.7)
-    least = P.least_mass ** (detected.ndim / 3) / place.cell_size
-    return joined_to(detected, cores, least)
+    thick = detected & (place.lattice.blur(detected, P.context_width) > 0.7)
+    if not thick.any():
+        return thick
+    parts, count = ndimage.label(detected, np.ones((3,) * detected.ndim))
+    sizes = np.bincount(parts[thick], minlength=count + 1) * place.cell_size
+    least = np.full(count + 1, P.least_mass)
+    for cells in seeds:
+        least[parts[cells]] = P.large_mass
+    return (sizes >= least ** (detected.ndim / 3))[parts]
 
 
 def _mass_odds(survey: Survey, masses: Masses | None, levels: np.ndarray, box: Box) -> np.ndarray:
@@ -71,24 +90,19 @@ def _mass_odds(survey: Survey, masses: Masses | None, levels: np.ndarray, box: B
     return place.lattice.expand(by_place, box) + masses.by_look(levels)
 
 
-def _spot_edges(
-    survey: Survey, detected: np.ndarray, judged: Judged, options: CosegOptions
-) -> dict[tuple[int, int], tuple[np.ndarray, np.ndarray]]:
-    """For each channel and sign, the level at which spots end, and the cells that pass it."""
-    place, edges = survey.place, {}
+def _spot_edge(
+    survey: Survey, cue: Cue, seeds: np.ndarray, options: CosegOptions
+) -> tuple[np.ndarray, np.ndarray]:
+    """The level at which spots end, which is a share of their peak, and the cells that pass it."""
+    place = survey.place
     assert survey.brain is not None
-    for number, cue in enumerate(judged.cues):
-        if cue.kind != "spot" or not (seeds := detected & (judged.strongest == number)).any():
-            continue
-        level = cue.sign * survey.levels[cue.channel]
-        peak = greatest_nearby(np.minimum(level, P.brightest) * seeds, place.reaches(P.spot_reach))
-        edge = P.spot_edge + P.spot_edge_share * peak + P.spot_edge_grey * (1 - survey.brain.white)
-        edge /= options.sensitivity**0.25
-        inside = joined_to((peak > 0) & (level > edge), seeds)
-        near = greatest_nearby(inside, [min(factor - 1, 1) for factor in place.lattice.factors])
-        edges[cue.channel, cue.sign] = (
-            np.where(near & (peak > 0), edge, np.maximum(edge, level) + 2),
-            inside,
-        )
-        edges[cue.channel, cue.sign][0][~greatest_nearby(near, [1] * near.ndim)] = _SURE
-    return edges
+    level = cue.sign * survey.levels[cue.channel]
+    peak = greatest_nearby(np.minimum(level, P.brightest) * seeds, place.reaches(P.spot_reach))
+    edge = P.spot_edge + P.spot_edge_share * peak + P.spot_edge_grey * (1 - survey.brain.white)
+    edge /= options.sensitivity**0.25
+    inside = joined_to((peak > 0) & (level > edge), seeds)
+    # Pixels between the cells are judged too, and from there the edge rises out of reach.
+    near = greatest_nearby(inside, [min(factor - 1, 1) for factor in place.lattice.factors])
+    edge = np.where(near & (peak > 0), edge, np.maximum(edge, level) + 2)
+    edge[~greatest_nearby(near, [1] * near.ndim)] = np.inf
+    return np.minimum(edge, np.maximum(level, 0) + _SURE), inside

@@ -28,14 +28,14 @@ class Parameters:
     # Evidence for a spot
     tmp_grey: float = 1.0
     spot_least: float = 2.1
-    spot_threshold: float = 0.6
-    spot_mirror_reach: float = 4.0
-    spot_mirror: float = 1.45  # in grey matter; disease of white matter is often symmetric
-    spot_joined: float = 0.68  # of the level at which it is joined to the cortex
-    spot_tail: float = 0.64  # of the level that the cortex commonly reaches
-    spot_rim: float = 1.3
+    spot_threshold: float = 1.6
+    spot_width: float = 1.5
+    spot_grey: float = 1.03  # of the other side's level; disease of white matter is often symmetric
+    spot_wet: float = 0.42  # the same beside fluid
+    spot_joined: float = 0.7  # of the level at which it is joined to the cortex
+    spot_rim: float = 0.74
     spot_rim_depth: float = 4.0
-    spot_lining: float = 0.0  # beside the ventricles
+    spot_dark: float = 1.0  # iron, calcium and vessels make dark spots in healthy brains
     brightest: float = 14.0
 
     # Evidence for a mass
@@ -71,6 +71,8 @@ class Parameters:
 
     # Outlines of masses
     least_mass: float = 200.0  # cubic millimetres of solid core
+    large_mass: float = 3000.0  # the same, for a region that would do as a spot
+    spot_seed: float = -1.0
     refits: int = 5
     reach: float = 6.0  # over which a mass makes its surroundings suspect
     prior_far: float = 2.2
