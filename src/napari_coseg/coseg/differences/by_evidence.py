@@ -109,7 +109,7 @@ def binned_brains(
 def _twin(shares: np.ndarray) -> np.ndarray:
     """The counts of the scan without lesions: its own at first, then falling as normal ones do."""
     rows = shares.reshape(-1, _STEPS)
-    return (rows[:, :1] * np.exp(-np.arange(_STEPS) * P.evidence_step / P.twin_decay)).ravel()
+    return (rows[:, :1] * np.exp(-0.5 * (np.arange(_STEPS) * P.evidence_step / P.twin_width) ** 2)).ravel()
 
 
 def _bins(survey: Survey, judged: Judged, first: int) -> np.ndarray:

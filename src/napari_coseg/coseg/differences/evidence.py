@@ -15,7 +15,7 @@ from scipy import ndimage
 from napari_coseg._base.progress import Progress
 from napari_coseg.coseg.differences.levels import Scale
 from napari_coseg.coseg.differences.parameters import PARAMETERS as P
-from napari_coseg.coseg.differences.place import BrainPlace
+from napari_coseg.coseg.differences.place import BrainPlace, Place
 from napari_coseg.image.filters import flooded, greatest_nearby
 
 NO_EVIDENCE = -8.0
@@ -48,6 +48,11 @@ def asymmetry(level: np.ndarray, place: BrainPlace) -> np.ndarray:
     """How much higher a channel's moderate levels are around here than on the other side."""
     near = place.mean(np.clip(level, -2, 2), 2.5)
     return (near - place.mirrored(near)) * (place.other_side >= 0)
+
+
+def surroundings(level: np.ndarray, place: Place) -> np.ndarray:
+    """The broad level of the tissue around, which neither lesions nor fluid move far."""
+    return place.mean(np.clip(level, P.tmp_lo, P.tmp_hi), P.surroundings_width)
 
 
 def evidence_of(
@@ -104,6 +109,7 @@ def _spots(level: np.ndarray, fluid: float, place: BrainPlace) -> np.ndarray:
     normal = np.maximum(other, 0) * (P.spot_grey * (1 - place.white) + P.spot_wet * np.sqrt(wet))
     # Cortex is one connected sheet, so a patch of it never stands far above the rest.
     normal += P.spot_joined * flooded(np.clip(level, 0, _MOST_JOINED), place.cortex)
+    normal += P.spot_surroundings * surroundings(level, place)
     height = (np.maximum(level, 0) + place.mean(level, P.spot_width)) / 2
     height -= P.spot_rim * np.exp(-place.depth / P.spot_rim_depth) * np.maximum(level, 0)
     return np.minimum(height - normal - P.spot_threshold, 3 * (level - P.spot_least))

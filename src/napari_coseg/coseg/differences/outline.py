@@ -9,7 +9,7 @@ from scipy import ndimage
 
 from napari_coseg._base.progress import Progress
 from napari_coseg.coseg.differences.by_evidence import Judged
-from napari_coseg.coseg.differences.evidence import Cue
+from napari_coseg.coseg.differences.evidence import Cue, surroundings
 from napari_coseg.coseg.differences.masses import Masses, grown
 from napari_coseg.coseg.differences.parameters import PARAMETERS as P
 from napari_coseg.coseg.differences.survey import Survey
@@ -47,10 +47,9 @@ def outlined(
     levels, mask = survey.fine_levels(box), np.ascontiguousarray(survey.mask[box])
     progress.check()
     odds = _mass_odds(survey, masses, levels, box)
-    for (channel, sign), (edge, _) in spots.items():
-        np.maximum(
-            odds, P.spot_sharpness * (sign * levels[channel] - lattice.expand(edge, box)), out=odds
-        )
+    for cue, (edge, _) in spots.items():
+        above = cue.sign * levels[cue.channel] - lattice.expand(edge, box)
+        np.maximum(odds, P.spot_sharpness * above, out=odds)
     own, weight = levels[: survey.intensities], P.fine_smoothness * options.smoothness
     edges = contrast_edges(own, survey.spacing, weight, len(own) ** 0.5, floor=P.edge_floor)
     graph = GridGraph(mask.shape, edges, mask)
@@ -99,6 +98,7 @@ def _spot_edge(
     level = cue.sign * survey.levels[cue.channel]
     peak = greatest_nearby(np.minimum(level, P.brightest) * seeds, place.reaches(P.spot_reach))
     edge = P.spot_edge + P.spot_edge_share * peak + P.spot_edge_grey * (1 - survey.brain.white)
+    edge += P.spot_edge_surroundings * surroundings(level, place)
     edge /= options.sensitivity**0.25
     inside = joined_to((peak > 0) & (level > edge), seeds)
     # Pixels between the cells are judged too, and from there the edge rises out of reach.

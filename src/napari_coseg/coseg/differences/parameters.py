@@ -27,15 +27,23 @@ class Parameters:
 
     # Evidence for a spot
     tmp_grey: float = 1.0
+    tmp_bend: float = 1.0
+    tmp_pow: float = 0.5
+    white_blur: float = 3.0
+    spot_surroundings: float = 0.6
+    spot_edge_surroundings: float = 0.5
+    surroundings_width: float = 7.0
+    tmp_lo: float = -1.0
+    tmp_hi: float = 1.5
     spot_least: float = 2.1
-    spot_threshold: float = 1.6
+    spot_threshold: float = 1.4
     spot_width: float = 1.5
     spot_grey: float = 1.03  # of the other side's level; disease of white matter is often symmetric
-    spot_wet: float = 0.42  # the same beside fluid
+    spot_wet: float = 0.7  # the same beside fluid
     spot_joined: float = 0.7  # of the level at which it is joined to the cortex
     spot_rim: float = 0.74
     spot_rim_depth: float = 4.0
-    spot_dark: float = 1.0  # iron, calcium and vessels make dark spots in healthy brains
+    spot_dark: float = 0.5  # iron, calcium and vessels make dark spots in healthy brains
     brightest: float = 14.0
 
     # Evidence for a mass
@@ -49,15 +57,15 @@ class Parameters:
     usual_asymmetry: float = 0.2
 
     # Detection in brains
-    faintest: float = -3.0  # evidence that has no bin
+    faintest: float = -2.0  # evidence that has no bin
     evidence_step: float = 0.5
     reluctance: float = 0.5  # what evidence must pass without the histogram term's help
     shared_margin: float = 1.5  # by which evidence must pass a reference's at the same place
-    twin_decay: float = 0.5  # the evidence over which a normal brain's counts fall by e
-    twin_floor: float = 30.0  # cubic millimetres in a bin that could be chance
+    twin_width: float = 0.43  # of the Gaussian by which a normal brain's counts fall from there
+    twin_floor: float = 8.0  # cubic millimetres in a bin that could be chance
     push: float = 0.3
     saturation: float = 0.2
-    detection_smoothness: float = 0.3
+    detection_smoothness: float = 0.12
 
     # Detection without an atlas
     look_step: float = 0.5
@@ -71,7 +79,7 @@ class Parameters:
 
     # Outlines of masses
     least_mass: float = 200.0  # cubic millimetres of solid core
-    large_mass: float = 3000.0  # the same, for a region that would do as a spot
+    large_mass: float = 6000.0  # the same, for a region that would do as a spot
     spot_seed: float = -1.0
     refits: int = 5
     reach: float = 6.0  # over which a mass makes its surroundings suspect
@@ -91,13 +99,13 @@ class Parameters:
     edge_floor: float = 0.15
 
     # Outlines of spots, and at full resolution
-    spot_reach: float = 5.0
-    spot_edge: float = 0.5
+    spot_reach: float = 4.0
+    spot_edge: float = 0.35
     spot_edge_share: float = 0.33  # of the peak
-    spot_edge_grey: float = 0.0
+    spot_edge_grey: float = 0.4
     spot_sharpness: float = 3.0
     coarse_trust: float = 4.0
-    fine_smoothness: float = 1.5
+    fine_smoothness: float = 1.0
 
     # Strokes
     stroke_reach: float = 36.0

@@ -10,6 +10,7 @@ import numpy as np
 from napari_coseg.coseg.differences.parameters import PARAMETERS as P
 from napari_coseg.image import shapes
 from napari_coseg.image.atlas.fit import AtlasFit
+from napari_coseg.image.atlas.maps import look_up
 from napari_coseg.image.sampling import Lattice, nearest_pixels
 
 _DEEP = 12.0  # millimetres, beyond which depth tells no more
@@ -40,7 +41,7 @@ class Place:
 
     def reaches(self, length: float) -> list[int]:
         """So many millimetres in cells along each axis, and none across thick slices."""
-        return [round(length / step - 0.1) for step in self.lattice.spacing]
+        return [int(length / step + 0.3) for step in self.lattice.spacing]
 
     @property
     def cell_size(self) -> float:
@@ -70,8 +71,18 @@ def place_of(lattice: Lattice, mask: np.ndarray, atlas: AtlasFit | None) -> Plac
         return Place(lattice, mask, depth, 1 - np.exp(-depth / P.rim))
     inner = (slice(1, -1),) * mask.ndim  # a brain's end slices are as doubtful as its surface
     depth = np.minimum(shapes.depth(np.pad(mask, 1), lattice.spacing, _DEEP)[inner], _DEEP)
-    grey, white, below = (atlas.sample(name, mask.shape) for name in ("grey", "white", "depth"))
+    inside = np.flatnonzero(mask)
+    everywhere = atlas.places(mask.shape).reshape(3, -1)
+    places = everywhere.take(inside, axis=1)
+    grey, white, below = np.zeros((3, *mask.shape), np.float32)
+    for name, image in (("grey", grey), ("white", white), ("depth", below)):
+        image.ravel()[inside] = look_up(name, places)
     other_side = nearest_pixels(atlas.mirror, mask.shape, mask.shape)
+    if P.tmp_bend:
+        first = other_side.ravel()[inside]
+        miss = places * np.float32([[-1], [1], [1]]) - everywhere[:, first]
+        index = np.array(np.unravel_index(np.maximum(first, 0), mask.shape)) + P.tmp_bend * np.linalg.inv(atlas.to_atlas[:3, :3]) @ miss
+        other_side.ravel()[inside] = np.where(first < 0, -1, np.ravel_multi_index(np.rint(index).astype(int), mask.shape, "clip"))
     other_side[~mask.ravel()[other_side]] = -1
     solid = (grey + white) * mask
     return BrainPlace(
@@ -80,7 +91,7 @@ def place_of(lattice: Lattice, mask: np.ndarray, atlas: AtlasFit | None) -> Plac
         depth,
         tissue=lattice.blur(solid * (other_side >= 0), P.context_width),
         atlas=atlas,
-        white=lattice.blur(white, P.context_width),
+        white=lattice.blur(white, P.white_blur),
         solid=(solid > 0.7) & (depth > P.rim),
         cortex=(grey > 0.6) & (below < _DEEP) | (below < P.rim),
         ventricles=mask & (solid < 0.4) & (below > 1.5 * _DEEP),
