@@ -5,11 +5,12 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import get_args
 
 import numpy as np
 
 from napari_coseg.coseg.differences.detection import Binned, bin_shares
-from napari_coseg.coseg.differences.evidence import NO_EVIDENCE, Cue, Evidence
+from napari_coseg.coseg.differences.evidence import NO_EVIDENCE, Cue, Evidence, Kind
 from napari_coseg.coseg.differences.parameters import PARAMETERS as P
 from napari_coseg.coseg.differences.survey import Brain, Survey
 from napari_coseg.coseg.options import CosegOptions
@@ -18,7 +19,7 @@ from napari_coseg.pair.energy import NO_BIN
 
 SIGNS = {"any": (1, -1), "brighter": (1,), "darker": (-1,)}
 _STEPS = 14  # of evidence, from the faintest that counts
-_KINDS = ("spot", "mass", "fluid")
+_KINDS = get_args(Kind)
 _QUANTUM = 0.125  # of evidence that is kept in a byte
 _BRAIN_SIZE = 1.4e6  # cubic millimetres
 
@@ -58,10 +59,12 @@ class NormalBrain:
 class Judged:
     """Each cell's strongest evidence that no reference shares, and the number of its cue.
 
-    `shared` marks what would have been found if no reference had it too.
+    `own` is that before a neighbouring mass adds to it. `shared` marks what would have been found
+    if no reference had it too.
     """
 
     evidence: np.ndarray
+    own: np.ndarray
     cues: list[Cue]
     strongest: np.ndarray
     shared: np.ndarray
@@ -69,24 +72,51 @@ class Judged:
 
 def judge(survey: Survey, references: Sequence[NormalBrain], look_for: str) -> Judged:
     brain = _brain(survey)
-    cues = [cue for cue in brain.evidence if _is_wanted(cue, survey.intensities, look_for)]
-    best = np.full(brain.white.shape, NO_EVIDENCE, np.float32)
-    strongest = np.zeros(best.shape, np.int16)
-    alone = np.zeros(best.shape, bool)
-    for number, cue in enumerate(cues):
-        evidence = brain.evidence[cue].copy()
-        alone |= evidence > P.reluctance
-        suspects = np.nonzero(evidence > P.faintest)
-        indices = np.zeros((4, len(suspects[0])))
-        indices[: best.ndim], indices[3] = suspects, 1
-        places = brain.atlas.to_atlas @ indices
-        shared = np.zeros(places.shape[1], np.float32)
-        for reference in references:
-            np.maximum(shared, reference.at(cue, places) + P.shared_margin, out=shared)
-        evidence[suspects] -= shared
-        strongest[evidence > best] = number
-        np.maximum(best, evidence, out=best)
-    return Judged(best, cues, strongest, alone & (best < -P.shared_margin / 2))
+    wanted = [cue for cue in brain.evidence if _is_wanted(cue, survey.intensities, look_for)]
+    own = {cue: _unshared(brain, cue, references) for cue in wanted}
+    sure = np.any([own[cue] > P.reluctance for cue in wanted if cue.kind == "mass"], axis=0)
+    size = np.count_nonzero(sure) * survey.place.cell_size / P.telling_mass ** (sure.ndim / 3)
+    for cue in wanted:
+        if cue.kind == "spot":  # beside a tumour or an infarct, faint spots are mostly age
+            own[cue] = own[cue] - np.float32(P.spot_beside_mass * min(size, 1) ** 2)
+    best = np.max(list(own.values()), axis=0)
+    alone = np.any([brain.evidence[cue] > P.reluctance for cue in wanted], axis=0)
+    cues, strongest = list(own), np.zeros(best.shape, np.int16)
+    for number, evidence in enumerate(own.values()):
+        strongest[evidence == best] = number
+    evidence = best
+    for cue in wanted:
+        if cue.kind == "mass" and (margin := _margin(survey, cue, own[cue])) is not None:
+            # A mass gets bins of its own, so that its excess does not push out spots elsewhere.
+            strongest[margin > P.faintest] = len(cues)
+            cues.append(cue._replace(kind="margin"))
+            evidence = np.maximum(evidence, margin)
+    return Judged(evidence, best, cues, strongest, alone & (best < -P.shared_margin / 2))
+
+
+def _unshared(brain: Brain, cue: Cue, references: Sequence[NormalBrain]) -> np.ndarray:
+    """The evidence, less what any reference has at the same place."""
+    evidence = brain.evidence[cue]
+    if not references:
+        return evidence
+    suspects = np.nonzero(evidence > P.faintest)
+    indices = np.zeros((4, len(suspects[0])))
+    indices[: evidence.ndim], indices[3] = suspects, 1
+    places = brain.atlas.to_atlas @ indices
+    most = np.max([reference.at(cue, places) for reference in references], axis=0)
+    evidence = evidence.copy()
+    evidence[suspects] -= np.maximum(np.minimum(most, 2 * most) + P.shared_margin, 0)
+    return evidence
+
+
+def _margin(survey: Survey, cue: Cue, evidence: np.ndarray) -> np.ndarray | None:
+    """Around a sure mass, much less is suspect. None if there is no such mass."""
+    place, sure = survey.place, evidence > P.reluctance
+    if np.count_nonzero(sure) * place.cell_size < P.least_mass ** (sure.ndim / 3):
+        return None
+    level = np.clip(cue.sign * survey.levels[cue.channel], 0, 3)
+    margin = P.margin_gain * np.sqrt(place.mean(sure, P.margin_reach)) + P.margin_level * level
+    return np.where(place.mask, np.minimum(margin - P.margin_doubt, 0), NO_EVIDENCE)
 
 
 def binned_brains(
@@ -108,8 +138,8 @@ def binned_brains(
 
 def _twin(shares: np.ndarray) -> np.ndarray:
     """The counts of the scan without lesions: its own at first, then falling as normal ones do."""
-    rows = shares.reshape(-1, _STEPS)
-    return (rows[:, :1] * np.exp(-0.5 * (np.arange(_STEPS) * P.evidence_step / P.twin_width) ** 2)).ravel()
+    fall = np.exp(-0.5 * (np.arange(_STEPS) * P.evidence_step / P.twin_width) ** 2)
+    return (shares.reshape(-1, _STEPS)[:, :1] * fall).ravel()
 
 
 def _bins(survey: Survey, judged: Judged, first: int) -> np.ndarray:

@@ -20,16 +20,21 @@ from napari_coseg.image.filters import flooded, greatest_nearby
 
 NO_EVIDENCE = -8.0
 _THICK_RANGE = (-1.5, 4.0)  # levels, so that neither a sulcus nor a vessel outweighs its region
+_MODERATE = (-1.0, 1.5)
 _USUAL_CORTEX = 1.8
 _MOST_JOINED = 3.0
 
 
+# "fluid" is more of it than the atlas has, on one side or both. A "margin" lies around a mass.
+Kind = Literal["spot", "mass", "fluid", "margin"]
+
+
 class Cue(NamedTuple):
-    """One way to be abnormal. "fluid" is more of it than the atlas has, on one side or both."""
+    """One way to be abnormal."""
 
     channel: int
     sign: int
-    kind: Literal["spot", "mass", "fluid"]
+    kind: Kind
 
 
 Evidence = dict[Cue, np.ndarray]
@@ -52,7 +57,7 @@ def asymmetry(level: np.ndarray, place: BrainPlace) -> np.ndarray:
 
 def surroundings(level: np.ndarray, place: Place) -> np.ndarray:
     """The broad level of the tissue around, which neither lesions nor fluid move far."""
-    return place.mean(np.clip(level, P.tmp_lo, P.tmp_hi), P.surroundings_width)
+    return place.mean(np.clip(level, *_MODERATE), P.surroundings_width)
 
 
 def evidence_of(
@@ -105,11 +110,12 @@ def _spots(level: np.ndarray, fluid: float, place: BrainPlace) -> np.ndarray:
     """Normal things that stand out, such as cortex and the ventricles' lining, are on both sides."""
     wet = place.lattice.blur((level < 0.4 * fluid) | ~place.mask, 2.5)
     level = np.clip(level, -3, P.brightest)
-    other = place.mirrored(greatest_nearby(level, place.reaches(P.cell)), _USUAL_CORTEX)
+    near, far = (greatest_nearby(level, place.reaches(reach)) for reach in P.spot_mirror_reaches)
+    other = place.mirrored((near + far) / 2, _USUAL_CORTEX)
     normal = np.maximum(other, 0) * (P.spot_grey * (1 - place.white) + P.spot_wet * np.sqrt(wet))
     # Cortex is one connected sheet, so a patch of it never stands far above the rest.
     normal += P.spot_joined * flooded(np.clip(level, 0, _MOST_JOINED), place.cortex)
     normal += P.spot_surroundings * surroundings(level, place)
-    height = (np.maximum(level, 0) + place.mean(level, P.spot_width)) / 2
+    height = (np.maximum(level, 0) + 2 * place.mean(level, P.spot_width)) / 3
     height -= P.spot_rim * np.exp(-place.depth / P.spot_rim_depth) * np.maximum(level, 0)
     return np.minimum(height - normal - P.spot_threshold, 3 * (level - P.spot_least))

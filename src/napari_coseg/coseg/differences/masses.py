@@ -39,7 +39,7 @@ class Masses:
 
 
 def grown(survey: Survey, cores: np.ndarray, options: CosegOptions, progress: Progress) -> Masses:
-    """`cores` are the detected cells, which stay."""
+    """`cores` are the detected cells."""
     place = survey.place
     box = shapes.bounding_box(cores, math.ceil(_MARGIN / np.median(place.lattice.spacing)))
     mask, levels = np.ascontiguousarray(place.mask[box]), survey.levels[:, *box]
@@ -52,15 +52,16 @@ def grown(survey: Survey, cores: np.ndarray, options: CosegOptions, progress: Pr
     tissue = np.maximum(broad.blur(broad.shrink(mask), P.reach), 1e-3)
     prior = _prior(survey, cores, box, options)
 
-    found = core = cores[box]
+    found = cores[box]
+    prior += np.float32(P.prior_detected) * found
     for _ in range(P.refits):
         inside = _counts(steps[:, found])
         by_step = _log_odds(inside, whole - inside)
         company = broad.expand(broad.blur(broad.shrink(found), P.reach) / tissue)
         by_place = prior + P.prior_gain * np.sqrt(company)
         odds = np.where(company > 1e-3, _odds(by_step, steps) + by_place, -np.inf)
-        before, found = found, cutter.solve(-odds) | core
-        if np.count_nonzero(found ^ before) < 0.01 * np.count_nonzero(found):
+        before, found = found, cutter.solve(-odds)
+        if not found.any() or np.count_nonzero(found ^ before) < 0.01 * np.count_nonzero(found):
             break
     cells, everywhere = np.zeros_like(cores), np.full(cores.shape, -P.prior_far, np.float32)
     cells[box], everywhere[box] = found, by_place

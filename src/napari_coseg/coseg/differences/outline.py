@@ -32,6 +32,8 @@ def outlined(
 ) -> np.ndarray:
     """The lesions in the survey's box. Without an atlas there is no `judged`, and all are masses."""
     lattice, found = survey.place.lattice, np.zeros_like(survey.mask)
+    if judged is not None:  # how far a mass reaches is decided anew
+        detected = detected & (judged.own > P.least_core)
     seeds = {} if judged is None else _spot_seeds(survey, detected, judged)
     cores = detected if judged is None else _solid(survey, detected, list(seeds.values()))
     masses = grown(survey, cores, options, progress) if cores.any() else None

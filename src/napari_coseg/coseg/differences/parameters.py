@@ -28,21 +28,21 @@ class Parameters:
     # Evidence for a spot
     tmp_grey: float = 1.0
     tmp_bend: float = 1.0
-    tmp_pow: float = 0.5
+    spot_beside_mass: float = 1.5
+    telling_mass: float = 20_000.0
     white_blur: float = 3.0
-    spot_surroundings: float = 0.6
+    spot_surroundings: float = 1.1
     spot_edge_surroundings: float = 0.5
     surroundings_width: float = 7.0
-    tmp_lo: float = -1.0
-    tmp_hi: float = 1.5
+    spot_mirror_reaches: tuple[float, float] = (2.0, 5.0)
     spot_least: float = 2.1
-    spot_threshold: float = 1.4
+    spot_threshold: float = 1.25
     spot_width: float = 1.5
-    spot_grey: float = 1.03  # of the other side's level; disease of white matter is often symmetric
-    spot_wet: float = 0.7  # the same beside fluid
-    spot_joined: float = 0.7  # of the level at which it is joined to the cortex
-    spot_rim: float = 0.74
-    spot_rim_depth: float = 4.0
+    spot_grey: float = 1.0  # of the other side's level; disease of white matter is often symmetric
+    spot_wet: float = 0.4  # the same beside fluid
+    spot_joined: float = 0.55  # of the level at which it is joined to the cortex
+    spot_rim: float = 1.2
+    spot_rim_depth: float = 3.0
     spot_dark: float = 0.5  # iron, calcium and vessels make dark spots in healthy brains
     brightest: float = 14.0
 
@@ -50,7 +50,7 @@ class Parameters:
     mass_gain: float = 2.0
     mass_threshold: float = 1.1
     mass_mirror: float = 1.5
-    mass_like_fluid: float = 0.2
+    mass_like_fluid: float = 0.35
     mass_unlike_lesions: float = 1.0  # like fluid, in a contrast in which lesions go the other way
     mass_in_ventricles: float = 4.0
     mass_off_tissue: float = 3.0
@@ -59,8 +59,12 @@ class Parameters:
     # Detection in brains
     faintest: float = -2.0  # evidence that has no bin
     evidence_step: float = 0.5
-    reluctance: float = 0.5  # what evidence must pass without the histogram term's help
+    reluctance: float = 0.3  # what evidence must pass without the histogram term's help
     shared_margin: float = 1.5  # by which evidence must pass a reference's at the same place
+    margin_reach: float = 8.0
+    margin_gain: float = 3.5
+    margin_level: float = 0.3
+    margin_doubt: float = 2.75
     twin_width: float = 0.43  # of the Gaussian by which a normal brain's counts fall from there
     twin_floor: float = 8.0  # cubic millimetres in a bin that could be chance
     push: float = 0.3
@@ -81,8 +85,10 @@ class Parameters:
     least_mass: float = 200.0  # cubic millimetres of solid core
     large_mass: float = 6000.0  # the same, for a region that would do as a spot
     spot_seed: float = -1.0
+    least_core: float = -1.0
     refits: int = 5
     reach: float = 6.0  # over which a mass makes its surroundings suspect
+    prior_detected: float = 0.5
     prior_far: float = 2.2
     prior_gain: float = 4.3
     prior_off_tissue: float = 2.0
@@ -90,10 +96,10 @@ class Parameters:
     prior_contrast: float = 1.2  # the stronger a mass's contrast, the less doubt is left
     asymmetry: float = 0.5
     asymmetry_like_fluid: float = 1.1
-    most_for_normal: float = 1.9
+    most_for_normal: float = 1.4
     most_for_lesion: float = 2.5
     surprise: float = 0.02  # the share of a lesion that may look like normal tissue
-    fade: float = 0.5  # the share of a lesion's contrast that its edge keeps
+    fade: float = 0.62  # the share of a lesion's contrast that its edge keeps
     halo: float = 0.2  # the share of a lesion's size that its fainter halo has
     mass_smoothness: float = 5.3
     edge_floor: float = 0.15
