@@ -115,8 +115,9 @@ def _margin(survey: Survey, cue: Cue, evidence: np.ndarray) -> np.ndarray | None
     if np.count_nonzero(sure) * place.cell_size < P.least_mass ** (sure.ndim / 3):
         return None
     level = np.clip(cue.sign * survey.levels[cue.channel], 0, 3)
-    margin = P.margin_gain * np.sqrt(place.mean(sure, P.margin_reach)) + P.margin_level * level
-    return np.where(place.mask, np.minimum(margin - P.margin_doubt, 0), NO_EVIDENCE)
+    company = place.mean(sure, P.margin_reach)
+    margin = P.margin_gain * np.sqrt(company) + P.margin_level * level
+    return np.where(company > 0.002, np.minimum(margin - P.margin_doubt, 0), NO_EVIDENCE)
 
 
 def binned_brains(

@@ -71,7 +71,7 @@ def evidence_of(
     for channel, scale in enumerate(scales):
         for sign in (1, -1):
             progress.check()
-            level = sign * levels[channel]
+            level, unlike = sign * levels[channel], sign != scale.lesion_sign
             thick = _thick(level, place)
             mass = _lopsided(thick, place) - P.mass_threshold
             if sign * scale.fluid > 0:
@@ -80,10 +80,10 @@ def evidence_of(
                     widened = thick * np.minimum(2 * place.white, 1) - 2 * P.mass_threshold
                     evidence[Cue(channel, sign, "fluid")] = P.mass_gain * np.maximum(mass, widened)
                 mass -= P.mass_in_ventricles * ventricles
-                mass -= P.mass_unlike_lesions * (sign != scale.lesion_sign)
+                mass -= P.mass_unlike_lesions * unlike
             else:
                 spots = _spots(level, sign * scale.fluid, place)
-                evidence[Cue(channel, sign, "spot")] = spots - P.spot_dark * (sign < 0)
+                evidence[Cue(channel, sign, "spot")] = spots - P.spot_unlike_lesions * unlike
             evidence[Cue(channel, sign, "mass")] = P.mass_gain * mass
     for each in evidence.values():
         each[~place.mask] = NO_EVIDENCE

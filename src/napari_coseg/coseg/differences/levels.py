@@ -80,7 +80,7 @@ def _brain_scale(
     points = points[:, _enough(abs(broad - place.mirrored(broad))[tuple(points)] < P.lopsided)]
     white, values = place.white[tuple(points)], flat[tuple(points)]
     grey = np.median(values[_enough(white < 0.25)]) - np.median(values[_enough(white > 0.75)])
-    drift = shading(coarse[tuple(points)] + P.tmp_grey * grey * white, points, coarse.shape)
+    drift = shading(coarse[tuple(points)] + grey * white, points, coarse.shape)
     flat = coarse - drift
     values = flat[tuple(points)]
     (centre, width), pure = main_peak(values), main_peak(values[_enough(white > 0.75)])
@@ -89,9 +89,10 @@ def _brain_scale(
     darkest, brightest = np.percentile(in_ventricles, [15, 85])
     # A tumour may fill the atlas's ventricles, but not all the other places that hold fluid.
     wet = flat[_enough(~place.solid & (place.depth > P.rim), place.mask)] - centre
-    measured = 1 if np.percentile(wet, [10, 90]).sum() > 0 else -1, 1 if grey > 0 else -1
-    fluid_sign, lesion_sign = _DIRECTIONS.get(contrast or "", measured)
+    usual = _DIRECTIONS.get(contrast or "")
+    fluid_sign = usual[0] if usual else 1 if np.percentile(wet, [10, 90]).sum() > 0 else -1
     fluid = float(brightest if fluid_sign > 0 else -darkest)
+    lesion_sign = usual[1] if usual else -1 if grey < -0.15 * fluid else 1
 
     width = min(width, max(P.widest_peak * pure.width, fluid / P.farthest_fluid))
     width = max(width, _LEAST_WIDTH * raw_width * (width < 0.02 * fluid))

@@ -84,10 +84,10 @@ def _mass_odds(survey: Survey, masses: Masses | None, levels: np.ndarray, box: B
     if masses is None:
         return np.full(levels.shape[1:], -_SURE, np.float32)
     place = survey.place
-    inside = place.mean(masses.cells, 0.6 * P.cell)
+    inside = place.mean(masses.cells, P.rounding)
     inside = np.where(place.mask, inside, greatest_nearby(inside, [1] * inside.ndim))
     by_place = masses.by_place + P.coarse_trust * (2 * inside - 1)
-    by_place[inside < 0.02] = -_SURE
+    by_place[inside < 0.05] = -_SURE
     return place.lattice.expand(by_place, box) + masses.by_look(levels)
 
 

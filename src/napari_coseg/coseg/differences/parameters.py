@@ -26,11 +26,8 @@ class Parameters:
     ventricle_reach: float = 36.0  # along the scan's fluid, from the atlas's ventricles
 
     # Evidence for a spot
-    tmp_grey: float = 1.0
-    tmp_bend: float = 1.0
     spot_beside_mass: float = 1.5
     telling_mass: float = 20_000.0
-    white_blur: float = 3.0
     spot_surroundings: float = 1.1
     spot_edge_surroundings: float = 0.5
     surroundings_width: float = 7.0
@@ -43,7 +40,7 @@ class Parameters:
     spot_joined: float = 0.55  # of the level at which it is joined to the cortex
     spot_rim: float = 1.2
     spot_rim_depth: float = 3.0
-    spot_dark: float = 0.5  # iron, calcium and vessels make dark spots in healthy brains
+    spot_unlike_lesions: float = 1.5  # bright in T1 or dark in T2, as white matter itself is
     brightest: float = 14.0
 
     # Evidence for a mass
@@ -110,20 +107,20 @@ class Parameters:
     spot_edge_share: float = 0.33  # of the peak
     spot_edge_grey: float = 0.4
     spot_sharpness: float = 3.0
-    coarse_trust: float = 4.0
-    fine_smoothness: float = 1.0
+    coarse_trust: float = 3.0
+    rounding: float = 2.2
+    fine_smoothness: float = 0.5
 
     # Strokes
     stroke_reach: float = 36.0
     stroke_decay: float = 14.0
-    stroke_gain: float = 3.0
+    stroke_gain: float = 1.8
     stroke_doubt: float = 1.0
-    stroke_company: float = 2.0
-    stroke_width: float = 1.0  # levels within which pixels look like the stroke
+    stroke_company: float = 4.0
+    stroke_width: float = 0.6  # levels within which pixels look like the stroke
     stroke_smoothness: float = 2.0
     stroke_contrast: float = 1.0
-    stroke_surroundings: float = 1.0
-    stroke_idle: float = 0.7
+    stroke_tie: float = 0.2
     stroke_beyond: float = 0.3
     stroke_detail: float = 0.5
 

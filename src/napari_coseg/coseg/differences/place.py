@@ -72,17 +72,11 @@ def place_of(lattice: Lattice, mask: np.ndarray, atlas: AtlasFit | None) -> Plac
     inner = (slice(1, -1),) * mask.ndim  # a brain's end slices are as doubtful as its surface
     depth = np.minimum(shapes.depth(np.pad(mask, 1), lattice.spacing, _DEEP)[inner], _DEEP)
     inside = np.flatnonzero(mask)
-    everywhere = atlas.places(mask.shape).reshape(3, -1)
-    places = everywhere.take(inside, axis=1)
+    places = atlas.places(mask.shape).reshape(3, -1).take(inside, axis=1)
     grey, white, below = np.zeros((3, *mask.shape), np.float32)
     for name, image in (("grey", grey), ("white", white), ("depth", below)):
         image.ravel()[inside] = look_up(name, places)
     other_side = nearest_pixels(atlas.mirror, mask.shape, mask.shape)
-    if P.tmp_bend:
-        first = other_side.ravel()[inside]
-        miss = places * np.float32([[-1], [1], [1]]) - everywhere[:, first]
-        index = np.array(np.unravel_index(np.maximum(first, 0), mask.shape)) + P.tmp_bend * np.linalg.inv(atlas.to_atlas[:3, :3]) @ miss
-        other_side.ravel()[inside] = np.where(first < 0, -1, np.ravel_multi_index(np.rint(index).astype(int), mask.shape, "clip"))
     other_side[~mask.ravel()[other_side]] = -1
     solid = (grey + white) * mask
     return BrainPlace(
@@ -91,7 +85,7 @@ def place_of(lattice: Lattice, mask: np.ndarray, atlas: AtlasFit | None) -> Plac
         depth,
         tissue=lattice.blur(solid * (other_side >= 0), P.context_width),
         atlas=atlas,
-        white=lattice.blur(white, P.white_blur),
+        white=lattice.blur(white, P.context_width),
         solid=(solid > 0.7) & (depth > P.rim),
         cortex=(grey > 0.6) & (below < _DEEP) | (below < P.rim),
         ventricles=mask & (solid < 0.4) & (below > 1.5 * _DEEP),

@@ -112,12 +112,14 @@ class Spreader:
         nearness = np.exp(-away / P.stroke_decay)
         if against.any():
             rival = ndimage.distance_transform_edt(lattice.shrink(against) == 0, lattice.spacing)
-            nearness *= np.clip(2 * rival / (rival + away + 1e-6) - 0.5, 0, 1).astype(np.float32)
+            lead = (rival - away) / (rival + away + 1e-6)
+            nearness *= np.clip(P.stroke_tie + 2 * lead, 0, 1).astype(np.float32)
         company = lattice.blur(taken * inside, P.reach) / (lattice.blur(inside, P.reach) + 1e-6)
         # Looking like a stroke on ordinary tissue says little, since so much does.
-        telling = max(1 - 2 * P.stroke_surroundings * is_lesion * alike[free].mean(), 0)
+        telling = max(1 - 2 * is_lesion * alike[free].mean(), 0)
         gain = nearness * (P.stroke_gain * telling + P.stroke_company * company)
-        odds = np.where(free, gain * alike - P.stroke_doubt * (1 - P.stroke_idle * alike), np.inf)
+        odds = gain * alike - P.stroke_doubt * (1 - alike * (nearness > 0))
+        odds[~free] = np.inf
         odds[free & (away > P.stroke_reach - P.cell)] = -np.inf
         odds[sources] = np.inf
         weight = P.stroke_smoothness * smoothness
