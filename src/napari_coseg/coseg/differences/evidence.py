@@ -79,6 +79,8 @@ def evidence_of(
                 if sign < 0:
                     widened = thick * np.minimum(2 * place.white, 1) - 2 * P.mass_threshold
                     evidence[Cue(channel, sign, "fluid")] = P.mass_gain * np.maximum(mass, widened)
+                elif not unlike:
+                    evidence[Cue(channel, sign, "spot")] = _wet_spots(level, scale.fluid, place)
                 mass -= P.mass_in_ventricles * ventricles
                 mass -= P.mass_unlike_lesions * unlike
             else:
@@ -119,3 +121,11 @@ def _spots(level: np.ndarray, fluid: float, place: BrainPlace) -> np.ndarray:
     height = (np.maximum(level, 0) + 2 * place.mean(level, P.spot_width)) / 3
     height -= P.spot_rim * np.exp(-place.depth / P.spot_rim_depth) * np.maximum(level, 0)
     return np.minimum(height - normal - P.spot_threshold, 3 * (level - P.spot_least))
+
+
+def _wet_spots(level: np.ndarray, fluid: float, place: BrainPlace) -> np.ndarray:
+    """In T2 a spot is part of the way to fluid, as the edge of any sulcus or ventricle is too."""
+    level = level * np.float32(min(P.wet_fluid / fluid, 1))
+    spots = _spots(level, -P.wet_fluid, place) - P.wet_doubt - P.wet_grey * (1 - place.white)
+    beside = greatest_nearby(level > P.wet_share * min(fluid, P.wet_fluid), place.reaches(P.cell))
+    return np.where(beside, NO_EVIDENCE, spots)

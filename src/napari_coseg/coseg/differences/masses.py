@@ -81,6 +81,8 @@ def _prior(survey: Survey, cores: np.ndarray, box: Box, options: CosegOptions) -
         prior += math.copysign(weight, usual[channel]) * brain.asymmetry[channel][box]
         if options.look_for != "darker":
             prior -= P.prior_ventricles * (1 if like_fluid else 0.3) * brain.ventricles[box]
+    else:
+        prior += P.prior_without_mirror
     return prior
 
 

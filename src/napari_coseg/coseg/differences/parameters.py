@@ -42,12 +42,16 @@ class Parameters:
     spot_rim_depth: float = 3.0
     spot_unlike_lesions: float = 1.5  # bright in T1 or dark in T2, as white matter itself is
     brightest: float = 14.0
+    wet_fluid: float = 12.0
+    wet_share: float = 0.7
+    wet_doubt: float = 0.3
+    wet_grey: float = 2.0
 
     # Evidence for a mass
     mass_gain: float = 2.0
     mass_threshold: float = 1.1
     mass_mirror: float = 1.5
-    mass_like_fluid: float = 0.35
+    mass_like_fluid: float = 0.5
     mass_unlike_lesions: float = 1.0  # like fluid, in a contrast in which lesions go the other way
     mass_in_ventricles: float = 4.0
     mass_off_tissue: float = 3.0
@@ -88,6 +92,7 @@ class Parameters:
     prior_detected: float = 0.5
     prior_far: float = 2.2
     prior_gain: float = 4.3
+    prior_without_mirror: float = 0.35  # makes up for the asymmetry that is then unknown
     prior_off_tissue: float = 2.0
     prior_ventricles: float = 3.0
     prior_contrast: float = 1.2  # the stronger a mass's contrast, the less doubt is left

@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-import threading
 import zlib
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
 from napari_coseg._base.errors import InputError
+from napari_coseg._base.recent import Recent, content_key
 from napari_coseg.coseg.comparison import Comparison
 from napari_coseg.coseg.differences import by_look
 from napari_coseg.coseg.differences.by_evidence import NormalBrain
@@ -21,13 +21,6 @@ from napari_coseg.coseg.standard import Reference, StandardSubject
 from napari_coseg.image import shapes
 from napari_coseg.image.kind import CONTRAST_NAMES, Recognition, could_match
 from napari_coseg.scan.views import volume_around
-
-T = TypeVar("T")
-
-_MOST_CONTROLS, _MOST_VOLUMES = 128, 2
-_controls: dict[Hashable, Any] = {}
-_volumes: dict[Hashable, Any] = {}
-_lock = threading.Lock()
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,6 +45,10 @@ class Scans:
     controls: Sequence[Any]
     comparable: bool
     notes: tuple[str, ...]
+
+
+_controls: Recent[Control] = Recent(128)
+_volumes: Recent[Survey] = Recent(4)
 
 
 def recognised(comparison: Comparison) -> list[Recognition]:
@@ -170,7 +167,7 @@ def _control(reference: Reference, brains: bool, comparison: Comparison) -> Cont
         return Control(reference.name, seen.contrasts, _signature(subject), normal)
 
     key = reference.key, brains, *_settings(comparison)
-    return replace(_remembered(_controls, _MOST_CONTROLS, key, prepare), name=reference.name)
+    return replace(_controls.get(key, prepare), name=reference.name)
 
 
 def _volume_survey(
@@ -189,21 +186,11 @@ def _volume_survey(
         return replace(survey(whole, found, options, comparison.progress), channels=())
 
     # A sample stands for the values, since Live asks again for every slice.
-    sample = np.ascontiguousarray(volume.channels[:, ::3, ::3, ::3])
-    key = volume.shape, volume.spacing, zlib.crc32(sample.data), *_settings(comparison)
-    return _remembered(_volumes, _MOST_VOLUMES, key, prepare)
+    sample = content_key(volume.channels[:, ::3, ::3, ::3], volume.grid.to_world)
+    key = volume.shape, sample, *_settings(comparison)
+    return _volumes.get(key, prepare)
 
 
 def _settings(comparison: Comparison) -> tuple[Hashable, ...]:
     options = comparison.options
     return options.anatomy, options.contrast, options.gradient, options.texture
-
-
-def _remembered(store: dict[Hashable, T], most: int, key: Hashable, compute: Callable[[], T]) -> T:
-    found = store.get(key) or compute()
-    with _lock:
-        store.pop(key, None)
-        store[key] = found
-        for old in list(store)[:-most]:
-            del store[old]
-    return found
