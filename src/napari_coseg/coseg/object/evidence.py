@@ -40,6 +40,8 @@ class Evidence:
         That of the object.
     other_colours
         True if the image has none of the painted object's colours.
+    image_pixels
+        If the view is a tile, how many the whole image has.
     """
 
     view: View
@@ -52,6 +54,7 @@ class Evidence:
     described: np.ndarray
     thickness: float
     other_colours: bool = False
+    image_pixels: int = 0
 
     @classmethod
     def of(
@@ -80,7 +83,9 @@ class Evidence:
     @cached_property
     def lattice(self) -> Lattice:
         view = self.view
-        return octave_lattice(view.mask.shape, view.spacing, _cell(view, self.thickness))
+        return octave_lattice(
+            view.mask.shape, view.spacing, _cell(view, self.thickness, self.image_pixels)
+        )
 
     @property
     def cell_pixels(self) -> int:
@@ -129,6 +134,6 @@ class Evidence:
         return costs
 
 
-def _cell(view: View, thickness: float) -> float:
-    widest = (view.mask.size / P.fewest_cells) ** (1 / view.mask.ndim)
+def _cell(view: View, thickness: float, pixels: int = 0) -> float:
+    widest = (max(pixels, view.mask.size) / P.fewest_cells) ** (1 / view.mask.ndim)
     return max(1.0, min(thickness / P.cells_across, widest))

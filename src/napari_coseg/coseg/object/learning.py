@@ -44,7 +44,10 @@ def learn(
 
     The last few looks are remembered, so that a batch with one example fits it once.
     """
-    key = [(content_key(view.values, view.mask, seeds), view.spacing) for view, seeds in painted]
+    key = [
+        (content_key(view.values, view.mask, seeds), view.spacing, view.pixel)
+        for view, seeds in painted
+    ]
     settings = options.compare_by, options.model_folder
     return _recent.get((*key, settings), lambda: _learn(painted, options, progress))
 
@@ -59,8 +62,8 @@ def _learn(
     groups, conditions = [own], [example]
     look = _fit(groups, conditions, options, progress)
     for other, strokes in others:
-        groups.append(_painted(other, strokes))
-        conditions.append(look.conditions_in(other, None, progress))
+        groups.append(_painted(other.at_scale(view.pixel), strokes))
+        conditions.append(look.conditions_in(groups[-1].view, None, progress))
         look = _fit(groups, conditions, options, progress)
 
     def painted_part(look: Look, learned: np.ndarray | None) -> tuple[float, float]:
@@ -74,7 +77,7 @@ def _learn(
         look = replace(look, learned=tokens._replace(share=share))
         learned = look.learned_score(view, progress)
         thick, blobs = painted_part(look, learned)
-    look = replace(look, thickness=thick)
+    look = replace(look, thickness=thick, pixel=view.pixel)
     score = look.plain_score(view, example, learned, progress)
     offset = _offset_to_match(score[*view.points], seeds[*view.points])
     score += offset
@@ -159,9 +162,9 @@ def _fit(
 
 
 def _fit_tokens(groups: Sequence[_Examples], folder: str, progress: Progress) -> Learned:
-    patch, examples = patch_size(groups[0].view.mask.shape), []
+    patch, examples = patch_size(groups[0].view.mask.shape) * groups[0].view.spacing[-1], []
     for view, points, *_ in groups:
-        grid = token_grid(view.filled[: view.channels], patch, folder, progress)
+        grid = token_grid(view.filled[: view.channels], patch / view.spacing[-1], folder, progress)
         patches = (points.T * np.divide(grid.shape[:-1], view.mask.shape)).astype(int).T
         examples.append(grid[*patches].astype(np.float64))
     tokens = np.concatenate(examples)

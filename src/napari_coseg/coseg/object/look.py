@@ -8,12 +8,20 @@ from typing import NamedTuple
 import numpy as np
 from skimage.filters import threshold_otsu
 
+from napari_coseg._base.errors import InputError
 from napari_coseg._base.progress import Progress
 from napari_coseg.coseg.object.parameters import P
 from napari_coseg.coseg.object.tone import Tone
 from napari_coseg.coseg.object.view import View
 from napari_coseg.image import shapes
-from napari_coseg.image.features import SHAPE_FEATURES, Norms, Weights, is_noise, smooth_widely
+from napari_coseg.image.features import (
+    SCALES,
+    SHAPE_FEATURES,
+    Norms,
+    Weights,
+    is_noise,
+    smooth_widely,
+)
 from napari_coseg.image.tokens import at_pixels, token_grid
 
 
@@ -29,8 +37,13 @@ class Learned(NamedTuple):
     def of(self, tokens: np.ndarray) -> np.ndarray:
         return np.array([row.astype(np.float32) @ self.weights + self.bias for row in tokens])
 
+    def patch_in(self, view: View) -> float:
+        return self.patch / view.spacing[-1]
+
     def score(self, view: View, progress: Progress) -> np.ndarray:
-        tokens = token_grid(view.filled[: view.channels], self.patch, self.folder, progress)
+        tokens = token_grid(
+            view.filled[: view.channels], self.patch_in(view), self.folder, progress
+        )
         return at_pixels(self.of(tokens), view.mask.shape)
 
 
@@ -66,6 +79,8 @@ class Look:
         Of what was painted: about the radius of a blob, or the width of a line.
     single
         Whether that is one large object, rather than many or thin ones.
+    pixel
+        The example's, in metres, if known.
     """
 
     weights: Weights
@@ -76,6 +91,21 @@ class Look:
     split: tuple[float, float] = (0.0, 1.0)
     thickness: float = 0.0
     single: bool = False
+    pixel: float | None = None
+
+    @property
+    def channels(self) -> int:
+        return len(self.example.gains)
+
+    def require_like_example(self, name: str, shape: tuple[int, ...]) -> None:
+        """Refuse a `(channels, *shape)` that has other axes than the example."""
+        ndim = next(n for n, scales in SCALES.items() if scales == len(self.weights.slopes))
+        if (shape[0], len(shape) - 1) != (self.channels, ndim):
+            raise InputError(
+                f"{name} is {len(shape) - 1}D with {shape[0]} channels, but the example was {ndim}D "
+                f"with {self.channels}. Give images like the example; if one axis holds colours, "
+                "name it with channel_axis."
+            )
 
     def sighting(
         self,
@@ -85,6 +115,7 @@ class Look:
         taught: bool = False,
     ) -> Sighting:
         """The look in one image. If that was `taught` by its own strokes, they set the threshold."""
+        view = view.at_scale(self.pixel)
         learned = self.learned_score(view, progress)
         conditions = conditions or self.conditions_in(view, learned, progress)
         if taught:

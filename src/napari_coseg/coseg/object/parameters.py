@@ -22,6 +22,7 @@ class Parameters:
 
     # Carrying it to another image
     alike: float = 0.2  # backgrounds this close, in spreads, were taken under the same conditions
+    other_pixel: tuple[float, float] = (1.15, 8.0)  # ratios of pixel sizes that are allowed for
     most_stretch: float = 4.0  # of the score
     blank: float = 1.6  # the strongest structure, in units of what white noise gives
     fair_share: float = 0.25  # of the example's strokes, for an image's own to be trusted
@@ -64,6 +65,16 @@ class Parameters:
     # Without object strokes
     one_axis: float = 0.9  # of the colours' variance, for an image to have two tones
     fewest_blobs: float = 6.0  # in the two images together
+
+    # Tiles, in 2D and 3D
+    tile_sides: tuple[int, int] = (1024, 128)
+    tile_margins: tuple[int, int] = (128, 32)  # about the reach of the widest feature
+    tile_steps: tuple[int, int] = (32, 8)  # the cell of the coarsest grid
+    tiles_at_once: int = 2
+    whole_sample: int = 3_000_000  # pixels, up to which an image is its own sample
+    sample_sides: tuple[int, int] = (384, 64)
+    sample_counts: tuple[int, int] = (10, 5)  # along each axis
+    most_samples: int = 16
 
 
 P = Parameters()

@@ -64,12 +64,7 @@ class ObjectTask(Task[_Workspace, _Problem]):
     prepared_by = ("compare_by", "model_folder")
 
     def memory(self, comparison: Comparison) -> float:
-        first = comparison.subjects[0]
-        pixels = sum(math.prod(subject.shape) for subject in comparison.subjects)
-        planes = sum(len(each) for each in (first.values, first.features) if each is not None)
-        return pixels * (64 + 8 * planes) + cut_memory(
-            pixels, 4 * pixels, comparison.options.engine
-        )
+        return sum(memory_for(subject, comparison.options) for subject in comparison.subjects)
 
     def prepare(self, comparison: Comparison) -> _Workspace:
         subjects = comparison.subjects
@@ -155,6 +150,13 @@ class ObjectTask(Task[_Workspace, _Problem]):
             lambda_curve=problem.lambda_curve,
             notes=tuple(notes),
         )
+
+
+def memory_for(subject: StandardSubject, options: CosegOptions) -> float:
+    """The bytes that one image takes."""
+    pixels = math.prod(subject.shape)
+    planes = sum(len(each) for each in (subject.values, subject.features) if each is not None)
+    return pixels * (90 + 24 * planes) + cut_memory(pixels, 4 * pixels, options.engine)
 
 
 def _pixels(

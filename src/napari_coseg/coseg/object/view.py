@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -14,6 +15,7 @@ from napari_coseg.coseg.standard import StandardSubject
 from napari_coseg.image.features import Features, brightness_and_tints, spread_points
 from napari_coseg.image.sampling import Box
 from napari_coseg.image.shapes import bounding_box
+from napari_coseg.scan.units import METRES
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,6 +23,7 @@ class View:
     """`(planes, *shape)` values, of which the first `channels` are the image's own.
 
     `spacing` is relative: the finest axis has 1. `box` is the part of a subject that is shown.
+    `pixel` is the unit of `spacing` in metres, if that is known.
     """
 
     values: np.ndarray
@@ -28,6 +31,7 @@ class View:
     mask: np.ndarray
     spacing: tuple[float, ...]
     box: Box = ()
+    pixel: float | None = None
     _memo: Memo = field(default_factory=Memo)
 
     @classmethod
@@ -40,7 +44,20 @@ class View:
             values = np.concatenate([values, subject.features[:, *box]])
         mask = np.ones(values.shape[1:], bool) if whole is None else whole[box].copy()
         spacing = tuple(size / min(subject.spacing) for size in subject.spacing)
-        return cls(values, len(subject.values), mask, spacing, box)
+        pixel = pixel_in_metres(subject.spacing, subject.unit)
+        return cls(values, len(subject.values), mask, spacing, box, pixel)
+
+    def at_scale(self, pixel: float | None) -> View:
+        """With `spacing` in units of another image's `pixel`, if that is known to differ."""
+        if not (
+            pixel
+            and self.pixel
+            and P.other_pixel[0] < max(r := self.pixel / pixel, 1 / r) < P.other_pixel[1]
+        ):
+            return self
+        spacing = tuple(size * r for size in self.spacing)
+        scaled = View(self.values, self.channels, self.mask, spacing, self.box, pixel)
+        return self._memo.get("scaled", pixel, lambda: scaled)
 
     @cached_property
     def partial_mask(self) -> np.ndarray | None:
@@ -78,3 +95,7 @@ class View:
         """The features at `points`."""
         features = self.features(gains, progress)
         return self._memo.get("samples", gains.tobytes(), lambda: features.at(self.points))
+
+
+def pixel_in_metres(spacing: Sequence[float], unit: str) -> float | None:
+    return min(spacing) * METRES[unit] if unit in METRES else None

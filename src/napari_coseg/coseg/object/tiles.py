@@ -1,0 +1,188 @@
+"""A look applied to an image larger than memory, in overlapping tiles.
+
+All that depends on the whole image is measured first, on a sample of it. Tiles are then placed so
+that their coarse grids coincide, and so they agree where they meet.
+"""
+
+from __future__ import annotations
+
+import itertools
+import math
+import os
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import dask
+import dask.array as da
+import numpy as np
+
+from napari_coseg._base.errors import InputError, shape_text
+from napari_coseg._base.progress import Progress
+from napari_coseg.coseg.final_labels import _small_regions
+from napari_coseg.coseg.object.evidence import Evidence
+from napari_coseg.coseg.object.label_store import label_store
+from napari_coseg.coseg.object.look import Learned, Look, Sighting
+from napari_coseg.coseg.object.parameters import P
+from napari_coseg.coseg.object.view import View, pixel_in_metres
+from napari_coseg.coseg.options import CosegOptions
+from napari_coseg.image import tokens
+from napari_coseg.image.sampling import Box
+from napari_coseg.image.tokens_encoder import load_encoder
+from napari_coseg.scan.read import read_scan
+from napari_coseg.scan.scan import Scan
+from napari_coseg.scan.views import with_spacing
+
+
+def lazy_scan(image: Any, spacing: Any, channel_axis: int | None) -> Scan:
+    """At full resolution, and unread as far as its format allows."""
+    if isinstance(image, str | os.PathLike):
+        image = read_scan(image, level=0)
+    if not isinstance(image, Scan):
+        if not hasattr(image, "shape"):
+            raise InputError("Give the image as a path, a Scan, or a Dask, Zarr or numpy array.")
+        colour = len(image.shape) == 3 and image.shape[-1] == 3
+        image = Scan(image, channel_axis=-1 if channel_axis is None and colour else channel_axis)
+    elif channel_axis is not None and image.channel_axis is None:
+        image = Scan(image.data, channel_axis=channel_axis, name=image.name, path=image.path)
+    if image.time_points > 1:
+        raise InputError(f"{image.name} has {image.time_points} time points. Give one of them.")
+    data = image.data if isinstance(image.data, da.Array) else da.from_array(image.data, name=False)
+    return with_spacing(replace(image, data=data), image.spacing if spacing is None else spacing)
+
+
+def write_labels(
+    look: Look,
+    options: CosegOptions,
+    scan: Scan,
+    path: Path,
+    tile: int | None,
+    overwrite: bool,
+    progress: Progress,
+) -> None:
+    image = _Image(scan, look)
+    ndim = len(image.shape)
+    step = P.tile_steps[ndim - 2]
+    side = step * max(1, round((tile or P.tile_sides[ndim - 2]) / step))
+    margins = [step * math.ceil(P.tile_margins[ndim - 2] / size / step) for size in image.spacing]
+    with label_store(path, scan, side, overwrite) as write:
+        progress.report(0.0, "Sampling the image")
+        boxes = image.sample_boxes(progress)
+        sample = image.view(_joined([image.read(box) for box in boxes]))
+        begun, patches = 0.05, None
+        if look.learned is not None:
+            begun, patches = 0.8, image.patch_scores(look.learned, sample, progress.span(0.05, 0.8))
+
+        def learned(box: Box) -> np.ndarray | None:
+            return None if patches is None else tokens.at_pixels(patches, image.shape, box)
+
+        parts = [part for box in boxes if (part := learned(box)) is not None]
+        conditions = look.conditions_in(sample, _joined(parts) if parts else None, progress)
+        corners = list(itertools.product(*(range(0, n, side) for n in image.shape)))
+        done = itertools.count(1)
+
+        def label(corner: Sequence[int]) -> None:
+            progress.check()
+            around = tuple(
+                slice(max(start - margin, 0), min(start + side + margin + 1, n))
+                for start, margin, n in zip(corner, margins, image.shape)
+            )
+            padding = [
+                (0, (1 - span.stop) % step if n > side else 0)
+                for span, n in zip(around, image.shape)
+            ]
+            view = image.view(np.pad(image.read(around), [(0, 0), *padding], "symmetric"))
+            if (extra := learned(around)) is not None:
+                extra = np.pad(extra, padding, "symmetric")
+            sighting = Sighting(
+                look, view, conditions, look.score(view, conditions, extra, progress)
+            )
+            evidence = Evidence.of(sighting, None, options.smoothness, progress)
+            found = replace(evidence, image_pixels=math.prod(image.shape)).alone(
+                options.engine, progress
+            )
+            if (pixels := options.min_size / scan.voxel_size) > 1:
+                found ^= _small_regions(found, pixels, _cut_sides(around, image.shape, found.shape))
+            own = (
+                slice(start - span.start, min(start + side, n) - span.start)
+                for start, span, n in zip(corner, around, image.shape)
+            )
+            write(corner, found[*own])
+            progress.report(begun + (1 - begun) * next(done) / len(corners), "Labelling the tiles")
+
+        work = [dask.delayed(label, pure=False)(corner) for corner in corners]
+        dask.compute(*work, scheduler="threads", num_workers=P.tiles_at_once)
+
+
+class _Image:
+    """A lazy scan without its axes of length one, read a box at a time."""
+
+    def __init__(self, scan: Scan, look: Look) -> None:
+        kept = [axis for axis, n in enumerate(scan.shape) if n > 1]
+        self._planes: Any = scan.channels[:, *(slice(None) if n > 1 else 0 for n in scan.shape)]
+        self.shape = self._planes.shape[1:]
+        if len(self.shape) not in (2, 3):
+            raise InputError(f"{scan.name} is {shape_text(scan.shape)}, but 2D or 3D is needed.")
+        if look.channels == 1:
+            middle = self.read(tuple(slice(n // 2, n // 2 + 64) for n in self.shape))
+            self._planes = self._planes[:1] if (middle == middle[:1]).all() else self._planes
+        look.require_like_example(scan.name, self._planes.shape)
+        self._own = tuple(scan.spacing[axis] for axis in kept), scan.unit
+        self._look = look
+        self.spacing = self.view(np.zeros((1,) * self._planes.ndim, np.float32)).spacing
+
+    def read(self, box: Box) -> np.ndarray:
+        return np.asarray(self._planes[:, *box].compute(scheduler="synchronous"), np.float32)
+
+    def view(self, values: np.ndarray) -> View:
+        mask, (spacing, unit) = np.isfinite(values).all(axis=0), self._own
+        if not mask.any():
+            values, mask = np.zeros_like(values), ~mask
+        relative = tuple(size / min(spacing) for size in spacing)
+        view = View(values, len(values), mask, relative, pixel=pixel_in_metres(spacing, unit))
+        return view.at_scale(self._look.pixel)
+
+    def sample_boxes(self, progress: Progress) -> list[Box]:
+        """All of a small image. Of a large one, even samples, less those of empty glass."""
+        if math.prod(self.shape) <= P.whole_sample:
+            return [tuple(slice(0, n) for n in self.shape)]
+        side, count = P.sample_sides[len(self.shape) - 2], P.sample_counts[len(self.shape) - 2]
+        starts = (
+            np.linspace(0, max(n - side, 0), min(count, math.ceil(n / side))).astype(int)
+            for n in self.shape
+        )
+        boxes, spreads = [], []
+        for corner in itertools.product(*starts):
+            progress.check()
+            boxes.append(tuple(slice(start, start + side) for start in corner))
+            spreads.append(
+                np.nan_to_num(self.read(boxes[-1]), posinf=0, neginf=0).std(axis=(-2, -1)).mean()
+            )
+        shown = [
+            box for box, spread in zip(boxes, spreads) if spread >= np.quantile(spreads, 0.95) / 4
+        ]
+        return shown[:: math.ceil(len(shown) / P.most_samples)]
+
+    def patch_scores(self, learned: Learned, sample: View, progress: Progress) -> np.ndarray:
+        """The tokens' score of every patch of the image, which is one number for many pixels."""
+        size, limits = learned.patch_in(sample), tokens.display_limits(sample.filled)
+        scores = np.empty(tokens.grid_shape(self.shape, size), np.float32)
+        encoder = load_encoder(learned.folder, progress)
+        for box, part in tokens.token_windows(self._planes, size, limits, encoder, progress):
+            scores[box] = learned.of(part)
+        return scores
+
+
+def _joined(parts: Sequence[np.ndarray]) -> np.ndarray:
+    return np.concatenate(parts, axis=-1)
+
+
+def _cut_sides(box: Box, whole: Sequence[int], shape: Sequence[int]) -> np.ndarray:
+    """The faces of a tile beyond which the image goes on, so that a region may be larger."""
+    sides = np.zeros(shape, bool)
+    for axis, (span, n) in enumerate(zip(box, whole)):
+        faces = np.moveaxis(sides, axis, 0)
+        faces[0] |= span.start > 0
+        faces[-1] |= span.stop < n
+    return sides
