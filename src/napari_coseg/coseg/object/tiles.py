@@ -42,8 +42,7 @@ def lazy_scan(image: Any, spacing: Any, channel_axis: int | None) -> Scan:
     if not isinstance(image, Scan):
         if not hasattr(image, "shape"):
             raise InputError("Give the image as a path, a Scan, or a Dask, Zarr or numpy array.")
-        colour = len(image.shape) == 3 and image.shape[-1] == 3
-        image = Scan(image, channel_axis=-1 if channel_axis is None and colour else channel_axis)
+        image = Scan(image, channel_axis=channel_axis)
     elif channel_axis is not None and image.channel_axis is None:
         image = Scan(image.data, channel_axis=channel_axis, name=image.name, path=image.path)
     if image.time_points > 1:
