@@ -14,6 +14,14 @@ def _no_warm_up(monkeypatch):
     monkeypatch.setattr("napari_coseg.gui.dock.Dock.warmed_up", True)
 
 
+@pytest.fixture(autouse=True)
+def unsaved(monkeypatch, tmp_path_factory):
+    """Where work is rescued to, in place of the user's own folder."""
+    folder = tmp_path_factory.mktemp("unsaved")
+    monkeypatch.setattr("napari_coseg.gui.review.keeping.unsaved_folder", lambda: folder)
+    return folder
+
+
 @pytest.fixture
 def window(no_window, request):
     if no_window:

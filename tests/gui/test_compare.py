@@ -3,9 +3,9 @@
 import nibabel
 import numpy as np
 import pytest
-from gui_tools import add_arrays, layer_of, panels, run, settle, turn, until
+from gui_tools import add_arrays, add_phantoms, layer_of, panels, phantoms, run, settle, turn, until
 
-from napari_coseg import cosegment
+from napari_coseg import add_result, cosegment, with_edits
 from napari_coseg.gui.hooks import read_layers
 from napari_coseg.gui.layers.geometry import matrix_of
 from napari_coseg.results.regions import find_regions
@@ -28,7 +28,7 @@ def apart(viewer):
 
 def test_the_scans_are_centred_and_everything_goes_back(widget, viewer):
     first, second = apart(viewer)
-    first.contrast_limits = -100, 900
+    first.contrast_limits, second.contrast_limits = (-100, 900), (0, 700)
     viewer.add_image(np.eye(9), name="unrelated")
     viewer.layers.move(1, 0)
     before = state(viewer)
@@ -77,15 +77,17 @@ def test_a_shape_drawn_meanwhile_stays_on_its_anatomy(widget, viewer):
 
 def test_tables_keep_true_coordinates(widget, viewer):
     first, second = apart(viewer)
-    expected = find_regions(cosegment(second, first)).rows[0].centre
-    widget.inputs[0].image.value, widget.inputs[1].image.value = first, second
+    lesion = phantoms().lesion
+    expected = (4 * np.argwhere(lesion).mean(axis=0) + (300, -200, 100))[::-1]
     run(widget)
-    np.testing.assert_allclose(find_regions(cosegment(second, first)).rows[0].centre, expected)
+    assert not np.allclose(second.data_to_world((0, 0, 0)), (300, -200, 100))
+    edited = with_edits(cosegment(first, second), residual=(None, lesion))
+    add_result(viewer, edited)
+    for regions in (find_regions(edited), widget.review.table.rows):
+        (row,) = (region for region in regions if region.image == 2)
+        np.testing.assert_allclose(row.centre, expected)
     widget.inputs[0].image.value, widget.inputs[1].image.value = second, first
     run(widget)
-    run(widget)
-    (row, *_) = (region for region in widget.review.table.rows if region.image == 2)
-    np.testing.assert_allclose(row.centre, expected)
     assert panels(viewer)[0][0] == "two"
 
 
@@ -101,7 +103,6 @@ def test_deleting_a_scan_ends_the_view(widget, viewer):
         np.testing.assert_allclose(layer.data_to_world((0, 0, 0)), (300, -200, 100))
 
 
-@pytest.mark.filterwarnings("ignore:Contours are not displayed")
 def test_the_outline_does_not_bury_the_residual_in_3d(ran, viewer):
     foreground = layer_of(ran, 0, "foreground")
     viewer.dims.ndisplay = 3
@@ -116,7 +117,7 @@ def test_scans_in_different_units_line_up(widget, viewer):
     second.scale, second.units = (4000,) * 3, "um"
     run(widget)
     slices = [round(image._data_slice.point[0]) for image in (first, second)]
-    assert slices[0] == max(widget.workspace.shown.regions, key=lambda each: each.size).index[0]
+    assert slices[0] == widget.workspace.shown.regions.rows[0].index[0]
     assert abs(slices[0] - slices[1]) <= 1
     widget.extent.value = True
     run(widget)
@@ -158,3 +159,22 @@ def test_further_channels_start_in_their_scans_panel(widget, viewer):
         ["one", "additive"],
         ["two", "two foreground"],
     ]
+
+
+def test_the_slider_steps_through_the_first_scan_and_planes_stay_upright(widget, viewer):
+    first, second = add_phantoms(viewer)
+    second.scale = second.scale / 3
+    widget.brushes.buttons["Lesion"].click()
+    settle(widget)
+    point = viewer.dims.point = first.data_to_world((30, 5, 5))
+    viewer.add_image(np.ones((500, 2, 2)), units="mm")
+    assert viewer.dims.nsteps == first.data.shape
+    assert viewer.dims.point == pytest.approx(point)
+    planes = []
+    for _ in range(3):
+        viewer.dims.roll()
+        planes.append(viewer.dims.displayed)
+    assert planes == [(0, 1), (0, 2), (1, 2)]
+    widget.side_by_side.click()
+    settle(widget)
+    assert viewer.dims.nsteps[0] > first.data.shape[0]

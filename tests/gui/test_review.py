@@ -1,115 +1,283 @@
-"""The region table, saving, loading and batches."""
+"""The Review tab: regions, corrections, views, saving and batches. No test needs exact masks."""
 
 import csv
+import shutil
 from dataclasses import replace
 
+import dask.array as da
 import nibabel
 import numpy as np
 import pytest
-from gui_tools import add_arrays, layer_of, phantoms, run, settle, until
+from gui_tools import add_arrays, drag, layer_of, panels, phantoms, run, settle, turn, until
 from napari.components import ViewerModel
 from qtpy.QtCore import Qt
+from qtpy.QtTest import QTest
 from qtpy.QtWidgets import QApplication, QMessageBox
 
-from napari_coseg import add_result, cosegment
-from napari_coseg.cohort import open_cohort, run_cohort
+from napari_coseg import add_result, cosegment, load_result, open_cohort, run_cohort
+from napari_coseg._base.errors import InputError
+from napari_coseg.gui._napari_compat import canvas_widget, slice_number_box
+from napari_coseg.gui.display.shades import matched_visit
 from napari_coseg.gui.widget import CosegWidget
 from napari_coseg.scan.write import write_image
 
+SHAPE = (24, 28, 22)
+BOXES = np.s_[8:11, 8:12, 6:9], np.s_[14:16, 18:20, 12:14], np.s_[12, 14, 16]  # 36, 8, 1 voxels
 
-@pytest.fixture
-def files(tmp_path):
-    patient, healthy, _ = phantoms()
+
+@pytest.fixture(scope="module")
+def files(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("scans")
     return [
-        write_image(tmp_path / f"{name}.nii.gz", scan.data, scan)
-        for name, scan in (("patient", patient), ("healthy", healthy))
+        write_image(folder / f"{name}.nii.gz", scan.data, scan)
+        for name, scan in zip(("patient", "healthy"), phantoms(SHAPE))
     ]
 
 
+@pytest.fixture(scope="module")
+def known(files):
+    """A result whose automatic findings are BOXES."""
+    result, found = cosegment(*files), np.zeros(SHAPE, bool)
+    for box in BOXES:
+        found[box] = True
+    mask = result.masks[0] | found
+    return replace(
+        result,
+        masks=(mask, result.masks[1]),
+        foreground=(mask & ~found, result.masks[1]),
+        residual=(found, np.zeros(SHAPE, bool)),
+    )
+
+
 @pytest.fixture
-def reviewed(widget, files):
-    """After a run on files, with two regions of 1 and 8 voxels painted in."""
-    widget.open(files)
-    settle(widget)
-    run(widget)
-    count, residual = len(widget.review.table.rows), layer_of(widget, 0, "residual")
-    residual.data_setitem(tuple(np.array([[5], [24], [20]])), 1)
-    residual.data_setitem(tuple(np.mgrid[30:32, 24:26, 20:22].reshape(3, -1)), 1)
-    until(lambda: len(widget.review.table.rows) == count + 2)
-    settle(widget)
+def shown(widget, viewer, known):
+    add_result(viewer, known)
     return widget
 
 
+def renumbered(widget):
+    until(lambda: not widget.review.stale.isActive() and not widget.runner.busy)
+    return [region.pixels for region in widget.review.table.rows]
+
+
+def press(widget, *names):
+    for name in names:
+        widget.tab.buttons[name].click()
+    return settle(widget)
+
+
 def saved(folder, name="1_residual"):
-    return np.asarray(nibabel.load(folder / f"{name}.nii.gz").dataobj) > 0
+    return np.asarray(nibabel.load(folder / f"{name}.nii.gz").dataobj)
 
 
-def test_sort_filter_and_go_to_a_region(reviewed, viewer):
-    table, residual = reviewed.review.table, layer_of(reviewed, 0, "residual")
-    table.sortByColumn(2, Qt.SortOrder.AscendingOrder)
-    assert table.rows[0].pixels == 1
-    table.selectRow(0)
-    position = viewer.dims.point[0], *viewer.scene.camera.center[1:]
-    np.testing.assert_allclose(residual.world_to_data(position), (5, 24, 20), atol=1e-6)
-    reviewed.review.smallest.value, reviewed.review.largest.value = 500, 520
-    assert [region.pixels for region in table.rows] == [8]
+def on_file_grid(widget, layer):
+    return widget.inputs[0].whole().grid.put_back(layer.data)
 
 
-def test_edits_and_rejections_reach_the_files(reviewed, tmp_path):
-    review, computed = reviewed.review, reviewed.result.residual[0].sum()
-    review.largest.value = 600
-    review.reject_listed()
-    settle(reviewed)
-    assert not review.table.rows
-    review.undo()
-    settle(reviewed)
-    review.table.selectRow([region.pixels for region in review.table.rows].index(8))
-    review.reject_selected()
-    reviewed.saving.save(tmp_path / "out")
-    assert "Saved" in settle(reviewed)
-    assert saved(tmp_path / "out").sum() == computed + 1
-    assert not (saved(tmp_path / "out") & saved(tmp_path / "out", "1_foreground")).any()
-    assert (saved(tmp_path / "out") & phantoms().lesion).sum() > 0.6 * phantoms().lesion.sum()
-    with (tmp_path / "out" / "regions.csv").open() as table:
-        sizes = [row["pixels"] for row in csv.DictReader(table)]
-    assert "1" in sizes
-    assert "8" not in sizes
+def test_findings_are_numbered_outlines_with_their_table(shown):
+    residual = layer_of(shown, 0, "residual")
+    for number, box in enumerate(BOXES, 1):
+        assert (on_file_grid(shown, residual)[box] == number).all()
+    assert residual.features[["index", "pixels"]].values.tolist() == [[1, 36], [2, 8], [3, 1]]
+    assert residual.contour
+    millilitres = 45 * shown.result.scans[0].voxel_size / 1000
+    assert shown.tab.summary.text().startswith(f"Patient: 3 lesions, {millilitres:.3g} ml")
 
 
-def test_saving_replaces_only_when_asked(ran, tmp_path, monkeypatch):
-    ran.saving.save(tmp_path)
-    settle(ran)
-    before = saved(tmp_path)
-    layer_of(ran, 0, "residual").data[:] = 0
-    for answer, expected in ("No", before), ("Yes", np.zeros_like(before)):
+def test_stepping_shows_each_region_and_rejecting_goes_on(shown, viewer):
+    residual = layer_of(shown, 0, "residual")
+    press(shown, "▼", "▼")
+    assert residual.data[*np.rint(residual.world_to_data(viewer.dims.point)).astype(int)] == 2
+    colours = [tuple(residual.get_color(number)) for number in (1, 2, 3)]
+    assert colours[0] == colours[2] != colours[1]
+    press(shown, "Reject", "Reject")  # without waiting for new numbers
+    assert renumbered(shown) == [36]
+    assert shown.review.current.pixels == 36
+    press(shown, "Undo")
+    assert renumbered(shown) == [36, 1]
+    press(shown, "Revert to automatic")
+    assert renumbered(shown) == [36, 8, 1]
+    assert not shown.result.edited
+    residual.undo()
+    assert renumbered(shown) == [36, 1]
+    residual.redo()
+    assert renumbered(shown) == [36, 8, 1]
+
+
+def test_filtering_rejects_only_what_is_listed_and_saves_zeros_and_ones(shown, tmp_path):
+    shown.review.largest.value = 9 * shown.result.scans[0].voxel_size
+    shown.review.reject_listed()
+    shown.saving.save(tmp_path)
+    assert "Saved" in settle(shown)
+    assert saved(tmp_path).sum() == saved(tmp_path)[BOXES[0]].sum() == 36
+    assert not (saved(tmp_path) & saved(tmp_path, "1_foreground")).any()
+    with (tmp_path / "regions.csv").open(encoding="utf-8-sig") as table:
+        assert [row["pixels"] for row in csv.DictReader(table)] == ["36"]
+    assert load_result(tmp_path).automatic.residual[0].sum() == 45
+
+
+def test_painting_the_foreground_takes_from_the_findings(shown):
+    layer_of(shown, 0, "foreground").data[layer_of(shown, 0, "residual").data == 1] = 1
+    assert shown.result.residual[0].sum() == layer_of(shown, 0, "residual").data.astype(bool).sum()
+    assert shown.result.residual[0].sum() == 9
+
+
+def test_corrections_outlast_a_run_on_one_slice_or_without_the_reference(shown, viewer):
+    residual = layer_of(shown, 0, "residual")
+    drawn = tuple(np.array([[12, 9], [14, 14], [4, 11]]))
+    residual.data_setitem(drawn, 1)
+    viewer.dims.point = residual.data_to_world((12, 0, 0))
+    shown.extent.value = True
+    run(shown)
+    assert residual.data.shape[0] == 1
+    assert residual.data[0, 14, 4]
+    residual.data[0, 15, 4] = 1
+    shown.extent.value, shown.inputs[1].image.value = False, None
+    run(shown)
+    assert len(shown.result.case.subjects) == 1
+    assert residual.data[drawn].all()
+    assert residual.data[12, 15, 4]
+
+
+def test_undoing_a_stroke_brings_back_the_correction_under_it(shown):
+    residual = layer_of(shown, 0, "residual")
+    pixels = np.nonzero(residual.data == 2)
+    residual.data_setitem(pixels, 0)
+    strokes = shown.brushes.layer_for(shown.inputs[0])
+    strokes.data_setitem(pixels, 2)
+    turn()
+    assert renumbered(shown) == [36, 8, 1]
+    strokes.undo()
+    turn()
+    assert renumbered(shown) == [36, 1]
+
+
+def test_one_scan_is_shown_saved_and_loaded(widget, viewer, files, tmp_path):
+    result = cosegment(files[0])
+    assert len(add_result(viewer, result)) == 3
+    assert len(panels(viewer)) == 1
+    assert "Reference" not in widget.tab.summary.text()
+    widget.saving.save(tmp_path)
+    settle(widget)
+    np.testing.assert_array_equal(saved(tmp_path), result.residual[0])
+    viewer.layers.clear()
+    viewer.add_image(np.eye(5), name="unrelated")
+    widget.saving.load(tmp_path)
+    assert "Loaded" in settle(widget)
+    assert widget.inputs[1].image.value is None
+    np.testing.assert_array_equal(widget.result.residual[0], result.residual[0])
+
+
+def test_saving_replaces_only_when_asked(shown, tmp_path, monkeypatch):
+    shown.saving.save(tmp_path)
+    settle(shown)
+    layer_of(shown, 0, "residual").data[:] = 0
+    for answer, expected in ("No", 45), ("Yes", 0):
         reply = getattr(QMessageBox.StandardButton, answer)
         monkeypatch.setattr(QMessageBox, "question", lambda *_, reply=reply: reply)
-        ran.saving.save(tmp_path)
-        settle(ran)
-        np.testing.assert_array_equal(saved(tmp_path), expected)
+        shown.saving.save(tmp_path)
+        settle(shown)
+        assert saved(tmp_path).sum() == expected
+
+
+def test_work_without_a_folder_is_rescued_and_recovered(shown, viewer, unsaved):
+    press(shown, "▼", "Reject")
+    viewer.layers.clear()
+    shown.tab.open_menu.aboutToShow.emit()
+    shown.tab.open_menu.actions()[-1].trigger()
+    assert "Recovered" in settle(shown)
+    assert renumbered(shown) == [8, 1]
+    viewer.layers.clear()
+    assert len(list(unsaved.iterdir())) == 1  # nothing has changed since
+
+
+def test_the_switches_and_the_truth(shown, viewer):
+    views, residual = shown.views, layer_of(shown, 0, "residual")
+    for box in (views.fill, views.score, views.reference):
+        box.click()
+    settle(shown)
+    assert not residual.contour
+    assert panels(viewer) == [
+        ["patient", "patient score", "patient foreground", "patient residual"]
+    ]
+    heat = on_file_grid(shown, layer_of(shown, 0, "score"))
+    np.testing.assert_array_equal(heat, shown.result.score[0])
+    views.reference.click()
+    assert panels(viewer)[1][:2] == ["healthy", "healthy score"]
+    shown.truth.pickers[0].value = viewer.add_labels(residual.data == 1, scale=residual.scale)
+    settle(shown)
+    assert f"Dice {2 * 36 / (36 + 45):.2f}" in shown.truth.figures.text()
+    press(shown, "▲", "Reject", "Reject")
+    renumbered(shown)
+    assert "Dice 1.00" in shown.truth.figures.text()
+
+
+def test_contrast_comes_from_the_tissue_unless_the_user_has_set_it(viewer, known):
+    first, second = add_arrays(viewer, SHAPE, lambda data: np.where(data, data, 5000.0))
+    second.contrast_limits = 10, 20
+    scans = (replace(each, scan=replace(each.scan, data=layer.data, affine=None, path=None))
+             for each, layer in zip(known.case.subjects, (first, second)))  # fmt: skip
+    tissue = tuple(each.data > 0 for each in phantoms(SHAPE)[:2])
+    add_result(
+        viewer, replace(known, case=replace(known.case, subjects=tuple(scans)), masks=tissue)
+    )
+    assert first.contrast_limits[1] < 1.5 * phantoms(SHAPE).patient.data.max()
+    assert list(second.contrast_limits) == [10, 20]
+
+
+def test_subtraction_shows_a_change_but_neither_gain_nor_shading(widget, viewer):
+    before = phantoms((96, 112)).healthy.data.astype(float)
+    spot = np.hypot(*(np.indices(before.shape).T - (40, 40)).T) < 4
+    after = (before + 0.6 * before.max() * spot) * 3 * np.linspace(0.8, 1.2, 112)
+    result = cosegment(before, after, task="change", align="never", masks=(before > 0,) * 2)
+    for side in range(2):
+        difference = matched_visit(result, side)[1]
+        assert np.median(difference[spot]) > 5 * np.percentile(np.abs(difference[before > 0]), 90)
+    add_result(viewer, result)
+    widget.views.visits.setCurrentText("Flicker")
+    settle(widget)
+    other = layer_of(widget, 1, "other visit")
+    until(lambda: other.visible and other.opacity == 0)
+    until(lambda: other.opacity == 1)
+    assert other.contrast_limits == widget.inputs[1].image.value.contrast_limits
+    widget.views.visits.setCurrentText("Subtraction")
+    assert (other.visible, layer_of(widget, 1, "subtraction").visible) == (False, True)
 
 
 def test_split_parts_touching_objects_and_the_plots_show(widget, viewer):
-    add_arrays(viewer, (64, 72))
-    result = cosegment(*viewer.layers)
     y, x = np.indices((64, 72))
     cells = (np.hypot(y - 30, x - 24) < 12) | (np.hypot(y - 30, x - 44) < 12)
+    result = cosegment(*add_arrays(viewer, (64, 72)))
     curve = (0.001, 0.1), (0.01, 0.7), (0.1, 0.3)
-    options = result.options.updated(task="object")
-    none = np.zeros_like(cells)
-    changes = {"foreground": (cells, none), "options": options, "lambda_curve": curve}
-    add_result(viewer, replace(result, **changes))
-    review = widget.review
-    assert len(review.table.rows) == 1
-    review.split.value = True
-    settle(widget)
-    assert len(review.table.rows) == 2
-    assert review.lambda_curve.mark == pytest.approx(-2)
-    assert (review.after.curves[0].y <= review.before.curves[0].y + 1e-9).all()
-    for plot in (review.before, review.lambda_curve):
+    changes = {
+        "foreground": (cells, cells & False),
+        "options": result.options.updated(task="object"),
+    }
+    add_result(viewer, replace(result, lambda_curve=curve, **changes))
+    assert len(renumbered(widget)) == 1
+    widget.review.split.value = True
+    assert len(renumbered(widget)) == 2
+    plots = widget.tab.plots
+    assert plots.lambda_curve.mark == pytest.approx(-2)
+    for plot in (plots.before, plots.lambda_curve):
         picture = plot.grab().toImage()
         colours = {picture.pixelColor(x, y).name() for x, y in np.ndindex(200, picture.height())}
         assert "#e69f00" in colours
+
+
+def test_a_brush_on_a_large_pyramid_paints_within_the_box(widget, viewer):
+    levels = [da.zeros((side, side), np.uint8, chunks=4000) for side in (40_000, 2500)]
+    for inputs in widget.inputs:
+        inputs.image.value = viewer.add_image(levels, multiscale=True, contrast_limits=(0, 1))
+    inputs = widget.inputs[0]
+    box = inputs.box.value = viewer.add_shapes([[[30_000, 20_000], [30_099, 20_199]]])
+    strokes = widget.brushes.layer_for(inputs)
+    assert strokes.data.shape == (100, 200)
+    strokes.data[50, 150] = 1
+    box.translate = (0, 100)
+    strokes = widget.brushes.layer_for(inputs)
+    (painted,) = np.argwhere(strokes.data)
+    np.testing.assert_allclose(strokes.data_to_world(painted), (30_050, 20_150))
 
 
 @pytest.mark.parametrize("one_slice", [False, True])
@@ -119,9 +287,9 @@ def test_run_json_and_the_copied_call_repeat_the_run(
     widget.open(files)
     widget.brushes.buttons["Lesion"].click()
     settle(widget)
-    layer_of(widget, 0, "strokes").paint((18, 24, 12), 2)
+    layer_of(widget, 0, "strokes").paint((11, 14, 7), 2)
     mask = viewer.layers[0].data > 0
-    mask[:, :10] = False
+    mask[:, :6] = False
     widget.inputs[0].mask.value = viewer.add_labels(mask)
     widget.options.controls["smoothness"].value, widget.extent.value = 1.5, one_slice
     run(widget)
@@ -132,72 +300,120 @@ def test_run_json_and_the_copied_call_repeat_the_run(
     exec(QApplication.clipboard().text(), names)
     np.testing.assert_array_equal(names["result"].residual[0], widget.result.residual[0])
 
-    fresh = ViewerModel()
-    again = CosegWidget(fresh)
+    again = CosegWidget(fresh := ViewerModel())
     qtbot.addWidget(again)
     again.saving.load(tmp_path / "out" / "run.json")
     assert "Loaded" in settle(again)
     run(again)
+    assert fresh.layers
     assert again.result.options == widget.result.options
-    assert again.result.energy == pytest.approx(widget.result.energy)
     np.testing.assert_array_equal(again.result.residual[0], widget.result.residual[0])
 
 
-def test_stepping_through_a_batch_records_each_verdict(widget, viewer, files, tmp_path):
-    rows = [f"{name},{files[0]},{files[1]}" for name in "abc"] + [f"d,missing.nii,{files[1]}"]
-    (tmp_path / "pairs.csv").write_text("\n".join(["id,image1,image2", *rows]))
-    out = tmp_path / "out"
-    run_cohort(tmp_path / "pairs.csv", out, workers=1)
-    widget.batch.open(out)
-    assert settle(widget) == "Case 1 of 4: a"
-    widget.batch.accept()
-    settle(widget)
-    layer_of(widget, 0, "residual").data[:] = 0
-    widget.batch.go(2)
-    assert "Saved the edits of b" in settle(widget)
-    assert len(viewer.layers) == 8
-    widget.batch.exclude()
-    assert "missing.nii" in settle(widget)
-    reviews = [case.review for case in open_cohort(out).cases]
-    assert reviews == ["accepted", "edited", "excluded", "unreviewed"]
-    assert saved(out / "a").any()
-    assert not saved(out / "b").any()
+@pytest.fixture(scope="module")
+def computed(files):
+    rows = [f"{name},patient.nii.gz,healthy.nii.gz,truth.nii.gz" for name in "ab"]
+    rows.append("c,missing.nii,healthy.nii.gz,")
+    folder = files[0].parent
+    write_image(folder / "truth.nii.gz", phantoms(SHAPE).lesion, phantoms(SHAPE).patient)
+    (folder / "pairs.csv").write_text("\n".join(["id,image1,image2,truth1", *rows]))
+    run_cohort(folder / "pairs.csv", folder / "out", workers=1)
+    return folder
 
 
 @pytest.fixture
-def batch(widget, files, tmp_path):
-    """The folder of a batch, whose first case is open."""
-    rows = [f"{name},{files[0]},{files[1]}" for name in "ab"]
-    (tmp_path / "pairs.csv").write_text("\n".join(["id,image1,image2", *rows]))
-    run_cohort(tmp_path / "pairs.csv", tmp_path / "out", workers=1)
-    widget.batch.open(tmp_path / "out")
+def study(computed, tmp_path):
+    return shutil.copytree(computed, tmp_path / "study") / "out"
+
+
+def draw(widget):
+    """Two voxels in a corner, where nothing is ever found."""
+    layer_of(widget, 0, "residual").data_setitem(tuple(np.array([[0, 0], [0, 0], [0, 1]])), 1)
+
+
+def test_each_verdict_is_recorded_and_the_doubtful_come_first(widget, viewer, study, monkeypatch):
+    monkeypatch.setattr("napari_coseg.cohort.Cohort.by_doubt", lambda c: [c[id] for id in "bac"])
+    widget.batch.open(study)
     settle(widget)
-    return tmp_path / "out"
+    assert (widget.batch.case.id, widget.tabs.currentWidget()) == ("b", widget.tab)
+    assert "Dice" in widget.truth.figures.text()
+    press(widget, "Accept", "Accept")  # a double click accepts one case
+    assert widget.batch.case.id == "a"
+    before = saved(study / "a").sum()
+    draw(widget)
+    widget.batch.exclude("Motion")
+    assert "no result" in settle(widget)
+    assert not viewer.layers
+    cases = open_cohort(study).cases
+    assert [case.review for case in cases] == ["excluded", "accepted", "unreviewed"]
+    assert (cases[0].reason, saved(study / "a").sum()) == ("Motion", before + 2)
 
 
-@pytest.mark.parametrize("painted", [True, False])
-def test_leaving_a_case_saves_a_run_with_new_strokes(widget, viewer, batch, painted):
-    before = saved(batch / "a")
-    widget.brushes.buttons["Normal"].click()
+def test_one_slice_never_replaces_a_case_but_its_corrections_are_saved(widget, study):
+    widget.batch.open(study)
     settle(widget)
-    layer_of(widget, 0, "strokes").data[:] = layer_of(widget, 0, "residual").data * painted
-    run(widget)
-    widget.batch.go(1)
-    settle(widget)
-    assert (saved(batch / "a") & before).sum() == (0 if painted else before.sum())
-    assert open_cohort(batch).cases[0].review == ("edited" if painted else "unreviewed")
-    assert len(viewer.layers) == 8
-
-
-def test_one_slice_never_replaces_a_case_and_its_edits_are_kept(widget, viewer, batch):
-    before, edited = saved(batch / "a"), layer_of(widget, 0, "residual")
-    edited.data[0, 0, 0] = 1
+    case = study / widget.batch.case.id
+    before = saved(case).sum()
     widget.extent.value = True
     run(widget)
-    widget.batch.accept()
-    assert "cannot replace this case's" in settle(widget)
-    widget.batch.go(1)
-    assert "Unsaved work is kept in the hidden layer a: patient residual" in settle(widget)
-    np.testing.assert_array_equal(saved(batch / "a"), before)
-    assert edited in viewer.layers
-    assert not edited.visible
+    draw(widget)
+    assert "cannot replace this case's" in press(widget, "Accept")
+    assert "did not replace" in press(widget, "Next")
+    assert saved(case).sum() == before + 2
+
+
+def test_a_pause_saves_and_a_failed_save_keeps_the_case(widget, study, monkeypatch):
+    widget.batch.autosave.setInterval(10)
+    widget.batch.open(study)
+    settle(widget)
+    case = widget.batch.case.id
+    draw(widget)
+    until(lambda: "edited" in widget.batch.chooser.currentText())
+    assert load_result(study / case).corrections[0].added.sum() == 2
+
+    def refuse(*_):
+        raise InputError("The disk is full.")
+
+    monkeypatch.setattr("napari_coseg.cohort.Cohort.save_edit", refuse)
+    assert "disk is full" in press(widget, "Undo", "Next")
+    assert widget.batch.case.id == case
+    assert widget.result is not None
+
+
+def test_in_a_window_keys_planes_and_closing(window, study):
+    widget = window.window.add_plugin_dock_widget("napari-coseg", "Cosegment two scans")[1]
+    widget.batch.autosave.setInterval(10**8)
+    widget.batch.open(study)
+    settle(widget)
+    case, canvas = study / widget.batch.case.id, canvas_widget(window)
+    draw(widget)
+    count = len(renumbered(widget))
+    canvas.window().activateWindow()
+    turn(100)
+    QTest.keyClick(canvas, Qt.Key.Key_N)
+    region = widget.review.current
+    scan = widget.result.scans[0]
+    upwards = int(np.abs(scan.affine[2, :3]).argmax())
+    number = region.index[upwards]
+    assert f"slice {number} of {scan.shape[upwards]}" in widget.workspace.captions.texts
+    assert slice_number_box(window, 0).text() == str(number)
+    QTest.keyClick(widget.review.table, Qt.Key.Key_R)
+    assert len(renumbered(widget)) == count - 1
+
+    box = slice_number_box(window, 0)
+    box.setText("5")
+    QTest.keyClick(box, Qt.Key.Key_Return)
+    assert f"slice 5 of {scan.shape[upwards]}" in widget.workspace.captions.texts
+
+    widget.views.planes.click()
+    turn(300)
+    coronal, sagittal = widget.views.side_views.viewers
+    assert (coronal.dims.displayed, sagittal.dims.displayed) == ((0, 2), (0, 1))
+    drag(window, [(0.3 * canvas.width(), 0.4 * canvas.height())])
+    turn(100)
+    assert coronal.dims.point == pytest.approx(window.dims.point)
+    assert np.shares_memory(sagittal.layers[1].data, layer_of(widget, 0, "residual").data)
+
+    expected = widget.result.residual[0]
+    canvas.window().close()
+    np.testing.assert_array_equal(saved(case), expected)

@@ -23,8 +23,8 @@ from napari_coseg.gui.inputs.scan_inputs import DENOISED, ScanInputs, check_diff
 from napari_coseg.gui.inputs.sources import Source
 from napari_coseg.gui.layers.companions import CLASS_COLOURS, colours
 from napari_coseg.gui.layers.placement import Placement
-from napari_coseg.gui.review.both_scans import show_both
 from napari_coseg.gui.review.brushes import Brushes, BrushSet
+from napari_coseg.gui.review.chosen import show_both
 from napari_coseg.gui.running.solving import compute
 from napari_coseg.results.tables import amount_text, classes_csv
 from napari_coseg.tools.classify.classify import classify, classify_pair, classify_parts
@@ -184,7 +184,7 @@ class LabelToolsWidget(Dock):
             return compute(partial(classify_parts, result, part, seeds=seeds), options, progress)
 
         show = partial(self._show, shown.placements, False)
-        shown.reviewed(self.runner, lambda result: self.runner.start(partial(work, result), show))
+        self.runner.start(partial(work, shown.result), show)
 
     def _put(self, result: Any, placement: Placement) -> list[Any]:
         """New layers stay hidden until they are in their panels, which spares long redraws."""

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from functools import partial
 from typing import Any
 
 from qtpy.QtWidgets import QTabWidget
@@ -96,6 +95,7 @@ class CosegWidget(Dock):
             each.image.changed.connect(self._forget_sessions)
         self.closed.connect(self._work_on_whole)
         self.closed.connect(self._forget_sessions)
+        self.closed.connect(self.panels.keep_work)
         self.panels.tab_wanted.connect(self.tabs.setCurrentWidget)
         self.panels.changed.connect(self._summarise)
         self.tabs.currentChanged.connect(self._on_tab)

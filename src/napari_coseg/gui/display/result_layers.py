@@ -2,223 +2,219 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from napari_coseg._base.errors import Cancelled
 from napari_coseg.coseg.result import CosegResult
+from napari_coseg.gui.display.navigation import box_of, go_to, side_by_side
 from napari_coseg.gui.display.scan_layers import find_or_add
-from napari_coseg.gui.layers.companions import GREEN, ORANGE, SKY, YELLOW, colours
-from napari_coseg.gui.layers.geometry import shown_position
+from napari_coseg.gui.display.shades import tissue_window
+from napari_coseg.gui.layers.companions import ORANGE, SKY, YELLOW, colours
 from napari_coseg.gui.layers.placement import Placement
-from napari_coseg.gui.layers.shown import ALIGNED, ANALYSED, Shown
+from napari_coseg.gui.layers.shown import Shown
 from napari_coseg.gui.workspace import Workspace
-from napari_coseg.image.shapes import bounding_box
 from napari_coseg.results.folder import MASKS
-from napari_coseg.results.regions import Region, Regions, find_regions
-from napari_coseg.results.tables import amount_text
 
-_STYLED_FOR = "coseg_task"
+ALIGNED, SUBTRACTION, SCORE, PREVIEW = "other visit", "subtraction", "score", "preview"
+_STYLED_AS = "coseg_style"
 _PIXELS_PER_OUTLINE = 600  # larger images are shown shrunk, so need a wider line
-_MARGIN = 1.2  # around the analysed part, when zooming to it
 
 
 def add_result(viewer: Any, result: CosegResult, *, compare: bool = True) -> list[Any]:
     """Show a result of `cosegment` in a napari viewer, as the widget does after Run.
 
+    The findings are numbered regions, with their table in the layer's `features`. Corrections that
+    were made on the same scans in this viewer are kept.
+
     Parameters
     ----------
     viewer
-        The scans are added to it unless it holds them already.
+        A napari viewer. The scans are added to it unless it holds them already.
+    result
+        From `cosegment`, `load_result` or `with_edits`.
     compare
-        Put the two scans side by side.
+        Put the scans side by side, centred and with any other layers hidden.
 
     Returns
     -------
     list
-        The foreground, residual and inconsistent layers of image 1, then those of image 2.
+        The foreground, residual and inconsistent layers of image 1, then those of any image 2.
+
+    Examples
+    --------
+    >>> from napari.components import ViewerModel
+    >>> from napari_coseg import brain_phantom_pair, cosegment
+    >>> result = cosegment(*brain_phantom_pair((96, 112))[:2])
+    >>> [layer.name.split()[-1] for layer in add_result(ViewerModel(), result)[:3]]
+    ['foreground', 'residual', 'inconsistent']
     """
     workspace = Workspace.of(viewer)
     workspace.compare.wanted = compare
-    shown = _find_scans_and_show(workspace, result)
-    return [shown.layers[kind][side] for side in range(2) for kind in MASKS]
-
-
-def _find_scans_and_show(workspace: Workspace, result: CosegResult) -> Shown:
+    placements: list[Placement] = []
     with workspace.compare.held():
-        first, *_ = find_or_add(workspace, result.scans[0])
-        second, *_ = find_or_add(workspace, result.scans[1], [first.image])
-        return show_result(workspace, result, (first, second), find_regions(result))
+        for scan in result.case.scans:
+            placements.append(find_or_add(workspace, scan, [each.image for each in placements])[0])
+        shown = corrected_view(workspace, result, placements)
+        show_result(workspace, shown, measure(shown))
+    return [shown.layers[kind][side] for side in range(len(placements)) for kind in MASKS]
+
+
+def corrected_view(
+    workspace: Workspace, result: CosegResult, placements: Sequence[Placement], **settings: Any
+) -> Shown:
+    """The result with all corrections made on its scans so far. It has no layers yet."""
+    if workspace.shown is not None:
+        workspace.shown.now()
+    return Shown(result, placements, workspace.companions, workspace.history, **settings)
+
+
+class Measured(NamedTuple):
+    """For each scan, the box around its analysed part, and its contrast limits."""
+
+    boxes: list[np.ndarray]
+    windows: list[tuple[float, float] | None]
+
+
+def measure(shown: Shown) -> Measured:
+    """The slow part of showing a result, which a worker may do."""
+    result, sides = shown.numbered.result, range(len(shown.numbered.features))
+    boxes = [box_of(result.masks[side]) for side in sides]
+    return Measured(boxes, [tissue_window(result, side) for side in sides])
 
 
 def show_result(
-    workspace: Workspace,
-    result: CosegResult,
-    placements: Sequence[Placement],
-    regions: Regions,
-    *,
-    keep_view: bool = False,
-) -> Shown:
+    workspace: Workspace, shown: Shown, measured: Measured, keep_view: bool = False
+) -> None:
     """Add or update the layers. Unless `keep_view`, open on the largest region, side by side."""
-    boxes = analysed_boxes(result.masks)
-    shown, compare = Shown(result, placements, regions), workspace.compare
-    before, selected = list(workspace.layers), list(workspace.layers.selection)
-    with compare.held():
-        try:
-            for side, placement in enumerate(placements):
-                _put_layers(workspace, shown, side, placement)
-            if not keep_view:
-                _open_view(workspace, shown, boxes)
-            elif list(workspace.layers) != before:  # napari selects what is added
-                workspace.layers.selection = [each for each in selected if each in workspace.layers]
-        except Exception:  # the layers no longer hold the earlier result
-            workspace.forget_result()
-            raise
-        compare.arrange()
-        _reveal(workspace, shown)
-    workspace.shown = shown
-    workspace.to_console(coseg_result=result)
-    workspace.result_shown.emit()
-    return shown
-
-
-def _put_layers(workspace: Workspace, shown: Shown, side: int, placement: Placement) -> None:
-    """New layers stay hidden, since the canvas compiles shaders for all that it draws anew."""
-    result, companions = shown.result, workspace.companions
-    arrays = {kind: getattr(result, kind)[side] for kind in MASKS}
-    if result.aligned is None:
-        companions.withdraw(placement.image, (ALIGNED, ANALYSED))
-    else:
-        arrays |= {ALIGNED: result.aligned[side], ANALYSED: result.masks[side]}
-    for kind, array in arrays.items():
-        colormap = _styles(result)[kind]["colormap"]
-        data = placement.to_layer(array)
-        layer = companions.put(placement, kind, data, colormap=colormap, visible=False)
-        if layer is None:
-            raise Cancelled
-        shown.layers.setdefault(kind, []).append(layer)
-
-
-def _styles(result: CosegResult) -> dict[str, dict[str, Any]]:
-    """The foreground is outlined, and the residual filled: in orange or, around an object, which
-    can have any colour, with a dark veil. The other visit lies over each scan in magenta, so that
-    a failed alignment shows as fringes.
-    """
-    is_object, is_change = result.options.task == "object", result.aligned is not None
-    fill = {"opacity": 0.6, "contour": 0, "visible": True}
-    width = 1 + max(max(scan.shape) for scan in result.scans) // _PIXELS_PER_OUTLINE
-    outline = {**fill, "opacity": 1.0 if is_object else 0.6, "contour": min(width, 4)}
-    return {
-        "foreground": {**outline, "colormap": colours(SKY), "visible": not is_change},
-        "residual": {**fill, "colormap": colours("black" if is_object else ORANGE)},
-        "inconsistent": {**fill, "colormap": colours(YELLOW), "visible": False},
-        ALIGNED: {"colormap": "magenta", "blending": "additive", "opacity": 0.25, "visible": True},
-        ANALYSED: {**outline, "colormap": colours(GREEN), "opacity": 1.0},
-    }
-
-
-def _reveal(workspace: Workspace, shown: Shown) -> None:
-    """Style the layers, once for each task, so that the user's changes to them last."""
-    task, styles = shown.result.options.task, _styles(shown.result)
-    for kind, layers in shown.layers.items():
-        for side, layer in enumerate(layers):
-            if kind == ALIGNED:
-                layer.contrast_limits = shown.images[1 - side].contrast_limits
-            if layer.metadata.get(_STYLED_FOR) != task:
-                layer.metadata[_STYLED_FOR] = task
-                for name, value in styles[kind].items():
-                    setattr(layer, name, value)
-                workspace.companions.hide_outlines_in_3d()
-
-
-def analysed_boxes(masks: Sequence[np.ndarray]) -> list[np.ndarray]:
-    """For each mask, its first and last index along each axis."""
-    boxes = map(bounding_box, masks)
-    return [np.array([(side.start, side.stop - 1) for side in box]).T for box in boxes]
-
-
-def _open_view(workspace: Workspace, shown: Shown, boxes: list[np.ndarray]) -> None:
-    # The middle of a box or of the user's mask is no landmark to line the scans up by.
-    cropped = any(each.grid.shape != each.whole.shape for each in shown.placements)
-    masked = any(each.mask is not None for each in shown.result.case.subjects)
-    stay = (cropped or masked) and workspace.compare.shows(shown.images)
-    side_by_side(workspace, shown.placements, boxes, stay)
-    largest = max(shown.regions, key=lambda region: region.size, default=None)
-    side = largest.image - 1 if largest else 0
     if any(image not in workspace.layers for image in shown.images):
         raise Cancelled
+    if workspace.shown is not None:
+        workspace.shown.detach()
+    with adding_layers(workspace):
+        _put_layers(workspace, shown)
+        workspace.shown = shown
+        if not keep_view:
+            for placement, window in zip(shown.placements, measured.windows):
+                _set_contrast(placement, window)
+            _line_up(workspace, shown, measured.boxes)
+    if not keep_view:
+        _open_on_findings(workspace, shown, measured.boxes)
+    _style(shown, reveal=not keep_view)
+    workspace.compare.arrange()
+    workspace.to_console(coseg_result=shown.numbered.result)
+    workspace.result_shown.emit()
+
+
+@contextmanager
+def adding_layers(workspace: Workspace) -> Iterator[None]:
+    """Keeps the selection, which napari gives to what is added, and tidies the panels once."""
+    layers = workspace.layers
+    selected = set(layers.selection)
+    with workspace.compare.held():
+        yield
+        workspace.compare.arrange()
+    if set(layers.selection) != selected:
+        layers.selection = [each for each in selected if each in layers]
+
+
+def put_on(
+    workspace: Workspace, shown: Shown, side: int, kind: str, array: Any, **style: Any
+) -> Any:
+    """Show an array on one of the result's scans. Two frames of a movie get a layer each."""
+    placement = shown.placements[side]
+    kind += " 2" * (shown.images.index(placement.image) < side)
+    return workspace.companions.put(placement, kind, placement.to_layer(array), **style)
+
+
+def outline_width(placement: Placement) -> int:
+    return min(1 + max(placement.scan.shape) // _PIXELS_PER_OUTLINE, 4)
+
+
+def _put_layers(workspace: Workspace, shown: Shown) -> None:
+    """New layers stay hidden, since the canvas compiles shaders for all that it draws anew."""
+    snapshot, companions = shown.numbered, workspace.companions
+    hidden = {"colormap": colours(ORANGE), "visible": False}
+    for side in range(len(shown.placements)):
+        arrays = {kind: getattr(snapshot.result, kind)[side] for kind in MASKS}
+        arrays[shown.kinds[0]] = snapshot.regions.labels[side]
+        for kind, array in arrays.items():
+            layer = put_on(workspace, shown, side, kind, array, **hidden)
+            shown.layers.setdefault(kind, []).append(layer)
+        shown.findings_layers[side].features = snapshot.features[side]
+    current = [layer for layers in shown.layers.values() for layer in layers]
+    for image in shown.images:
+        for each in companions.on(image):
+            ours = each.kind.removesuffix(" 2") in (*MASKS, ALIGNED, SUBTRACTION, SCORE)
+            if ours and each.layer not in current:
+                companions.withdraw(image, [each.kind])
+    pairs = zip(*(shown.layers[kind] for kind in shown.kinds))
+    shown.attach([list(filter(None, map(companions.of, pair))) for pair in pairs])
+
+
+def _style(shown: Shown, reveal: bool) -> None:
+    """Once for each meaning of a layer, so that the user's changes to its looks last."""
+    for side, placement in enumerate(shown.placements):
+        width = outline_width(placement)
+        for kind, meaning, colour, opacity, contour in (
+            (shown.kinds[0], "findings", ORANGE, 1.0, width),
+            (shown.kinds[1], "rest", SKY, 0.35, width),
+            ("inconsistent", "inconsistent", YELLOW, 0.5, 0),
+        ):
+            layer = shown.layers[kind][side]
+            if layer.metadata.get(_STYLED_AS) != meaning:
+                layer.metadata[_STYLED_AS] = meaning
+                layer.colormap, layer.opacity, layer.contour = colours(colour), opacity, contour
+                layer.visible = meaning == "findings"
+        if reveal and not shown.findings_layers[side].visible:
+            shown.findings_layers[side].visible = True
+
+
+def _set_contrast(placement: Placement, window: tuple[float, float] | None) -> None:
+    """Once, and only if the user has not set it."""
+    image = placement.image
+    if window and placement.whole.channel_axis is None and _STYLED_AS not in image.metadata:
+        image.metadata[_STYLED_AS] = "scan"
+        lazy = not isinstance(image.data, np.ndarray)  # napari guesses from the first slice
+        if lazy or np.allclose(image.contrast_limits, image.contrast_limits_range):
+            image.contrast_limits = window
+
+
+def _line_up(workspace: Workspace, shown: Shown, boxes: list[np.ndarray]) -> None:
+    # The middle of a box or of the user's mask is no landmark to line the scans up by.
+    cropped = any(each.grid.shape != each.whole.shape for each in shown.placements)
+    masked = any(each.mask is not None for each in shown.automatic.case.subjects)
+    stay = (cropped or masked) and workspace.compare.shows(shown.images)
+    side_by_side(workspace, shown.placements, boxes, stay)
+
+
+def _open_on_findings(workspace: Workspace, shown: Shown, boxes: list[np.ndarray]) -> None:
+    """What a normal reference has is of no interest, however large."""
+    regions = [each for each in shown.regions if each.image == 1 or not shown.task.takes_references]
+    largest = max(regions, key=lambda region: region.size, default=None)
+    side = largest.image - 1 if largest else 0
     index = largest.index if largest else boxes[0].sum(axis=0) // 2
     go_to(workspace, shown.placements[side], index, centre=False)
-    for layer in shown.layers["residual"]:  # it may have been hidden since the last run
-        if _STYLED_FOR in layer.metadata and not layer.visible:
-            layer.visible = True
-    if shown.findings_layers[side] in workspace.layers:
-        workspace.layers.selection.active = shown.findings_layers[side]
+    workspace.layers.selection.active = shown.findings_layers[side]
 
 
-def side_by_side(
-    workspace: Workspace,
-    placements: Sequence[Placement],
-    boxes: list[np.ndarray],
-    stay: bool = False,
-) -> None:
-    """Centre each scan's box in its panel, unless they `stay`, and zoom to fit the boxes."""
-    compare, images = workspace.compare, [placement.image for placement in placements]
-    if not compare.wanted:  # the user has opted out
-        return
-    centres = [each.image_index(box.sum(axis=0) // 2) for each, box in zip(placements, boxes)]
-    compare.show(images, None if stay else centres)
-    if compare.shows(images):
-        _zoom_to(workspace, placements, boxes)
+def show_preview(workspace: Workspace, result: CosegResult, placements: Sequence[Placement]) -> str:
+    """Live's findings, with the user's corrections, in a layer of their own, and in words."""
+    preview = corrected_view(workspace, result, placements)
+    result = preview.numbered.result
+    with adding_layers(workspace):
+        for side, found in enumerate(result.findings[: len(placements)]):
+            layer = put_on(workspace, preview, side, PREVIEW, found, colormap=colours(YELLOW))
+            if layer is not None and _STYLED_AS not in layer.metadata:
+                layer.metadata[_STYLED_AS] = PREVIEW
+                layer.contour, layer.opacity = outline_width(placements[side]), 1.0
+    return "\n".join(["Preview of this slice, in yellow. Run keeps a result.", *result.summary])
 
 
-def _zoom_to(workspace: Workspace, placements: Sequence[Placement], boxes: list[Any]) -> None:
-    viewer, dims = workspace.viewer, workspace.dims
-    if dims.ndisplay == 3:
-        viewer.fit_to_view(layers=[placement.image for placement in placements])
-        return
-    corners = []
-    for placement, box in zip(placements, boxes):
-        ends = [placement.image_index(end) for end in (box[0] - 0.5, box[1] + 0.5)]
-        corners += [
-            shown_position(placement.image, np.where(pick, *ends), dims)
-            for pick in np.ndindex((2,) * placement.image.ndim)
-        ]
-    flat = np.array(corners)[:, list(dims.displayed)]
-    low, high = flat.min(axis=0), flat.max(axis=0)
-    panel = np.array(viewer.canvas.viewbox_size(workspace.layers))
-    viewer.scene.camera.center = (0, *(low + high) / 2)
-    viewer.scene.camera.zoom = float((panel / (high - low)).min() / _MARGIN)
-
-
-def go_to(workspace: Workspace, placement: Placement, index: Any, centre: bool = True) -> None:
-    """Move the sliders to a pixel of the placed scan and, if `centre`, the camera too."""
-    dims, image = workspace.dims, placement.image
-    if image not in workspace.layers:
-        return
-    position = shown_position(image, placement.image_index(index), dims)
-    own = range(dims.ndim - len(placement.shape), dims.ndim)
-    dims.set_point(own, position[list(own)])
-    if centre:
-        workspace.viewer.scene.camera.center = (0, *position[list(dims.displayed)])[-3:]
-
-
-def summary(result: CosegResult, regions: Regions) -> str:
-    """The figures of a run, and its notes, in a few lines."""
-    found = "object" if result.options.task == "object" else "residual"
-    lines = [
-        f"{scan.name}: {_amount([row for row in regions if row.image == number], found)}"
-        for number, scan in enumerate(result.scans, 1)
-    ]
-    lines.append(f"Inconsistent pixels: {result.inconsistent_share:.2%}")
-    lines.append(f"Gap to the bound: {result.gap:.2%} of energy {amount_text(result.energy)}")
-    return "\n".join([*lines, *result.notes])
-
-
-def _amount(rows: list[Region], found: str) -> str:
-    if not rows:
-        return f"no {found}"
-    count = f"{len(rows):,}\N{NO-BREAK SPACE}region{'s' * (len(rows) > 1)}"
-    return f"{found} {amount_text(sum(row.size for row in rows))} {rows[0].unit} in {count}"
+def end_preview(workspace: Workspace) -> None:
+    with adding_layers(workspace):
+        for image in list(workspace.layers):
+            workspace.companions.withdraw(image, [PREVIEW, f"{PREVIEW} 2"])

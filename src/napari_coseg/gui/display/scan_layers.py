@@ -13,7 +13,7 @@ from napari_coseg.gui.layers.placement import Placement
 from napari_coseg.gui.workspace import Workspace
 from napari_coseg.scan.layers import display_layers, layer_scan
 from napari_coseg.scan.scan import Scan
-from napari_coseg.scan.views import lineage, source_of
+from napari_coseg.scan.views import lineage
 
 
 def find_or_add(
@@ -24,7 +24,7 @@ def find_or_add(
     With `whole_only`, a layer of which the scan is only a part does not count.
     """
     placements: list[Placement] = []
-    for part in scan.metadata.get("channels", (scan,)):
+    for part in scan.origin.parts or (scan,):
         others = [*taken, *(each.image for each in placements)]
         found = _find(workspace, part, others)
         if found and (not whole_only or _covers(found, part)):
@@ -38,26 +38,26 @@ def find_or_add(
 
 def _covers(placement: Placement, scan: Scan) -> bool:
     whole = placement.whole
-    as_it_is = not whole.metadata["layer"][1] and len(whole.channels) == len(scan.channels)
+    as_it_is = not placement.read_as.choices and len(whole.channels) == len(scan.channels)
     calibrated = whole.unit == scan.unit and np.isclose(whole.voxel_size / scan.voxel_size, 1)
     return bool(as_it_is and placement.grid.shape == whole.shape and calibrated)
 
 
 def _find(workspace: Workspace, scan: Scan, taken: Sequence[Any]) -> Placement | None:
-    origins = (step.metadata["layer"] for step in lineage(scan) if "layer" in step.metadata)
-    name, choices = next(origins, (None, {}))
+    origins = filter(None, (step.origin.layer for step in lineage(scan)))
+    name, choices = next(((each.name, each.choices) for each in origins), (None, {}))
     if name is None and scan.channel_axis is not None and scan.path is None:
         choices = {"channel_axis": scan.channel_axis}
     images = [layer for layer in workspace.layers if isinstance(layer, Image)]
     for image in sorted(images, key=lambda image: image.name != name):
-        if image in taken:
+        if image in taken and "time" not in choices:  # one movie can give both frames
             continue
         try:
             whole = layer_scan(image, **choices)
         except InputError:
             continue
         placement = Placement(image, whole, scan)
-        if source_of(whole).shape != source_of(scan).shape or not placement.fits:
+        if whole.grid.source.shape != scan.grid.source.shape or not placement.fits:
             continue
         if _same_values(placement) if isinstance(whole.data, np.ndarray) else image.name == name:
             return placement

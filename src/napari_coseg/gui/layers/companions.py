@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -21,6 +21,7 @@ from napari_coseg.scan.layers import SCAN_KEY
 ORANGE, SKY, GREEN, YELLOW = "#E69F00", "#56B4E9", "#009E73", "#F0E442"
 BLUE, VERMILION, PURPLE = "#0072B2", "#D55E00", "#CC79A7"
 CLASS_COLOURS = (BLUE, GREEN, YELLOW, VERMILION, SKY, PURPLE, ORANGE, "#FFFFFF")
+CYAN = "#00FFFF"  # what is selected
 
 
 def colours(*names: str) -> CyclicLabelColormap:
@@ -35,6 +36,7 @@ class Labels(napari.layers.Labels):
     """
 
     dims: Any = None
+    rewind: Callable[[bool], Any] | None = None  # takes the place of Undo (True) and Redo (False)
 
     def __init__(self, data: Any, **settings: Any) -> None:
         super().__init__(data, **settings)
@@ -50,12 +52,21 @@ class Labels(napari.layers.Labels):
             return super().world_to_data(position)
         return shown_index(self, position, self.dims)
 
+    @property
+    def contour(self) -> int:
+        """napari has no outlines in 3D, and warns of them at every redraw."""
+        return 0 if self.dims is not None and self.dims.ndisplay == 3 else super().contour
+
+    @contour.setter
+    def contour(self, width: int) -> None:
+        napari.layers.Labels.contour.fset(self, width)  # type: ignore[attr-defined]
+
     def undo(self) -> None:
-        super().undo()
+        self.rewind(True) if self.rewind else super().undo()
         self.events.paint(value=[])  # napari announces strokes, but not their undoing
 
     def redo(self) -> None:
-        super().redo()
+        self.rewind(False) if self.rewind else super().redo()
         self.events.paint(value=[])
 
 
@@ -79,6 +90,14 @@ class Companion:
             return True
         return data is not written and not np.array_equal(data, written)
 
+    def covers(self, other: Placement) -> bool:
+        """Whether the layer has a pixel for each of the other placement's."""
+        own = self.placement
+        if self.layer.data.shape != own.shape or not own.shares_level(other):
+            return False
+        shift = other.start - own.start
+        return bool((shift >= 0).all() and (shift + other.shape <= own.shape).all())
+
     def follow(self) -> None:
         """Copy the image's transform, one event for each part that differs."""
         record_move(self.layer, move_of(self.image))
@@ -95,9 +114,7 @@ class Companions:
         self._layers, self._dims = viewer.layers, viewer.dims
         self._all: dict[Any, Companion] = {}
         self._notices: list[str] = []
-        self._outlines: list[Any] = []
         self._layers.events.removed.connect(self._forget)
-        self._dims.events.ndisplay.connect(self.hide_outlines_in_3d)
 
     def of(self, layer: Any) -> Companion | None:
         return self._all.get(layer)
@@ -129,15 +146,20 @@ class Companions:
         return self._create(placement, kind, held, written, style)
 
     def blank(self, placement: Placement, kind: str, **style: Any) -> Any:
-        """A labels layer for the user to paint: the existing one, if it still fits the image."""
+        """A labels layer for the user to paint, with what they have painted there already."""
         old = self.find(placement.image, kind)
-        if old and old.layer.data.shape == placement.shape:
+        if old and old.covers(placement):
             return old.layer
-        if old:
-            self.set_aside(old)
         require_memory(math.prod(placement.shape), f"Painting on {placement.image.name}")
-        empty = np.zeros(placement.shape, np.uint8)
-        return self._create(placement, kind, empty, None, style)
+        data = np.zeros(placement.shape, np.uint8)
+        if old:
+            if old.placement.shares_level(placement):
+                data = placement.take(old.layer.data, old.placement)
+            if np.count_nonzero(data) < np.count_nonzero(old.layer.data):
+                self.set_aside(old)
+            else:
+                self._layers.remove(old.layer)
+        return self._create(placement, kind, data, None, style)
 
     def _reusable(self, placement: Placement, kind: str, data: np.ndarray) -> Companion | None:
         old = self.find(placement.image, kind)
@@ -154,8 +176,7 @@ class Companions:
             **placement.geometry(),
             **style,
         )
-        layer = self._add(Companion(layer, placement, kind, written))
-        return layer
+        return self._add(Companion(layer, placement, kind, written))
 
     def _add(self, companion: Companion) -> Any:
         layer, image = companion.layer, companion.image
@@ -201,17 +222,6 @@ class Companions:
             if opaque and layer.visible and not self.of(layer):
                 for each in (layer, *(other.layer for other in self.on(layer))):
                     self._layers.move(self._layers.index(each), self._layers.index(image))
-
-    def hide_outlines_in_3d(self, _: Any = None) -> None:
-        """In 3D napari draws an outline as a solid, which would bury the residual."""
-        if self._dims.ndisplay == 3:
-            self._outlines += [
-                layer for layer in self._all if layer.visible and getattr(layer, "contour", 0)
-            ]
-            for layer in self._outlines:
-                layer.visible = False
-        while self._outlines and self._dims.ndisplay == 2:
-            self._outlines.pop().visible = True
 
     def _follow(self, event: Any) -> None:
         for companion in self.on(event.source):

@@ -3,54 +3,37 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from functools import cached_property, reduce
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from napari_coseg.gui.layers.geometry import geometry_on, grid_shape
-from napari_coseg.scan.scan import Scan
-from napari_coseg.scan.views import lineage, view_scan
-
-
-def spatial_axes(image: Any, whole: Scan) -> tuple[int, ...]:
-    """The axes of the layer that are spatial in `whole`, its `layer_scan`."""
-    if "layer_axes" in whole.metadata:
-        return whole.metadata["layer_axes"][0]
-    return tuple(range(image.ndim - whole.ndim, image.ndim))
-
-
-def time_axes(image: Any, whole: Scan) -> tuple[int, ...]:
-    """The axes of the layer of which `whole` holds one position."""
-    if "layer_axes" in whole.metadata:
-        kept = whole.metadata["layer_axes"][1]
-        return tuple(axis for axis in range(image.ndim) if axis not in kept)
-    has_channels = whole.channel_axis is not None and not image.rgb
-    return () if has_channels else tuple(range(image.ndim - whole.ndim))
-
-
-def _to_source(scan: Scan) -> np.ndarray:
-    views = [step.metadata["view"].matrix() for step in lineage(scan)[:-1]]
-    return reduce(lambda inner, outer: outer @ inner, views, np.eye(4))
+from napari_coseg.gui.layers.geometry import geometry_on, grid_shape, shown_position
+from napari_coseg.scan.scan import LayerOrigin, Scan
+from napari_coseg.scan.views import view_scan
 
 
 @dataclass(frozen=True, eq=False)
 class Placement:
     """`scan` is a crop, flip or transposition of `whole`, which is `image`'s `layer_scan`.
 
-    Layers placed by it have the image's axes from the first that is not a channel axis. With
-    `all_times` they start at the first spatial axis, and so show at every time point.
+    Layers placed by it have the image's axes from the first that is not a channel axis.
     """
 
     image: Any
     whole: Scan
     scan: Scan
-    all_times: bool = False
+
+    @property
+    def read_as(self) -> LayerOrigin:
+        """The level, time point and axes with which the image was read."""
+        assert self.whole.origin.layer is not None
+        return self.whole.origin.layer
 
     @cached_property
     def _mapping(self) -> np.ndarray:
         """From an index of `scan` to one of `whole`, both padded to three axes."""
-        return np.linalg.solve(_to_source(self.whole), _to_source(self.scan)).round()
+        return np.linalg.solve(self.whole.grid.to_source, self.scan.grid.to_source).round()
 
     @cached_property
     def _order(self) -> np.ndarray:
@@ -81,26 +64,45 @@ class Placement:
     @cached_property
     def _axes(self) -> tuple[list[int], list[int]]:
         """The spatial axes and the time axes, counted among those of the placed layers."""
-        spatial, times = spatial_axes(self.image, self.whole), time_axes(self.image, self.whole)
-        first = min(spatial if self.all_times else spatial + times)
-        return [a - first for a in spatial], [a - first for a in times if a >= first]
+        spatial, times = self.read_as.spatial_axes, self.read_as.time_axes
+        first = min(spatial + times)
+        return [axis - first for axis in spatial], [axis - first for axis in times]
 
     @cached_property
     def shape(self) -> tuple[int, ...]:
-        first = spatial_axes(self.image, self.whole)[0] - self._axes[0][0]
+        first = self.read_as.spatial_axes[0] - self._axes[0][0]
         lengths = dict(zip(self._axes[0], self.grid.shape))
         return tuple(lengths.get(axis, 1) for axis in range(self.image.ndim - first))
 
     @cached_property
+    def start(self) -> np.ndarray:
+        """Where the placed layers' first pixel lies in the whole level, along their own axes."""
+        start = np.zeros(len(self.shape), int)
+        start[self._axes[0]] = [part.start for part in self.crop]
+        if self._axes[1]:
+            lengths = np.array(grid_shape(self.image)[-len(start) :])[self._axes[1]]
+            frames = np.array(self.shape)[self._axes[1]]
+            start[self._axes[1]] = np.minimum(self.read_as.choices.get("time", 0), lengths - frames)
+        return start
+
+    def take(self, data: np.ndarray, source: Placement) -> np.ndarray:
+        """Layer data that `source` places on the same level, as layer data of this placement."""
+        shift = self.start - source.start
+        low, high = np.maximum(shift, 0), np.minimum(shift + self.shape, data.shape)
+        taken = np.zeros(self.shape, data.dtype)
+        if (low < high).all():
+            taken[*map(slice, low - shift, high - shift)] = data[*map(slice, low, high)]
+        return taken
+
+    def shares_level(self, other: Placement) -> bool:
+        return (self.whole.shape, self._axes) == (other.whole.shape, other._axes)
+
+    @cached_property
     def _offset_and_step(self) -> tuple[np.ndarray, np.ndarray]:
-        spatial, times = self._axes
-        full = np.array(grid_shape(self.image)[-len(self.shape) :])
-        offset, step = np.zeros(len(full)), np.ones(len(full))
+        spatial, full = self._axes[0], np.array(grid_shape(self.image)[-len(self.shape) :])
+        step = np.ones(len(full))
         step[spatial] = full[spatial] / self.whole.shape
-        starts = np.array([part.start for part in self.crop])
-        offset[spatial] = (starts + 0.5) * step[spatial] - 0.5  # coarse pixels' centres
-        offset[times] = np.minimum(self.whole.metadata["layer"][1].get("time", 0), full[times] - 1)
-        return offset, step
+        return (self.start + 0.5) * step - 0.5, step  # coarse pixels' centres
 
     def geometry(self) -> dict[str, Any]:
         """The transform of the placed layers, wherever the image is now."""
@@ -125,3 +127,10 @@ class Placement:
         own[self._axes[0]] = inside - [part.start for part in self.crop]
         offset, step = self._offset_and_step
         return np.r_[np.zeros(self.image.ndim - len(own)), offset + step * own]
+
+    def world_box(self, box: np.ndarray, dims: Any) -> np.ndarray:
+        """The lowest and the highest corner of where a box of `scan` is drawn."""
+        ends = [self.image_index(end) for end in (box[0] - 0.5, box[1] + 0.5)]
+        picks = np.ndindex((2,) * self.image.ndim)
+        corners = [shown_position(self.image, np.where(pick, *ends), dims) for pick in picks]
+        return np.array([np.min(corners, axis=0), np.max(corners, axis=0)])

@@ -1,226 +1,249 @@
-"""Stepping through a batch's folder, to accept, edit or exclude each case."""
+"""Stepping through a batch's folder, the doubtful cases first, to accept or exclude each."""
 
 from __future__ import annotations
 
 from collections import Counter
+from collections.abc import Callable
 from functools import partial
-from itertools import chain
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-from magicgui.widgets import ComboBox
-from qtpy.QtCore import QObject
-from qtpy.QtWidgets import QFileDialog
+from qtpy.QtCore import QObject, Signal
+from qtpy.QtWidgets import QComboBox, QFileDialog, QInputDialog, QWidget
 
 from napari_coseg._base.errors import InputError
-from napari_coseg.cohort import Case, Cohort, open_cohort
-from napari_coseg.coseg.result import CosegResult
-from napari_coseg.gui.controls.forms import Form, button, column, paragraph, row
-from napari_coseg.gui.layers.shown import Shown
+from napari_coseg.cohort import Cohort, CohortCase, open_cohort
+from napari_coseg.gui.controls.forms import paragraph, tip
+from napari_coseg.gui.layers.shown import Shown, strokes_kind
+from napari_coseg.gui.layers.snapshot import Draft
+from napari_coseg.gui.review.keeping import SavedCopy
 from napari_coseg.gui.review.saving import Saving
-from napari_coseg.gui.running.runner import Runner
+from napari_coseg.gui.review.truth import Truth
+from napari_coseg.gui.running.runner import Runner, delay, explain
 from napari_coseg.gui.workspace import Workspace
-from napari_coseg.results.regions import find_regions
-from napari_coseg.results.runfile import RUN_FILE, SavedRun, read_json
+from napari_coseg.results.runfile import SavedRun
+
+_AUTOSAVE_MS = 3000
+_REASONS = "Motion or artefact", "Wrong or incomplete scan", "The outline cannot be mended"
+_NOT_THE_CASE = "The result on the screen is of a slice, a box, other scans or another task"
 
 
 class BatchReview(QObject):
-    """Edits are saved when the user leaves a case, so that none is lost."""
+    """What is on the screen is saved as the user pauses, leaves the case or closes napari.
 
-    def __init__(self, workspace: Workspace, runner: Runner, saving: Saving) -> None:
+    Attributes
+    ----------
+    ids
+        The cases in the order of the review.
+    """
+
+    opened = Signal()
+
+    def __init__(self, workspace: Workspace, runner: Runner, saving: Saving, truth: Truth) -> None:
         super().__init__(runner)
-        self._workspace, self._runner, self._saving = workspace, runner, saving
-        self._news = ""
+        self._workspace, self._runner = workspace, runner
+        self._saving, self._truth = saving, truth
         self.cohort: Cohort | None = None
+        self.ids: list[str] = []
         self._at = 0
-        self._shown: Shown | None = None
+        self._copy: SavedCopy | None = None
         self._added: list[Any] = []
-        self.case = ComboBox(choices=self._titles)
-        self.case.changed.connect(self.go)
-        self.tally = paragraph()
-        form = Form()
-        form.add("Case", self.case, "The case on the screen, and its review.")
-        self._stepper = column(
-            form,
-            row(
-                button("Previous", "Go back one case. Edits are saved.", partial(self._step, -1)),
-                button("Next", "Go on one case. Edits are saved.", partial(self._step, 1)),
-            ),
-            row(
-                button("Accept", "Record the case as good, and go on.", self.accept),
-                button("Save edits", "Replace the case's masks with those shown.", self.save_edits),
-                button("Exclude", "Record the case as left out, and go on.", self.exclude),
-            ),
-            self.tally,
+        self._reasons = list(_REASONS)
+        self.chooser, self.tally = QComboBox(), paragraph()
+        self.chooser.setSizeAdjustPolicy(
+            QComboBox.SizeAdjustPolicy.AdjustToMinimumContentsLengthWithIcon
         )
-        self._stepper.hide()
-        opener = button("Open batch folder…", "Review the output of napari-coseg batch.", self._ask)
-        self.controls = column(opener, self._stepper)
+        self.chooser.setToolTip(tip("The case on the screen. The most doubtful come first."))
+        self.chooser.activated.connect(self.go)
+        self._background = Runner(self)  # so that saving never greys out Run
+        self._background.failed.connect(runner.failed)
+        self.autosave = delay(self, _AUTOSAVE_MS, partial(self._store, self._background))
 
-    def _ask(self) -> None:
-        if folder := QFileDialog.getExistingDirectory(self.controls, "Open a batch's output"):
+    @property
+    def case(self) -> CohortCase:
+        assert self.cohort is not None
+        return self.cohort[self.ids[self._at]]
+
+    def ask_which(self, parent: QWidget) -> None:
+        if folder := QFileDialog.getExistingDirectory(parent, "Open a batch's output"):
             self.open(folder)
 
+    def ask_to_exclude(self, parent: QWidget) -> None:
+        question = f"Why is {self.case.id} left out?"
+        reason, agreed = QInputDialog.getItem(parent, "Exclude", question, self._reasons)
+        if agreed:
+            self._reasons = list(dict.fromkeys([reason, *self._reasons]))
+            self.exclude(reason)
+
     def open(self, folder: str | Path) -> None:
-        self._runner.start(lambda _: open_cohort(folder), self._open)
+        self._runner.start(lambda _: open_cohort(folder), self._begin)
 
     def go(self, position: int) -> None:
         self._runner.do(self._go, position)
 
-    def _step(self, by: int, *_: Any) -> None:
-        self.go(self._at + by)
+    def step(self, by: int) -> None:
+        self._runner.do(lambda: self._go(self._at + by))
 
     def accept(self) -> None:
         self._runner.do(self._judge, self._at, Cohort.accept)
 
-    def exclude(self) -> None:
-        self._runner.do(self._judge, self._at, Cohort.exclude)
+    def exclude(self, reason: str = "") -> None:
+        self._runner.do(self._judge, self._at, partial(Cohort.exclude, reason=reason))
 
     def save_edits(self) -> None:
         self._runner.do(self._save_edits)
 
-    def _titles(self, _: Any) -> list[tuple[str, int]]:
-        cases = self.cohort.cases if self.cohort else []
-        return [(f"{case.id}: {_state(case)}", n) for n, case in enumerate(cases)]
+    def show_result(self) -> None:
+        """A new run on the whole of the case's scans takes the place of its result."""
+        shown, copy = self._workspace.shown, self._copy
+        if copy and shown is None:
+            self.flush()
+            self._copy = None
+        elif copy and shown and _same_question(shown, copy.shown):
+            copy.shown = shown
+            self.autosave.start()
+
+    def flush(self) -> None:
+        """Save now, and wait. What cannot be saved here is left for `Saving.rescue`."""
+        try:
+            if self._copy and self._copy.note():
+                self._copy.write()
+        except Exception as error:
+            self._runner.failed.emit(explain(error))
+
+    def _store(self, runner: Runner) -> bool:
+        if due := bool(self._copy and self._copy.note()):
+            assert self._copy is not None
+            runner.start(self._copy.write, lambda _: self._list(), stoppable=False)
+        return due
+
+    def _write(self, cohort: Cohort, case: str, draft: Draft) -> None:
+        cohort.save_edit(case, draft.result, draft.snapshot.regions)
+        self._saving.safe = draft
 
     def _list(self) -> None:
         assert self.cohort is not None
-        with self.case.changed.blocked():
-            self.case.reset_choices()
-            self.case.value = self._at
-        counts = Counter(map(_state, self.cohort.cases))
-        self.tally.setText(", ".join(f"{count} {state}" for state, count in counts.items()))
-        self._stepper.show()
+        cases = {case.id: case for case in self.cohort.cases}
+        self.chooser.clear()
+        self.chooser.addItems([f"{each}: {_state(cases[each])}" for each in self.ids])
+        self.chooser.setCurrentIndex(self._at)
+        counts = Counter(map(_state, cases.values()))
+        tally = ", ".join(f"{count} {state}" for state, count in counts.items())
+        self.tally.setText(f"Case {self._at + 1} of {len(cases)}. {tally}.")
 
-    def _take_news(self) -> str:
-        news, self._news = self._news, ""
-        return news
+    def _say(self, *sentences: str) -> str:
+        return " ".join(filter(None, [*sentences, *(self.cohort.notes if self.cohort else ())]))
 
-    def _open(self, cohort: Cohort) -> None:
+    def _begin(self, cohort: Cohort) -> None:
         if not cohort.cases:
             raise InputError(f"{cohort.folder} holds no cases.")
-        self._leave()
-        waiting = (n for n, case in enumerate(cohort.cases) if _state(case) == "unreviewed")
-        self._runner.do(self._enter, cohort, next(waiting, 0))
+        self._leave(partial(self._take_up, cohort))
 
-    def _go(self, position: int) -> str:
-        if self.cohort is None or not 0 <= position < len(self.cohort):
+    def _take_up(self, cohort: Cohort, said: str) -> None:
+        """At the first unseen case, or at an edited one before it, which may be half done."""
+        self.cohort = cohort
+        cases = [cohort[case.id] for case in cohort.by_doubt()]
+        self.ids, states = [case.id for case in cases], list(map(_state, cases))
+        first = states.index("unreviewed") if "unreviewed" in states else 0
+        self.opened.emit()
+        self._enter(first - (first > 0 and states[first - 1] == "edited"), said)
+
+    def _go(self, position: int) -> str | None:
+        if self.cohort is None:
+            return None
+        if not 0 <= position < len(self.ids):
+            self._store(self._runner)
             return "There are no more cases that way."
-        self._list()  # the picker stays on this case if leaving it fails
-        self._leave()
-        self._runner.do(self._enter, self.cohort, position)
-        return ""
+        self._list()  # the chooser stays on this case if it cannot be saved
+        return self._leave(partial(self._enter, position))
 
-    def _enter(self, cohort: Cohort, position: int) -> None:
-        self.cohort, self._at = cohort, position
+    def _enter(self, position: int, said: str) -> None:
+        cohort, self._at = self.cohort, position
+        assert cohort is not None
+        case = self.case
         self._list()
-        case = cohort.cases[position]
 
-        def read(_: Any) -> tuple[Any, ...]:
-            result = cohort.load(case)
-            split = read_json(cohort.folder / case.name / RUN_FILE)["split"]
-            return SavedRun(result.case, result.options, split), result, find_regions(result, split)
-
-        def show(loaded: tuple[Any, ...]) -> str:
-            before = list(self._workspace.layers)
+        def show(loaded: tuple[Any, Any]) -> None:
+            (result, truth), before = loaded, list(self._workspace.layers)
             try:
-                self._saving.restore(*loaded)
-                self._shown = self._workspace.shown
+                self._saving.restore(SavedRun(result.case, result.options, cohort.split), result)
             finally:
                 self._added = [layer for layer in self._workspace.layers if layer not in before]
-            return f"{self._take_news()}Case {position + 1} of {len(cohort)}: {case.id}"
+            self._runner.do(keep, truth)
+
+        def keep(truth: Any) -> str:
+            assert self._workspace.shown is not None
+            self._copy = SavedCopy(self._workspace.shown, partial(self._write, cohort, case.id))
+            self._truth.put(truth)
+            return self._say(said, case.reason and f"Excluded: {case.reason}")
+
+        def read(_: Any) -> tuple[Any, Any]:
+            result = cohort.load(case)
+            return result, cohort.truth(case, result)
 
         self._runner.start(read, show)
 
-    def _leave(self) -> None:
-        """Save the case's edits, and take its layers away. Those the user has made stay."""
-        stored = []
-        if (shown := self._workspace.shown) and self._is_case(shown):
-            self._store(leaving=True)
-            stored = [*chain(*shown.layers.values()), *shown.given.values()]
-        self._runner.do(self._remove_layers, stored)
+    def _leave(self, then: Callable[[str], Any]) -> None:
+        """Save the case and take its layers away. If it cannot be saved, it stays."""
+        said = f"Saved the edits of {self.case.id}. " if self._store(self._runner) else ""
+        if self._copy and self._workspace.shown is not self._copy.shown:
+            said += f"{_NOT_THE_CASE}, so it did not replace {self.case.id}. "
+        self._runner.do(lambda: then((said + self._clear()).strip()))
 
-    def _remove_layers(self, stored: list[Any]) -> None:
-        workspace = self._workspace
+    def _clear(self) -> str:
+        """Layers that the user has made stay, and so do ours with work that was not saved."""
+        workspace, kept = self._workspace, ""
+        shown = self._copy.shown if self._copy else None
+        if shown:
+            workspace.forget_result()
         workspace.compare.hide()
-        later = (each.layer for image in self._added for each in workspace.companions.on(image))
-        for layer in reversed(dict.fromkeys([*self._added, *later])):
-            companion = workspace.companions.of(layer)
-            if companion and layer not in stored and companion.edited and layer.data.any():
-                layer.name, layer.visible = f"{self._case.id}: {layer.name}", False
-                self._news += f"Unsaved work is kept in the hidden layer {layer.name}. "
+        images = [*self._added, *(shown.images if shown else ())]
+        ours = (each.layer for image in images for each in workspace.companions.on(image))
+        for layer in reversed(dict.fromkeys([*self._added, *ours])):
+            own = workspace.companions.of(layer)
+            saved = own and shown and own.kind == strokes_kind(shown.task)
+            if own and not saved and own.edited and layer.data.any():
+                layer.name, layer.visible = f"{self.case.id}: {layer.name}", False
+                kept += f"Unsaved work is kept in the hidden layer {layer.name}. "
             elif layer in workspace.layers:
                 workspace.layers.remove(layer)
-        if self._shown is not None:
-            workspace.forget_result()
-        self._added, self._shown = [], None
+        self._added = []
+        return kept
 
-    @property
-    def _case(self) -> Case:
-        assert self.cohort is not None
-        return self.cohort.cases[self._at]
-
-    def _is_case(self, shown: Shown) -> bool:
-        """Whether the result is of the case's scans, and of no less of them than the saved one."""
-        return self._shown is not None and all(
-            now.image is before.image and now.crop == before.crop
-            for now, before in zip(shown.placements, self._shown.placements)
-        )
-
-    def _store(self, leaving: bool = False) -> None:
-        """On `leaving`, a new run counts as an edit only if the user has painted for or on it."""
-        cohort, shown = self.cohort, self._workspace.shown
-        if cohort is None or shown is None or self._shown is None:
-            return
-        if not self._is_case(shown):
+    def _require_case(self) -> None:
+        if self._copy is None:
+            raise InputError(f"{self.case.id} has no result on the screen. Choose it in the list.")
+        if self._workspace.shown is not self._copy.shown:
             raise InputError(
-                "The result on the screen is of a slice, a box or other scans, so it cannot "
-                "replace this case's. Run on the whole of the case's scans, or open it again."
+                f"{_NOT_THE_CASE}, so it cannot replace this case's. Run on the whole of the "
+                "case's scans, or choose the case again."
             )
-        stored, case = self._shown, self._case
-
-        def save(result: CosegResult) -> None:
-            seeds: Any = result.case.arguments["seeds"], stored.result.case.arguments["seeds"]
-            is_trial = leaving and all(map(np.array_equal, *seeds))
-            if result is shown.result and (shown is stored or is_trial):
-                return
-            self._runner.start(
-                lambda _: cohort.save_edit(case, result, shown.regions),
-                lambda _: record(result),
-                stoppable=False,
-            )
-
-        def record(result: CosegResult) -> None:
-            shown.result, self._shown = result, shown
-            self._list()
-            self._news += f"Saved the edits of {case.id}. "
-
-        shown.reviewed(self._runner, save)
 
     def _save_edits(self) -> None:
-        self._store()
-        self._runner.do(lambda: self._take_news() or "There are no edits to save.")
+        self._require_case()
+        self._store(self._runner)
+        self._runner.do(lambda: self._say(f"{self.case.id} is saved as it is on the screen."))
 
-    def _judge(self, position: int, verdict: Any) -> None:
+    def _judge(self, position: int, verdict: Callable[[Cohort, str], Any]) -> None:
         cohort = self.cohort
         if cohort is None or position != self._at:  # a second click on the case just left
             return
         if verdict is Cohort.accept:
-            self._store()
-        elif (shown := self._workspace.shown) and self._is_case(shown):
-            self._store(leaving=True)  # now, or leaving would overrule the verdict
+            self._require_case()
+        self._store(self._runner)
 
-        def go_on(_: Any) -> str:
+        def go_on(_: Any) -> str | None:
             self._list()
-            return (
-                "That was the last case." if position + 1 == len(cohort) else self._go(position + 1)
-            )
+            is_last = position + 1 == len(self.ids)
+            return self._say("That was the last case.") if is_last else self._go(position + 1)
 
-        self._runner.start(
-            lambda _: verdict(cohort, cohort.cases[position]), go_on, stoppable=False
-        )
+        self._runner.start(lambda _: verdict(cohort, self.ids[position]), go_on, stoppable=False)
 
 
-def _state(case: Case) -> str:
+def _same_question(new: Shown, old: Shown) -> bool:
+    crops = ([each.crop for each in shown.placements] for shown in (new, old))
+    return new.task is old.task and new.images == old.images and next(crops) == next(crops)
+
+
+def _state(case: CohortCase) -> str:
     return case.review if case.status == "done" or case.review == "excluded" else case.status

@@ -1,4 +1,4 @@
-"""A row of named brushes, each one click from painting."""
+"""Rows of named brushes, each one click from painting."""
 
 from __future__ import annotations
 
@@ -11,10 +11,14 @@ import numpy as np
 from qtpy.QtGui import QColor, QIcon, QPixmap
 from qtpy.QtWidgets import QHBoxLayout, QPushButton, QWidget
 
+from napari_coseg.coseg.case import BACKGROUND_SEED, FOREGROUND_SEED
+from napari_coseg.coseg.task import Task, Words
 from napari_coseg.gui.controls.forms import tip
 from napari_coseg.gui.inputs.scan_inputs import ScanInputs
-from napari_coseg.gui.layers.companions import colours
+from napari_coseg.gui.layers.companions import GREEN, ORANGE, PURPLE, colours
 from napari_coseg.gui.layers.placement import Placement
+from napari_coseg.gui.layers.shown import strokes_kind
+from napari_coseg.gui.review.chosen import labels_on
 from napari_coseg.gui.running.runner import Runner
 from napari_coseg.gui.workspace import Workspace
 
@@ -31,8 +35,102 @@ class BrushSet:
     palette: tuple[str, ...]
 
 
-class Brushes(QWidget):
-    """Makes a strokes layer on each chosen scan. A second click puts the brush down."""
+def brushes_for(task: Task[Any, Any], words: Words) -> BrushSet:
+    other = FOREGROUND_SEED + BACKGROUND_SEED - task.finding_seed
+    brushes = {words.finding_brush: task.finding_seed, words.other_brush: other}
+    return BrushSet(strokes_kind(task), brushes, (GREEN, PURPLE))
+
+
+class _BrushRow(QWidget):
+    """A button for each label, to paint `_targets` with. A second click puts the brush down."""
+
+    def __init__(self, workspace: Workspace, runner: Runner) -> None:
+        super().__init__()
+        self._workspace, self._runner = workspace, runner
+        self.buttons: dict[str, QPushButton] = {}
+        self._labels: dict[QPushButton, int] = {}
+        self._row = QHBoxLayout(self)
+        self._row.setContentsMargins(0, 0, 0, 0)
+        self._row.setSpacing(3)
+        workspace.layers.selection.events.active.connect(self._show_held)
+
+    def _targets(self) -> list[Any]:
+        raise NotImplementedError
+
+    def _prepare(self) -> None:
+        """Make the layers to paint on, where there are none yet."""
+
+    def _add(self, name: str, label: int, colour: str | None, tooltip: str) -> None:
+        made = self.buttons[name] = QPushButton(name)
+        self._labels[made] = label
+        made.setCheckable(True)
+        made.setMinimumWidth(20)
+        if colour:
+            swatch = QPixmap(9, 9)
+            swatch.fill(QColor(colour))
+            made.setIcon(QIcon(swatch))
+            made.setIconSize(swatch.size())
+        made.setToolTip(tip(f"{tooltip} Click again to go back to panning."))
+        made.clicked.connect(partial(self._on_click, label))
+        self._row.addWidget(made)
+
+    @property
+    def in_hand(self) -> Any:
+        """The layer that a drag would paint, if it is one of this row's."""
+        layer = self._workspace.layers.selection.active
+        ours = layer is not None and layer in self._targets()
+        return layer if ours and layer.mode in ("paint", "erase") else None
+
+    def _held_label(self) -> int | None:
+        if (layer := self.in_hand) is None:
+            return None
+        return ERASER if layer.mode == "erase" else layer.selected_label
+
+    def _show_held(self, _: Any = None) -> None:
+        for layer in self._targets():
+            for name in {"mode", "selected_label"}.intersection(layer.events):
+                layer.events[name].connect(self._show_held)
+        for button, label in self._labels.items():
+            button.setChecked(label == self._held_label())
+
+    def _on_click(self, label: int, *_: Any) -> None:
+        if label == self._held_label():
+            for layer in self._targets():
+                layer.mode = "pan_zoom"
+        else:
+            self._runner.do(self._pick_up, label)
+        self._show_held()
+
+    def _pick_up(self, label: int) -> str:
+        self._prepare()
+        workspace = self._workspace
+        layers = [layer for layer in self._targets() if layer in workspace.layers]
+        for layer in layers:
+            layer.visible = True
+        workspace.compare.arrange()
+        for layer in layers:
+            layer.selected_label = label or layer.selected_label
+            layer.mode = "paint" if label else "erase"
+        if layers:
+            workspace.layers.selection.active = layers[0]
+        self._show_held()
+        return workspace.companions.take_notices()
+
+
+class HandTools(_BrushRow):
+    """Change the findings themselves, at once."""
+
+    def __init__(self, workspace: Workspace, runner: Runner) -> None:
+        super().__init__(workspace, runner)
+        self._add("Draw", 1, ORANGE, "Add exactly these pixels to the findings.")
+        self._add("Rub out", ERASER, None, "Take exactly these pixels out of the findings.")
+
+    def _targets(self) -> list[Any]:
+        return self._workspace.shown.findings_layers if self._workspace.shown else []
+
+
+class Brushes(_BrushRow):
+    """Paints strokes for the next run, in a layer on each chosen scan."""
 
     def __init__(
         self,
@@ -41,15 +139,13 @@ class Brushes(QWidget):
         inputs: Callable[[], Sequence[ScanInputs]],
         prepare_view: Callable[[], None],
     ) -> None:
-        super().__init__()
-        self._workspace, self._runner = workspace, runner
+        super().__init__(workspace, runner)
         self._inputs, self._prepare_view = inputs, prepare_view
         self._set = BrushSet("", {}, ())
-        self.buttons: dict[str, QPushButton] = {}
-        self._row = QHBoxLayout(self)
-        self._row.setContentsMargins(0, 0, 0, 0)
-        self._row.setSpacing(3)
-        workspace.layers.selection.events.active.connect(self._show_held)
+
+    @property
+    def kind(self) -> str:
+        return self._set.kind
 
     def offer(self, brushes: BrushSet) -> None:
         """Strokes mean something else in another set, so each set has layers of its own."""
@@ -59,7 +155,11 @@ class Brushes(QWidget):
         for old in self.buttons.values():
             old.setParent(None)
             old.deleteLater()
-        self.buttons = {name: self._button(name, label) for name, label in self._labels.items()}
+        self.buttons, self._labels = {}, {}
+        for name, label in brushes.brushes.items():
+            tooltip = f"Paint a stroke on what must be “{name}”, then press Run."
+            self._add(name, label, brushes.palette[label - 1], tooltip)
+        self._add("Erase", ERASER, None, "Erase strokes, then press Run.")
         self.link()
 
     def link(self) -> None:
@@ -76,93 +176,35 @@ class Brushes(QWidget):
                     own.layer.visible = True
         self._show_held()
 
-    @property
-    def kind(self) -> str:
-        return self._set.kind
-
-    @property
-    def _labels(self) -> dict[str, int]:
-        return {**self._set.brushes, "Erase": ERASER}
-
-    def _button(self, name: str, label: int) -> QPushButton:
-        made = QPushButton(name)
-        made.setCheckable(True)
-        made.setMinimumWidth(20)
-        if label != ERASER:
-            swatch = QPixmap(9, 9)
-            swatch.fill(QColor(self._set.palette[label - 1]))
-            made.setIcon(QIcon(swatch))
-            made.setIconSize(swatch.size())
-        action = "Erase strokes" if label == ERASER else f"Paint what must be “{name}”"
-        made.setToolTip(tip(f"{action}, then press Run. Click again to go back to panning."))
-        made.clicked.connect(partial(self._on_click, label))
-        self._row.addWidget(made)
-        return made
-
-    @property
-    def in_hand(self) -> Any:
-        """The strokes layer that a drag would paint, if any."""
-        layer = self._workspace.layers.selection.active
-        ours = layer is not None and any(each.seeds.value is layer for each in self._inputs())
-        return layer if ours and layer.mode in ("paint", "erase") else None
-
-    def _held_label(self) -> int | None:
-        if (layer := self.in_hand) is None:
-            return None
-        return ERASER if layer.mode == "erase" else layer.selected_label
-
-    def _show_held(self, _: Any = None) -> None:
-        for name, label in self._labels.items():
-            if name in self.buttons:
-                self.buttons[name].setChecked(label == self._held_label())
-
-    def _on_click(self, label: int, *_: Any) -> None:
-        if label == self._held_label():
-            self.in_hand.mode = "pan_zoom"
-        else:
-            self._runner.do(self._pick_up, label)
-        self._show_held()
-
     def layer_for(self, inputs: ScanInputs) -> Any:
         """This set's strokes layer on the scan, made if need be, and chosen as its strokes."""
-        whole, companions = inputs.whole(), self._workspace.companions
-        placement = Placement(inputs.image.value, whole, whole, all_times=True)
-        is_new = companions.find(placement.image, self._set.kind) is None
+        placement, companions = inputs.canvas(), self._workspace.companions
+        earlier = [each.layer for each in companions.on(placement.image)]
         style = {"colormap": colours(*self._set.palette), "opacity": 0.9}
         layer = companions.blank(placement, self._set.kind, **style)
-        if layer is not None and is_new:
-            layer.brush_size = max(3, max(whole.shape) // _BRUSHES_ACROSS)
+        if layer not in earlier:
+            layer.brush_size = max(3, max(placement.scan.shape) // _BRUSHES_ACROSS)
         inputs.seeds.value = layer
         return layer
 
-    def _layer_with_given_strokes(self, inputs: ScanInputs) -> Any:
-        """Strokes in a layer of the user's own carry over, since the brushes take its place."""
-        companions, given = self._workspace.companions, inputs.seeds.value
-        strokes = None
-        if given is not None and not companions.of(given):
-            source = inputs.snapshot(one_slice=False)
-            strokes = source.load_seeds(source.whole)
-        layer = self.layer_for(inputs)
-        if strokes is not None and (own := companions.of(layer)):
-            strokes = own.placement.to_layer(strokes).astype(np.uint8)
-            layer.data = np.where(strokes, strokes, layer.data)
-        return layer
+    def paint(self, inputs: ScanInputs, strokes: np.ndarray, placement: Placement) -> None:
+        """Add strokes that lie on the grid of the placed scan."""
+        if own := self._workspace.companions.of(self.layer_for(inputs)):
+            strokes = own.placement.take(placement.to_layer(strokes), placement)
+            own.layer.data = np.where(strokes, strokes, own.layer.data).astype(np.uint8)
 
-    def _pick_up(self, label: int) -> str:
-        workspace, layers = self._workspace, []
+    def _targets(self) -> list[Any]:
+        return [each.seeds.value for each in self._inputs() if each.seeds.value is not None]
+
+    def _prepare(self) -> None:
+        """Strokes in a layer of the user's own carry over, since the brushes take its place."""
+        workspace = self._workspace
         with workspace.compare.held():
             for each in self._inputs():
-                layers.append(self._layer_with_given_strokes(each))
+                if (given := each.seeds.value) is None or workspace.companions.of(given):
+                    self.layer_for(each)
+                else:
+                    whole = each.whole()
+                    placement = Placement(each.image.value, whole, whole)
+                    self.paint(each, labels_on(workspace, given, placement), placement)
             self._prepare_view()
-            workspace.compare.arrange()
-        layers = [layer for layer in layers if layer in workspace.layers]
-        for layer in layers:
-            layer.visible = True
-            layer.selected_label = label or layer.selected_label
-            layer.mode = "paint" if label else "erase"
-            for event in (layer.events.mode, layer.events.selected_label):
-                event.connect(self._show_held)
-        if layers:
-            workspace.layers.selection.active = layers[0]
-        self._show_held()
-        return ""

@@ -1,4 +1,4 @@
-"""Small line plots, drawn with Qt alone."""
+"""The histograms that explain a result, drawn with Qt alone."""
 
 from __future__ import annotations
 
@@ -9,9 +9,14 @@ from typing import Any
 import numpy as np
 from qtpy.QtCore import QPointF, QRectF, Qt
 from qtpy.QtGui import QColor, QPainter, QPen, QPolygonF
-from qtpy.QtWidgets import QWidget
+from qtpy.QtWidgets import QVBoxLayout, QWidget
+
+from napari_coseg.coseg.result import CosegResult
+from napari_coseg.gui.controls.forms import tip
+from napari_coseg.gui.layers.companions import ORANGE, SKY
 
 _Align = Qt.AlignmentFlag
+_RAREST_SHARE = 1e-6
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,7 +30,7 @@ class Curve:
 class Plot(QWidget):
     """Curves on shared axes, with a title, a legend and an optional marked x."""
 
-    def __init__(self, height: int = 110) -> None:
+    def __init__(self, height: int = 125) -> None:
         super().__init__()
         self.setFixedHeight(height)
         self.show_curves("", [])
@@ -46,7 +51,7 @@ class Plot(QWidget):
         if not self.curves:
             return
         line = self.fontMetrics().height()
-        frame = QRectF(self.rect()).adjusted(1, line + 1, -1, -line - 1)
+        frame = QRectF(self.rect()).adjusted(1, line + 1, -1, -2 * line - 1)
         x_range = _extent([curve.x for curve in self.curves])
         y_range = self._y_range or _extent([curve.y for curve in self.curves])
         with QPainter(self) as painter:
@@ -70,12 +75,51 @@ class Plot(QWidget):
         painter.drawRect(frame)
         painter.setPen(self.palette().windowText().color())
         painter.drawText(whole, _Align.AlignLeft | _Align.AlignTop, self.title)
-        for side, text in (
-            (_Align.AlignLeft, f"{x_range[0]:.3g}"),
-            (_Align.AlignHCenter, self._x_label),
-            (_Align.AlignRight, f"{x_range[1]:.3g}"),
+        below = QRectF(frame.bottomLeft(), whole.bottomRight())
+        title = painter.fontMetrics().elidedText(
+            self._x_label, Qt.TextElideMode.ElideRight, self.width()
+        )
+        painter.drawText(below, _Align.AlignLeft | _Align.AlignTop, f"{x_range[0]:.3g}")
+        painter.drawText(below, _Align.AlignRight | _Align.AlignTop, f"{x_range[1]:.3g}")
+        painter.drawText(below, _Align.AlignHCenter | _Align.AlignBottom, title)
+
+
+class HistogramPlots(QWidget):
+    def __init__(self) -> None:
+        super().__init__()
+        self.before, self.after, self.lambda_curve = Plot(), Plot(), Plot()
+        layout = QVBoxLayout(self)
+        layout.setContentsMargins(0, 0, 0, 0)
+        for plot in (self.before, self.after, self.lambda_curve):
+            layout.addWidget(plot)
+        self.setToolTip(
+            tip(
+                "Share of pixels, on a log scale. Where one scan's curve stands above the "
+                "other's before, its extra pixels are left over, and the two agree after."
+            )
+        )
+
+    def show_result(self, result: CosegResult) -> None:
+        histograms, names = result.histograms, list(result.words.scans)
+        if len(result.case.subjects) == 1:
+            names[1] = "Expected"
+        before, after = (
+            np.log10(np.maximum(shares, _RAREST_SHARE))
+            for shares in (histograms.before, histograms.after)
+        )
+        limits = np.log10(_RAREST_SHARE), max(float(before.max(initial=-5)), -5)
+        for plot, title, heights in (
+            (self.before, "Before: all analysed pixels", before),
+            (self.after, "After: the foregrounds", after),
         ):
-            painter.drawText(whole, side | _Align.AlignBottom, text)
+            curves = map(Curve, names, [histograms.centres] * 2, heights, (ORANGE, SKY))
+            plot.show_curves(title, list(curves), histograms.quantity.split(",")[0], limits)
+        self.lambda_curve.setVisible(bool(result.lambda_curve))
+        if result.lambda_curve:
+            weights, scores = np.array(result.lambda_curve).T
+            curve, best = Curve("", np.log10(weights), scores, ORANGE), weights[scores.argmax()]
+            title = f"Mutual information: best at lambda {best:.3g}"
+            self.lambda_curve.show_curves(title, [curve], "log10 lambda", mark=np.log10(best))
 
 
 def _extent(arrays: list[np.ndarray]) -> tuple[float, float]:

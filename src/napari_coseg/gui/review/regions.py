@@ -1,8 +1,7 @@
-"""The Review tab: the region table, rejection, and the plots that explain a result."""
+"""The table of regions: stepping through them, and rejecting them."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from operator import attrgetter
 from typing import Any
 
@@ -10,199 +9,217 @@ import numpy as np
 from magicgui.widgets import CheckBox, ComboBox, FloatSpinBox
 from qtpy.QtCore import QObject, Signal
 
-from napari_coseg.coseg.result import CosegResult
-from napari_coseg.gui.controls.forms import Form, button, page, row, tip
+from napari_coseg.coseg.summary import counted_text
+from napari_coseg.gui.controls.forms import Form, button, column, row, tip
 from napari_coseg.gui.controls.table import Column, Table
-from napari_coseg.gui.display.result_layers import go_to
-from napari_coseg.gui.layers.companions import ORANGE, SKY
+from napari_coseg.gui.display.navigation import box_of, go_to
+from napari_coseg.gui.layers.companions import CYAN, ORANGE, colours
 from napari_coseg.gui.layers.shown import Shown
-from napari_coseg.gui.review.plots import Curve, Plot
+from napari_coseg.gui.layers.snapshot import Snapshot
 from napari_coseg.gui.running.runner import Runner, delay
 from napari_coseg.gui.workspace import Workspace
-from napari_coseg.results.regions import Region, Regions
+from napari_coseg.results.regions import Region
 from napari_coseg.results.tables import amount_text
 
-_AFTER_STROKE_MS = 300
-_RAREST_SHARE = 1e-6
+_AFTER_STROKE_MS = 250
+_MOST_COLOURS = 1000  # then they repeat; the frame still tells which region is meant
 
 
-class Review(QObject):
-    """Rejecting erases a region from its layer, so the layers alone say what is saved."""
+class RegionList(QObject):
+    """`current` is the region that stands out on the screen."""
 
-    changed = Signal()
+    changed = Signal()  # the regions have new numbers
+    stepped = Signal()
 
     def __init__(self, workspace: Workspace, runner: Runner) -> None:
         super().__init__(runner)
         self._workspace, self._runner = workspace, runner
-        self._rejections: list[tuple[Regions, Sequence[Region]]] = []
+        self.current: Region | None = None
+        self._marked: Any = None
+        self._filling = False
         self.table = Table()
-        self.scan = ComboBox(choices=[("Both scans", 0), ("Scan 1", 1), ("Scan 2", 2)])
-        self.smallest, self.largest = _size_box("any"), _size_box("any")
+        self.scan = ComboBox(choices=self._scans)
+        self.smallest, self.largest = _size_box(), _size_box()
         self.split = CheckBox(text="Split touching regions")
         self.split.tooltip = tip("Part regions where they are narrowest, as for touching cells.")
-        self.before, self.after, self.lambda_curve = Plot(), Plot(), Plot()
-        self.undo_button = button("Undo", "Bring back the last rejected regions.", self.undo)
-        self.page = self._lay_out()
-        self._stale = delay(self, _AFTER_STROKE_MS, self._recount)
+        form = Form()
+        form.add("List", self.scan, "Whose regions the table lists.")
+        sizes = row(self.smallest, self.largest)
+        form.add("Size from, to", sizes, "List only regions of these sizes, in the table's unit.")
+        reject = button("Reject all listed", "Take out every region listed.", self.reject_listed)
+        self.filters = column(form, self.split, reject)
+        self.stale = delay(self, _AFTER_STROKE_MS, lambda: runner.do(self._recount))
         for control in (self.scan, self.smallest, self.largest):
             control.changed.connect(self._list)
-        self.split.changed.connect(self._recount)
-        self.table.clicked.connect(self._go_to)
+        self.split.changed.connect(self._on_split)
+        self.table.clicked.connect(self._on_row)
         selection: Any = self.table.selectionModel()
-        selection.currentRowChanged.connect(self._go_to)
-        self.lambda_curve.hide()
-        self._list()
+        selection.currentRowChanged.connect(self._on_row)
 
-    def _lay_out(self) -> Any:
-        filters = Form()
-        filters.add("List", self.scan, "Whose regions the table lists.")
-        sizes = row(self.smallest, self.largest)
-        filters.add(
-            "Size from, to", sizes, "List only regions of these sizes, in the table's unit."
-        )
-        actions = row(
-            button("Reject selected", "Take the selected regions out.", self.reject_selected),
-            button("Reject all listed", "Take out every region in the table.", self.reject_listed),
-            self.undo_button,
-        )
-        plots = self.before, self.after, self.lambda_curve
-        for plot in plots[:2]:
-            plot.setToolTip(
-                tip(
-                    "Share of pixels, on a log scale. Where one scan's curve stands above the "
-                    "other's before, its extra pixels are left over, and the two agree after."
-                )
-            )
-        return page(self.table, filters, self.split, actions, *plots, grow=self.table)
+    def _scans(self, _: Any) -> list[tuple[str, int]]:
+        shown = self._workspace.shown
+        roles = shown.automatic.words.scans[: len(shown.placements)] if shown else ()
+        return [("All", 0), *((role, number) for number, role in enumerate(roles, 1))]
 
     def show_result(self) -> None:
-        shown = self._workspace.shown
-        self._rejections = []
-        if shown is None:
-            for plot in (self.before, self.after, self.lambda_curve):
-                plot.show_curves("", [])
-            self._list()
-            return
-        with self.split.changed.blocked():
-            self.split.value = shown.regions.split
-        for layer in (*shown.layers["foreground"], *shown.layers["residual"]):
-            layer.events.paint.connect(self._on_edit)
-            layer.events.data.connect(self._on_edit)
-        self._stale.stop()
-        self._plot(shown.result)
+        if shown := self._workspace.shown:
+            with self.split.changed.blocked():
+                self.split.value = shown.split
+        self._mark(None)
+        self.scan.reset_choices()
+        self.on_edit()
+
+    def on_edit(self) -> None:
+        self.stale.start()
         self._list()
 
-    def _plot(self, result: CosegResult) -> None:
-        histograms, names = result.histograms, [scan.name for scan in result.scans]
-        before, after = (
-            np.log10(np.maximum(shares, _RAREST_SHARE))
-            for shares in (histograms.before, histograms.after)
-        )
-        limits = np.log10(_RAREST_SHARE), max(float(before.max(initial=-5)), -5)
-        for plot, title, heights in (
-            (self.before, "Before: all analysed pixels", before),
-            (self.after, "After: the foregrounds", after),
-        ):
-            curves = map(Curve, names, [histograms.centres] * 2, heights, (ORANGE, SKY))
-            plot.show_curves(title, list(curves), histograms.quantity.split(",")[0], limits)
-        self.lambda_curve.setVisible(bool(result.lambda_curve))
-        if result.lambda_curve:
-            weights, scores = np.array(result.lambda_curve).T
-            curve, best = Curve("", np.log10(weights), scores, ORANGE), weights[scores.argmax()]
-            title = f"Mutual information: best at lambda {best:.3g}"
-            self.lambda_curve.show_curves(title, [curve], "log10 lambda", mark=np.log10(best))
+    @property
+    def summary(self) -> str:
+        """A line for each scan, such as "Follow-up: 3 new lesions, 1.2 ml"."""
+        if (shown := self._workspace.shown) is None:
+            return ""
+        words, lines = shown.automatic.words, []
+        for side, scan in enumerate(shown.automatic.case.scans):
+            sizes = [each.size for each in self._held(shown) if each.image == side + 1]
+            found = counted_text(len(sizes), words.findings[side], sum(sizes), scan)
+            lines.append(f"{words.scans[side]}: {found}")
+        return "\n".join(lines)
+
+    def step(self, by: int) -> None:
+        if rows := self.table.rows:
+            place = rows.index(self.current) + by if self.current in rows else min(by, 0)
+            self.select(rows[place % len(rows)])
+
+    def select(self, region: Region | None, go: bool = True) -> None:
+        self._filling = True
+        if region in self.table.rows:
+            self.table.selectRow(self.table.rows.index(region))
+        self._filling = False
+        self._mark(region)
+        if region and go:
+            self._go_to(region)
+
+    def pick(self, event: Any) -> None:
+        """Select the region under a click on the canvas."""
+        workspace, shown = self._workspace, self._workspace.shown
+        for side, layer in enumerate(shown.findings_layers if shown else ()):
+            if shown and workspace.is_under(shown.images[side], event):
+                index = np.rint(layer.world_to_data(event.position)).astype(int)
+                if ((index >= 0) & (index < layer.data.shape)).all():
+                    self.select(self._numbered(side + 1, layer.data[*index]), go=False)
+
+    def reject_selected(self) -> None:
+        """Goes on to the next region."""
+        rows, chosen = self.table.rows, self.table.selected
+        if (shown := self._workspace.shown) and chosen:
+            later = rows[rows.index(chosen[-1]) :] + rows[::-1]
+            following = next((each for each in later if each not in chosen), None)
+            shown.reject(chosen)
+            self.select(following)
+
+    def reject_listed(self) -> None:
+        if shown := self._workspace.shown:
+            shown.reject(self.table.rows)
+
+    def _numbered(self, image: int, number: int) -> Region | None:
+        found = (each for each in self.table.rows if (each.image, each.number) == (image, number))
+        return next(found, None)
+
+    @staticmethod
+    def _held(shown: Shown) -> list[Region]:
+        return shown.remaining(shown.regions.rows)
 
     def _list(self) -> None:
         shown = self._workspace.shown
-        regions = list(shown.regions) if shown else []
         low, high = self.smallest.value, self.largest.value or np.inf
-        wanted = (self.scan.value,) if self.scan.value else (1, 2)
-        listed = [each for each in regions if each.image in wanted and low <= each.size <= high]
-        self.table.fill(_columns(regions), listed)
-        self.undo_button.setEnabled(bool(self._rejections))
-        self.changed.emit()
+        listed = [
+            each
+            for each in (self._held(shown) if shown else ())
+            if self.scan.value in (0, each.image) and low <= each.size <= high
+        ]
+        if shown and not shown.task.takes_references:  # else the patient's come first
+            listed.sort(key=attrgetter("size"), reverse=True)
+        self.table.fill(_columns(shown.numbered) if shown else (), listed)
+        self.select(self.current if self.current in listed else None, go=False)
 
-    def _go_to(self, index: Any, *_: Any) -> None:
-        if index.isValid() and (shown := self._workspace.shown):
+    def _on_row(self, index: Any, *_: Any) -> None:
+        if index.isValid() and not self._filling:
             region = self.table.rows[index.row()]
-            go_to(self._workspace, shown.placements[region.image - 1], region.index)
+            self._mark(region)
+            self._go_to(region)
 
-    def _on_edit(self, _: Any) -> None:
-        self._stale.start()
+    def _go_to(self, region: Region) -> None:
+        if shown := self._workspace.shown:
+            go_to(self._workspace, shown.placements[region.image - 1], region.index)
+            self.stepped.emit()
+
+    def _mark(self, region: Region | None) -> None:
+        shown = self._workspace.shown
+        if region is self.current:
+            return
+        self.current, self._workspace.framed = region, None
+        if self._marked is not None:
+            self._marked.colormap, self._marked = colours(ORANGE), None
+        if shown and region:
+            box = box_of(shown.regions.labels[region.image - 1] == region.number)
+            self._workspace.framed = shown.placements[region.image - 1], box
+            self._marked = shown.findings_layers[region.image - 1]
+            # napari's colour map for chosen labels compiles for over a second at first use.
+            palette = [ORANGE] * min(len(shown.regions) + 1, _MOST_COLOURS)
+            palette[(region.number - 1) % len(palette)] = CYAN
+            self._marked.colormap = colours(*palette)
+
+    def _on_split(self, split: bool) -> None:
+        if shown := self._workspace.shown:
+            shown.split = split
+            shown.edited.emit()
 
     def _recount(self) -> None:
-        self._runner.do(self._begin_recount)
+        if shown := self._workspace.shown:
+            snapshot = shown.now()
+            self._runner.start(
+                lambda _: snapshot.features,
+                lambda _: self._renumber(shown, snapshot),
+                stoppable=False,
+            )
 
-    def _begin_recount(self) -> None:
-        if (shown := self._workspace.shown) is None:
+    def _renumber(self, shown: Shown, snapshot: Snapshot) -> None:
+        if shown is not self._workspace.shown:
             return
-        before = shown.regions
-
-        def relist(_: CosegResult) -> None:
-            if shown.regions is not before:
-                self._rejections = []
-                self._list()
-
-        shown.reviewed(self._runner, relist, self.split.value)
-
-    def reject_selected(self) -> None:
-        self._runner.do(self._reject, self._workspace.shown, self.table.selected)
-
-    def reject_listed(self) -> None:
-        self._runner.do(self._reject, self._workspace.shown, list(self.table.rows))
-
-    def undo(self) -> None:
-        self._runner.do(self._undo)
-
-    def _reject(self, shown: Shown | None, rejected: Sequence[Region]) -> str:
-        listed = set(shown.regions) if shown and shown is self._workspace.shown else set()
-        if shown is None or not rejected or not listed.issuperset(rejected):
-            return "Select the regions to reject in the table."
-        regions = shown.regions
-        _paint(shown, regions, rejected, 0)
-        shown.regions = regions.without(rejected)
-        self._rejections.append((regions, rejected))
+        before = self.current
+        if not shown.renumber(snapshot):
+            self.stale.start()
+            return
         self._list()
-        return f"Rejected {len(rejected):,} of {len(regions):,} regions."
-
-    def _undo(self) -> str:
-        if self._rejections and (shown := self._workspace.shown):
-            shown.regions, rejected = self._rejections.pop()
-            _paint(shown, shown.regions, rejected, 1)
-            self._list()
-        return ""
+        if before:
+            number = snapshot.regions.labels[before.image - 1][before.index]
+            self.select(self._numbered(before.image, number), go=False)
+        self.changed.emit()
 
 
-def _paint(shown: Shown, regions: Regions, chosen: Sequence[Region], value: int) -> None:
-    for side, layer in enumerate(shown.findings_layers):
-        if numbers := [region.number for region in chosen if region.image == side + 1]:
-            pixels = shown.placements[side].to_layer(np.isin(regions.labels[side], numbers))
-            layer.data[pixels] = value  # napari's data_setitem fails on a hidden layer
-            layer.refresh()
-
-
-def _size_box(zero: str) -> FloatSpinBox:
+def _size_box() -> FloatSpinBox:
     box = FloatSpinBox(min=0, max=1e12)
-    box.native.setSpecialValueText(zero)
+    box.native.setSpecialValueText("any")
     box.native.setMinimumWidth(60)
     return box
 
 
-def _coordinate_text(value: float) -> str:
-    return f"{value:.0f}" if abs(value) >= 10 else f"{value:.2g}"
+def _columns(snapshot: Snapshot) -> list[Column]:
+    """A few of the layers' features. The rest are in napari's features table and regions.csv."""
 
+    def feature(name: str) -> Any:
+        return lambda region: snapshot.features[region.image - 1][name][region.number - 1]
 
-def _columns(regions: Sequence[Region]) -> list[Column]:
+    roles, regions = snapshot.automatic.words.scans, snapshot.regions.rows
     units = " or ".join(sorted({region.unit for region in regions}))
-    return [
-        Column("Scan", attrgetter("image")),
+    columns = [
+        Column("Scan".center(14), attrgetter("image"), lambda image: roles[image - 1]),
         Column("No.", attrgetter("number")),
         Column(units or "Size", attrgetter("size"), amount_text, "The region's volume or area."),
-        Column("Mean", attrgetter("mean_intensity"), "{:.4g}".format, "Its mean intensity."),
-        Column(
-            "Centre",
-            attrgetter("centre"),
-            lambda centre: ", ".join(map(_coordinate_text, centre)),
-            "x, y, z. For a medical scan, the scanner's RAS millimetres.",
-        ),
+        Column("Across", feature("longest_diameter"), "{:.3g}".format, "Its longest diameter."),
     ]
+    if snapshot.automatic.score is not None:
+        columns.append(Column("Score", feature("score"), "{:.2g}".format, "Higher is surer."))
+    if any(map(feature("side"), regions)):
+        columns.append(Column("Side", feature("side"), help="The patient's."))
+    return columns[len(snapshot.placements) == 1 :]

@@ -2,154 +2,185 @@
 
 from __future__ import annotations
 
-from functools import partial
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 from qtpy.QtCore import QObject
-from qtpy.QtWidgets import QApplication, QFileDialog, QMessageBox
+from qtpy.QtWidgets import QApplication, QFileDialog, QWidget
 
-from napari_coseg._base.atomic import OutputExistsError
 from napari_coseg._base.errors import InputError
+from napari_coseg.coseg.case import Subject
 from napari_coseg.coseg.result import CosegResult
-from napari_coseg.gui.controls.forms import button, column, row
-from napari_coseg.gui.display.result_layers import show_result
+from napari_coseg.gui.display.result_layers import corrected_view, measure, show_result
 from napari_coseg.gui.display.scan_layers import find_or_add
+from napari_coseg.gui.inputs.scan_inputs import ScanInputs
 from napari_coseg.gui.inputs.setup import Setup
 from napari_coseg.gui.layers.companions import GREEN, colours
 from napari_coseg.gui.layers.placement import Placement
 from napari_coseg.gui.layers.shown import Shown
+from napari_coseg.gui.layers.snapshot import Draft
 from napari_coseg.gui.review.brushes import Brushes
+from napari_coseg.gui.review.keeping import keep_unsaved, unsaved_results
 from napari_coseg.gui.running.runner import Runner
 from napari_coseg.gui.workspace import Workspace
+from napari_coseg.results.calls import python_call
 from napari_coseg.results.folder import load_result, save_result
-from napari_coseg.results.regions import Regions, find_regions
-from napari_coseg.results.runfile import SavedRun, load_options, load_run, python_call
+from napari_coseg.results.runfile import SavedRun, load_options, load_run
 from napari_coseg.scan.scan import Scan
 
 
 class Saving(QObject):
+    """`safe` is what was last saved or loaded. Other work is rescued as it leaves the screen."""
+
     def __init__(
         self, workspace: Workspace, runner: Runner, setup: Setup, brushes: Brushes
     ) -> None:
         super().__init__(runner)
         self._workspace, self._runner = workspace, runner
         self._setup, self._brushes = setup, brushes
-        self.controls = column(
-            button(
-                "Save result…",
-                "Write the masks, with your edits and rejections, the region table, an overlay "
-                "and run.json to a folder.",
-                self._ask_where,
-            ),
-            row(
-                button("Load run.json…", "Open a saved run, ready to repeat.", self._ask_which),
-                button("Copy Python call", "Copy the code that gives this result.", self.copy_call),
-            ),
-        )
+        self.safe: Draft | None = None
+        self._watched: Shown | None = None
 
-    def _ask_where(self) -> None:
-        if folder := QFileDialog.getExistingDirectory(self.controls, "Save the result in"):
+    def ask_where(self, parent: QWidget) -> None:
+        if folder := QFileDialog.getExistingDirectory(parent, "Save the result in"):
             self.save(folder)
 
-    def _ask_which(self) -> None:
-        if path := QFileDialog.getOpenFileName(self.controls, "Load a run", "", "Runs (*.json)")[0]:
+    def ask_which(self, parent: QWidget) -> None:
+        if path := QFileDialog.getOpenFileName(parent, "Open a result", "", "Runs (run.json)")[0]:
             self.load(path)
 
     def save(self, folder: str | Path) -> None:
-        save = partial(self._save, folder, False)
-        self._runner.do(lambda: self._shown().reviewed(self._runner, save))
+        self._runner.do(self._save, folder)
 
     def load(self, path: str | Path) -> None:
-        self._runner.do(self._load, path)
+        self._runner.do(self._load, Path(path))
 
     def copy_call(self) -> None:
         self._runner.do(self._copy_call)
+
+    def show_result(self) -> None:
+        shown, watched = self._workspace.shown, self._watched
+        if watched and (shown is None or shown.images[0] is not watched.images[0]):
+            self.rescue()
+        self._watched = shown
+
+    def rescue(self) -> None:
+        """Keep corrections and strokes that no folder holds. It waits, as napari may be closing."""
+        if self._watched is None:
+            return
+        draft = self._watched.draft()
+        painted = any(each is not None for each in draft.strokes)
+        corrected = any(marks.any() for marks in draft.snapshot.marks)
+        if (painted or corrected) and not (self.safe and draft.same_as(self.safe)):
+            keep_unsaved(draft)
+            self.safe = draft
 
     def _shown(self) -> Shown:
         if self._workspace.shown is None:
             raise InputError("There is no result yet. Press Run first.")
         return self._workspace.shown
 
-    def _save(self, folder: str | Path, overwrite: bool, result: CosegResult) -> None:
-        regions = self._shown().regions
+    def _save(self, folder: str | Path) -> None:
+        draft = self._shown().draft()
 
-        def ask(error: Exception) -> str:
-            if overwrite or not isinstance(error, OutputExistsError):
-                raise error
-            question = f"{Path(folder).name} already holds a result. Replace it?"
-            answer = QMessageBox.question(self.controls, "Save the result", question)
-            if answer == QMessageBox.StandardButton.Yes:
-                self._save(folder, True, result)
-            return "Nothing was saved."
+        def write(overwrite: bool, _: Any) -> list[Path]:
+            regions = draft.snapshot.regions
+            return save_result(draft.result, folder, overwrite=overwrite, regions=regions)
 
-        self._runner.start(
-            lambda _: save_result(result, folder, overwrite=overwrite, regions=regions),
-            lambda written: f"Saved {len(written)} files in {folder}.",
-            recover=ask,
-            stoppable=False,
-        )
+        def report(written: list[Path]) -> str:
+            self.safe = draft
+            return f"Saved {len(written)} files in {folder}."
+
+        question = f"{Path(folder).name} already holds a result. Replace it?"
+        self._runner.start_or_replace(write, report, question)
 
     def _copy_call(self) -> str:
         shown = self._shown()
-        names = {
-            name: layer.name
-            for name, layer in shown.given.items()
-            if layer in self._workspace.layers
-        }
-        text = python_call(shown.result, names)
+        layers = self._workspace.layers
+        names = {name: layer.name for name, layer in shown.given.items() if layer in layers}
         clipboard: Any = QApplication.clipboard()
-        clipboard.setText(text)
+        clipboard.setText(python_call(shown.result, names))
         return "The call is on the clipboard."
 
-    def _load(self, path: str | Path) -> None:
+    def _load(self, path: Path) -> None:
         self._setup.reset(load_options(path))
 
-        def read(_: Any) -> tuple[SavedRun, CosegResult | None, Regions | None]:
+        def read(_: Any) -> tuple[SavedRun, CosegResult | None]:
             run = load_run(path)
             try:
-                result = load_result(path)
+                return run, load_result(path)
             except InputError:  # run.json alone is enough to repeat the run
-                return run, None, None
-            return run, result, find_regions(result, run.split)
+                return run, None
 
-        self._runner.start(read, lambda loaded: self.restore(*loaded))
-        self._runner.do(lambda: f"Loaded {Path(path).parent.name}. Run repeats it.")
+        def restore(loaded: tuple[SavedRun, CosegResult | None]) -> None:
+            self.restore(*loaded)
+            self._runner.do(report, loaded[0].notes)
 
-    def restore(self, run: SavedRun, result: CosegResult | None, regions: Regions | None) -> None:
+        def report(notes: Sequence[str]) -> str:
+            if path in unsaved_results():
+                return "Recovered your unsaved work. Save it in a folder of your own."
+            name = path.name if path.is_dir() else path.parent.name
+            return " ".join([f"Loaded {name}. Run repeats it.", *notes])
+
+        self._runner.start(read, restore)
+
+    def present(
+        self, result: CosegResult, placements: Sequence[Placement], split: bool, keep_view: Any
+    ) -> None:
+        """Measure a result in a worker, then show it. `keep_view()` is asked at that moment."""
+        workspace, given = self._workspace, self._setup.given_layers()
+        shown = corrected_view(workspace, result, placements, given=given, split=split)
+
+        def put(measured: Any) -> str:
+            show_result(workspace, shown, measured, keep_view())
+            return workspace.companions.take_notices()
+
+        self._runner.start(lambda _: measure(shown), put, stoppable=False)
+
+    def restore(self, run: SavedRun, result: CosegResult | None) -> None:
         """Put a run's inputs into the viewer and the controls, and show its result if given."""
         setup, workspace = self._setup, self._workspace
+        workspace.forget_result()
         setup.reset(run.options)
         workspace.compare.hide()
         placements: list[Placement] = []
-        for side in range(2):
-            placements.append(self._restore_scan(run, side, placements))
-        setup.references.value = self._layers_of(run.case.references, placements)
-        if result is not None and regions is not None:
-            shown = show_result(workspace, result, placements, regions)
-            shown.given = setup.given_layers()
+        for inputs, subject in zip(setup.inputs, run.case.subjects):
+            placements.append(self._restore_scan(inputs, subject, placements))
+        scans = [each for each in run.case.references if isinstance(each, Scan)]
+        setup.references.value = self._layers_of(scans, placements)
+        setup.references.paths = [each for each in run.case.references if isinstance(each, Path)]
+        for inputs in setup.inputs[len(placements) :]:
+            inputs.image.value = None
+        if result is not None:
+            self.present(result, placements, run.split, keep_view=lambda: False)
+            self._runner.do(self._mark_safe)
 
-    def _restore_scan(self, run: SavedRun, side: int, taken: list[Placement]) -> Placement:
-        inputs, companions = self._setup.inputs[side], self._workspace.companions
-        images = [each.image for each in taken]
-        first, *more = find_or_add(self._workspace, run.case.scans[side], images, True)
+    def _mark_safe(self) -> None:
+        self.safe = self._shown().draft()
+
+    def _restore_scan(
+        self, inputs: ScanInputs, subject: Subject, taken: list[Placement]
+    ) -> Placement:
+        workspace, companions = self._workspace, self._workspace.companions
+        first, *more = find_or_add(workspace, subject.scan, [each.image for each in taken], True)
+        workspace.history.forget(first.image)
         inputs.image.value = None
         inputs.image.value, inputs.channels.value = first.image, [each.image for each in more]
-        inputs.features.value = self._layers_of(run.case.subjects[side].features, [first])
+        inputs.features.value = self._layers_of(subject.features, [first])
         inputs.box.value = inputs.mask.value = inputs.seeds.value = None
-        if (mask := run.case.subjects[side].mask) is not None:
+        if subject.mask is not None:
+            mask = first.to_layer(subject.mask)
             style = {"colormap": colours(GREEN), "visible": False}
-            inputs.mask.value = companions.put(first, "mask", first.to_layer(mask), **style)
+            inputs.mask.value = companions.put(first, "mask", mask, **style)
         strokes = companions.find(first.image, self._brushes.kind)
         if strokes and strokes.layer.data.any():
             companions.set_aside(strokes)
-        if (seeds := run.case.subjects[side].seeds) is not None:
-            layer = self._brushes.layer_for(inputs)
-            layer.data = first.to_layer(seeds).astype(np.uint8, order="C")
+        if subject.seeds is not None:
+            self._brushes.paint(inputs, subject.seeds, first)
         return first
 
-    def _layers_of(self, scans: tuple[Scan, ...], taken: list[Placement]) -> list[Any]:
+    def _layers_of(self, scans: Sequence[Scan], taken: list[Placement]) -> list[Any]:
         layers: list[Any] = []
         for scan in scans:
             others = [*(each.image for each in taken), *layers]

@@ -19,7 +19,7 @@ from napari_coseg.follow.rows import LesionRow
 from napari_coseg.follow.study import GROWTH, follow_up
 from napari_coseg.gui.controls.forms import Form, button, column, page, paragraph
 from napari_coseg.gui.controls.table import Column, Table
-from napari_coseg.gui.display.result_layers import go_to
+from napari_coseg.gui.display.navigation import go_to
 from napari_coseg.gui.inputs.scan_inputs import check_different
 from napari_coseg.gui.inputs.setup import Setup
 from napari_coseg.gui.inputs.sources import Source, load_case

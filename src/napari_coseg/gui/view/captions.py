@@ -1,83 +1,95 @@
-"""Each panel's title, and the patient's left and right at its sides.
+"""What is written over a canvas: titles, the patient's sides, slice numbers, and a frame or cross.
 
-These are Qt labels over the canvas. napari's text overlays compile shaders and render glyphs when
-they are first drawn, which stalls the window for longer than a whole run may.
+Qt draws these. napari's text overlays compile shaders and render glyphs when they are first drawn,
+which stalls the window for longer than a whole run may.
 """
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
-from qtpy.QtCore import QObject, Qt
-from qtpy.QtWidgets import QLabel
+import numpy as np
+from qtpy.QtCore import QEvent, QLineF, QMarginsF, QPointF, QRectF, Qt
+from qtpy.QtGui import QColor, QPainter, QPen
+from qtpy.QtWidgets import QWidget
 
-from napari_coseg.gui._napari_compat import canvas_widget
+from napari_coseg.gui.layers.companions import CYAN
 from napari_coseg.gui.layers.geometry import matrix_of
-from napari_coseg.gui.layers.titles import layer_title
-from napari_coseg.gui.running.runner import delay
-from napari_coseg.gui.view.compare import CompareView
+from napari_coseg.gui.view.sliders import own_slice
 
-_STYLE = "color: white; background: rgba(0, 0, 0, 150); font-size: 15px; padding: 1px 3px"
-_PADDING = 4
-_TITLE, _LEFT, _RIGHT = (0.5, 0.0), (0.0, 0.5), (1.0, 0.5)  # as shares of the panel
+_Align = Qt.AlignmentFlag
+_TITLE, _SLICE = _Align.AlignHCenter | _Align.AlignTop, _Align.AlignHCenter | _Align.AlignBottom
+_SIDES = _Align.AlignLeft | _Align.AlignVCenter, _Align.AlignRight | _Align.AlignVCenter
+_PADDING, _CLEARANCE = 6, 12  # pixels: around a text, and around what a frame or cross points at
 
 
-class Captions(QObject):
-    def __init__(self, viewer: Any, compare: CompareView) -> None:
-        super().__init__(canvas_widget(viewer))
-        self._layers, self._dims, self._compare = viewer.layers, viewer.dims, compare
+class Captions(QWidget):
+    """Covers the canvas, and lets the mouse through.
+
+    `title` gives an image's title, and `frame` the corners of a box in the world to frame, or None.
+
+    Attributes
+    ----------
+    cross
+        Whether to mark the point that the sliders meet in.
+    """
+
+    def __init__(
+        self, viewer: Any, canvas: QWidget, title: Callable[[Any], str], frame: Callable[[], Any]
+    ) -> None:
+        super().__init__(canvas)
+        self.cross, self._frame = False, frame
+        self._layers, self._dims, self._title = viewer.layers, viewer.dims, title
         self._grid, self._camera = viewer.canvas.grid, viewer.scene.camera
-        self._labels: list[QLabel] = []
-        self._timer = delay(self, 0, self._update)
-        layers, dims = self._layers.events, self._dims.events
-        for event in (
-            *(layers.inserted, layers.removed, layers.reordered, layers.renamed),
-            *(dims.order, dims.ndisplay, self._grid.events),
-            *(viewer.canvas.events.size, self._camera.events.orientation),
-        ):
-            event.connect(self._update_soon)
-        compare.toggled.connect(self._update_soon)
-        self._update_soon()
+        self.setAttribute(Qt.WidgetAttribute.WA_TransparentForMouseEvents)
+        self.setGeometry(canvas.rect())
+        canvas.installEventFilter(self)
+        self._dims.events.point.connect(self._on_point)
+        self.show()
+
+    def eventFilter(self, canvas: Any, event: Any) -> bool:
+        if event.type() == QEvent.Type.Resize:
+            self.setGeometry(canvas.rect())
+        return False
+
+    def _on_point(self, _: Any) -> None:
+        """Whatever else changes the captions redraws the canvas, and them with it."""
+        self.update()
 
     @property
     def texts(self) -> list[str]:
-        return [label.text() for label in self._labels if not label.isHidden()]
+        return [text for images in self._panels().values() for text, _ in self._captions(images)]
 
-    def _update_soon(self, _: Any = None) -> None:
-        self._timer.start()
-
-    def _update(self) -> None:
-        canvas: Any = self.parent()
+    def paintEvent(self, event: Any) -> None:
         rows, columns = self._grid.actual_shape(self._layers)
-        width, height = canvas.width() // columns, canvas.height() // rows
-        captions = list(self._captions())
-        self._labels += [_label(canvas) for _ in captions[len(self._labels) :]]
-        for label in self._labels[len(captions) :]:
-            label.hide()
-        for label, ((row, column), text, (across, down)) in zip(self._labels, captions):
-            label.setText(label.fontMetrics().elidedText(text, Qt.TextElideMode.ElideMiddle, width))
-            label.adjustSize()
-            x = _PADDING + across * (width - label.width() - 2 * _PADDING)
-            y = _PADDING + down * (height - label.height() - 2 * _PADDING)
-            label.move(round(column * width + x), round(row * height + y))
-            label.show()
+        width, height = self.width() / columns, self.height() / rows
+        with QPainter(self) as painter:
+            for (row, column), images in self._panels().items():
+                panel = QRectF(column * width, row * height, width, height)
+                painter.setClipRect(panel)
+                if self._dims.ndisplay == 2:
+                    self._draw_marks(painter, panel)
+                for text, place in self._captions(images):
+                    _write(painter, panel - QMarginsF(*[_PADDING] * 4), text, place)
 
-    def _captions(self) -> Iterator[tuple[tuple[int, int], str, tuple[float, float]]]:
+    def _panels(self) -> dict[tuple[int, int], list[Any]]:
         panels: dict[tuple[int, int], list[Any]] = {}
         for index, layer in enumerate(self._layers):
-            layer.events.visible.connect(self._update_soon)
             if hasattr(layer, "rgb") and layer.visible:
-                layer.events.scale.connect(self._update_soon)
-                layer.events.affine.connect(self._update_soon)
-                panel = self._grid.position(index, self._layers)
-                panels.setdefault(panel, []).append(layer)
-        for panel, images in panels.items():
-            if self._grid.enabled and self._compare.on:
-                yield panel, layer_title(images[0]), _TITLE
-            found = set(map(self._sides, images))
-            if len(found) == 1 and self._dims.ndisplay == 2:  # the panel's images agree
-                yield from ((panel, *side) for side in zip(found.pop(), (_LEFT, _RIGHT)))
+                panels.setdefault(self._grid.position(index, self._layers), []).append(layer)
+        return panels
+
+    def _captions(self, images: list[Any]) -> Iterator[tuple[str, Any]]:
+        if title := self._title(images[0]):
+            yield title, _TITLE
+        if self._dims.ndisplay == 3:
+            return
+        if len(sides := set(map(self._sides, images))) == 1:  # the panel's images agree
+            yield from zip(sides.pop(), _SIDES)
+        slices = {own_slice(image, self._dims) for image in images[: 1 if title else None]}
+        if len(slices) == 1 and (found := slices.pop()):
+            yield f"slice {found.number} of {found.count}", _SLICE
 
     def _sides(self, image: Any) -> tuple[str, ...]:
         """From the axis label that the reader gave, such as "R→L"."""
@@ -87,11 +99,31 @@ class Captions(QObject):
         mirrored = (matrix_of(image)[axis, axis] < 0) != (self._camera.orientation[-1] == "left")
         return tuple(image.axis_labels[axis].split("→")[:: -1 if mirrored else 1])
 
+    def _draw_marks(self, painter: QPainter, panel: QRectF) -> None:
+        dims, camera = self._dims, self._camera
+        signs = np.where(np.isin(list(map(str, camera.orientation[1:])), ("up", "left")), -1, 1)
 
-def _label(canvas: Any) -> QLabel:
-    label = QLabel(canvas)
-    label.setStyleSheet(_STYLE)
-    label.setTextFormat(Qt.TextFormat.PlainText)
-    label.setAttribute(Qt.WidgetAttribute.WA_TransparentForMouseEvents)
-    label.ensurePolished()
-    return label
+        def on_screen(position: Any) -> QPointF:
+            away = np.array(position)[list(dims.displayed)] - camera.center[1:]
+            return panel.center() + QPointF(*(away * signs * camera.zoom)[::-1])
+
+        painter.setPen(QPen(QColor(CYAN), 1))
+        if (box := self._frame()) is not None:
+            hidden = list(dims.not_displayed)
+            if (np.abs(np.clip(dims.point, *box) - dims.point)[hidden] < 1e-6).all():
+                frame = QRectF(*map(on_screen, box)).normalized() + QMarginsF(*[_CLEARANCE] * 4)
+                painter.drawRoundedRect(frame, _CLEARANCE, _CLEARANCE)
+        if self.cross:
+            centre = on_screen(dims.point)
+            painter.setOpacity(0.5)
+            for way in (QPointF(1, 0), QPointF(-1, 0), QPointF(0, 1), QPointF(0, -1)):
+                painter.drawLine(QLineF(centre + way * _CLEARANCE, centre + way * 4000))
+            painter.setOpacity(1)
+
+
+def _write(painter: QPainter, area: QRectF, text: str, place: Any) -> None:
+    text = painter.fontMetrics().elidedText(text, Qt.TextElideMode.ElideMiddle, int(area.width()))
+    behind = painter.boundingRect(area, place, text) + QMarginsF(3, 1, 3, 1)
+    painter.fillRect(behind, QColor(0, 0, 0, 150))
+    painter.setPen(QColor("white"))
+    painter.drawText(area, place, text)

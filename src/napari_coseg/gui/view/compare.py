@@ -38,6 +38,8 @@ class CompareView:
         self._layers, self._grid, self._companions = viewer.layers, viewer.canvas.grid, companions
         self.images: tuple[Any, ...] = ()
         self.wanted = True  # until the user switches it off
+        self.second_away = False
+        self._put_away: list[Any] = []
         self._panels: dict[Any, int] = {}
         self._spacers: list[Any] = []
         self._order: list[Any] = []
@@ -69,7 +71,7 @@ class CompareView:
             self._holds -= 1
 
     def show(self, images: Sequence[Any], centres: Sequence[Any] | None = None) -> None:
-        """Put the two images side by side, with these indices (else their middles) coinciding."""
+        """Give each image a panel, with these indices (else their middles) coinciding."""
         if not self.shows(images):
             self.hide()
         entering = not self.on
@@ -80,6 +82,7 @@ class CompareView:
                 self.images, self._order = tuple(images), list(self._layers)
                 self._panels = {image: panel for panel, image in enumerate(images)}
                 self._panels |= {layer: self._guess_panel(layer) for layer in self._loose()}
+                self._active_panel = 0
                 self.toggled.emit(True)
             if entering or centres is not None:
                 self._centre(centres)
@@ -93,6 +96,7 @@ class CompareView:
             return
         self.images = ()
         self.toggled.emit(False)
+        self._show_second()
         while self._changes:
             owner, name, before, set_to = self._changes.pop()
             if np.array_equal(getattr(owner, name), set_to):
@@ -117,6 +121,18 @@ class CompareView:
     def arrange(self) -> None:
         while self.on and self._tidy_once():
             pass
+        self._show_second()
+
+    def _show_second(self) -> None:
+        """napari gives no room to a panel whose layers are all hidden."""
+        if self.on and self.second_away:
+            for layer in self._layers:
+                if layer.visible and self.panel_of(layer) == 1:
+                    layer.visible = False
+                    self._put_away.append(layer)
+        else:
+            while self._put_away:
+                self._put_away.pop().visible = True
 
     def _loose(self) -> list[Any]:
         """The layers that do not follow an image by themselves."""
@@ -143,16 +159,15 @@ class CompareView:
         if centres is None:
             centres = [np.array(grid_shape(image)) // 2 for image in images]
         for image, move in zip(images, centring_moves(images, centres)):
-            if self.on:
-                set_move(image, move)
+            set_move(image, move)
         for layer in self._loose():
-            if self.on and layer in self._layers and layer not in images:
+            if layer not in images:
                 panel = self.panel_of(layer)
                 set_move(layer, _STILL if panel == OTHERS else move_with(images[panel], layer))
 
     def _dress(self) -> None:
         for layer in list(self._layers):
-            if self.on and layer.visible and self._is_in_the_way(layer):
+            if layer.visible and self._is_in_the_way(layer):
                 self._change(layer, "visible", False)
         for image in self.images:
             self._change(image, "visible", True)
@@ -177,7 +192,7 @@ class CompareView:
             if layer not in self._spacers:  # images go below what is drawn on them
                 groups[self.panel_of(layer)].append(layer)
         groups = [group for group in groups if group]
-        stride = max(map(len, groups[:2]))
+        stride = max(map(len, groups[: len(self.images)]))
         missing = sum(stride - len(group) for group in groups[:-1]) - len(self._spacers)
         with self.held():
             if missing > 0:

@@ -1,0 +1,111 @@
+"""Every correction made in one viewer, in order: what outlives Run, and what Undo takes back."""
+
+from __future__ import annotations
+
+import weakref
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from napari_coseg.coseg.task import Task
+from napari_coseg.gui.layers.placement import Placement
+
+UNMARKED, ADDED, REMOVED = range(3)
+
+Pixels = tuple[np.ndarray, ...]
+
+
+class Topic(NamedTuple):
+    """What a correction is about. It holds for any slice or box of that image."""
+
+    image: weakref.ref[Any]
+    task: str
+    grid: Hashable
+
+    @classmethod
+    def of(cls, placement: Placement, task: Task[Any, Any]) -> Topic:
+        grid = placement.whole.shape, frozenset(placement.read_as.choices.items())
+        return cls(weakref.ref(placement.image), task.name, grid)
+
+
+@dataclass(frozen=True, eq=False)
+class Edit:
+    """New `marks` for some pixels, and the `strokes` that lay there at the time.
+
+    `pixels` has a row for each axis, and counts from the corner of the whole image.
+    """
+
+    topic: Topic
+    pixels: np.ndarray
+    marks: np.ndarray
+    strokes: np.ndarray
+
+
+class History:
+    """Holds only the pixels that were changed, so a huge image costs no more than a small one."""
+
+    def __init__(self) -> None:
+        self._opened_with: list[Edit] = []
+        self._done: list[Sequence[Edit]] = []
+        self._undone: list[Sequence[Edit]] = []
+
+    def record(self, edits: Sequence[Edit]) -> None:
+        """The edits are one step for Undo."""
+        if edits := [each for each in edits if each.marks.size]:
+            self._done.append(edits)
+            self._undone = []
+
+    def take_over(self, edit: Edit) -> None:
+        """Corrections that came with a result. Undo stops at them, unless they cover others."""
+        if self.has(edit.topic):
+            self.record([edit])
+        else:
+            self._opened_with.append(edit)
+
+    def forget(self, image: Any) -> None:
+        """Drop what was done on this image, and on those that no longer exist."""
+
+        def kept(edits: Sequence[Edit]) -> list[Edit]:
+            return [each for each in edits if each.topic.image() not in (image, None)]
+
+        self._opened_with = kept(self._opened_with)
+        self._done, self._undone = (
+            list(filter(None, map(kept, steps))) for steps in (self._done, self._undone)
+        )
+
+    def can_undo(self, topics: Sequence[Topic]) -> bool:
+        return any(edit.topic in topics for step in self._done for edit in step)
+
+    def rewind(self, topics: Sequence[Topic], back: bool) -> None:
+        """Undo the last step on these topics or, unless `back`, do it again."""
+        source, target = (self._done, self._undone) if back else (self._undone, self._done)
+        for place in reversed(range(len(source))):
+            if any(edit.topic in topics for edit in source[place]):
+                target.append(source.pop(place))
+                return
+
+    def has(self, topic: Topic) -> bool:
+        return bool(self._edits(topic))
+
+    def _edits(self, topic: Topic) -> list[Edit]:
+        steps = self._opened_with, *self._done
+        return [edit for step in steps for edit in step if edit.topic == topic]
+
+    def marks(
+        self, placement: Placement, task: Task[Any, Any], strokes: np.ndarray | None = None
+    ) -> np.ndarray:
+        """The last mark of each pixel, as layer data, unless a newer stroke says the opposite."""
+        marks = np.zeros(placement.shape, np.uint8)
+        for edit in self._edits(Topic.of(placement, task)):
+            local = edit.pixels - placement.start[:, np.newaxis]
+            inside = ((local.T >= 0) & (placement.shape > local.T)).all(axis=1)
+            pixels, values = tuple(local[:, inside]), edit.marks[inside]
+            if strokes is not None:
+                now, then = strokes[pixels], edit.strokes[inside]
+                edit.strokes[inside] = np.where(now == then, then, 0)  # painted again, it is new
+                opposed = (now == task.finding_seed) != (values == ADDED)
+                values = np.where((now != 0) & (now != then) & opposed, UNMARKED, values)
+            marks[pixels] = values
+        return marks

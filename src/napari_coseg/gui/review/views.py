@@ -1,0 +1,215 @@
+"""The switches for what is seen of a result. They hold from one run, or case, to the next."""
+
+from __future__ import annotations
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+from qtpy.QtCore import QObject, Qt, QTimer
+from qtpy.QtWidgets import QCheckBox, QComboBox
+
+from napari_coseg.gui.controls.forms import column, row, tip
+from napari_coseg.gui.display.navigation import box_of, zoom_to
+from napari_coseg.gui.display.result_layers import (
+    ALIGNED,
+    SCORE,
+    SUBTRACTION,
+    adding_layers,
+    outline_width,
+    put_on,
+)
+from napari_coseg.gui.display.shades import heat_map, matched_visit
+from napari_coseg.gui.layers.shown import Shown
+from napari_coseg.gui.review.regions import RegionList
+from napari_coseg.gui.running.runner import Runner, delay
+from napari_coseg.gui.view.side_views import SideViews
+from napari_coseg.gui.workspace import Workspace
+
+_VISITS = "Each visit", "Flicker", "Subtraction"
+_FLICKER_MS = 500
+_CORNERS = (
+    (Qt.Corner.BottomLeftCorner, Qt.DockWidgetArea.LeftDockWidgetArea),
+    (Qt.Corner.BottomRightCorner, Qt.DockWidgetArea.RightDockWidgetArea),
+)
+_SUBTRACTION_RANGE = 2.5  # of the tissue's spread
+
+
+class ViewSwitches(QObject):
+    def __init__(self, workspace: Workspace, runner: Runner, regions: RegionList) -> None:
+        super().__init__(runner)
+        self._workspace, self._runner, self._regions = workspace, runner, regions
+        self.fill = self._box("Fill", "Fill the regions, in place of outlining them.")
+        self.mask = self._box("Mask", "Outline the rest of what was analysed, in blue.")
+        self.inconsistent = self._box(
+            "Inconsistent", "In yellow, what the optimisation could not settle: check there."
+        )
+        self.score = self._box("Heat map", "How sure each pixel is, so that near misses show.")
+        self.reference = self._box("Reference", "Untick to give the first scan the whole canvas.")
+        self.planes = self._box("3 planes", "Add the other two planes. Click to move the cross.")
+        self.mask.setChecked(True)
+        self.reference.setChecked(True)
+        self.visits = QComboBox()
+        self.visits.addItems(_VISITS)
+        self.visits.setToolTip(
+            tip("Switch each panel between the visits, or show what became brighter in white.")
+        )
+        self.visits.currentIndexChanged.connect(self._on_switch)
+        self.controls = column(
+            row(self.fill, self.mask, self.inconsistent),
+            row(self.score, self.planes, self.reference, self.visits),
+        )
+        self.side_views: SideViews | None = None
+        self._dock: Any = None
+        self._refit = delay(self, 100, self._fit)
+        self._flicker = QTimer(self)
+        self._flicker.setInterval(_FLICKER_MS)
+        self._flicker.timeout.connect(self._swap_visits)
+        regions.stepped.connect(self._on_step)
+        workspace.dims.events.ndisplay.connect(self._on_switch)
+
+    def _box(self, text: str, tooltip: str) -> QCheckBox:
+        box = QCheckBox(text)
+        box.setToolTip(tip(tooltip))
+        box.clicked.connect(self._on_switch)
+        return box
+
+    def show_result(self) -> None:
+        shown = self._workspace.shown
+        if shown is not None:
+            result = shown.automatic
+            self.score.setVisible(result.score is not None)
+            self.visits.setVisible(result.aligned is not None)
+            self.reference.setVisible(shown.task.takes_references and len(shown.images) == 2)
+            self.reference.setText(result.words.scans[1])
+            self.planes.setVisible(self._workspace.has_window and result.scans[0].ndim == 3)
+        self._on_switch()
+
+    def _on_switch(self, _: Any = None) -> None:
+        self._flicker.stop()
+        shown = self._workspace.shown
+        if shown is None or any(each not in self._workspace.layers for each in shown.images):
+            return
+        self._show_reference(shown)
+        self._show_masks(shown)
+        self._show_planes(shown)
+        result, sides = shown.automatic, range(len(shown.images))
+        visits = _VISITS[0] if result.aligned is None else self.visits.currentText()
+        heat = self.score.isChecked() and result.score is not None
+        if visits != _VISITS[0] and ALIGNED not in shown.layers:
+            work = partial(_for_each_side, matched_visit, shown, sides)
+            self._runner.start(work, partial(self._put_visits, shown))
+        elif heat and SCORE not in shown.layers:
+            work = partial(_for_each_side, heat_map, shown, sides)
+            self._runner.start(work, partial(self._put_heat, shown))
+        self._reveal(shown, SCORE, heat)
+        self._reveal(shown, ALIGNED, visits == "Flicker")
+        self._reveal(shown, SUBTRACTION, visits == "Subtraction")
+        if visits == "Flicker":
+            self._flicker.start()
+
+    def _reveal(self, shown: Shown, kind: str, visible: bool) -> None:
+        away = self._workspace.compare.on and self._workspace.compare.second_away
+        for layer in shown.layers.get(kind, [])[: 1 if away else None]:
+            if layer.visible != visible:
+                layer.visible = visible
+
+    def _show_masks(self, shown: Shown) -> None:
+        fill = self.fill.isChecked()
+        for layer, placement in zip(shown.findings_layers, shown.placements):
+            if bool(layer.contour) == fill:
+                layer.contour, layer.opacity = (0, 0.5) if fill else (outline_width(placement), 1)
+        # In 3D napari draws an outline as a solid, which would bury the findings.
+        flat = self._workspace.dims.ndisplay == 2
+        self._reveal(shown, shown.kinds[1], self.mask.isChecked() and flat)
+        self._reveal(shown, "inconsistent", self.inconsistent.isChecked())
+
+    def _show_reference(self, shown: Shown) -> None:
+        compare = self._workspace.compare
+        away = shown.task.takes_references and not self.reference.isChecked()
+        if away != compare.second_away:
+            compare.second_away = away
+            compare.arrange()
+            if compare.shows(shown.images):
+                self._workspace.sliders.follow(shown.images[0])
+                self._refit.start()
+
+    def _fit(self) -> None:
+        """After a panel or the other planes have come or gone."""
+        workspace = self._workspace
+        if (shown := workspace.shown) and workspace.compare.shows(shown.images):
+            zoom_to(workspace, shown.placements[:1], [box_of(shown.automatic.masks[0])])
+
+    def _on_step(self) -> None:
+        region = self._regions.current
+        if region and region.image == 2 and not self.reference.isChecked():
+            self.reference.click()
+        if self.side_views:
+            self.side_views.follow_soon()
+
+    def _put_heat(self, shown: Shown, maps: list[Any]) -> None:
+        for side, (score, limits) in enumerate(maps):
+            style = {"colormap": "inferno", "blending": "additive", "opacity": 0.8}
+            self._put(shown, side, SCORE, score, contrast_limits=limits, **style)
+        self._on_switch()
+
+    def _put_visits(self, shown: Shown, visits: list[Any]) -> None:
+        limits = -_SUBTRACTION_RANGE, _SUBTRACTION_RANGE
+        for side, (other, difference) in enumerate(visits):
+            self._put(shown, side, ALIGNED, other, rgb=other.ndim > difference.ndim)
+            self._put(shown, side, SUBTRACTION, difference, contrast_limits=limits)
+        self._on_switch()
+
+    def _put(self, shown: Shown, side: int, kind: str, array: np.ndarray, **style: Any) -> None:
+        workspace = self._workspace
+        if shown is workspace.shown and len(shown.layers.get(kind, ())) == side:
+            with adding_layers(workspace):
+                style = {"rgb": False, "visible": False, **style}
+                if layer := put_on(workspace, shown, side, kind, array, **style):
+                    shown.layers.setdefault(kind, []).append(layer)
+
+    def _swap_visits(self) -> None:
+        """By opacity, since napari builds its panels anew when a layer is hidden."""
+        shown = self._workspace.shown
+        for layer, image in zip(shown.layers.get(ALIGNED, ()), shown.images) if shown else ():
+            if not layer.opacity:
+                for name in ("colormap", "gamma", "contrast_limits"):
+                    setattr(layer, name, getattr(image, name))
+            layer.opacity = float(not layer.opacity)
+
+    def _show_planes(self, shown: Shown) -> None:
+        workspace = self._workspace
+        wanted = self.planes.isChecked() and not self.planes.isHidden()
+        if wanted and self.side_views is None:
+            self.side_views = SideViews(workspace.dims, self._followed, workspace.frame)
+            self._dock = workspace.viewer.window.add_dock_widget(
+                self.side_views, name="Other planes", area="bottom"
+            )
+            for corner, area in _CORNERS:  # or the new dock takes its height from ours too
+                self._dock.parent().setCorner(corner, area)
+            self._dock.destroyed.connect(self._on_planes_closed)
+        if self.side_views and workspace.captions:
+            if wanted != workspace.captions.cross:
+                self._refit.start()
+            self._dock.setVisible(wanted)
+            self.side_views.follow_soon()
+            workspace.captions.cross = wanted
+            workspace.captions.update()
+
+    def _on_planes_closed(self) -> None:
+        self.side_views = None
+        self.planes.setChecked(False)
+
+    def _followed(self) -> list[Any]:
+        """The scan that the sliders follow, and its findings."""
+        workspace, shown = self._workspace, self._workspace.shown
+        if shown is None:
+            return []
+        region = self._regions.current
+        side = region.image - 1 if region else int(workspace.sliders.image in shown.images[1:])
+        layers = shown.images[side], shown.findings_layers[side]
+        return [layer for layer in layers if layer in workspace.layers]
+
+
+def _for_each_side(function: Any, shown: Shown, sides: range, _: Any) -> list[Any]:
+    return [function(shown.automatic, side) for side in sides]
