@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import zlib
 from collections.abc import Sequence
 
 import numpy as np
@@ -28,6 +29,12 @@ def sample(values: np.ndarray, mask: np.ndarray | None = None) -> np.ndarray:
     """Those pixels of `(channels, *shape)`, as `(channels, n)`."""
     flat = values.reshape(len(values), -1)
     return flat.take(sample_indices(flat.shape[1], mask), axis=1)
+
+
+def rank(values: np.ndarray) -> tuple[int, ...]:
+    """Arbitrary, but the same in any units of intensity unless two images are nearly one."""
+    rises = np.diff(sample(values)) > 0
+    return *values.shape[1:], zlib.crc32(rises.data), zlib.crc32(values.data)
 
 
 def common_scale(

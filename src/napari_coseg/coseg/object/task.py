@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TypeVar
@@ -14,7 +13,7 @@ from napari_coseg._base.progress import Progress
 from napari_coseg.coseg.comparison import Comparison
 from napari_coseg.coseg.histograms import display_histograms
 from napari_coseg.coseg.object import paper
-from napari_coseg.coseg.object.colours import sample
+from napari_coseg.coseg.object.colours import rank, sample
 from napari_coseg.coseg.object.evidence import Evidence
 from napari_coseg.coseg.object.image_pair import ImagePair
 from napari_coseg.coseg.object.palette import Palette
@@ -68,7 +67,7 @@ class ObjectTask(Task[_Workspace, _Problem]):
 
     def prepare(self, comparison: Comparison) -> _Workspace:
         subjects = comparison.subjects
-        order = (0, 1) if _rank(subjects[0]) <= _rank(subjects[1]) else (1, 0)
+        order = (0, 1) if rank(subjects[0].values) <= rank(subjects[1].values) else (1, 0)
         return _Workspace(order, ImagePair([View.of(subjects[index]) for index in order]))
 
     def energy(self, prepared: _Workspace, comparison: Comparison) -> _Problem:
@@ -169,12 +168,6 @@ def _pixels(
     return comparison.on_each(
         lambda index: evidence[index].outline(labels[index], engine, progress)
     )
-
-
-def _rank(subject: StandardSubject) -> tuple[int, ...]:
-    """Arbitrary, but the same in any units of intensity unless the images are nearly one."""
-    rises = np.diff(sample(subject.values)) > 0
-    return *subject.shape, zlib.crc32(rises.data), zlib.crc32(subject.values.data)
 
 
 def _energy(evidence: Sequence[Evidence], weight: float, progress: Progress) -> PairEnergy:

@@ -1,0 +1,63 @@
+"""The constants of `differences` for pictures."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Parameters:
+    most_pixels: tuple[int, int] = (300_000, 1_500_000)  # of a picture and a stack, as described
+    cells: int = 12_000
+    narrowest_cell: float = 2.0  # pixels
+
+    # Matching a picture to the control
+    trial_cells: int = 600
+    trial_pixels: int = 40_000
+    clearly_better: float = 0.1  # in log distance, for a change of exposure or size to be believed
+    other_size: float = 1.25  # a ratio of sides beyond which the pixel size is in doubt
+    notable_gain: float = 1.25
+
+    # Texture
+    tint_weight: float = 0.5
+    least_spread: float = 0.01  # of the control's range
+    widest_context: float = 12.0  # cells
+    neighbours: int = 12  # of a normal cell, for how isolated it is
+    isolation_floor: float = 0.5
+    texture_blur: float = 1.0  # cells
+    texture_limits: tuple[float, float] = (
+        0.35,
+        0.5,
+    )  # beyond the usual, for detail and for context
+    most_usual: float = 0.6  # so that a picture can be unusual throughout
+
+    # Tokens
+    headroom: float = 1.2  # above the control's white
+    token_blur: float = 0.7  # patches
+    token_limit: float = 0.07  # of the cosine distance beyond the usual one
+    token_limit_rise: float = 0.2  # with the usual one
+    most_tokens: int = 40_000  # in the bank of normal ones
+    shares: tuple[float, float] = (0.25, 0.75)  # of texture and of tokens
+
+    # The energy on cells
+    steepness: float = 4.0
+    doubtful: float = 1.0  # log odds, from which a cell counts in the histogram
+    reluctance: float = 0.3
+    histogram_weight: float = 0.5
+    tolerance: float = 1.0  # a bin that normal pictures have weighs less, by this
+    codes: int = 256
+    edge_weight: float = 1.0
+    edge_floor: float = 0.2
+
+    # The outline on pixels
+    surroundings: float = 3.0  # cells
+    least_nearness: float = 0.02
+    pixel_blur: float = 0.7
+    colours: int = 48
+    least_share: float = 1e-3
+    most_colour: float = 3.0  # log odds
+    colour_weight: float = 1.0
+    most_context: float = 1.0
+    pixel_doubt: float = 0.0
+    pixel_edge_weight: float = 0.3  # for each pixel of a cell's width
+
+
+P = Parameters()
