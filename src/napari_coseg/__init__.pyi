@@ -8,6 +8,8 @@ from .cohort import run_cohort as run_cohort
 from .coseg.case import Case as Case
 from .coseg.corrections import Corrections as Corrections
 from .coseg.edits import with_edits as with_edits
+from .coseg.object.model import ObjectModel as ObjectModel
+from .coseg.object.model import fit_object as fit_object
 from .coseg.options import CosegOptions as CosegOptions
 from .coseg.result import CosegResult as CosegResult
 from .coseg.session import Session as Session
@@ -15,6 +17,7 @@ from .coseg.session import cosegment as cosegment
 from .follow.result import FollowUp as FollowUp
 from .follow.study import follow_up as follow_up
 from .gui.display.result_layers import add_result as add_result
+from .io.cells import cell_pair as cell_pair
 from .io.phantom import brain_phantom_pair as brain_phantom_pair
 from .multilabel.forest import minimize_on_forest as minimize_on_forest
 from .multilabel.minimize import minimize_labels as minimize_labels

@@ -9,11 +9,12 @@ import numpy as np
 import pytest
 import SimpleITK as sitk
 import tifffile
+import zarr
 from file_samples import save_dicom, save_nifti, save_phantoms
 from PIL import Image
 
 from benchmarks.common import dice
-from napari_coseg import CosegOptions, load_result, read_scan, write_image
+from napari_coseg import CosegOptions, cell_pair, load_result, read_scan, write_image
 from napari_coseg.cli import main
 from napari_coseg.scan.inputs import as_labels
 
@@ -208,3 +209,13 @@ def test_no_command_overwrites_its_input(name, words, phantoms, tmp_path, capsys
     assert command(*(word.format(**paths) for word in words.split()), "--overwrite") == 2
     assert "is an input" in capsys.readouterr().err
     assert own.read_bytes() == patient.read_bytes()
+
+
+def test_tiles_writes_the_object_as_ome_zarr(tmp_path):
+    cells = cell_pair((96, 96))
+    images = cells.control.data, cells.strokes, cells.treated.data
+    paths = [tmp_path / f"{name}.tif" for name in ("example", "strokes", "image")]
+    for path, image in zip(paths, images):
+        tifffile.imwrite(path, image)
+    assert command("tiles", *paths, "-o", tmp_path / "out.ome.zarr", "-q") == 0
+    assert dice(zarr.open(tmp_path / "out.ome.zarr")["0"][:] > 0, cells.nuclei[1]) > 0.85

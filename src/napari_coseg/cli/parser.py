@@ -34,6 +34,7 @@ def build_parser() -> argparse.ArgumentParser:
         ("demo", "demo", "show a synthetic pair and its result", _demo),
         ("batch", "batch", "run on a table or folder of scans; repeat it to resume", _batch),
         ("follow", "follow", "follow lesions over two or more visits", _follow),
+        ("tiles", "tiles", "find a painted object in an image larger than memory", _tiles),
         ("classify", "tools", "split an image into classes, such as tissues", _classify),
         ("denoise", "tools", "remove noise and keep edges", _denoise),
         ("disparity", "tools", "match a rectified stereo pair", _disparity),
@@ -109,6 +110,17 @@ def _follow(parser: argparse.ArgumentParser) -> None:
     help = "the change in size from which a lesion is enlarging or shrinking (default: 0.2)"
     parser.add_argument("--growth", type=float, metavar="SHARE", help=help)
     _options(parser, CosegOptions, task="change")
+
+
+def _tiles(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("example", metavar="EXAMPLE", help="a part of the image, or one like it")
+    parser.add_argument("labels", metavar="LABELS", help="its strokes: 1 object, 2 background")
+    parser.add_argument("image", metavar="IMAGE", help="an OME-Zarr folder or a tiled TIFF")
+    _output(parser, "OUT", "the OME-Zarr folder for the labels")
+    help = "LABELS marks all of the object, and 0 is background"
+    parser.add_argument("--full-mask", action="store_true", default=None, help=help)
+    _channel_axis(parser)
+    _options(parser, CosegOptions, task="object")
 
 
 def _shared_by_pairs(parser: argparse.ArgumentParser, inputs: Any, from_help: str) -> None:

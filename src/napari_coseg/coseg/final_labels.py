@@ -42,11 +42,12 @@ def final_labels(
     if (pixels := comparison.options.min_size / subject.voxel_size) > 1:
         found = foreground if task.finds_foreground else mask & ~foreground
         keep = None if seeds is None else seeds == task.finding_seed
-        foreground ^= _small_regions(found, pixels, keep)
+        foreground ^= small_regions(found, pixels, keep)
     return Labels(mask, foreground, inconsistent, score)
 
 
-def _small_regions(found: np.ndarray, pixels: float, keep: np.ndarray | None) -> np.ndarray:
+def small_regions(found: np.ndarray, pixels: float, keep: np.ndarray | None) -> np.ndarray:
+    """The regions of `found` that have fewer `pixels`, and no pixel in `keep`."""
     regions, count = ndimage.label(found, np.ones((3,) * found.ndim))
     members = regions[found]
     small = np.bincount(members, minlength=count + 1) < pixels * (1 - 1e-6)

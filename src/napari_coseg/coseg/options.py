@@ -48,7 +48,7 @@ class CosegOptions(Options):
         "Compare by",
         "What makes two pixels alike. intensity: brightness and colour. texture: also their "
         "pattern at several scales. learned: also DINOv2 features, an 88 MB download on first "
-        "use. auto: intensity for medical scans and texture for other pictures.",
+        "use. auto: texture, but intensity for lesions in medical scans.",
         basic=True,
         tasks=("differences", "object"),
     )

@@ -13,7 +13,7 @@ from napari_coseg._base.errors import InputError
 from napari_coseg._base.memory import require_memory
 from napari_coseg._base.progress import Progress
 from napari_coseg.coseg.case import BACKGROUND_SEED, FOREGROUND_SEED, Case, Subject
-from napari_coseg.coseg.final_labels import _small_regions
+from napari_coseg.coseg.final_labels import small_regions
 from napari_coseg.coseg.object.evidence import Evidence
 from napari_coseg.coseg.object.learning import learn
 from napari_coseg.coseg.object.look import Look
@@ -88,7 +88,7 @@ class ObjectModel:
         found = np.zeros(subject.shape, bool)
         found[view.box] = evidence.alone(options.engine, progress)
         if (pixels := options.min_size / subject.voxel_size) > 1:
-            found ^= _small_regions(found, pixels, None)
+            found ^= small_regions(found, pixels, None)
         return subject.put_back(found)
 
     def write_labels(

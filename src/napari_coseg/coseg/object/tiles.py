@@ -20,7 +20,7 @@ import numpy as np
 
 from napari_coseg._base.errors import InputError, shape_text
 from napari_coseg._base.progress import Progress
-from napari_coseg.coseg.final_labels import _small_regions
+from napari_coseg.coseg.final_labels import small_regions
 from napari_coseg.coseg.object.evidence import Evidence
 from napari_coseg.coseg.object.label_store import label_store
 from napari_coseg.coseg.object.look import Learned, Look, Sighting
@@ -102,7 +102,7 @@ def write_labels(
                 options.engine, progress
             )
             if (pixels := options.min_size / scan.voxel_size) > 1:
-                found ^= _small_regions(found, pixels, _cut_sides(around, image.shape, found.shape))
+                found ^= small_regions(found, pixels, _cut_sides(around, image.shape, found.shape))
             own = (
                 slice(start - span.start, min(start + side, n) - span.start)
                 for start, span, n in zip(corner, around, image.shape)
