@@ -17,7 +17,7 @@ def batch(arguments: Namespace) -> int:
     from napari_coseg.cohort.summary import SUMMARY_FILE
 
     names = ["reference", "pattern", "frames", "channel_axis", "split"]
-    names += ["workers", "scheduler", "overwrite"]
+    names += ["example", "example_seeds", "example_mask", "workers", "scheduler", "overwrite"]
     printed_below = warnings.catch_warnings(action="ignore", category=OtherVersionWarning)
     with printed_below, progress_bar(arguments.quiet, first_step=0.0) as progress:
         cohort = run_cohort(

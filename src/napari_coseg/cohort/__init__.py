@@ -4,6 +4,4 @@ from napari_coseg.cohort.batch import run_cohort
 from napari_coseg.cohort.cases import CohortCase
 from napari_coseg.cohort.folder import Cohort, open_cohort
 
-Case = CohortCase
-
-__all__ = ["Case", "Cohort", "CohortCase", "open_cohort", "run_cohort"]
+__all__ = ["Cohort", "CohortCase", "open_cohort", "run_cohort"]

@@ -23,6 +23,7 @@ from napari_coseg._base.atomic import (
 )
 from napari_coseg._base.errors import InputError
 from napari_coseg._base.progress import Progress
+from napari_coseg.cohort.example import Example, read_example
 from napari_coseg.cohort.folder import COHORT_FILE, Cohort, CohortRecord
 from napari_coseg.cohort.ids import KEY_TABLE, key_table, with_ids, write_key
 from napari_coseg.cohort.job import Settings, inputs_digests
@@ -34,6 +35,7 @@ from napari_coseg.cohort.summary import SUMMARY_FILE
 from napari_coseg.cohort.table import PATH_COLUMNS
 from napari_coseg.coseg.options import CosegOptions
 from napari_coseg.coseg.tasks import TASKS
+from napari_coseg.image.tokens_encoder import load_encoder
 from napari_coseg.results.folder import REGIONS_FILE
 from napari_coseg.results.images import PRIVATE_FILE
 from napari_coseg.results.record import PRIVATE_OPTIONS, RUN_FILE
@@ -54,6 +56,9 @@ def run_cohort(
     reference: PathLike | None = None,
     pattern: str | None = None,
     references: PathLike | Sequence[PathLike] = (),
+    example: Any = None,
+    example_seeds: Any = None,
+    example_mask: Any = None,
     frames: bool = False,
     channel_axis: int | None = None,
     split: bool = False,
@@ -79,6 +84,8 @@ def run_cohort(
         Image 2 wherever none is named, and a glob that picks a folder's scans.
     references
         Further normal scans, or a folder of them, pooled with every image 2.
+    example, example_seeds, example_mask
+        An image with its strokes or its whole object mask. That object is found in every `image1`.
     frames
         Make a case of each frame of each movie.
     channel_axis, split, options, progress, **option_changes
@@ -103,22 +110,30 @@ def run_cohort(
     if workers is not None and workers < 1:
         raise InputError(f"workers is {workers}, but at least 1 is needed.")
     options = (options or CosegOptions()).updated(**option_changes)
+    painted = read_example(example, example_seeds, example_mask, channel_axis)
+    if painted and "task" not in options.model_dump(exclude_defaults=True):
+        options = options.updated(task="object")
     given = [references] if isinstance(references, str | os.PathLike) else references
     pooled = tuple(scan for each in given for scan in scans_in(each))
-    settings = Settings(options, split, channel_axis, pooled)
+    settings = Settings(options, split, channel_axis, pooled, painted)
     folder, progress = Path(output).expanduser().absolute(), progress or Progress()
     rows = read_pairs(pairs, reference, pattern, folder)
-    if not frames:
+    if painted:
+        rows = _beside_example(rows, painted, options)
+    elif not frames:
         _check_second_images(rows, options)
     inputs = [*dict.fromkeys(path for row in rows for path in row.paths(*PATH_COLUMNS)), *pooled]
+    inputs += [*painted.image_files, *painted.label_files] if painted else []
     _check_output(folder, inputs, pairs if isinstance(pairs, str | os.PathLike) else None)
+    if options.compare_by == "learned":
+        load_encoder(options.model_folder, progress.span(0.0, 0.0))  # one download for all workers
 
     with _locked(folder):
         progress.report(0.0, "Checking inputs")
         specs = rows = with_ids(rows, folder, partial(inputs_digests, settings=settings))
         if frames:
             consecutive = options.task == "change"
-            specs = [each for row in rows for each in each_frame(row, False, consecutive)]
+            specs = [each for row in rows for each in each_frame(row, bool(painted), consecutive)]
         cohort = _open_output(folder, specs, settings, inputs, overwrite)
         write_key(rows, folder)
         cohort.write_report(KEY_TABLE, lambda: {folder / KEY_TABLE: key_table(specs)})
@@ -136,6 +151,19 @@ def run_cohort(
     for note in cohort.version_notes:
         warnings.warn(note, OtherVersionWarning, stacklevel=2)
     return cohort
+
+
+def _beside_example(
+    rows: list[PairSpec], example: Example, options: CosegOptions
+) -> list[PairSpec]:
+    if not TASKS[options.task].finds_foreground or any("image2" in row.cells for row in rows):
+        raise InputError(
+            "An example shows the object to find in each image1. Leave out image2, --reference "
+            "and --task, or else the example."
+        )
+    if not (kept := [row for row in rows if not {*row.paths("image1")} & {*example.label_files}]):
+        raise InputError("There are no images besides the example's mask or strokes.")
+    return kept
 
 
 def _check_second_images(rows: list[PairSpec], options: CosegOptions) -> None:

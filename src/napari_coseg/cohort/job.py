@@ -15,6 +15,7 @@ import numpy as np
 from napari_coseg._base.errors import Cancelled, InputError
 from napari_coseg._base.progress import Progress
 from napari_coseg.cohort.cases import CohortCase, findings_digest, save_case, write_truth
+from napari_coseg.cohort.example import Example
 from napari_coseg.cohort.pairs import PairSpec
 from napari_coseg.cohort.table import MAIN_COLUMNS, PATH_COLUMNS, TRUTH_COLUMNS
 from napari_coseg.coseg.case import Case
@@ -49,6 +50,7 @@ class Settings:
     split: bool = False
     channel_axis: int | None = None
     references: tuple[Path, ...] = ()
+    example: Example | None = None
 
 
 @dataclass(frozen=True)
@@ -82,6 +84,8 @@ def inputs_digests(pair: PairSpec, settings: Settings) -> list[str]:
     for name in PATH_COLUMNS:
         if name in cells or name in MAIN_COLUMNS:
             cells[name] = [*map(file_digests, pair.paths(name))]
+    if settings.example:
+        cells["example"] = settings.example.digest
     options = settings.options.model_dump(include=_VERSION_1_OPTIONS)
     options |= settings.options.model_dump(exclude_defaults=True, exclude=PRIVATE_OPTIONS)
     references = [*map(file_digests, settings.references)]
@@ -121,7 +125,7 @@ def _read_case(pair: PairSpec, settings: Settings) -> Case:
     if "image1" not in pair.cells:
         raise InputError("The row names no image1.")
     own = {path.resolve() for path in pair.paths("image1", "image2")}
-    return Case.read(
+    case = Case.read(
         _image(pair, 1, settings.channel_axis),
         _image(pair, 2, settings.channel_axis),
         masks=[pair.cells.get(f"mask{n}") for n in (1, 2)],
@@ -130,6 +134,9 @@ def _read_case(pair: PairSpec, settings: Settings) -> Case:
         features=[pair.paths(f"features{n}") for n in (1, 2)],
         references=[path for path in settings.references if path.resolve() not in own],
     )
+    if settings.example is None:
+        return case
+    return replace(case, subjects=(case.subjects[0], settings.example.subject))
 
 
 def _image(pair: PairSpec, number: int, channel_axis: int | None) -> Scan | None:
@@ -188,10 +195,14 @@ def shared_message(error: Exception, pair: PairSpec, settings: Settings) -> str:
     known = isinstance(error, InputError)
     message = str(error) if known else f"{type(error).__name__}: {error}"
     message = message.partition("\n")[0]  # later lines list series by their headers' descriptions
-    paths = {f"reference {n}": path for n, path in enumerate(settings.references, 1)}
+    paths: dict[str, Scan | Path] = {
+        f"reference {n}": path for n, path in enumerate(settings.references, 1)
+    }
     for column in PATH_COLUMNS:
         for n, path in enumerate(pair.paths(column), 1):
             is_index = path.name.upper() in ("DICOMDIR", "DIRFILE")
             paths[column if n == 1 else f"file {n} of {column}"] = path.parent if is_index else path
+    if settings.example:
+        paths["the example"] = settings.example.subject.scan
     message = _ROOTED_PATH.sub("(a path)", without_names(message, paths))
     return re.sub(rf"(?<=folder )'({'|'.join(paths)})'", r"for \1", message)

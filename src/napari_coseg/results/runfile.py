@@ -13,7 +13,6 @@ from napari_coseg.coseg.case import Case, Subject
 from napari_coseg.coseg.options import CosegOptions
 from napari_coseg.coseg.result import CosegResult
 from napari_coseg.results import masks
-from napari_coseg.results.calls import python_call  # noqa: F401
 from napari_coseg.results.images import (
     PRIVATE_FILE,
     ImageReader,
@@ -32,12 +31,7 @@ from napari_coseg.results.record import (
     RunRecord,
     SubjectRecord,
 )
-from napari_coseg.results.stored import (  # noqa: F401
-    OtherVersionWarning,
-    computes_differently,
-    encode_json,
-    read_json,
-)
+from napari_coseg.results.stored import OtherVersionWarning, computes_differently
 from napari_coseg.results.tables import plain_unit, size_unit
 from napari_coseg.scan.records import GridRecord
 from napari_coseg.scan.write import encode_image
