@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import NamedTuple
 
 import numpy as np
 
@@ -13,16 +13,21 @@ from napari_coseg.image import shapes
 from napari_coseg.image.atlas.bending import bend
 from napari_coseg.image.atlas.evidence import Fitted, Tissues
 from napari_coseg.image.atlas.fit import AtlasFit
-from napari_coseg.image.atlas.overview import overview
-from napari_coseg.image.atlas.search import USUAL_ZOOM, search
+from napari_coseg.image.atlas.overview import BODY_FROM, Channel
+from napari_coseg.image.atlas.search import USUAL_ZOOM, place_atlas
 from napari_coseg.image.masks import brain, ct
-from napari_coseg.image.masks.tissue import lone_object, padding_level, without_padding
+from napari_coseg.image.masks.head_slice import brain_in_slice, shows_skull
+from napari_coseg.image.masks.tissue import lone_object, on_dark_air, without_padding
 from napari_coseg.image.shapes import Spacing
+from napari_coseg.scan.units import factor
 
 CONTRAST_NAMES = {"t1": "T1", "t2": "T2", "flair": "FLAIR", "dwi": "DWI", "adc": "ADC", "ct": "CT"}
 _MEDICAL_UNITS = ("mm", "cm", "m", "px")
 _FEWEST_SLICES = 6
 _CT_WINDOW = (-30.0, 110.0)
+_SURE, _LIKELY = 1.0, 0.8  # of `_likeness`
+_STACK_HEIGHTS = (0.8, 0.62, 1.05)  # of a head's length, which thick slices usually cover
+_ECHO_PLANAR = 1.7  # millimetres; diffusion scans have pixels at least this wide
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,12 +59,6 @@ class Recognition:
     spacing: Spacing
 
 
-class _Brain(NamedTuple):
-    fitted: Fitted
-    image: np.ndarray
-    air: float
-
-
 def recognise(
     values: np.ndarray,
     spacing: Spacing,
@@ -72,28 +71,23 @@ def recognise(
     progress: Progress | None = None,
     name: str = "the image",
 ) -> Recognition:
-    """Find what an image shows, and which pixels are its tissue."""
-    progress = progress or Progress()
+    """Find what an image shows, and which pixels are its tissue.
+
+    `values` are finite, and shaped `(channels, *shape)`; pixels where `finite` is False are left
+    out. `anatomy` and `contrast` overrule the guesses. Raises `InputError` for what seems a head
+    but gives no plausible mask, unless the user's `mask` is there to use.
+    """
     medical = unit in _MEDICAL_UNITS and min(values.shape[1:]) > 1
-    in_hounsfield = [medical and ct.is_ct(channel) for channel in values]
-    found = None
-    if anatomy != "other" and values.ndim == 4 and min(values.shape[1:]) >= _FEWEST_SLICES:
-        image = np.clip(values[0], *_CT_WINDOW) if in_hounsfield[0] else values[0]
-        found = _fit(image, spacing, unit, affine, progress)
-    if found and anatomy == "auto" and not _is_brain(found.fitted):
-        found = None
-    if found:
-        view = found.fitted.view
-        found = found._replace(fitted=Fitted(view, *bend(view, found.fitted.placing, progress)))
-        result = _as_brain(found, values, in_hounsfield, spacing)
-    elif anatomy == "brain":
-        raise InputError("No brain could be fitted.")
-    else:
-        result = _as_other(values, in_hounsfield, spacing, unit, medical)
+    given: list[str | None] = ["ct" if medical and ct.is_ct(each) else None for each in values]
     if contrast != "auto":
-        result = replace(result, contrasts=(contrast, *result.contrasts[1:]))
-    tissue = result.tissue if finite is None else result.tissue & finite
-    return replace(result, tissue=tissue, mask=tissue if mask is None else mask)
+        given[0] = contrast
+    image = _Image(values, spacing, unit, affine, given, progress or Progress())
+    fitted = None if anatomy == "other" else _brain_in(image, mask, anatomy == "brain", name)
+    found = _as_brain(image, fitted) if fitted else _as_other(image, medical, anatomy != "other")
+    if fitted and mask is None and not brain.is_plausible(found.tissue, fitted):
+        raise _no_brain(name)
+    tissue = found.tissue if finite is None else found.tissue & finite
+    return replace(found, tissue=tissue, mask=tissue if mask is None else mask)
 
 
 def could_match(first: str | None, second: str | None) -> bool:
@@ -102,88 +96,198 @@ def could_match(first: str | None, second: str | None) -> bool:
     return None in pair or len(pair) == 1 or pair in ({"flair", "dwi"}, {"t2", "adc"})
 
 
-def _fit(
-    image: np.ndarray, spacing: Spacing, unit: str, affine: np.ndarray | None, progress: Progress
-) -> _Brain | None:
-    image, air = _on_dark_air(image)
-    to_world, shear = None, np.eye(3)
-    if affine is not None:
-        directions = affine[:3, :3] / np.linalg.norm(affine[:3, :3], axis=0)
-        left, stretches, right = np.linalg.svd(directions)
-        to_world, shear = left @ right, right.T * stretches @ right
-    view = overview(image, air, spacing, unit, shear)
-    if view is None:
-        return None
-    fitted = Fitted(view, search(view, to_world, view.scale == 1, progress))
-    return _Brain(fitted, image, air) if fitted.inner.sum() > 100 else None
+@dataclass(frozen=True, eq=False)
+class _Image:
+    values: np.ndarray
+    spacing: Spacing
+    unit: str
+    affine: np.ndarray | None
+    contrasts: list[str | None]  # those that need no atlas to be known
+    progress: Progress
 
-
-def _on_dark_air(image: np.ndarray) -> tuple[np.ndarray, float]:
-    small, padding = shapes.sample(image), padding_level(image)
-    if padding is not None and (tissue := small[small != padding]).size:
-        darkest, dark, middle = np.quantile(tissue, [0.002, 0.1, 0.5])
-        if padding - dark > 0.1 * (middle - darkest):  # z-scores, with zero left outside
-            air = float(darkest - 0.3 * (middle - darkest))
-            return np.where(image == padding, np.float32(air), image), air
-        if padding > darkest - (middle - darkest):
-            return image, float(padding)
-    return image, float(np.quantile(small, 0.1))
-
-
-def _is_brain(fitted: Fitted) -> bool:
-    return (
-        fitted.filled > 0.85
-        and fitted.covered > 0.15
-        and fitted.pattern() + max(fitted.outline(), 0) > 0.38
-    )
-
-
-def _as_brain(
-    found: _Brain, values: np.ndarray, in_hounsfield: list[bool], spacing: Spacing
-) -> Recognition:
-    fitted, view = found.fitted, found.fitted.view
-    unpadded = without_padding(values)
-    mask = brain.stripped_mask(found.image, found.air, unpadded, fitted)
-    skull = "skull on" if mask is None else "skull removed"
-    if mask is None:
-        mask = brain.mask_within_skull(values.shape[1:], fitted)
-    contrasts = tuple(
-        "ct" if is_ct else _contrast(fitted.tissues(view.grid.shrink(channel[view.box])))
-        for channel, is_ct in zip(values, in_hounsfield)
-    )
-    scale = view.scale * fitted.placing.zoom / USUAL_ZOOM
-    names = " and ".join(CONTRAST_NAMES.get(each or "", "unknown contrast") for each in contrasts)
-    description = f"brain MRI, {names}, {skull}"
-    return Recognition(
-        mask, mask, fitted.fit, contrasts, description, tuple(scale * s for s in spacing)
-    )
-
-
-def _contrast(tissues: Tissues) -> str | None:
-    white, grey, fluid = tissues
-    between = (grey - white) / (fluid - white or np.nan)
-    if fluid > max(white, grey):
-        return "t2" if between > 0.08 else "adc"
-    if fluid < min(white, grey):
-        return (
-            "t1" if between > 0.25 and grey < 0.9 * white else "flair" if between < 0.12 else None
+    def channel(self, index: int, mask: np.ndarray | None = None) -> Channel | None:
+        image = self.values[index]
+        in_hounsfield = self.contrasts[index] == "ct" and ct.is_ct(image)
+        image, air = (
+            (np.clip(image, *_CT_WINDOW), _CT_WINDOW[0]) if in_hounsfield else on_dark_air(image)
         )
+        return Channel.of(image if mask is None else np.where(mask, image, np.float32(air)), air)
+
+    def soft_tissue(self) -> np.ndarray | None:
+        """The mask of the first channel that is in Hounsfield units."""
+        for channel, contrast in zip(self.values, self.contrasts):
+            if contrast == "ct" and ct.is_ct(channel):
+                mask = ct.soft_tissue_mask(channel, self.spacing, self.unit)
+                return mask if mask.any() else None
+        return None
+
+
+def _brain_in(image: _Image, mask: np.ndarray | None, told: bool, name: str) -> Fitted | None:
+    """The first sure fit, bent; failing that the best one, if the user said that it is a brain."""
+    best, likeness = None, -1.0
+    for fitted in _fits(image, mask):
+        if _likeness(fitted) > likeness:
+            best, likeness = fitted, _likeness(fitted)
+        if likeness >= _SURE:
+            break
+    if best and (likeness >= _SURE or (told and (mask is not None or _is_bare(best)))):
+        return _bent(best, image.progress)
+    if image.values.ndim != 4:
+        return None
+    is_head = told or (image.affine is not None and _shows_skull(image))
+    if best and is_head and likeness >= _LIKELY:
+        return _bent(best, image.progress)
+    if is_head and mask is None:
+        raise _no_brain(name)
     return None
 
 
-def _as_other(
-    values: np.ndarray, in_hounsfield: list[bool], spacing: Spacing, unit: str, medical: bool
-) -> Recognition:
-    mask = None
-    if any(in_hounsfield):
-        mask = ct.soft_tissue_mask(values[in_hounsfield.index(True)], spacing, unit)
-    if mask is None or not mask.any():
-        mask = without_padding(values)
-    if mask is None and medical:
-        mask = lone_object(values)
-    if mask is None:
-        mask = np.ones(values.shape[1:], bool)
-    contrasts = tuple("ct" if each else None for each in in_hounsfield)
-    return Recognition(
-        mask, mask, None, contrasts, "picture" if values.ndim == 3 else "volume", spacing
+def _bent(fitted: Fitted, progress: Progress) -> Fitted:
+    return Fitted(fitted.view, *bend(fitted.view, fitted.placing, progress))
+
+
+def _shows_skull(image: _Image) -> bool:
+    channel = None if "ct" in image.contrasts else image.channel(0)
+    thick_enough = min(image.values.shape[1:]) >= _FEWEST_SLICES
+    return channel is not None and thick_enough and shows_skull(channel, image.spacing)
+
+
+def _no_brain(name: str) -> InputError:
+    return InputError(
+        f"No brain could be outlined with confidence in {name}. Give a mask of the brain, or set "
+        'anatomy to "other" if it shows something else.'
     )
+
+
+def _fits(image: _Image, mask: np.ndarray | None) -> Iterator[Fitted]:
+    if image.values.ndim != 4 or min(image.values.shape[1:]) < _FEWEST_SLICES:
+        return
+    for channel, spacing in _readings(image, mask):
+        unit = image.unit if spacing == image.spacing else "px"
+        placed = channel and place_atlas(channel, spacing, unit, image.affine, image.progress)
+        if placed and np.count_nonzero((fitted := Fitted(*placed)).inner) > 100:
+            yield fitted
+
+
+def _readings(image: _Image, mask: np.ndarray | None) -> Iterator[tuple[Channel | None, Spacing]]:
+    """Ways to look for a brain, the likeliest first."""
+    first = image.channel(0)
+    yield first, image.spacing
+    if image.unit not in _MEDICAL_UNITS:
+        return
+    if mask is not None:
+        yield image.channel(0, mask), image.spacing
+    if len(image.values) > 1:
+        yield image.channel(1), image.spacing
+    # An array of a few thick slices often comes without their thickness, or with a wrong one.
+    shape = image.values.shape[1:]
+    stacked = int(np.argmin(shape))
+    if first is not None and shape[stacked] < 0.5 * np.median(shape):
+        small = shapes.bounding_box(first.image > first.above(2 * BODY_FROM))
+        lengths = [(side.stop - side.start) * step for side, step in zip(small, image.spacing)]
+        height = lengths.pop(stacked)
+        for share in _STACK_HEIGHTS:
+            spacing = list(image.spacing)
+            spacing[stacked] *= share * max(lengths) / height
+            yield first, tuple(spacing)
+
+
+def _likeness(fitted: Fitted) -> float:
+    """1 or more for a brain. Its inside can show that alone, or together with its outline."""
+    if fitted.filled < 0.8 or fitted.covered < 0.12 or fitted.stretch > 1.5:
+        return 0.0
+    outline = fitted.outline if fitted.covered > 0.5 else 0.0
+    return max(fitted.pattern / 0.35, (fitted.pattern + outline) / 0.85)
+
+
+def _is_bare(fitted: Fitted) -> bool:
+    return brain.stripped_mask(without_padding(fitted.view.channel.image[None]), fitted) is not None
+
+
+def _as_brain(image: _Image, fitted: Fitted) -> Recognition:
+    view = fitted.view
+    unpadded = without_padding(image.values)
+    if unpadded is None and len(image.values) > 1:
+        unpadded = without_padding(view.channel.image[None])
+    mask = brain.stripped_mask(unpadded, fitted)
+    words = ["skull on" if mask is None else "skull removed"]
+    if mask is None:
+        image.progress.check()
+        soft = image.soft_tissue()
+        mask = brain.mask_within_skull(fitted) if soft is None else soft & brain.near_brain(fitted)
+
+    spacing = _true_spacing(fitted)
+    if image.unit != "px":
+        size = factor(image.unit, "mm") * float(np.median(np.divide(image.spacing, spacing)))
+        if not 0.7 < size < 1.4:
+            words.append(f"{size:.2g}× an adult's size by its header")
+    coarse = min(spacing) >= _ECHO_PLANAR
+    contrasts = _contrasts(image, fitted, coarse)
+    names = [CONTRAST_NAMES[each] if each else "contrast unknown" for each in contrasts]
+    if coarse and contrasts == ("flair",) and image.contrasts == [None]:
+        names = ["FLAIR or DWI"]
+    kind = (
+        "brain CT" if set(contrasts) == {"ct"} else f"brain MRI, {' + '.join(dict.fromkeys(names))}"
+    )
+    return Recognition(mask, mask, fitted.fit, contrasts, ", ".join([kind, *words]), spacing)
+
+
+def _true_spacing(fitted: Fitted) -> Spacing:
+    """The header's, give or take a power of ten, if that makes the brain an adult's in size."""
+    view, placing = fitted.view, fitted.placing
+    scale = view.scale
+    if scale != 1 or placing.zoom != USUAL_ZOOM:
+        scale *= np.cbrt(abs(np.linalg.det(placing.matrix))) / USUAL_ZOOM
+        power = 10.0 ** np.rint(np.log10(scale))
+        scale = power if abs(np.log(scale / power)) < 0.12 else scale
+    return tuple(
+        float(scale * step / cells) for step, cells in zip(view.grid.spacing, view.grid.factors)
+    )
+
+
+def _contrasts(image: _Image, fitted: Fitted, coarse: bool) -> tuple[str | None, ...]:
+    found = list(image.contrasts)
+    for index, given in enumerate(image.contrasts):
+        image.progress.check()
+        if given is None and (channel := image.channel(index)):
+            found[index] = _contrast(fitted.tissues(channel), coarse)
+    # Together, and with such pixels, these two orders of the tissues are a diffusion pair's.
+    families = [{"dwi": "flair", "adc": "t2"}.get(each or "", each) for each in found]
+    if len(found) == 2 and "t2" in families and ("adc" in found or "dwi" in found):
+        other = 1 - families.index("t2")
+        if families[other] in ("flair", None):
+            found[other], found[1 - other] = "dwi", "adc"
+    return tuple(given or guess for given, guess in zip(image.contrasts, found))
+
+
+def _contrast(tissues: Tissues, coarse: bool) -> str | None:
+    """From where grey matter lies on the way from white matter to fluid."""
+    white, grey, fluid = tissues
+    if not abs(fluid - white) > 0.08 * white:
+        return None
+    way = (grey - white) / (fluid - white)
+    if fluid < white:
+        # A T1 with hardly any grey-white contrast has little against fluid either.
+        flair_below = 0.07 if fluid < 0.62 * white else 0.0
+        return "t1" if 0.14 < way < 1 else "flair" if way < flair_below else None
+    if fluid > 2.5 * white and way < (0.2 if coarse else 0.07):
+        return "adc"
+    return "t2" if 0.1 < way < 1 else None
+
+
+def _as_other(image: _Image, medical: bool, may_be_head: bool) -> Recognition:
+    values = image.values
+    kind = "2D image" if values.ndim == 3 else "volume, not a brain"
+    ways = {
+        "CT, soft tissue": image.soft_tissue,
+        "slice of a head, skull left out": lambda: (
+            brain_in_slice(image.channel(0), image.spacing)
+            if medical and may_be_head and values.ndim == 3
+            else None
+        ),
+        "blank surround left out": lambda: without_padding(values),
+        "one object on noise": lambda: lone_object(values) if medical else None,
+        "every pixel": lambda: np.ones(values.shape[1:], bool),
+    }
+    words, mask = next((key, mask) for key, way in ways.items() if (mask := way()) is not None)
+    return Recognition(mask, mask, None, tuple(image.contrasts), f"{kind}, {words}", image.spacing)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from napari_coseg.image.atlas import maps
-from napari_coseg.image.atlas.head import PARTS, Odds
+from napari_coseg.image.atlas.head import BONE, FLUID, LINING, PARTS, Odds
 from napari_coseg.image.atlas.likelihood import explain
 
 _ZOOM_SPREAD, _SHAPE_SPREAD = 0.06, 0.04  # of the logarithms of size and of proportions
@@ -76,7 +76,10 @@ def climb(start: Placing, samples: Samples, odds: Odds, steps: int, give: float 
 def histograms(counts: np.ndarray) -> np.ndarray:
     """The parts' looks, from an explanation's counts."""
     counts = counts + np.float32(0.02)
-    return counts / counts.sum(axis=0)
+    looks = counts / counts.sum(axis=0)
+    # With a look of its own the lining would pass for cortex, and the atlas would shrink.
+    looks[:, LINING] = 0.3 * looks[:, FLUID] + 0.7 * looks[:, BONE]
+    return looks
 
 
 def _normal_equations(places: np.ndarray, slopes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -11,14 +13,13 @@ from napari_coseg.image.atlas.climb import Placing
 from napari_coseg.image.atlas.fit import AtlasFit, Bend
 from napari_coseg.image.atlas.head import LINING, head_odds
 from napari_coseg.image.atlas.likelihood import explain
-from napari_coseg.image.atlas.overview import BODY_FROM, Overview
+from napari_coseg.image.atlas.overview import BODY_FROM, Channel, Overview
 from napari_coseg.image.filters import masked_mean
 
 _INNER_FROM = 5.0  # millimetres of depth, clear of the surface
-_INNER_VOLUME = 1.47e6
+_INNER_VOLUME, _TELLING = 1.47e6, 4e3  # cubic millimetres: below that depth, and of any tissue
 _FINE, _BROAD = 2.0, 10.0  # the widths between which the anatomy's pattern lies
-# The ellipsoid with the brain's moments of inertia, as its centre and the form that is 1 on it.
-_EGG_CENTRE = maps.CENTRE
+# The ellipsoid with the brain's moments of inertia, as the quadratic form that is 1 on it.
 _EGG = np.linalg.inv(5 * np.array([[1100.0, 0, 0], [0, 1650, 125], [0, 125, 990]]))
 
 
@@ -35,7 +36,7 @@ class Fitted:
 
     def __init__(self, view: Overview, placing: Placing, bend: Bend | None = None) -> None:
         self.view, self.placing = view, placing
-        coarse = AtlasFit(placing.matrix @ view.to_points, bend)
+        self.coarse = coarse = AtlasFit(placing.matrix @ view.to_points, bend)
         self.fit = coarse.on(np.linalg.solve(view.to_points, view.from_volume))
         self._places = coarse.places(view.values.shape)
         self.depth, self.grey, self.fluid = (
@@ -54,6 +55,11 @@ class Fitted:
         """The share of the atlas's brain that is not air."""
         return float(np.mean(self.view.values[self.inner] > BODY_FROM))
 
+    @property
+    def stretch(self) -> float:
+        """The ratio of the largest enlargement, along any direction, to the smallest."""
+        return float(np.linalg.cond(self.placing.matrix[:3, :3]))
+
     def places(self, where: np.ndarray) -> np.ndarray:
         """MNI millimetres, `(3, n)`."""
         return self._places.reshape(3, -1).compress(where.ravel(), axis=1)
@@ -67,15 +73,18 @@ class Fitted:
         looks[:, LINING:] = 0
         return explain(*given, looks).likelihoods / total
 
+    @functools.cached_property
     def pattern(self) -> float:
-        """How well grey matter and fluid predict the brain's inside: a correlation."""
-        values = self.view.values
+        """How well grey matter and fluid predict the brain's inside: a correlation.
+
+        It is the better side's, since a tumour may have disfigured the other.
+        """
+        values = self.view.evened
         clipped = np.clip(values, *np.quantile(values[self.inner], [0.02, 0.98]))
-        seen, *expected = (self._detail(each) for each in (clipped, self.grey, self.fluid))
-        predictors = np.array(expected, float)
-        agreement = predictors @ seen
-        explained = agreement @ np.linalg.lstsq(predictors @ predictors.T, agreement)[0]
-        return float(np.sqrt(max(explained, 0) / (seen @ seen + 1e-9)))
+        details = np.array([self._detail(each) for each in (clipped, self.grey, self.fluid)], float)
+        across = self._places[0][self.inner]
+        sides = [side for side in (across > -5, across < 5) if side.mean() > 0.3]
+        return max(_correlation(details.compress(side, axis=1)) for side in sides)
 
     def _detail(self, image: np.ndarray) -> np.ndarray:
         fine, broad = (
@@ -84,10 +93,11 @@ class Fitted:
         )
         return (fine - broad)[self.inner]
 
+    @functools.cached_property
     def outline(self) -> float:
         """From -1 to 1: whether the tissue follows the brain, and not an egg, where they differ."""
         near = np.abs(self.depth) < 20
-        offsets = self.places(near) - _EGG_CENTRE[:, None].astype(np.float32)
+        offsets = self.places(near) - maps.CENTRE[:, None].astype(np.float32)
         in_egg = np.sum(offsets * (_EGG.astype(np.float32) @ offsets), axis=0) < 1
         depth, bins = self.depth[near], self.view.bins[near]
         bulges, hollows = bins[(depth > 1) & ~in_egg], bins[(depth < -3) & in_egg]
@@ -100,10 +110,21 @@ class Fitted:
         like_brain = inside > outside
         return float(like_brain[bulges].mean() - like_brain[hollows].mean())
 
-    def tissues(self, values: np.ndarray) -> Tissues:
-        """Of an image on the overview's grid."""
+    def tissues(self, channel: Channel) -> Tissues:
+        """In any channel of the volume, where air is 0."""
+        view = self.view if channel is self.view.channel else replace(self.view, channel=channel)
         white = self.inner & (self.grey + self.fluid < 0.1)
         grey = self.inner & (self.grey > 0.8)
         ventricles = (self.depth > 20) & (self.fluid > 0.7)
-        found = (values[where] for where in (white, grey, ventricles))
-        return Tissues(*(float(np.median(each)) if each.size > 5 else np.nan for each in found))
+        least = _TELLING / self._cell
+        found = (view.evened[where] for where in (white, grey, ventricles))
+        return Tissues(
+            *(float(np.median(each)) if each.size >= least else np.nan for each in found)
+        )
+
+
+def _correlation(rows: np.ndarray) -> float:
+    """Of the first row with its best prediction from the others."""
+    products = rows @ rows.T
+    explained = products[0, 1:] @ np.linalg.lstsq(products[1:, 1:], products[0, 1:])[0]
+    return float(np.sqrt(max(explained, 0) / (products[0, 0] + 1e-9)))

@@ -7,6 +7,7 @@ The idea is that of D'Agostino et al. 2004 (doi:10.1007/978-3-540-30135-6_91).
 
 from __future__ import annotations
 
+import functools
 from typing import NamedTuple
 
 import numpy as np
@@ -14,6 +15,9 @@ import numpy as np
 from napari_coseg._base.jit import kernel
 from napari_coseg.image.atlas import maps
 from napari_coseg.image.atlas.head import PARTS, Odds
+
+# Fast arithmetic is safe, since every share is finite and above zero.
+_quick_kernel = functools.partial(kernel, fastmath=True, forceinline=True, _nrt=False)
 
 
 class Explanation(NamedTuple):
@@ -30,15 +34,41 @@ class Explanation(NamedTuple):
 def explain(odds: Odds, places: np.ndarray, bins: np.ndarray, looks: np.ndarray) -> Explanation:
     """`places` are MNI millimetres, `(3, samples)`; `looks` are histograms, `(bins, parts)`."""
     found = Explanation(
-        np.empty(len(bins), np.float32), np.empty_like(places), np.zeros_like(looks)
+        np.empty(len(bins), np.float32), np.empty_like(places), np.zeros(looks.shape, np.float32)
     )
     corner = maps.CORNER.astype(np.float32)
-    _explain(odds.shares, np.float32(1 / odds.step), corner, places, bins, looks, *found)
+    atlas = odds.shares.ravel(), odds.shares.shape, np.float32(1 / odds.step), corner
+    _explain(*atlas, places, bins, looks.ravel(), *found[:2], found.counts.ravel())
     return found
 
 
-def _explain_samples(
-    shares: np.ndarray,
+@_quick_kernel
+def _likelihood(flat: np.ndarray, at: int, looks: np.ndarray, row: int) -> float:
+    total = np.float32(0)
+    for part in range(np.uint64(PARTS)):
+        total += flat[at + part] * looks[row + part]
+    return total
+
+
+@_quick_kernel
+def _edge(
+    flat: np.ndarray, at: int, looks: np.ndarray, row: int, way: float
+) -> tuple[float, float]:
+    """The likelihood part of the `way` to the next point of the atlas, and its rise."""
+    low = _likelihood(flat, at, looks, row)
+    rise = _likelihood(flat, at + np.uint64(PARTS), looks, row) - low
+    return low + way * rise, rise
+
+
+@_quick_kernel
+def _mix(first: float, second: float, way: float) -> float:
+    return first + way * (second - first)
+
+
+@_quick_kernel
+def _explain(
+    flat: np.ndarray,
+    shape: tuple[int, ...],
     per_mm: float,
     corner: np.ndarray,
     places: np.ndarray,
@@ -49,11 +79,9 @@ def _explain_samples(
     counts: np.ndarray,
 ) -> None:
     zero, one = np.float32(0), np.float32(1)
-    nx, ny, nz, _ = shares.shape
-    flat, looks, counts = shares.ravel(), looks.ravel(), counts.ravel()
-    # Unsigned indices spare the checks for negative ones, so that the parts' loops vectorise.
+    nx, ny, nz, _ = shape
+    # Unsigned indices spare the checks for negative ones.
     dz, dy, dx = np.uint64(PARTS), np.uint64(PARTS * nz), np.uint64(PARTS * nz * ny)
-    joint = np.empty(PARTS, np.float32)
     for sample in range(len(bins)):
         x = abs(places[0, sample]) * per_mm
         y = (places[1, sample] - corner[1]) * per_mm
@@ -64,32 +92,23 @@ def _explain_samples(
         i, j, k = np.uint64(u), np.uint64(v), np.uint64(w)
         a, b, c = u - np.float32(i), v - np.float32(j), w - np.float32(k)
         first, row = i * dx + j * dy + k * dz, np.uint64(bins[sample]) * dz
-        total = along_x = along_y = along_z = zero
+        near, near_z = _edge(flat, first, looks, row, c)
+        near_up, near_up_z = _edge(flat, first + dy, looks, row, c)
+        far, far_z = _edge(flat, first + dx, looks, row, c)
+        far_up, far_up_z = _edge(flat, first + dx + dy, looks, row, c)
+        along_y = _mix(near_up - near, far_up - far, a)
+        along_z = _mix(_mix(near_z, near_up_z, b), _mix(far_z, far_up_z, b), a)
+        near, far = _mix(near, near_up, b), _mix(far, far_up, b)
+        along_x, likelihoods[sample] = far - near, _mix(near, far, a)
+        # The nearest point's odds are good enough for the histograms, and far quicker.
+        nearest = (
+            first + dx * np.uint64(a > 0.5) + dy * np.uint64(b > 0.5) + dz * np.uint64(c > 0.5)
+        )
+        share = one / _likelihood(flat, nearest, looks, row)
         for part in range(dz):
-            at = first + part
-            rise00, rise01 = flat[at + dz] - flat[at], flat[at + dy + dz] - flat[at + dy]
-            rise10 = flat[at + dx + dz] - flat[at + dx]
-            rise11 = flat[at + dx + dy + dz] - flat[at + dx + dy]
-            near, far = flat[at] + c * rise00, flat[at + dx] + c * rise10
-            near_rise = flat[at + dy] + c * rise01 - near
-            far_rise = flat[at + dx + dy] + c * rise11 - far
-            near, far = near + b * near_rise, far + b * far_rise
-            look = looks[row + part]
-            joint[part] = look * (near + a * (far - near))
-            total += joint[part]
-            along_x += look * (far - near)
-            along_y += look * (near_rise + a * (far_rise - near_rise))
-            rise0, rise1 = rise00 + b * (rise01 - rise00), rise10 + b * (rise11 - rise10)
-            along_z += look * (rise0 + a * (rise1 - rise0))
-        inverse = one / total
-        for part in range(dz):
-            counts[row + part] += joint[part] * inverse
-        likelihoods[sample] = total
-        inverse *= per_mm
+            counts[row + part] += share * flat[nearest + part] * looks[row + part]
+        inverse = per_mm / likelihoods[sample]
         side = inverse if places[0, sample] > 0 else -inverse
         slopes[0, sample] = along_x * side if u == x else zero
         slopes[1, sample] = along_y * inverse if v == y else zero
         slopes[2, sample] = along_z * inverse if w == z else zero
-
-
-_explain = kernel(_explain_samples, fastmath=True)  # every share is finite and above zero

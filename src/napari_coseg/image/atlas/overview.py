@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from scipy import ndimage
@@ -14,42 +15,73 @@ from napari_coseg.image.sampling import Lattice
 from napari_coseg.image.shapes import Spacing
 
 BINS = 28
-_FIRST = 0.12
-_SHADING = 25.0
+_FEWEST = 20  # bright samples
+_QUIET = 0.12  # the first bin's end: noise in the air would otherwise steer the fit
+_SHADING = 25.0  # millimetres
 _CELL = 2.0
 _MARGIN = 8.0  # millimetres of air that are kept around the body
 BODY_FROM = 0.22  # of the typical tissue's brightness
-_USUAL_RADIUS, _HUMAN_RADII = 65.0, (28.0, 110.0)
+_USUAL_RADIUS, _HUMAN_RADII = 65.0, (28.0, 135.0)
+_LONGEST = 480.0  # millimetres of a head with its neck and shoulders
 _CUT_FACE = 0.35  # a body that ends on a section this large, against its widest, was cut there
+
+
+class Channel(NamedTuple):
+    """An image, the value of its `air`, and the `level` by which typical tissue exceeds that."""
+
+    image: np.ndarray
+    air: float
+    level: float
+
+    @classmethod
+    def of(cls, image: np.ndarray, air: float) -> Channel | None:
+        """None if next to nothing is brighter than air."""
+        small = shapes.sample(image) - air
+        capped = np.minimum(small, np.quantile(small, 0.99))
+        bright = capped[capped > max(capped.mean(), 0)]
+        if bright.size >= _FEWEST:  # again, for noisy air can reach above the mean
+            bright = bright[bright > bright.mean() / 2]
+        return cls(image, air, float(np.median(bright))) if bright.size >= _FEWEST else None
+
+    def above(self, share: float) -> float:
+        """The value at `share` of the way from air to typical tissue."""
+        return self.air + share * self.level
 
 
 @dataclass(frozen=True, eq=False)
 class Overview:
-    """`values` covers `box` of the volume on `grid`, with air at 0 and typical tissue at 1.
+    """The `box` of a channel, on a `grid`.
 
     Attributes
     ----------
-    to_points
-        From an index of `values` to the fit's millimetres, which run along the volume's axes.
     from_volume
-        The same from an index of the volume.
+        From an index of the volume to the fit's millimetres, which run along the volume's axes.
     scale
         The fit's millimetres in one unit of the spacing: 1 where the header can be right.
     radius, centres
         The radius of the largest ball in the body, and where nearly as large ones lie, `(3, n)`.
-    level
-        How far typical tissue is above air in the volume.
     """
 
-    values: np.ndarray
+    channel: Channel
     box: tuple[slice, ...]
     grid: Lattice
-    to_points: np.ndarray
     from_volume: np.ndarray
     scale: float
     radius: float
     centres: np.ndarray
-    level: float
+
+    @property
+    def to_points(self) -> np.ndarray:
+        """From an index of `values` to the fit's millimetres."""
+        to_volume = self.grid.matrix
+        to_volume[:3, 3] += [side.start for side in self.box]
+        return self.from_volume @ to_volume
+
+    @functools.cached_property
+    def values(self) -> np.ndarray:
+        """With air at 0 and typical tissue at 1."""
+        image, air, level = self.channel
+        return (self.grid.shrink(image[self.box]) - np.float32(air)) / np.float32(level)
 
     @property
     def spacing(self) -> Spacing:
@@ -73,9 +105,9 @@ class Overview:
     def bins(self) -> np.ndarray:
         """Brightness as a bin number. Half of the edges are even, and half follow the tissue."""
         small = shapes.sample(self.evened)
-        tissue = small[small > BODY_FROM]
+        tissue = np.append(small[small > BODY_FROM], 1.0)
         quantiles = np.quantile(tissue, np.linspace(0.03, 0.99, BINS // 2))
-        even = np.linspace(_FIRST, quantiles[-1], BINS // 2)[:-1]
+        even = np.linspace(_QUIET, quantiles[-1], BINS // 2)[:-1]
         edges = np.sort(np.concatenate([quantiles * 1.0001, even]))
         # A table is much faster than a search among the edges.
         table = np.searchsorted(edges, np.linspace(0, edges[-1] * 1.01, 1024)).astype(np.uint8)
@@ -101,43 +133,33 @@ def _spread(n: int, count: int) -> np.ndarray:
     return np.union1d(half, n - 1 - half)
 
 
-def overview(
-    image: np.ndarray, air: float, spacing: Spacing, unit: str, shear: np.ndarray
-) -> Overview | None:
-    """None if `image` shows no one body. `shear` takes steps along the axes to square ones."""
-    small = shapes.sample(image) - air
-    bright = small[small > max(np.minimum(small, np.quantile(small, 0.99)).mean(), 0)]
-    if bright.size < 20:
+def overview(channel: Channel, spacing: Spacing, unit: str, shear: np.ndarray) -> Overview | None:
+    """None if there is no one body. `shear` takes steps along the axes to square ones."""
+    image, threshold = channel.image, channel.above(BODY_FROM)
+    extents = np.multiply(image.shape, spacing)
+    rough = Lattice(image.shape, spacing, extents.max() / 56)
+    body = shapes.main_parts(shapes.filled_in_planes(rough.shrink(image > threshold) > 0.4001))
+    if not body.any():
         return None
-    level = float(np.median(bright))
-    threshold = air + BODY_FROM * level
-    extent = max(n * step for n, step in zip(image.shape, spacing))
-    rough = Lattice(image.shape, spacing, extent / 56)
-    raised = rough.shrink(image > threshold) > 0.3001
-    body = shapes.main_parts(shapes.filled_in_planes(raised))
-    if body.all() or not body.any():
-        return None
-    depth = ndimage.distance_transform_edt(body, rough.spacing)
+    # A slab's cut faces are no edges of the body, but the field of view's wider sides are.
+    margins = [(int(extent >= np.median(extents)),) * 2 for extent in extents]
+    depth = ndimage.distance_transform_edt(np.pad(body, margins), rough.spacing)
+    depth = depth[tuple(slice(m, n + m) for (m, _), n in zip(margins, body.shape))]
     radius = float(depth.max())
     in_mm = unit == "mm" and _HUMAN_RADII[0] < radius < _HUMAN_RADII[1]
     scale = 1.0 if in_mm else _USUAL_RADIUS / radius
 
     box = _box_around(image, threshold, body, rough, [_MARGIN / scale / step for step in spacing])
     grid = Lattice(image[box].shape, spacing, _CELL / scale)
-    values = (grid.shrink(image[box]) - np.float32(air)) / np.float32(level)
-    if np.count_nonzero(shapes.sample(values) > BODY_FROM) < 20:
+    longest = max(n * step * scale for n, step in zip(grid.shape, grid.spacing))
+    if longest > _LONGEST or min(grid.shape) < 3:
         return None
     from_volume = np.eye(4)
     from_volume[:3, :3] = shear * np.multiply(spacing, scale)
     from_volume[:3, 3] = -from_volume[:3, :3] @ (np.subtract(image.shape, 1) / 2)
-    to_volume = grid.matrix
-    to_volume[:3, 3] += [side.start for side in box]
     wide = np.argwhere(depth > 0.8501 * radius) * rough.factors + rough.origin
     centres = from_volume[:3, :3] @ wide.T + from_volume[:3, 3:]
-    to_points = from_volume @ to_volume
-    return Overview(
-        values, box, grid, to_points, from_volume, scale, radius * scale, centres, level
-    )
+    return Overview(channel, box, grid, from_volume, scale, radius * scale, centres)
 
 
 def _box_around(

@@ -6,7 +6,9 @@ import numpy as np
 
 from napari_coseg.image import shapes
 from napari_coseg.image.atlas.evidence import Fitted
+from napari_coseg.image.atlas.overview import Channel
 from napari_coseg.image.filters import blur
+from napari_coseg.image.sampling import nearest_pixels
 
 # Depths are millimetres below the atlas's surface; brightness is a share of typical tissue's.
 _SURE, _FURTHEST = 6.0, -9.0
@@ -14,15 +16,14 @@ _SCALP = (-20.0, -11.0)
 _STRAY = 0.2  # the share of the scalp's place that a loose stripping may leave filled
 _FAINT = 0.04
 _BAY = 7.0
+_LOPSIDED = 4.0  # by which the two sides of a skull can differ
 
 
-def stripped_mask(
-    image: np.ndarray, air: float, unpadded: np.ndarray | None, fitted: Fitted
-) -> np.ndarray | None:
+def stripped_mask(unpadded: np.ndarray | None, fitted: Fitted) -> np.ndarray | None:
     """The scan's own edge, or None if there is more of the head around the brain."""
-    view = fitted.view
+    view, image = fitted.view, fitted.view.channel.image
     scalp = (fitted.depth > _SCALP[0]) & (fitted.depth < _SCALP[1])
-    if unpadded is not None and _has_sharp_edge(image, air, unpadded, view.level):
+    if unpadded is not None and _has_sharp_edge(view.channel, unpadded):
         left = view.grid.shrink(unpadded[view.box])[scalp] > 0.5
         if left.sum() <= _STRAY * left.size:
             return unpadded
@@ -35,18 +36,21 @@ def stripped_mask(
     # Noise, blur or ringing has spread the edge, which lies halfway up.
     rim = np.median(view.values[(fitted.depth > 0) & (fitted.depth < _SURE)])
     halfway = floor + 0.45 * (rim - floor)
-    body = shapes.main_parts(view.values > halfway, 0.1) | (fitted.depth > _SURE)
-    body = shapes.closed(body, view.spacing, _BAY)
+    body = shapes.main_parts((view.values > halfway) & (fitted.depth > _SCALP[0]), 0.1) | (
+        fitted.depth > _SURE
+    )
+    body = _without_dents(body, fitted)
     share = view.grid.expand(body)
     mask = np.zeros(image.shape, bool)
     mask[view.box] = (share > 0.99) | (
-        (share > 0.01) & (image[view.box] > air + halfway * view.level)
+        (share > 0.01) & (image[view.box] > view.channel.above(halfway))
     )
     return mask
 
 
-def _has_sharp_edge(image: np.ndarray, air: float, unpadded: np.ndarray, level: float) -> bool:
+def _has_sharp_edge(channel: Channel, unpadded: np.ndarray) -> bool:
     """Whether tissue begins where the padding ends, and not the faint tail of a filter."""
+    image, air, level = channel
     firsts = []
     for axis in range(image.ndim):
         inside, values = shapes.lines(unpadded, axis), shapes.lines(image, axis)
@@ -56,7 +60,7 @@ def _has_sharp_edge(image: np.ndarray, air: float, unpadded: np.ndarray, level: 
     return bool(np.sum(steps > _FAINT * level) >= 0.5 * steps.size)
 
 
-def mask_within_skull(shape: tuple[int, ...], fitted: Fitted) -> np.ndarray:
+def mask_within_skull(fitted: Fitted) -> np.ndarray:
     """The atlas's surface, moved to where the brightness stops being the brain's."""
     view, depth = fitted.view, fitted.depth
     odds = (depth >= _SURE).astype(np.float32)
@@ -64,11 +68,36 @@ def mask_within_skull(shape: tuple[int, ...], fitted: Fitted) -> np.ndarray:
     odds[unsure] = fitted.brain_odds(unsure, 2.5)
     widths = [1.5 / step for step in view.spacing]
     body = shapes.main_parts(_smooth(odds, widths) > 0.5, 0.1)
+    body = _without_dents(body, fitted)
+    return _on_volume(_smooth(body, widths), fitted)
+
+
+def _without_dents(body: np.ndarray, fitted: Fitted) -> np.ndarray:
+    """With its sulci, and with any lesion at the surface, where the other side shows brain."""
+    view = fitted.view
     body = shapes.closed(body, view.spacing, _BAY)
-    mask = np.zeros(shape, bool)
-    mask[view.box] = view.grid.expand_mask(_smooth(body, widths))
-    return mask
+    core = ~shapes.grown(~body, view.spacing, _LOPSIDED)
+    opposite = nearest_pixels(fitted.coarse.mirror, body.shape, body.shape)
+    return body | (core.ravel()[opposite] & (opposite >= 0))
 
 
 def _smooth(image: np.ndarray, widths: list[float]) -> np.ndarray:
     return blur(image, widths) / blur(np.ones_like(image), widths)
+
+
+def near_brain(fitted: Fitted) -> np.ndarray:
+    """Where in the volume the brain can be at all."""
+    return _on_volume(fitted.depth > _SCALP[1], fitted)
+
+
+def is_plausible(mask: np.ndarray, fitted: Fitted) -> bool:
+    """Whether `mask` holds the inside of the atlas's brain, and not much more than that brain."""
+    view = fitted.view
+    found = view.grid.shrink(mask[view.box]) > 0.5
+    return bool(found[fitted.inner].mean() > 0.85 and found.sum() < 1.6 * np.sum(fitted.depth > 0))
+
+
+def _on_volume(share: np.ndarray, fitted: Fitted) -> np.ndarray:
+    mask = np.zeros(fitted.view.channel.image.shape, bool)
+    mask[fitted.view.box] = fitted.view.grid.expand_mask(share)
+    return mask

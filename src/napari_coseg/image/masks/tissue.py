@@ -1,71 +1,14 @@
-"""The automatic mask: which pixels of an image are worth comparing."""
+"""Telling tissue from its surround, whatever the anatomy."""
 
 from __future__ import annotations
 
 import numpy as np
 from scipy import ndimage
 
-from napari_coseg._base.progress import Progress
 from napari_coseg.image import shapes
-from napari_coseg.image.masks import ct, head
 from napari_coseg.image.sampling import Lattice
-from napari_coseg.image.shapes import Spacing
 
-_MEDICAL_UNITS = ("mm", "cm", "m", "px")
 _WHOLE_ORGAN = 1 / 3
-_SKULL_SHARE = 0.6
-
-
-def tissue_mask(
-    values: np.ndarray,
-    spacing: Spacing,
-    unit: str,
-    finite: np.ndarray | None = None,
-    progress: Progress | None = None,
-) -> np.ndarray:
-    """Find the tissue in an image.
-
-    That is soft tissue in CT, the brain in an MRI of a head, everything but a constant
-    background, or a single object on a background of noise. In any other image it is every pixel.
-
-    Parameters
-    ----------
-    values
-        Finite values, shaped `(channels, *shape)`, in 2D or 3D.
-    spacing, unit
-        The size of a pixel.
-    finite
-        False where pixels must be left out.
-    progress
-        Lets the search for a brain be cancelled.
-
-    Returns
-    -------
-    numpy.ndarray
-        Booleans of `shape`.
-    """
-    medical = unit in _MEDICAL_UNITS and min(values.shape[1:]) > 1
-    mask = _anatomy(values, spacing, unit, progress or Progress()) if medical else None
-    if mask is None:
-        mask = without_padding(values)
-    if mask is None and medical:
-        mask = lone_object(values)
-    if mask is None:
-        mask = np.ones(values.shape[1:], bool)
-    return mask if finite is None else mask & finite
-
-
-def _anatomy(
-    values: np.ndarray, spacing: Spacing, unit: str, progress: Progress
-) -> np.ndarray | None:
-    for channel in values:
-        if ct.is_ct(channel) and (mask := ct.soft_tissue_mask(channel, spacing, unit)).any():
-            return mask
-    skulls = [head.skull_share(channel, spacing) for channel in values]
-    share, scale = clearest = max(skulls)
-    if share < _SKULL_SHARE:
-        return None
-    return head.brain_mask(values[skulls.index(clearest)], spacing, scale, progress)
 
 
 def is_detail(mask: np.ndarray, tissue: np.ndarray) -> bool:
@@ -77,14 +20,28 @@ def without_padding(values: np.ndarray) -> np.ndarray | None:
     """Everything but a constant surround, if every channel has one."""
     mask = np.zeros(values.shape[1:], bool)
     for channel in values:
-        level = padding_level(channel)
+        level = _padding(channel)
         if level is None:
             return None
         mask |= channel != level
     return mask if mask.any() and not _is_speckled(mask) else None
 
 
-def padding_level(image: np.ndarray) -> float | None:
+def on_dark_air(image: np.ndarray) -> tuple[np.ndarray, float]:
+    """The image with its surround below its tissue, and the value of that surround."""
+    small, padding = shapes.sample(image), _padding(image)
+    if padding is not None and (tissue := small[small != padding]).size:
+        darkest, dark, middle = np.quantile(tissue, [0.002, 0.1, 0.5])
+        if padding - dark > 0.1 * (middle - darkest):  # z-scores, with zero left outside
+            air = float(darkest - 0.3 * (middle - darkest))
+            return np.where(image == padding, np.float32(air), image), air
+        if padding > darkest - 10 * (middle - darkest):
+            return image, float(padding)
+        return np.maximum(image, np.float32(darkest)), float(darkest)  # a marker such as -9999
+    return image, float(np.quantile(small, 0.2))
+
+
+def _padding(image: np.ndarray) -> float | None:
     """The value around the tissue. A white sky or a quiet camera's usual value is not one."""
     small = shapes.sample(image)
     edge = shapes.border(small)

@@ -8,10 +8,10 @@ import numpy as np
 
 from napari_coseg._base.errors import InputError
 from napari_coseg._base.progress import Progress
-from napari_coseg.coseg.recognition import automatic_mask
+from napari_coseg.coseg.recognition import recognition_of
 from napari_coseg.coseg.standard import StandardSubject
 from napari_coseg.image.masks.ct import is_ct
-from napari_coseg.image.masks.tissue import tissue_mask
+from napari_coseg.image.masks.tissue import without_padding
 from napari_coseg.image.shapes import bounding_box
 from napari_coseg.scan.inputs import as_labels
 from napari_coseg.scan.scan import Scan
@@ -68,9 +68,10 @@ class ClassInput:
         subject = self.subject
         # Elsewhere, the dark ground of a picture and the air and bone of a CT are classes too.
         if self.scan.affine is not None and not self.is_ct:
-            tissue = automatic_mask(subject, progress) & self.mask
+            tissue = recognition_of(subject, progress).tissue & self.mask
         else:
-            tissue = tissue_mask(subject.values, subject.spacing, "", self.mask, progress)
+            unpadded = without_padding(subject.values)
+            tissue = self.mask.copy() if unpadded is None else unpadded & self.mask
         if self.seeds is not None:
             strokes = self.seeds[self.mask & (self.seeds > 0)]
             if np.setdiff1d(strokes, self.seeds[tissue]).size:

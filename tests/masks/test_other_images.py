@@ -6,15 +6,15 @@ from scipy import ndimage
 from benchmarks.common import dice
 from napari_coseg import read_scan
 from napari_coseg.image import shapes
-from napari_coseg.image.masks.tissue import tissue_mask
-from napari_coseg.image.sampling import CoarseGrid
+from napari_coseg.image.kind import recognise
+from napari_coseg.image.sampling import Lattice
 
 SHAPES = [(160, 192), (64, 77, 58)]
 
 
 def mask_of(image, spacing=None, unit="mm"):
     values = np.ascontiguousarray(image, np.float32)[np.newaxis]
-    return tissue_mask(values, spacing or (1.0,) * image.ndim, unit)
+    return recognise(values, spacing or (1.0,) * image.ndim, unit).mask
 
 
 @pytest.mark.parametrize("shape", SHAPES)
@@ -36,7 +36,9 @@ def test_channels_are_joined_and_non_finite_pixels_left_out():
     values[0, 10:20, 10:30], values[1, 15:30, 10:30] = 1, 2
     finite = np.ones((40, 40), bool)
     finite[12, 12] = False
-    assert np.array_equal(tissue_mask(values, (1, 1), "px", finite), values.any(axis=0) & finite)
+    assert np.array_equal(
+        recognise(values, (1, 1), finite=finite).mask, values.any(axis=0) & finite
+    )
 
 
 @pytest.mark.parametrize("shape", SHAPES)
@@ -111,7 +113,7 @@ def test_depth_is_the_distance_transform_up_to_its_limit(seed):
 @pytest.mark.parametrize("n", range(1, 14))
 @pytest.mark.parametrize("cell", [1, 2, 3, 5])
 def test_the_coarse_grid_is_centred_and_keeps_ramps(n, cell):
-    grid = CoarseGrid((n, 4), (1, 9), cell)
+    grid = Lattice((n, 4), (1, 9), cell)
     image = np.random.default_rng(n).random((n, 4))
     assert np.allclose(grid.shrink(image[::-1])[::-1], grid.shrink(image), atol=1e-6)
     places = grid.origin[0] + grid.factors[0] * np.arange(grid.shape[0])
