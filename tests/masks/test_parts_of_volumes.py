@@ -32,5 +32,5 @@ def test_a_slice_without_brain_is_refused(heads):
 def test_a_saved_run_on_a_part_repeats_without_files(heads, tmp_path):
     result = cosegment(*(view_scan(head, BOX) for head in heads))
     save_result(result, tmp_path)
-    again = cosegment(*load_run(tmp_path / "run.json").scans)
+    again = cosegment(**load_run(tmp_path).arguments)
     np.testing.assert_array_equal(again.masks, result.masks)

@@ -2,23 +2,22 @@
 
 from __future__ import annotations
 
-import threading
-import zlib
-from collections.abc import Callable, Hashable
+from collections.abc import Hashable
 from dataclasses import replace
 
 import numpy as np
 
 from napari_coseg._base.errors import InputError
 from napari_coseg._base.progress import Progress
+from napari_coseg._base.recent import Recent, content_key
 from napari_coseg.coseg.standard import StandardSubject
+from napari_coseg.image import shapes
 from napari_coseg.image.kind import Recognition, recognise
+from napari_coseg.scan.grid import Grid
 from napari_coseg.scan.scan import Scan
 from napari_coseg.scan.views import lineage, volume_around
 
-_MOST_REMEMBERED = 8
-_recent: dict[Hashable, Recognition] = {}
-_lock = threading.Lock()
+_recent: Recent[Recognition] = Recent(8)
 
 
 def recognition_of(
@@ -50,9 +49,40 @@ def _whole(
     subject: StandardSubject, anatomy: str, contrast: str, progress: Progress
 ) -> Recognition:
     affine = subject.affine if subject.grid.is_oriented else None
-    given = subject.values, subject.spacing, subject.unit, affine, subject.finite, subject.mask
-    key = *map(_fingerprint, given), anatomy, contrast
-    return _remembered(key, lambda: recognise(*given, anatomy, contrast, progress, subject.name))
+    arrays = subject.values, subject.finite, subject.mask
+    key = *map(_fingerprint, (*arrays, affine)), subject.spacing, subject.unit, anatomy, contrast
+
+    def compute() -> Recognition:
+        own = subject.grid.detached()
+        grid = own if affine is not None else _turned_by_content(own, subject.values[0])
+        values, finite, mask = (
+            None if each is None else np.ascontiguousarray(grid.take(each)) for each in arrays
+        )
+        assert values is not None
+        given = values, grid.spacing, subject.unit, affine, finite, mask
+        found = recognise(*given, anatomy, contrast, progress, subject.name)
+        tissue = np.ascontiguousarray(grid.put_back(found.tissue))
+        return _moved(found, tissue, np.linalg.inv(grid.to_source))
+
+    return _recent.get(key, compute)
+
+
+def _turned_by_content(grid: Grid, image: np.ndarray) -> Grid:
+    """One order of a bare volume's axes, whichever it came in, so that the fit is the very same."""
+    if grid.ndim != 3:
+        return grid
+    small = shapes.sample(image).astype(float)
+    profiles = (np.moveaxis(small, axis, 0).mean(axis=(1, 2)) for axis in range(3))
+    leans = [each @ np.linspace(-1, 1, len(each)) for each in profiles]
+    axes = sorted(range(3), key=lambda axis: (grid.shape[axis], abs(leans[axis])))
+    return grid.view(tuple(slice(None, None, -1 if leans[axis] < 0 else 1) for axis in axes), axes)
+
+
+def _moved(found: Recognition, tissue: np.ndarray, to_fitted: np.ndarray) -> Recognition:
+    """For the grid of `tissue`, from whose indices `to_fitted` leads to those of `found`."""
+    spacing = np.abs(to_fitted[: len(found.spacing), : tissue.ndim]).T @ found.spacing
+    atlas = found.atlas and found.atlas.on(to_fitted)
+    return replace(found, mask=tissue, tissue=tissue, atlas=atlas, spacing=tuple(spacing.tolist()))
 
 
 def _part(
@@ -70,38 +100,20 @@ def _part(
 
     # A sample stands for the values, since Live asks again for every slice.
     given = volume.channels[:, ::3, ::3, ::3], volume.shape, volume.affine, volume.unit
-    found = _remembered(
+    found = _recent.get(
         (*map(_fingerprint, given), anatomy, contrast, subject.mask is None), of_volume
     )
     part = subject.scan.grid
     tissue = subject.take(part.take(standard.put_back(found.tissue), volume.grid))
     to_volume = np.linalg.solve(volume.grid.to_source, part.to_source)
     to_standard = np.linalg.solve(standard.to_source, to_volume) @ subject.grid.to_source
-    scale = found.spacing[0] / standard.spacing[0]
-    contrasts = found.contrasts
-    for view in reversed(lineage(subject.scan)[: lineage(subject.scan).index(volume)]):
+    contrasts, views = np.array(found.contrasts, object), lineage(subject.scan)
+    for view in reversed(views[: views.index(volume)]):
         if view.origin.channel is not None:
-            contrasts = tuple(np.atleast_1d(np.array(contrasts, object)[view.origin.channel]))
-    return replace(
-        found,
-        tissue=tissue,
-        atlas=found.atlas and found.atlas.on(to_standard),
-        contrasts=contrasts[: len(subject.values)],
-        spacing=tuple(scale * step for step in subject.spacing),
-    )
+            contrasts = np.atleast_1d(contrasts[view.origin.channel])
+    found = replace(found, contrasts=tuple(contrasts[: len(subject.values)]))
+    return _moved(found, tissue, to_standard)
 
 
 def _fingerprint(given: Hashable | np.ndarray) -> Hashable:
-    if isinstance(given, np.ndarray):
-        return given.shape, zlib.crc32(np.ascontiguousarray(given).view(np.uint8))
-    return given
-
-
-def _remembered(key: Hashable, compute: Callable[[], Recognition]) -> Recognition:
-    found = _recent.get(key) or compute()
-    with _lock:
-        _recent.pop(key, None)
-        _recent[key] = found
-        for old in list(_recent)[:-_MOST_REMEMBERED]:
-            del _recent[old]
-    return found
+    return content_key(given) if isinstance(given, np.ndarray) else given

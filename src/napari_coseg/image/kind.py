@@ -81,11 +81,9 @@ def recognise(
     given: list[str | None] = ["ct" if medical and ct.is_ct(each) else None for each in values]
     if contrast != "auto":
         given[0] = contrast
-    image = _Image(values, spacing, unit, affine, given, progress or Progress())
-    fitted = None if anatomy == "other" else _brain_in(image, mask, anatomy == "brain", name)
+    image = _Image(name, values, spacing, unit, affine, mask, given, progress or Progress())
+    fitted = None if anatomy == "other" else _brain_in(image, anatomy == "brain")
     found = _as_brain(image, fitted) if fitted else _as_other(image, medical, anatomy != "other")
-    if fitted and mask is None and not brain.is_plausible(found.tissue, fitted):
-        raise _no_brain(name)
     tissue = found.tissue if finite is None else found.tissue & finite
     return replace(found, tissue=tissue, mask=tissue if mask is None else mask)
 
@@ -98,10 +96,12 @@ def could_match(first: str | None, second: str | None) -> bool:
 
 @dataclass(frozen=True, eq=False)
 class _Image:
+    name: str
     values: np.ndarray
     spacing: Spacing
     unit: str
     affine: np.ndarray | None
+    mask: np.ndarray | None
     contrasts: list[str | None]  # those that need no atlas to be known
     progress: Progress
 
@@ -122,23 +122,23 @@ class _Image:
         return None
 
 
-def _brain_in(image: _Image, mask: np.ndarray | None, told: bool, name: str) -> Fitted | None:
+def _brain_in(image: _Image, told: bool) -> Fitted | None:
     """The first sure fit, bent; failing that the best one, if the user said that it is a brain."""
     best, likeness = None, -1.0
-    for fitted in _fits(image, mask):
+    for fitted in _fits(image):
         if _likeness(fitted) > likeness:
             best, likeness = fitted, _likeness(fitted)
         if likeness >= _SURE:
             break
-    if best and (likeness >= _SURE or (told and (mask is not None or _is_bare(best)))):
+    if best and (likeness >= _SURE or (told and (image.mask is not None or _is_bare(best)))):
         return _bent(best, image.progress)
     if image.values.ndim != 4:
         return None
     is_head = told or (image.affine is not None and _shows_skull(image))
     if best and is_head and likeness >= _LIKELY:
         return _bent(best, image.progress)
-    if is_head and mask is None:
-        raise _no_brain(name)
+    if is_head and image.mask is None:
+        raise _no_brain(image.name)
     return None
 
 
@@ -159,24 +159,24 @@ def _no_brain(name: str) -> InputError:
     )
 
 
-def _fits(image: _Image, mask: np.ndarray | None) -> Iterator[Fitted]:
+def _fits(image: _Image) -> Iterator[Fitted]:
     if image.values.ndim != 4 or min(image.values.shape[1:]) < _FEWEST_SLICES:
         return
-    for channel, spacing in _readings(image, mask):
+    for channel, spacing in _readings(image):
         unit = image.unit if spacing == image.spacing else "px"
         placed = channel and place_atlas(channel, spacing, unit, image.affine, image.progress)
         if placed and np.count_nonzero((fitted := Fitted(*placed)).inner) > 100:
             yield fitted
 
 
-def _readings(image: _Image, mask: np.ndarray | None) -> Iterator[tuple[Channel | None, Spacing]]:
+def _readings(image: _Image) -> Iterator[tuple[Channel | None, Spacing]]:
     """Ways to look for a brain, the likeliest first."""
     first = image.channel(0)
     yield first, image.spacing
     if image.unit not in _MEDICAL_UNITS:
         return
-    if mask is not None:
-        yield image.channel(0, mask), image.spacing
+    if image.mask is not None:
+        yield image.channel(0, image.mask), image.spacing
     if len(image.values) > 1:
         yield image.channel(1), image.spacing
     # An array of a few thick slices often comes without their thickness, or with a wrong one.
@@ -215,6 +215,8 @@ def _as_brain(image: _Image, fitted: Fitted) -> Recognition:
         image.progress.check()
         soft = image.soft_tissue()
         mask = brain.mask_within_skull(fitted) if soft is None else soft & brain.near_brain(fitted)
+        if image.mask is None and not brain.is_plausible(mask, fitted):
+            raise _no_brain(image.name)
 
     spacing = _true_spacing(fitted)
     if image.unit != "px":

@@ -81,7 +81,7 @@ class Overview:
     def values(self) -> np.ndarray:
         """With air at 0 and typical tissue at 1."""
         image, air, level = self.channel
-        return (self.grid.shrink(image[self.box]) - np.float32(air)) / np.float32(level)
+        return self.grid.shrink((image[self.box] - np.float32(air)) / np.float32(level))
 
     @property
     def spacing(self) -> Spacing:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import numpy as np
+from scipy import ndimage
 
 from napari_coseg.image import shapes
 from napari_coseg.image.atlas.evidence import Fitted
@@ -12,7 +13,7 @@ from napari_coseg.image.sampling import nearest_pixels
 
 # Depths are millimetres below the atlas's surface; brightness is a share of typical tissue's.
 _SURE, _FURTHEST = 6.0, -9.0
-_SCALP = (-20.0, -11.0)
+_SCALP = (-16.0, -8.0)
 _STRAY = 0.2  # the share of the scalp's place that a loose stripping may leave filled
 _FAINT = 0.04
 _BAY = 7.0
@@ -21,7 +22,7 @@ _LOPSIDED = 4.0  # by which the two sides of a skull can differ
 
 def stripped_mask(unpadded: np.ndarray | None, fitted: Fitted) -> np.ndarray | None:
     """The scan's own edge, or None if there is more of the head around the brain."""
-    view, image = fitted.view, fitted.view.channel.image
+    view = fitted.view
     scalp = (fitted.depth > _SCALP[0]) & (fitted.depth < _SCALP[1])
     if unpadded is not None and _has_sharp_edge(view.channel, unpadded):
         left = view.grid.shrink(unpadded[view.box])[scalp] > 0.5
@@ -33,18 +34,20 @@ def stripped_mask(unpadded: np.ndarray | None, fitted: Fitted) -> np.ndarray | N
     floor = np.quantile(around, 0.25)
     if np.mean(around > floor + _FAINT) > _STRAY:
         return None
-    # Noise, blur or ringing has spread the edge, which lies halfway up.
-    rim = np.median(view.values[(fitted.depth > 0) & (fitted.depth < _SURE)])
-    halfway = floor + 0.45 * (rim - floor)
-    body = shapes.main_parts((view.values > halfway) & (fitted.depth > _SCALP[0]), 0.1) | (
-        fitted.depth > _SURE
-    )
-    body = _without_dents(body, fitted)
-    share = view.grid.expand(body)
+    return _mask_halfway_up(float(floor), fitted)
+
+
+def _mask_halfway_up(floor: float, fitted: Fitted) -> np.ndarray:
+    """Where noise, blur or ringing has spread the edge, it lies halfway up to the tissue nearby."""
+    view = fitted.view
+    nearby = np.minimum(ndimage.maximum_filter(view.values, 3), 1.0)
+    halfway = floor + np.maximum(0.45 * (nearby - floor), 2 * _FAINT)
+    body = shapes.main_parts((view.values > halfway) & (fitted.depth > _SCALP[0]), 0.1)
+    share = view.grid.expand(_without_dents(body | (fitted.depth > _SURE), fitted))
+    image, air, level = view.channel
+    bright = image[view.box] > view.grid.expand(air + level * halfway)
     mask = np.zeros(image.shape, bool)
-    mask[view.box] = (share > 0.99) | (
-        (share > 0.01) & (image[view.box] > view.channel.above(halfway))
-    )
+    mask[view.box] = (share > 0.8) | ((share > 0.01) & bright)
     return mask
 
 
@@ -87,7 +90,7 @@ def _smooth(image: np.ndarray, widths: list[float]) -> np.ndarray:
 
 def near_brain(fitted: Fitted) -> np.ndarray:
     """Where in the volume the brain can be at all."""
-    return _on_volume(fitted.depth > _SCALP[1], fitted)
+    return _on_volume(fitted.depth > _SCALP[0], fitted)
 
 
 def is_plausible(mask: np.ndarray, fitted: Fitted) -> bool:

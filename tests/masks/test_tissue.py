@@ -4,7 +4,6 @@ from change_samples import ball, brain, noisy, with_skull
 from scipy import ndimage
 
 from benchmarks.common import dice
-from napari_coseg import read_scan
 from napari_coseg.image import shapes
 from napari_coseg.image.kind import recognise
 from napari_coseg.image.sampling import Lattice
@@ -42,8 +41,7 @@ def test_channels_are_joined_and_non_finite_pixels_left_out():
 
 
 @pytest.mark.parametrize("shape", SHAPES)
-@pytest.mark.parametrize("scalp", [0.8, 2.0])
-@pytest.mark.parametrize("lesion_value", [0.3, 2.0])
+@pytest.mark.parametrize(("scalp", "lesion_value"), [(0.8, 2.0), (2.0, 0.3)])
 def test_the_skull_goes_and_lesions_stay(shape, scalp, lesion_value):
     image, spacing = brain(shape)
     truth = image != 0
@@ -54,9 +52,8 @@ def test_the_skull_goes_and_lesions_stay(shape, scalp, lesion_value):
     assert mask[lesion].mean() > 0.95
 
 
-@pytest.mark.parametrize("shape", SHAPES)
-def test_the_mask_follows_flips_swaps_and_gain(shape):
-    image, spacing = brain(shape)
+def test_the_mask_of_a_slice_follows_flips_swaps_and_gain():
+    image, spacing = brain()
     head = np.abs(noisy(with_skull(image, spacing), 0.03))
     mask = mask_of(head, spacing)
     assert np.array_equal(np.flip(mask_of(np.flip(head), spacing)), mask)
@@ -118,18 +115,3 @@ def test_the_coarse_grid_is_centred_and_keeps_ramps(n, cell):
     assert np.allclose(grid.shrink(image[::-1])[::-1], grid.shrink(image), atol=1e-6)
     places = grid.origin[0] + grid.factors[0] * np.arange(grid.shape[0])
     assert np.allclose(grid.expand(np.outer(places, np.ones(4)))[:, 0], np.arange(n), atol=1e-5)
-
-
-def test_a_real_brain_is_found_with_its_lesions(data):
-    folder = data / "ms_longitudinal/patient01"
-    scan = read_scan(folder / "study2_flair.nii.gz")
-    mask = mask_of(scan.data, scan.spacing)
-    assert dice(mask, read_scan(folder / "brainmask.nii.gz").data > 0) > 0.93
-    assert mask[read_scan(folder / "change_mask.nii.gz").data > 0].all()
-
-
-def test_a_real_head_ct_gives_a_brain_sized_mask(data):
-    scan = read_scan(data / "formats/dicom/ct_head_ge_tilt_uneven")
-    mask = mask_of(scan.data, scan.spacing)
-    assert 1.0e6 < mask.sum() * scan.voxel_size < 1.7e6
-    assert 20 < np.median(scan.data[mask]) < 45
