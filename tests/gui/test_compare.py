@@ -28,7 +28,7 @@ def apart(viewer):
 
 def test_the_scans_are_centred_and_everything_goes_back(widget, viewer):
     first, second = apart(viewer)
-    first.contrast_limits, second.contrast_limits = (-100, 900), (0, 700)
+    first.contrast_limits, second.contrast_limits = (-100, 900), (0, 90)
     viewer.add_image(np.eye(9), name="unrelated")
     viewer.layers.move(1, 0)
     before = state(viewer)

@@ -380,7 +380,7 @@ def test_a_pause_saves_and_a_failed_save_keeps_the_case(widget, study, monkeypat
     assert widget.result is not None
 
 
-def test_in_a_window_keys_planes_and_closing(window, study):
+def test_in_a_window_keys_planes_and_closing(window, study, monkeypatch):
     widget = window.window.add_plugin_dock_widget("napari-coseg", "Cosegment two scans")[1]
     widget.batch.autosave.setInterval(10**8)
     widget.batch.open(study)
@@ -415,5 +415,7 @@ def test_in_a_window_keys_planes_and_closing(window, study):
     assert np.shares_memory(sagittal.layers[1].data, layer_of(widget, 0, "residual").data)
 
     expected = widget.result.residual[0]
-    canvas.window().close()
+    with monkeypatch.context() as patch:  # the fixture closes the window for good
+        patch.setattr(type(canvas.window()), "closeEvent", lambda _, event: event.ignore())
+        canvas.window().close()
     np.testing.assert_array_equal(saved(case), expected)

@@ -37,4 +37,5 @@ def labels_on(workspace: Workspace, layer: Any, placement: Placement) -> Any:
         labels = patch_of(layer, ours.placement, whole)
     else:
         labels = scan_like(layer, image, whole, workspace.dims)
-    return Source(image, whole, placement.crop, mask=labels).load_mask(placement.scan)
+    source = Source(image, whole, placement.crop, mask=labels)
+    return placement.from_layer(source.load_mask(placement.grid))

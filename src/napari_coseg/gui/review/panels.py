@@ -116,6 +116,9 @@ class Panels(QObject):
                 each.seeds.value.events[name].connect(self._on_paint)
 
     def _on_paint(self, _: Any) -> None:
+        """napari announces some strokes before it paints them, and others after."""
+        if shown := self._workspace.shown:
+            shown.now()
         self._after_stroke.start()
 
     def _on_stroke(self) -> None:
