@@ -1,89 +1,105 @@
-"""The `differences` task on gliomas, MS and healthy pairs, beside the best single threshold."""
+"""The `differences` task on each kind of scan, beside independent cuts and a plain threshold."""
 
-import itertools
+import time
 
 import numpy as np
 
 from benchmarks.common import DATA, dice, print_table
-from napari_coseg import cosegment, read_scan
+from napari_coseg import CosegOptions, Session, cosegment, read_scan
 from napari_coseg.image.intensity import main_peak
 
-REFERENCES = {
-    "patient07": DATA / "ms_mni/patient07/flair.nii.gz",
-    "healthy FLAIR": DATA / "healthy_flair/kirby113_flair.nii.gz",
+NORMAL = {
+    "flair": DATA / "healthy_flair/kirby113_flair.nii.gz",
+    "t1": DATA / "healthy/kirby113/t1.nii.gz",
+    "t1c": DATA / "healthy/kirby113/t1.nii.gz",
+    "t2": DATA / "healthy/kirby113/t2.nii.gz",
+    "dwi": DATA / "stroke_dwi/normal_b13/dwi.nii.gz",
+    "adc": DATA / "stroke_dwi/normal_b13/adc.nii.gz",
 }
-HEALTHY_PAIRS = {
-    "patient07 and the healthy FLAIR": tuple(REFERENCES.values()),
-    **{
-        f"IBSR {one} and {other}": [DATA / f"ibsr18/IBSR_{n}/t1.nii.gz" for n in (one, other)]
-        for one, other in itertools.combinations(("01", "03", "07"), 2)
-    },
+KINDS = {
+    "Glioma, FLAIR": ["brats2018/*/flair.nii.gz"],
+    "Glioma, T2": ["brats2018/*/t2.nii.gz"],
+    "MS, 1 mm FLAIR": ["ms_mni/*/flair.nii.gz", "ms_mslesseg/*_visit1/flair.nii.gz"],
+    "MS, 4.4 mm FLAIR, skull on": ["ms_isbi2015/*/flair.nii.gz"],
+    "MS, 7 mm FLAIR, skull on": ["ms_thick/*/flair.nii.gz"],
+    "Stroke, DWI and ADC": ["stroke_dwi/case*/dwi.nii.gz"],
+    "Old stroke (T2), tumour (T1c)": ["other_brains/*/t2.nii.gz", "other_brains/*/t1c.nii.gz"],
 }
-THRESHOLDS = np.arange(1, 5, 0.25)
-WITH_AND_WITHOUT = {}, {"histogram_weight": 0}
+HEALTHY = "healthy*/*.nii.gz", "healthy/*/*.nii.gz", "ibsr18/*/t1.nii.gz", "stroke_dwi/nor*/dwi.*"
+THRESHOLDS = np.arange(1, 10, 0.25)
 
 
-def gliomas():
-    return sorted((DATA / "brats2018").iterdir())
+def files(*patterns):
+    return [path for pattern in patterns for path in sorted(DATA.glob(pattern))]
 
 
-def truth(folder):
-    return read_scan(folder / "mask.nii.gz").data > 0
+def truth(path):
+    return read_scan(path.with_name("mask.nii.gz")).data > 0
 
 
-def lesion_dice(folder, reference, **options):
-    found = cosegment(folder / "flair.nii.gz", reference, **options).residual[0]
-    return dice(found, truth(folder))
+def contrast(path):
+    return path.name.split(".")[0].split("_")[-1]
 
 
-def ms_dice(contrasts, **options):
-    folders = DATA / "ms_mni/patient19", DATA / "ms_mni/patient07"
-    images = ([folder / f"{name}.nii.gz" for name in contrasts] for folder in folders)
-    return dice(cosegment(*images, **options).residual[0], truth(folders[0]))
+def scans(path):
+    """A patient's channels, and a healthy person's."""
+    names = ["dwi", "adc"] if contrast(path) == "dwi" else [contrast(path)]
+    patient = [path, *(path.with_name(f"{name}.nii.gz") for name in names[1:])]
+    return [read_scan(each) for each in patient], [NORMAL[name] for name in names]
 
 
-def residual_percent(first, second, **options):
-    """The larger of the two residuals, as a share of its brain."""
-    result = cosegment(first, second, **options)
-    return max(100 * float(r.sum() / m.sum()) for r, m in zip(result.residual, result.masks))
+def threshold_dice(scan, brain, lesion):
+    """Of each threshold, in widths of the brain's main peak."""
+    values = scan.data[brain].astype(np.float32)
+    centre, width = main_peak(values[::16])
+    levels, inside = (values - centre) / width, lesion[brain]
+    found, right = (
+        len(each) - np.searchsorted(np.sort(each), THRESHOLDS) for each in (levels, levels[inside])
+    )
+    return 2 * right / (found + lesion.sum())
 
 
-def peak_widths(path):
-    image = read_scan(path).data
-    values = image[image != 0].astype(np.float32)
-    centre, width = main_peak(values)
-    return (values - centre) / width, image != 0
+def lesion_rows(checks):
+    for kind, patterns in KINDS.items():
+        scores, thresholds = [], []
+        for path in files(*patterns):
+            (patient, normal), lesion = scans(path), truth(path)
+            session = Session(patient, normal)
+            result = session.run()
+            if kind == "Glioma, FLAIR":
+                checks.append(check(session, result, lesion))
+            others = cosegment(patient), session.run(CosegOptions(method="independent"))
+            scores.append([dice(each.residual[0], lesion) for each in (result, *others)])
+            thresholds.append(threshold_dice(patient[0], result.masks[0], lesion))
+        means = np.mean(scores, axis=0)
+        worst = min(each[0] for each in scores)
+        yield kind, len(scores), means[0], worst, *means[1:], np.mean(thresholds, axis=0).max()
 
 
-def threshold_dice(folder):
-    values, brain = peak_widths(folder / "flair.nii.gz")
-    lesion = truth(folder)[brain]
-    return [dice(values > threshold, lesion) for threshold in THRESHOLDS]
+def check(session, result, lesion):
+    """How well `inconsistent` points at the errors, and what one dab on an error costs."""
+    wrong, unsure = result.residual[0] ^ lesion, result.inconsistent[0]
+    seeds, (x, y, z) = np.zeros(wrong.shape, np.uint8), np.argwhere(wrong)[wrong.sum() // 2]
+    seeds[x - 2 : x + 3, y - 2 : y + 3, z] = 1 + lesion[x, y, z]
+    start = time.process_time()
+    session.run(seeds=(seeds, None))
+    shares = unsure.sum() / result.masks[0].sum(), unsure[wrong].mean(), result.gap
+    return *(100 * share for share in shares), time.process_time() - start
 
 
-def rows():
-    by_threshold = np.array([threshold_dice(folder) for folder in gliomas()])
-    best = by_threshold.mean(axis=0).argmax()
-    for name, path in REFERENCES.items():
-        normal = read_scan(path)
-        scores = [[lesion_dice(f, normal, **o) for f in gliomas()] for o in WITH_AND_WITHOUT]
-        scores.append(by_threshold[:, best])
-        yield f"10 gliomas against {name}, mean Dice", *np.mean(scores, axis=1)
-        yield "The worst of them", *np.min(scores, axis=1)
-    baseline = max(threshold_dice(DATA / "ms_mni/patient19"))
-    for contrasts in (["flair"], ["flair", "t1", "t2"]):
-        scores = (ms_dice(contrasts, **options) for options in WITH_AND_WITHOUT)
-        yield (
-            f"MS, patient19 against patient07, {'+'.join(contrasts).upper()}, Dice",
-            *scores,
-            baseline,
-        )
-    for name, pair in HEALTHY_PAIRS.items():
-        above = max(100 * np.mean(peak_widths(path)[0] > THRESHOLDS[best]) for path in pair)
-        shares = (residual_percent(*pair, **options) for options in WITH_AND_WITHOUT)
-        yield f"{name}, % residual", *shares, above
+def healthy_rows():
+    paths = files(*HEALTHY)
+    paired = [(path, NORMAL[contrast(path)]) for path in paths if path != NORMAL[contrast(path)]]
+    for name, cases in ("a healthy scan", paired), ("nothing", [(path,) for path in paths]):
+        found = [cosegment(*case).residual_volume[0] / 1000 for case in cases]
+        yield name, len(found), float(np.median(found)), float(max(found))
 
 
 def main() -> None:
-    header = ["data", "defaults", "histogram term off", "best single threshold"]
-    print_table("Differences", header, rows())
+    checks = []
+    columns = ["defaults", "worst", "one scan", "independent cuts", "best threshold"]
+    print_table("Differences: mean Dice", ["data", "cases", *columns], lesion_rows(checks))
+    columns = ["inconsistent, % of brain", "% of errors in it", "gap, %", "a stroke, CPU s"]
+    print_table("Differences: means on the FLAIR gliomas", columns, [np.mean(checks, axis=0)])
+    columns = ["reference", "cases", "median ml", "most ml"]
+    print_table("Differences: found in healthy scans", columns, healthy_rows())

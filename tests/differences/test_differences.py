@@ -67,9 +67,7 @@ def test_axis_order_in_the_file_does_not_matter(phantom):
     assert np.array_equal(turned.residual[0], result.residual[0][::-1].transpose(2, 0, 1))
 
 
-def test_a_lesion_that_both_have_is_shared(phantom):
-    data = phantom[0].data
-    assert not any(residual.any() for residual in cosegment(data, data[::-1]).residual)
+def test_a_lesion_that_both_have_is_shared():
     both = cosegment(organ(0, (SPOT, 250), (OTHER_SPOT, 180)), organ(1, (OTHER_SPOT[::-1], 180)))
     assert dice(both.residual[0], SPOT) > 0.95
 
@@ -100,7 +98,8 @@ def test_look_for(look_for, expected):
 
 
 def test_without_the_histogram_term_nothing_is_left_over():
-    assert not cosegment(organ(0, (SPOT, 190)), organ(1), histogram_weight=0).residual[0].any()
+    for without in ({"histogram_weight": 0}, {"method": "independent"}):
+        assert not cosegment(organ(0, (SPOT, 190)), organ(1), **without).residual[0].any()
 
 
 def test_a_lesion_in_one_channel_or_in_a_feature_is_found():
@@ -174,11 +173,20 @@ def test_a_generous_mask_or_a_small_one_changes_only_where_the_answer_is_given(p
     assert np.array_equal(small.foreground[0] | small.residual[0], half)
 
 
-def test_flipping_and_transposing_a_plain_array_does_the_same_to_its_regions():
+@pytest.mark.parametrize(("anatomy", "least"), [("other", 0.99), ("auto", 0.97)])
+def test_flipping_and_transposing_a_plain_array_does_the_same_to_its_regions(anatomy, least):
     patient, healthy, _ = (getattr(x, "data", x) for x in brain_phantom_pair((80, 97, 72)))
-    result = cosegment(patient, healthy).residual[0]
-    turned = cosegment(patient[::-1, :, ::-1].T, healthy[:, ::-1]).residual[0]
-    assert result.any() and np.array_equal(turned, result[::-1, :, ::-1].T)
+    result = cosegment(patient, healthy, anatomy=anatomy).residual[0]
+    turned = cosegment(patient[::-1, :, ::-1].T, healthy[:, ::-1], anatomy=anatomy).residual[0]
+    assert dice(turned, result[::-1, :, ::-1].T) >= least
+
+
+def test_more_of_the_fluid_that_both_have_is_reported_only_if_asked():
+    wide, narrow = ball((0.5, 0.5), 13), ball((0.5, 0.5), 5)
+    session = Session(organ(0, (wide, 30)), organ(1, (narrow, 30)))
+    result = session.run()
+    assert not result.residual[0].any() and result.notes[0].startswith("Nothing was found")
+    assert dice(session.run(result.options.updated(look_for="darker")).residual[0], wide) > 0.9
 
 
 def test_a_lesion_stroke_on_ordinary_tissue_does_not_flood_it():

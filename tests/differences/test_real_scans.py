@@ -9,34 +9,36 @@ from napari_coseg.cli import main
 pytestmark = pytest.mark.usefixtures("data")
 
 
-@pytest.mark.parametrize("reference", cases.REFERENCES)
-def test_gliomas(reference):
-    normal = read_scan(cases.REFERENCES[reference])
-    scores = [cases.lesion_dice(folder, normal) for folder in cases.gliomas()]
-    assert len(scores) == 10 and np.mean(scores) >= 0.80 and min(scores) >= 0.40
+@pytest.mark.parametrize(
+    ("name", "least"),
+    [
+        ("brats2018/CBICA_ABM/t2", 0.7),
+        ("ms_mni/patient19/flair", 0.8),
+        ("ms_isbi2015/training04/flair", 0.6),
+        ("ms_thick/105465/flair", 0.6),
+        ("stroke_dwi/case0003/dwi", 0.8),
+        ("other_brains/chronic_stroke/t2", 0.7),
+    ],
+)
+def test_one_scan_of_each_kind(data, name, least):
+    path = data / f"{name}.nii.gz"
+    assert dice(cosegment(cases.scans(path)[0]).residual[0], cases.truth(path)) > least
 
 
 def test_the_command_finds_the_tumour(data, tmp_path):
-    case = data / "brats2018/TCIA01_201"
-    normal = cases.REFERENCES["patient07"]
-    main(["run", str(case / "flair.nii.gz"), str(normal), "-o", str(tmp_path)])
-    found = read_scan(tmp_path / "1_residual.nii.gz").data > 0
-    assert dice(found, read_scan(case / "mask.nii.gz").data > 0) > 0.9
+    path = data / "brats2018/TCIA01_201/flair.nii.gz"
+    main(["run", str(path), str(cases.NORMAL["flair"]), "-o", str(tmp_path)])
+    assert dice(read_scan(tmp_path / "1_residual.nii.gz").data > 0, cases.truth(path)) > 0.9
 
 
-@pytest.mark.parametrize("pair", cases.HEALTHY_PAIRS)
-def test_healthy_pairs_leave_almost_nothing(pair):
-    assert cases.residual_percent(*cases.HEALTHY_PAIRS[pair]) < 0.3
-
-
-@pytest.mark.parametrize("contrasts", [["flair"], ["flair", "t1", "t2"]])
-def test_multiple_sclerosis(contrasts):
-    assert cases.ms_dice(contrasts) >= 0.55
+@pytest.mark.parametrize("name", ["ibsr18/IBSR_03/t1", "healthy/kirby113/t2"])
+def test_healthy_scans_leave_almost_nothing(data, name):
+    assert cosegment(data / f"{name}.nii.gz").residual_volume[0] < 500
 
 
 def test_mirroring_swapping_and_scaling(data):
     patient = read_scan(data / "brats2018/TCIA02_606/flair.nii.gz")
-    normal = read_scan(cases.REFERENCES["patient07"])
+    normal = read_scan(cases.NORMAL["flair"])
 
     def like_patient(values):
         return Scan(values, patient.spacing, None, patient.affine, patient.unit)

@@ -119,7 +119,7 @@ def _spots(level: np.ndarray, fluid: float, place: BrainPlace) -> np.ndarray:
     normal += P.spot_joined * flooded(np.clip(level, 0, _MOST_JOINED), place.cortex)
     normal += P.spot_surroundings * surroundings(level, place)
     height = (np.maximum(level, 0) + 2 * place.mean(level, P.spot_width)) / 3
-    height -= P.spot_rim * np.exp(-place.depth / P.spot_rim_depth) * np.maximum(level, 0)
+    height -= P.spot_rim * np.exp(-place.depth / P.rim) * np.maximum(level, 0)
     return np.minimum(height - normal - P.spot_threshold, 3 * (level - P.spot_least))
 
 

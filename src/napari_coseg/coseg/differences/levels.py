@@ -17,7 +17,7 @@ from napari_coseg.image.sampling import Lattice
 _SAMPLES = 12_000
 _FEWEST = 200
 _LEAST_WIDTH = 0.25  # of the peak's width before smoothing
-_LEAST_FLUID = 3.0  # levels
+_LEAST_FLUID, _FARTHEST_FLUID = 3.0, 30.0  # levels
 # Whether fluid, and whether most lesions, are brighter than white matter.
 _DIRECTIONS = {
     "t1": (-1, -1),
@@ -62,7 +62,7 @@ def on_lattice(
 
 def scale_of(coarse: np.ndarray, raw_width: float, place: Place, contrast: str | None) -> Scale:
     if isinstance(place, BrainPlace):
-        return _brain_scale(coarse, raw_width, place, contrast)
+        return _brain_scale(coarse, place, contrast)
     points = sample_points(place.mask)
     drift = shading(coarse[tuple(points)], points, coarse.shape)
     centre, width = main_peak((coarse - drift)[tuple(points)])
@@ -70,7 +70,7 @@ def scale_of(coarse: np.ndarray, raw_width: float, place: Place, contrast: str |
 
 
 def _brain_scale(
-    coarse: np.ndarray, raw_width: float, place: BrainPlace, contrast: str | None
+    coarse: np.ndarray, place: BrainPlace, contrast: str | None
 ) -> Scale:
     """From solid tissue that is like its mirror image, so that a large tumour does not count."""
     points = sample_points(_enough(place.solid, place.mask))
@@ -94,8 +94,8 @@ def _brain_scale(
     fluid = float(brightest if fluid_sign > 0 else -darkest)
     lesion_sign = usual[1] if usual else -1 if grey < -0.15 * fluid else 1
 
-    width = min(width, max(P.widest_peak * pure.width, fluid / P.farthest_fluid))
-    width = max(width, _LEAST_WIDTH * raw_width * (width < 0.02 * fluid))
+    width = min(width, max(P.widest_peak * pure.width, fluid / P.narrowed_fluid))
+    width = max(width, fluid / _FARTHEST_FLUID)  # for images with no noise
     centre = np.clip(centre, pure.centre - width / 2, pure.centre + width / 2)
     fluid = fluid_sign * max(fluid / width, _LEAST_FLUID)
     return Scale(drift + np.float32(centre), float(width), fluid, lesion_sign)

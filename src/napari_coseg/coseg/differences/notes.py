@@ -19,8 +19,16 @@ _LARGE = 0.004  # of a mask: 5 ml of a brain
 _NEAR_MISS = 30  # pixels around the best score within which its region is measured
 
 
+def names_of(subjects: Sequence[StandardSubject]) -> list[str]:
+    """Names that tell the subjects apart, even if both files are called the same."""
+    names = [subject.name for subject in subjects]
+    if len(set(names)) == len(names):
+        return names
+    return [f"{name} (image {number})" for number, name in enumerate(names, 1)]
+
+
 def plausible(
-    found: np.ndarray, survey: Survey, subject: StandardSubject
+    found: np.ndarray, survey: Survey, name: str
 ) -> tuple[np.ndarray, tuple[str, ...]]:
     """`found`, or nothing if it is most of the tissue, which only a mismatch can cause."""
     share = np.count_nonzero(found) / np.count_nonzero(survey.mask)
@@ -28,12 +36,12 @@ def plausible(
         return found, ()
     verdict = "is residual" if share < _IMPOSSIBLE else "differs, which is too much to report"
     return found & (share < _IMPOSSIBLE), (
-        f"{share:.0%} of {subject.name} {verdict}. The scans may not be comparable: check that "
+        f"{share:.0%} of {name} {verdict}. The scans may not be comparable: check that "
         "they show the same anatomy with the same contrast, and look at the masks.",
     )
 
 
-def shared_lesion(shared: np.ndarray, survey: Survey, subject: StandardSubject) -> tuple[str, ...]:
+def shared_lesion(shared: np.ndarray, survey: Survey, subject: StandardSubject, name: str) -> tuple[str, ...]:
     """About cells that look abnormal, and were left in because a reference has the same."""
     share = np.count_nonzero(shared) / np.count_nonzero(survey.place.mask)
     if share < _LARGE:
@@ -43,7 +51,7 @@ def shared_lesion(shared: np.ndarray, survey: Survey, subject: StandardSubject) 
     index = np.multiply(cell, lattice.factors) + lattice.origin
     size = size_text(share * np.count_nonzero(survey.mask) * subject.voxel_size, subject.scan)
     return (
-        f"At least {size} of {subject.name}, around {_position(index, survey.box, subject)}, looks "
+        f"At least {size} of {name}, around {_position(index, survey.box, subject)}, looks "
         "like a lesion but counts as shared, because a reference has the same there. "
         "Use a healthy reference, or none.",
     )
@@ -57,8 +65,8 @@ def both_diseased(
     if large != [True, True] or not surveys[0].brain:
         return ()
     sizes = [
-        f"{size_text(n * subject.voxel_size, subject.scan)} in {subject.name}"
-        for n, subject in zip(counts, comparison.subjects)
+        f"{size_text(n * subject.voxel_size, subject.scan)} in {name}"
+        for n, subject, name in zip(counts, comparison.subjects, names_of(comparison.subjects))
     ]
     return (
         f"Both scans have large lesions ({' and '.join(sizes)}), and one may hide part of the "

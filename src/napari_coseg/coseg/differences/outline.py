@@ -28,7 +28,7 @@ def outlined(
     options: CosegOptions,
     progress: Progress,
 ) -> np.ndarray:
-    """The lesions in the survey's box. Without an atlas there is no `judged`, and all are masses."""
+    """The lesions in the survey's box. Without an atlas, `judged` is None and all are masses."""
     lattice, found = survey.place.lattice, np.zeros_like(survey.mask)
     if judged is not None:  # how far a mass reaches is decided anew
         detected = detected & (judged.own > P.least_core)

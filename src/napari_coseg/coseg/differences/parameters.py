@@ -22,40 +22,38 @@ class Parameters:
     rim: float = 3.0  # masks differ here, with the skull stripping and the partial volume
     lopsided: float = 0.9  # levels between the two sides that keep a place out of the statistics
     widest_peak: float = 1.7  # times white matter's own, so that T1's two tissues are not one peak
-    farthest_fluid: float = 9.0  # levels, up to which the peak is narrowed like that
+    narrowed_fluid: float = 9.0  # levels, up to which the peak is narrowed like that
     ventricle_reach: float = 36.0  # along the scan's fluid, from the atlas's ventricles
 
-    # Evidence for a spot
-    spot_beside_mass: float = 1.5
-    telling_mass: float = 20_000.0
-    spot_surroundings: float = 1.1
-    spot_edge_surroundings: float = 0.5
-    surroundings_width: float = 7.0
-    spot_mirror_reaches: tuple[float, float] = (2.0, 5.0)
-    spot_least: float = 2.1
+    # Evidence for a spot: its height, less what is normal there
     spot_threshold: float = 1.25
-    spot_width: float = 1.5
+    spot_least: float = 2.1  # the level below which nothing is one
+    brightest: float = 14.0  # the level beyond which all are alike
+    spot_width: float = 1.5  # over which the height is measured, so that thin things have less
+    spot_mirror_reaches: tuple[float, float] = (2.0, 5.0)
     spot_grey: float = 1.0  # of the other side's level; disease of white matter is often symmetric
     spot_wet: float = 0.4  # the same beside fluid
     spot_joined: float = 0.55  # of the level at which it is joined to the cortex
-    spot_rim: float = 1.2
-    spot_rim_depth: float = 3.0
+    spot_surroundings: float = 1.1  # of the broad level around it
+    surroundings_width: float = 7.0
+    spot_rim: float = 1.2  # of its own level, at the mask's edge
     spot_unlike_lesions: float = 1.5  # bright in T1 or dark in T2, as white matter itself is
-    brightest: float = 14.0
-    wet_fluid: float = 12.0
-    wet_share: float = 0.7
+    spot_beside_mass: float = 1.5
+    telling_mass: float = 20_000.0  # cubic millimetres, from which that doubt is full
+    wet_fluid: float = 12.0  # in T2, the highest level that fluid is given
+    wet_share: float = 0.7  # of that, from which a cell and its neighbours are fluid
     wet_doubt: float = 0.3
     wet_grey: float = 2.0
 
-    # Evidence for a mass
+    # Evidence for a mass: its thick level, less the other side's
     mass_gain: float = 2.0
     mass_threshold: float = 1.1
-    mass_mirror: float = 1.5
-    mass_like_fluid: float = 0.5
+    mass_mirror: float = 1.5  # where the other side is high too
+    mass_like_fluid: float = 0.5  # bright in T2, or dark in T1
     mass_unlike_lesions: float = 1.0  # like fluid, in a contrast in which lesions go the other way
     mass_in_ventricles: float = 4.0
     mass_off_tissue: float = 3.0
-    usual_asymmetry: float = 0.2
+    usual_asymmetry: float = 0.2  # a scan's own, beyond this, is added to the threshold
 
     # Detection in brains
     faintest: float = -2.0  # evidence that has no bin
@@ -63,12 +61,12 @@ class Parameters:
     reluctance: float = 0.3  # what evidence must pass without the histogram term's help
     shared_margin: float = 1.5  # by which evidence must pass a reference's at the same place
     margin_reach: float = 8.0
-    margin_gain: float = 3.5
+    margin_gain: float = 3.5  # with the root of the share of mass nearby
     margin_level: float = 0.3
     margin_doubt: float = 2.75
     twin_width: float = 0.43  # of the Gaussian by which a normal brain's counts fall from there
     twin_floor: float = 8.0  # cubic millimetres in a bin that could be chance
-    push: float = 0.3
+    push: float = 0.3  # see `excess_energy`
     saturation: float = 0.2
     detection_smoothness: float = 0.12
 
@@ -85,11 +83,11 @@ class Parameters:
     # Outlines of masses
     least_mass: float = 200.0  # cubic millimetres of solid core
     large_mass: float = 6000.0  # the same, for a region that would do as a spot
-    spot_seed: float = -1.0
-    least_core: float = -1.0
+    spot_seed: float = -1.0  # the least evidence of a detected cell that starts a spot
+    least_core: float = -1.0  # the same for a mass
     refits: int = 5
     reach: float = 6.0  # over which a mass makes its surroundings suspect
-    prior_detected: float = 0.5
+    prior_detected: float = 0.5  # in favour of the detected cells
     prior_far: float = 2.2
     prior_gain: float = 4.3
     prior_without_mirror: float = 0.35  # makes up for the asymmetry that is then unknown
@@ -104,30 +102,31 @@ class Parameters:
     fade: float = 0.62  # the share of a lesion's contrast that its edge keeps
     halo: float = 0.2  # the share of a lesion's size that its fainter halo has
     mass_smoothness: float = 5.3
-    edge_floor: float = 0.15
+    edge_floor: float = 0.15  # the share of the smoothness that is left at an edge
 
     # Outlines of spots, and at full resolution
     spot_reach: float = 4.0
     spot_edge: float = 0.35
     spot_edge_share: float = 0.33  # of the peak
     spot_edge_grey: float = 0.4
-    spot_sharpness: float = 3.0
-    coarse_trust: float = 3.0
-    rounding: float = 2.2
+    spot_edge_surroundings: float = 0.5
+    spot_sharpness: float = 3.0  # log odds for each level beyond the edge
+    coarse_trust: float = 3.0  # in the lattice's outline, at full resolution
+    rounding: float = 2.2  # the blur that takes the lattice's corners off
     fine_smoothness: float = 0.5
 
     # Strokes
     stroke_reach: float = 36.0
-    stroke_decay: float = 14.0
+    stroke_decay: float = 14.0  # the length over which its pull falls by e
     stroke_gain: float = 1.8
-    stroke_doubt: float = 1.0
-    stroke_company: float = 4.0
+    stroke_doubt: float = 1.0  # against pixels that do not look like it
+    stroke_company: float = 4.0  # its pull among pixels that have its label already
     stroke_width: float = 0.6  # levels within which pixels look like the stroke
     stroke_smoothness: float = 2.0
     stroke_contrast: float = 1.0
-    stroke_tie: float = 0.2
-    stroke_beyond: float = 0.3
-    stroke_detail: float = 0.5
+    stroke_tie: float = 0.2  # the share of its pull where an opposite stroke is as near
+    stroke_beyond: float = 0.3  # see `_Look.likeness`
+    stroke_detail: float = 0.5  # the vote of a pixel's own look
 
 
 PARAMETERS = Parameters()

@@ -50,7 +50,7 @@ class Place:
 
 @dataclass(frozen=True, eq=False)
 class BrainPlace(Place):
-    """`white` is smoothed for the fit's errors. `cortex` and `ventricles` are the atlas's surest."""
+    """`white` is blurred for the fit's errors. The three masks are where the atlas is sure."""
 
     atlas: AtlasFit
     white: np.ndarray
@@ -60,7 +60,7 @@ class BrainPlace(Place):
     other_side: np.ndarray
 
     def mirrored(self, image: np.ndarray, missing: float = 0.0) -> np.ndarray:
-        """The values on the other side of the brain, and `missing` where that is not in the mask."""
+        """The values on the brain's other side, and `missing` where that is not in the mask."""
         return np.append(image, image.dtype.type(missing))[self.other_side]
 
 

@@ -15,6 +15,7 @@ from napari_coseg.coseg.comparison import Comparison
 from napari_coseg.coseg.differences import by_look
 from napari_coseg.coseg.differences.by_evidence import NormalBrain
 from napari_coseg.coseg.differences.compared_pixels import nominal_spacing, with_compared_mask
+from napari_coseg.coseg.differences.notes import names_of
 from napari_coseg.coseg.differences.survey import Survey, survey
 from napari_coseg.coseg.recognition import recognition_of
 from napari_coseg.coseg.standard import Reference, StandardSubject
@@ -25,7 +26,7 @@ from napari_coseg.scan.views import volume_around
 
 @dataclass(frozen=True, eq=False)
 class Control:
-    """A reference as it is kept between runs. `normal` is None if it is not a brain like the rest."""
+    """A reference as it is kept between runs. `normal` is None if it should be a brain but is not."""
 
     name: str
     contrasts: tuple[str | None, ...]
@@ -71,7 +72,7 @@ def prepared_scans(comparison: Comparison, seen: Sequence[Recognition]) -> Scans
     ]
     brains = placed[0]
     if not brains and len(subjects) == 1 and not comparison.references:
-        raise second_image_needed(subjects[0], seen[0])
+        raise _second_image_needed(subjects[0], seen[0])
     seen = [
         each if brains and fits else _without_atlas(each, subject, subjects)
         for subject, each, fits in zip(subjects, seen, placed)
@@ -82,11 +83,12 @@ def prepared_scans(comparison: Comparison, seen: Sequence[Recognition]) -> Scans
     surveys = comparison.on_each(
         lambda i: survey(subjects[i], seen[i], options, progress, volumes[i] if brains else None)
     )
-    first = Control(subjects[0].name, seen[0].contrasts, _signature(subjects[0]), None)
+    names = names_of(subjects)
+    first = Control(names[0], seen[0].contrasts, _signature(subjects[0]), None)
     notes = []
     if len(subjects) == 2:
         usable = surveys[1] if placed[1] or not brains else None
-        second = Control(subjects[1].name, seen[1].contrasts, _signature(subjects[1]), usable)
+        second = Control(names[1], seen[1].contrasts, _signature(subjects[1]), usable)
         if reason := _unsuitable(second, first):
             notes.append(f"{reason}, so {_CONSEQUENCES[brains]}.")
         if not brains:
@@ -115,7 +117,7 @@ _CONSEQUENCES = {
 }
 
 
-def second_image_needed(subject: StandardSubject, seen: Recognition) -> InputError:
+def _second_image_needed(subject: StandardSubject, seen: Recognition) -> InputError:
     return InputError(
         f"{subject.name} was taken for: {seen.description}. One scan is enough only for a brain "
         "that the atlas fits, so a second image is needed: give a normal one of the same kind."

@@ -70,9 +70,11 @@ def outcome(
             found = outlined(survey, detected, judged, options, comparison.progress)
         else:
             found = _at_pixels(survey, detected, 0.4999)
-        found, said = notes.plausible(found, survey, subject)
-        if judged is not None:
-            said += notes.shared_lesion(judged.shared, survey, subject)
+        name = notes.names_of(comparison.subjects)[index]
+        found, said = notes.plausible(found, survey, name)
+        if judged is not None and judged.shared.any():
+            hidden = judged.shared & (survey.place.lattice.shrink(found) < 0.5)
+            said += notes.shared_lesion(hidden, survey, subject, name)
         score = _score(survey, suspicion(problem.energy, image), found)
         return found, _at_pixels(survey, solution.inconsistent[image], 0.2), score, said
 

@@ -99,8 +99,11 @@ def survey(
     own = list(subject.values[:, *box])
     channels = [*own, *(() if subject.features is None else subject.features[:, *box])]
     channels += derived_channels(own, mask, seen.spacing, options.gradient, options.texture)
+    contrasts = [*seen.contrasts, *[None] * len(channels)]
+    if seen.contrasts == ("adc",) and options.contrast == "auto":
+        contrasts[0] = "t2"  # they are easily mistaken, and ADC seldom comes without its DWI
     scales, coarse = [], []
-    for channel, contrast in zip(channels, [*seen.contrasts, *[None] * len(channels)]):
+    for channel, contrast in zip(channels, contrasts):
         progress.check()
         means, raw_width = on_lattice(channel, mask, share, lattice)
         coarse.append(means)

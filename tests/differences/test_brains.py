@@ -1,0 +1,162 @@
+import nibabel as nib
+import numpy as np
+import pytest
+from differences.brains import LEFT_WHITE, RIGHT_WHITE, as_t2, ball, like, painted, pair
+
+from benchmarks.common import dice
+from napari_coseg import CosegOptions, InputError, Session, cosegment
+from napari_coseg.coseg.differences import preparation
+from napari_coseg.scan.views import view_scan
+
+SPOTS = ball(LEFT_WHITE, 4.5), ball(RIGHT_WHITE, 4.5)
+
+
+@pytest.fixture(scope="module")
+def session():
+    return Session(*pair()[:2])
+
+
+@pytest.fixture(scope="module")
+def faint():
+    """A lesion that the data term alone does not dare to call one."""
+    lesion = ball(LEFT_WHITE, 7)
+    return Session(painted(pair().healthy, (lesion, 1.25))), lesion
+
+
+def test_one_scan_is_enough(session):
+    patient, healthy, lesion = pair()
+    alone = cosegment(patient)
+    assert dice(alone.residual[0], lesion) > 0.9
+    assert dice(alone.residual[0], session.run().residual[0]) > 0.97
+    assert not cosegment(healthy).residual[0].any()
+
+
+def test_without_an_atlas_a_second_image_is_needed():
+    with pytest.raises(InputError, match="second image is needed"):
+        cosegment(pair().patient.data[:, :, 35])
+    with pytest.raises(InputError, match="second image is needed"):
+        cosegment(pair().patient, anatomy="other")
+
+
+def test_small_lesions_are_found_on_both_sides():
+    mirrored = ball(np.multiply(LEFT_WHITE, (-1, 1, 1)), 4.5)
+    found = cosegment(painted(pair().healthy, *((s, 1.6) for s in (*SPOTS, mirrored)))).residual[0]
+    assert all(found[spot].mean() > 0.7 for spot in (*SPOTS, mirrored))
+    assert dice(found, SPOTS[0] | SPOTS[1] | mirrored) > 0.8
+
+
+def test_a_mass_that_is_no_brighter_than_fluid_is_found_by_its_place():
+    mass = ball((-34, -10, 14), 15)
+    assert dice(cosegment(as_t2(pair().healthy, (mass, 2.0))).residual[0], mass) > 0.8
+    assert not cosegment(as_t2(pair().healthy)).residual[0].any()
+
+
+def test_look_for_in_a_brain():
+    cavity = ball((34, -10, 14), 14)
+    session = Session(painted(pair().healthy, (SPOTS[0], 1.8), (cavity, 0.25)))
+    brighter, darker = (session.run(CosegOptions(look_for=way)) for way in ("brighter", "darker"))
+    assert dice(brighter.residual[0], SPOTS[0]) > 0.7
+    assert darker.residual[0][cavity].mean() > 0.8 and not darker.residual[0][SPOTS[0]].any()
+
+
+def test_the_histogram_term_finds_what_the_data_term_does_not(faint):
+    session, lesion = faint
+    assert dice(session.run().residual[0], lesion) > 0.6
+    for without in ({"method": "independent"}, {"histogram_weight": 0}):
+        assert not session.run(CosegOptions(**without)).residual[0].any()
+
+
+def test_the_rounding_decides_what_the_sweeps_leave_open(faint):
+    session, lesion = faint
+    tight, plain = session.run(), session.run(CosegOptions(rounding="independent"))
+    assert tight.inconsistent[0][lesion].mean() > 0.5
+    assert tight.energy < plain.energy and tight.gap < 0.02
+    assert tight.residual[0].any() and not plain.residual[0].any()
+
+
+def test_the_sweeps_settle_all_but_the_lesions_margin(session):
+    result, lesion = session.run(), pair().lesion
+    unsure = result.inconsistent[0]
+    assert 0 < unsure.sum() < 0.05 * result.masks[0].sum()
+    assert not unsure[ball((33, 16, 14), 6)].any()
+    assert unsure[result.residual[0] ^ lesion].mean() > 0.5
+
+
+def test_refine_off_shows_the_detection(session):
+    detected, outlined = session.run(CosegOptions(refine=False)), session.run()
+    assert detected.energy == outlined.energy
+    scores = [dice(result.residual[0], pair().lesion) for result in (detected, outlined)]
+    assert 0.6 < scores[0] < scores[1]
+
+
+def test_the_score_is_positive_on_the_residual_and_shows_near_misses(session, faint):
+    result = session.run()
+    assert np.array_equal(result.score[0] > 0, result.residual[0])
+    missed = faint[0].run(CosegOptions(histogram_weight=0))
+    best = np.unravel_index(missed.score[0].argmax(), missed.score[0].shape)
+    assert faint[1][best] and f"around pixel ({', '.join(map(str, best))})" in missed.notes[0]
+
+
+def test_sensitivity_only_adds(faint):
+    sizes = [faint[0].run(CosegOptions(sensitivity=s)).residual[0].sum() for s in (0.25, 1, 4)]
+    assert sizes[0] < sizes[1] <= sizes[2]
+
+
+def test_what_a_control_has_at_the_same_place_is_normal(tmp_path, monkeypatch):
+    patient = painted(pair().healthy, (SPOTS[0], 1.6), (SPOTS[1], 1.6))
+    one, t2 = painted(pair(1).healthy, (ball(RIGHT_WHITE, 6), 1.7)), as_t2(pair().healthy)
+    for name, scan in ("one", one), ("t2", t2):
+        nib.save(nib.Nifti1Image(scan.data, scan.affine), tmp_path / f"{name}.nii")
+    surveyed, survey = [], preparation.survey
+    monkeypatch.setattr(preparation, "survey", lambda s, *a: surveyed.append(s.name) or survey(s, *a))
+    for _ in range(2):
+        result = cosegment(patient, references=tmp_path)
+        assert dice(result.residual[0], SPOTS[0]) > 0.7
+        assert "t2 has another contrast" in result.notes[0]
+    assert sorted(surveyed) == ["one", "scan", "scan", "t2"]
+
+
+def test_a_reference_of_another_contrast_is_set_aside():
+    patient, healthy, lesion = pair()
+    result = cosegment(patient, as_t2(healthy))
+    assert "another contrast (T2)" in result.notes[0] and "set aside" in result.notes[0]
+    assert dice(result.residual[0], lesion) > 0.9 and not result.residual[1].any()
+
+
+def test_the_same_scan_twice_is_noticed():
+    patient, _, lesion = pair()
+    result = cosegment(patient, patient)
+    assert "is the same image as" in result.notes[0]
+    assert dice(result.residual[0], lesion) > 0.9
+
+
+def test_a_lesion_that_both_have_is_shared_and_named():
+    patient = pair().patient
+    result = cosegment(patient, like(patient, patient.data[::-1]))
+    assert not any(residual.any() for residual in result.residual)
+    assert "looks like a lesion but counts as shared" in result.notes[0]
+
+
+def test_lesions_in_unlike_places_are_both_reported():
+    patient, healthy, lesion = pair()
+    other = ball((-28, -42, 10), 14)
+    result = cosegment(patient, painted(healthy, (other, 1.85)))
+    assert dice(result.residual[0], lesion) > 0.9 and dice(result.residual[1], other) > 0.8
+    assert "Both scans have large lesions" in result.notes[0]
+
+
+@pytest.mark.parametrize(
+    "index",
+    [np.s_[:, :, 34], np.s_[45, :, :], np.s_[36:58, 32:58, 24:46]],
+    ids=["axial", "sagittal", "box"],
+)
+def test_a_slice_or_box_takes_its_place_from_the_volume(index):
+    patient, _, lesion = pair()
+    found = cosegment(view_scan(patient, index)).residual[0]
+    assert dice(found, lesion[index]) > 0.85
+
+
+def test_most_of_the_tissue_is_never_a_finding(monkeypatch):
+    monkeypatch.setattr("napari_coseg.coseg.differences.scans.outlined", lambda s, *_: s.mask)
+    result = cosegment(pair().patient)
+    assert not result.residual[0].any() and "too much to report" in result.notes[0]
