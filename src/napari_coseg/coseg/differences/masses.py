@@ -78,9 +78,10 @@ def _prior(survey: Survey, cores: np.ndarray, box: Box, options: CosegOptions) -
         channel = int(np.argmax([abs(u / s.fluid) for u, s in zip(usual, survey.scales)]))
         like_fluid = usual[channel] * survey.scales[channel].fluid > 0
         weight = P.asymmetry_like_fluid if like_fluid else P.asymmetry
-        prior += math.copysign(weight, usual[channel]) * brain.asymmetry[channel][box]
-        if options.look_for != "darker":
-            prior -= P.prior_ventricles * (1 if like_fluid else 0.3) * brain.ventricles[box]
+        lopsided = np.sign(usual[channel]) * brain.asymmetry[channel][box]
+        prior += weight * np.maximum(lopsided, 0)  # a dead core may go the other way
+        if like_fluid and options.look_for != "darker":
+            prior -= P.prior_ventricles * brain.ventricles[box]
     else:
         prior += P.prior_without_mirror
     return prior

@@ -85,8 +85,8 @@ class Parameters:
     large_mass: float = 6000.0  # the same, for a region that would do as a spot
     spot_seed: float = -1.0  # the least evidence of a detected cell that starts a spot
     least_core: float = -1.0  # the same for a mass
-    refits: int = 5
-    reach: float = 6.0  # over which a mass makes its surroundings suspect
+    refits: int = 8
+    reach: float = 8.0  # over which a mass makes its surroundings suspect
     prior_detected: float = 0.5  # in favour of the detected cells
     prior_far: float = 2.2
     prior_gain: float = 4.3
@@ -95,7 +95,7 @@ class Parameters:
     prior_ventricles: float = 3.0
     prior_contrast: float = 1.2  # the stronger a mass's contrast, the less doubt is left
     asymmetry: float = 0.5
-    asymmetry_like_fluid: float = 1.1
+    asymmetry_like_fluid: float = 0.9
     most_for_normal: float = 1.4
     most_for_lesion: float = 2.5
     surprise: float = 0.02  # the share of a lesion that may look like normal tissue
@@ -117,14 +117,15 @@ class Parameters:
 
     # Strokes
     stroke_reach: float = 36.0
-    stroke_decay: float = 14.0  # the length over which its pull falls by e
+    stroke_decay: float = 19.0  # the length over which its pull falls by e
     stroke_gain: float = 1.8
     stroke_doubt: float = 1.0  # against pixels that do not look like it
     stroke_company: float = 4.0  # its pull among pixels that have its label already
+    stroke_company_width: float = 6.0
     stroke_width: float = 0.6  # levels within which pixels look like the stroke
     stroke_smoothness: float = 2.0
     stroke_contrast: float = 1.0
-    stroke_tie: float = 0.2  # the share of its pull where an opposite stroke is as near
+    stroke_tie: float = 0.1  # the share of its pull where an opposite stroke is as near
     stroke_beyond: float = 0.3  # see `_Look.likeness`
     stroke_detail: float = 0.5  # the vote of a pixel's own look
 
