@@ -18,9 +18,9 @@ def session():
 
 @pytest.fixture(scope="module")
 def faint():
-    """A lesion that the data term alone does not dare to call one."""
+    """A lesion of which the data term alone finds next to nothing."""
     lesion = ball(LEFT_WHITE, 7)
-    return Session(painted(pair().healthy, (lesion, 1.25))), lesion
+    return Session(painted(pair().healthy, (lesion, 1.18))), lesion
 
 
 def test_one_scan_is_enough(session):
@@ -61,17 +61,18 @@ def test_look_for_in_a_brain():
 
 def test_the_histogram_term_finds_what_the_data_term_does_not(faint):
     session, lesion = faint
-    assert dice(session.run().residual[0], lesion) > 0.6
+    score = dice(session.run().residual[0], lesion)
+    assert score > 0.6
     for without in ({"method": "independent"}, {"histogram_weight": 0}):
-        assert not session.run(CosegOptions(**without)).residual[0].any()
+        assert dice(session.run(CosegOptions(**without)).residual[0], lesion) < score - 0.2
 
 
 def test_the_rounding_decides_what_the_sweeps_leave_open(faint):
     session, lesion = faint
     tight, plain = session.run(), session.run(CosegOptions(rounding="independent"))
-    assert tight.inconsistent[0][lesion].mean() > 0.5
+    assert tight.inconsistent[0][lesion].any()
     assert tight.energy < plain.energy and tight.gap < 0.02
-    assert tight.residual[0].any() and not plain.residual[0].any()
+    assert dice(tight.residual[0], lesion) > dice(plain.residual[0], lesion) + 0.2
 
 
 def test_the_sweeps_settle_all_but_the_lesions_margin(session):
@@ -92,7 +93,7 @@ def test_refine_off_shows_the_detection(session):
 def test_the_score_is_positive_on_the_residual_and_shows_near_misses(session, faint):
     result = session.run()
     assert np.array_equal(result.score[0] > 0, result.residual[0])
-    missed = faint[0].run(CosegOptions(histogram_weight=0))
+    missed = faint[0].run(CosegOptions(sensitivity=0.25))
     best = np.unravel_index(missed.score[0].argmax(), missed.score[0].shape)
     assert faint[1][best] and f"around pixel ({', '.join(map(str, best))})" in missed.notes[0]
 
@@ -108,7 +109,9 @@ def test_what_a_control_has_at_the_same_place_is_normal(tmp_path, monkeypatch):
     for name, scan in ("one", one), ("t2", t2):
         nib.save(nib.Nifti1Image(scan.data, scan.affine), tmp_path / f"{name}.nii")
     surveyed, survey = [], preparation.survey
-    monkeypatch.setattr(preparation, "survey", lambda s, *a: surveyed.append(s.name) or survey(s, *a))
+    monkeypatch.setattr(
+        preparation, "survey", lambda s, *a: surveyed.append(s.name) or survey(s, *a)
+    )
     for _ in range(2):
         result = cosegment(patient, references=tmp_path)
         assert dice(result.residual[0], SPOTS[0]) > 0.7

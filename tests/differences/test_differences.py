@@ -115,7 +115,7 @@ def test_a_patch_that_differs_in_texture_alone(feature):
     smooth, other = rng.normal(100, 10, (2, 160, 160))
     patch = ball((0.5, 0.5), 25, smooth.shape)
     smooth[patch] = rng.normal(100, 1, patch.sum())
-    assert not cosegment(smooth, other).residual[0][patch].any()
+    assert not cosegment(smooth, other, compare_by="intensity").residual[0][patch].any()
     assert dice(cosegment(smooth, other, **{feature: True}).residual[0], patch) > 0.8
 
 
@@ -194,3 +194,21 @@ def test_a_lesion_stroke_on_ordinary_tissue_does_not_flood_it():
     seeds[47:50, 40:56] = 2
     residual = cosegment(organ(0), organ(1), seeds=(seeds, None)).residual[0]
     assert residual[seeds == 2].all() and residual.sum() < 3 * np.count_nonzero(seeds)
+
+
+def test_same_exposure_keeps_a_difference_in_brightness():
+    plain, stretched = organ(0, (SPOT, 150)), organ(1, (SPOT, 150))
+    stretched[stretched > 0] = 100 + 2 * (stretched[stretched > 0] - 100)
+    assert not cosegment(stretched, plain).residual[0].any()
+    assert cosegment(stretched, plain, same_exposure=True).residual[0][SPOT].mean() > 0.9
+
+
+def test_scans_go_by_brightness_and_pictures_by_their_look():
+    def by_look(*images, **options):
+        return "look" in cosegment(*images, **options).taken_for[0]
+
+    scans, fields = (organ(0), organ(1)), np.random.default_rng(0).random((2, 64, 64))
+    assert not by_look(*scans) and by_look(*scans, compare_by="texture")
+    assert by_look(*fields) and not by_look(*fields, compare_by="intensity")
+    for image in scans[0], fields[0]:
+        assert "same image" in cosegment(image, image).notes[0]

@@ -62,7 +62,9 @@ def test_with_even_edges_a_ball_costs_about_its_surface(ndim):
     grid = np.indices((50,) * ndim) - 24.5
     edges = even_edges(np.zeros((1, *grid.shape[1:])), (1.0,) * ndim, 1.0, 1.0, 0.0)
     graph = GridGraph(grid.shape[1:], edges)
-    surface = 2 * np.pi * 20 if ndim == 2 else 4 * np.pi * 20**2  # faces alone cost 1.27 and 1.5 times it
+    surface = (
+        2 * np.pi * 20 if ndim == 2 else 4 * np.pi * 20**2
+    )  # faces alone cost 1.27 and 1.5 times it
     assert graph.cut_cost((grid**2).sum(axis=0) < 20**2) == pytest.approx(surface, rel=0.07 * ndim)
     assert graph.cut_cost(grid[0] > 0) == pytest.approx(50 ** (ndim - 1), rel=0.03)
 

@@ -26,25 +26,32 @@ _SIDE = 81  # bins along each of a histogram's two axes
 _FAR = 10.0  # levels, beyond which an error of scale moves a tissue by a whole bin
 
 
-def on_one_scale(first: Survey, second: Survey) -> tuple[Survey, Survey]:
+def on_one_scale(surveys: Sequence[Survey], same_exposure: bool) -> tuple[Survey, Survey]:
     """Of two scales the finer is kept, so that bins still resolve the sharper scan's lesions."""
-    peaks = _matches(first, second)
+    first, second = surveys
+    peaks = _matches(first, second, same_exposure)
     return (
         first.rescaled([peak.inverse if peak.width > 1 else Peak(0, 1) for peak in peaks]),
         second.rescaled([peak if peak.width <= 1 else Peak(0, 1) for peak in peaks]),
     )
 
 
-def matched(control: Survey, to: Survey) -> Survey:
-    return control.rescaled(_matches(to, control))
+def matched(control: Survey, to: Survey, same_exposure: bool) -> Survey:
+    return control.rescaled(_matches(to, control, same_exposure))
 
 
-def _matches(fixed: Survey, moving: Survey) -> list[Peak]:
-    """Tried both ways, since a noisy peak hides a sharp one's match but not the reverse."""
+def _matches(fixed: Survey, moving: Survey, same_exposure: bool) -> list[Peak]:
+    """For each channel, the levels of `moving` that are level 0 and one level of `fixed`."""
+    if same_exposure:
+        return [
+            Peak(float(one.offset.mean() - other.offset.mean()) / other.unit, one.unit / other.unit)
+            for one, other in zip(fixed.scales, moving.scales)
+        ]
     points = [tuple(sample_points(each.place.mask)) for each in (fixed, moving)]
     peaks = []
     for one, other in zip(fixed.levels, moving.levels):
         samples = one[points[0]], other[points[1]]
+        # Both ways, since a noisy peak hides a sharp one's match but not the reverse.
         there, back = rematch(*samples), rematch(*samples[::-1])
         peaks.append(there.peak if there.mismatch <= back.mismatch else back.peak.inverse)
     return peaks

@@ -109,7 +109,7 @@ def _lopsided(thick: np.ndarray, place: BrainPlace) -> np.ndarray:
 
 
 def _spots(level: np.ndarray, fluid: float, place: BrainPlace) -> np.ndarray:
-    """Normal things that stand out, such as cortex and the ventricles' lining, are on both sides."""
+    """What normally stands out, such as cortex and the ventricles' lining, is on both sides."""
     wet = place.lattice.blur((level < 0.4 * fluid) | ~place.mask, 2.5)
     level = np.clip(level, -3, P.brightest)
     near, far = (greatest_nearby(level, place.reaches(reach)) for reach in P.spot_mirror_reaches)

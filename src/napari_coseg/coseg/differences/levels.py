@@ -69,9 +69,7 @@ def scale_of(coarse: np.ndarray, raw_width: float, place: Place, contrast: str |
     return Scale(drift + np.float32(centre), max(width, _LEAST_WIDTH * raw_width))
 
 
-def _brain_scale(
-    coarse: np.ndarray, place: BrainPlace, contrast: str | None
-) -> Scale:
+def _brain_scale(coarse: np.ndarray, place: BrainPlace, contrast: str | None) -> Scale:
     """From solid tissue that is like its mirror image, so that a large tumour does not count."""
     points = sample_points(_enough(place.solid, place.mask))
     flat = coarse - shading(coarse[tuple(points)], points, coarse.shape)

@@ -14,6 +14,7 @@ from napari_coseg.coseg.summary import size_text
 from napari_coseg.image import shapes
 from napari_coseg.image.sampling import Box
 
+SAME_IMAGE = "The second is the same image as the first, so all is shared. Choose a normal one."
 _DOUBTFUL, _IMPOSSIBLE = 0.35, 0.6  # shares of a mask
 _LARGE = 0.004  # of a mask: 5 ml of a brain
 _NEAR_MISS = 30  # pixels around the best score within which its region is measured
@@ -27,9 +28,7 @@ def names_of(subjects: Sequence[StandardSubject]) -> list[str]:
     return [f"{name} (image {number})" for number, name in enumerate(names, 1)]
 
 
-def plausible(
-    found: np.ndarray, survey: Survey, name: str
-) -> tuple[np.ndarray, tuple[str, ...]]:
+def plausible(found: np.ndarray, survey: Survey, name: str) -> tuple[np.ndarray, tuple[str, ...]]:
     """`found`, or nothing if it is most of the tissue, which only a mismatch can cause."""
     share = np.count_nonzero(found) / np.count_nonzero(survey.mask)
     if share <= _DOUBTFUL:
@@ -41,7 +40,9 @@ def plausible(
     )
 
 
-def shared_lesion(shared: np.ndarray, survey: Survey, subject: StandardSubject, name: str) -> tuple[str, ...]:
+def shared_lesion(
+    shared: np.ndarray, survey: Survey, subject: StandardSubject, name: str
+) -> tuple[str, ...]:
     """About cells that look abnormal, and were left in because a reference has the same."""
     share = np.count_nonzero(shared) / np.count_nonzero(survey.place.mask)
     if share < _LARGE:

@@ -26,7 +26,7 @@ from napari_coseg.scan.views import volume_around
 
 @dataclass(frozen=True, eq=False)
 class Control:
-    """A reference as it is kept between runs. `normal` is None if it should be a brain but is not."""
+    """A reference as kept between runs. `normal` is None if it should be a brain but is not."""
 
     name: str
     contrasts: tuple[str | None, ...]
@@ -52,16 +52,6 @@ _controls: Recent[Control] = Recent(128)
 _volumes: Recent[Survey] = Recent(4)
 
 
-def recognised(comparison: Comparison) -> list[Recognition]:
-    """What each subject is. The `contrast` option speaks for both."""
-    options = comparison.options
-    return comparison.on_each(
-        lambda index: recognition_of(
-            comparison.subjects[index], comparison.progress, options.anatomy, options.contrast
-        )
-    )
-
-
 def prepared_scans(comparison: Comparison, seen: Sequence[Recognition]) -> Scans:
     """With the atlas if the first subject has one."""
     subjects, options, progress = comparison.subjects, comparison.options, comparison.progress
@@ -84,16 +74,16 @@ def prepared_scans(comparison: Comparison, seen: Sequence[Recognition]) -> Scans
         lambda i: survey(subjects[i], seen[i], options, progress, volumes[i] if brains else None)
     )
     names = names_of(subjects)
-    first = Control(names[0], seen[0].contrasts, _signature(subjects[0]), None)
+    first = Control(names[0], seen[0].contrasts, signature(subjects[0]), None)
     notes = []
     if len(subjects) == 2:
         usable = surveys[1] if placed[1] or not brains else None
-        second = Control(names[1], seen[1].contrasts, _signature(subjects[1]), usable)
+        second = Control(names[1], seen[1].contrasts, signature(subjects[1]), usable)
         if reason := _unsuitable(second, first):
             notes.append(f"{reason}, so {_CONSEQUENCES[brains]}.")
         if not brains:
             order = slice(None, None, -1 if first.signature > second.signature else 1)
-            surveys = list(by_look.on_one_scale(*surveys[order]))[order]
+            surveys = list(by_look.on_one_scale(surveys[order], options.same_exposure))[order]
     comparable = len(subjects) == 2 and not notes
 
     controls: list[Any] = []
@@ -103,7 +93,7 @@ def prepared_scans(comparison: Comparison, seen: Sequence[Recognition]) -> Scans
         if reason := _unsuitable(control, first):
             notes.append(f"{reason}, so it was not used as a reference.")
         elif isinstance(control.normal, Survey):
-            controls.append(by_look.matched(control.normal, surveys[-1]))
+            controls.append(by_look.matched(control.normal, surveys[-1], options.same_exposure))
         else:
             controls.append(control.normal)
     if not brains and len(subjects) == 1 and not controls:
@@ -139,7 +129,7 @@ def _unsuitable(control: Control, subject: Control) -> str:
     return ""
 
 
-def _signature(subject: StandardSubject) -> bytes:
+def signature(subject: StandardSubject) -> bytes:
     """Unlike for any two scans, and the same after a change of intensity scale."""
     planes = [*subject.values, *(() if subject.features is None else subject.features)]
     checksums = [zlib.crc32(np.packbits(p.ravel()[1:] > p.ravel()[:-1]).data) for p in planes]
@@ -166,7 +156,7 @@ def _control(reference: Reference, brains: bool, comparison: Comparison) -> Cont
         elif seen.atlas:
             volume = _volume_survey(subject, seen, comparison)
             normal = NormalBrain.of(volume or survey(subject, seen, options, progress))
-        return Control(reference.name, seen.contrasts, _signature(subject), normal)
+        return Control(reference.name, seen.contrasts, signature(subject), normal)
 
     key = reference.key, brains, *_settings(comparison)
     return replace(_controls.get(key, prepare), name=reference.name)

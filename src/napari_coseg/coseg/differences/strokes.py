@@ -114,7 +114,9 @@ class Spreader:
             rival = ndimage.distance_transform_edt(lattice.shrink(against) == 0, lattice.spacing)
             lead = (rival - away) / (rival + away + 1e-6)
             nearness *= np.clip(P.stroke_tie + 2 * lead, 0, 1).astype(np.float32)
-        company = lattice.blur(taken * inside, P.stroke_company_width) / (lattice.blur(inside, P.stroke_company_width) + 1e-6)
+        company = lattice.blur(taken * inside, P.stroke_company_width) / (
+            lattice.blur(inside, P.stroke_company_width) + 1e-6
+        )
         # Looking like a stroke on ordinary tissue says little, since so much does.
         telling = max(1 - 2 * is_lesion * alike[free].mean(), 0)
         gain = nearness * (P.stroke_gain * telling + P.stroke_company * company)

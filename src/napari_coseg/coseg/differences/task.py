@@ -14,7 +14,9 @@ import numpy as np
 
 from napari_coseg.coseg.comparison import Comparison
 from napari_coseg.coseg.differences import notes, scans
-from napari_coseg.coseg.differences.preparation import prepared_scans, recognised
+from napari_coseg.coseg.differences.pictures import Pictures
+from napari_coseg.coseg.differences.preparation import prepared_scans, signature
+from napari_coseg.coseg.differences.routing import recognised_scans
 from napari_coseg.coseg.differences.strokes import Spreader
 from napari_coseg.coseg.standard import StandardSubject
 from napari_coseg.coseg.task import Outcome, Problem, Task, Words
@@ -24,12 +26,19 @@ from napari_coseg.pair.solution import PairSolution
 _BYTES_PER_PIXEL, _BYTES_PER_VALUE = 20, 12
 
 
+class _ScanStages:
+    energy = staticmethod(scans.detection)
+    refine = staticmethod(scans.outcome)
+
+
 @dataclass(frozen=True, eq=False)
 class _Prepared:
-    """`spacings` are in the lengths that strokes are meant for."""
+    """`inner` is what `stages` prepared. `spacings` are in the lengths meant for strokes."""
 
+    stages: _ScanStages | Pictures
     inner: Any
     spacings: Sequence[tuple[float, ...]]
+    notes: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,7 +89,7 @@ class DifferencesTask(Task[_Prepared, Problem]):
     )
     takes_one_scan = True
     takes_references = True
-    prepared_by = ("gradient", "texture", "anatomy", "contrast", "compare_by")
+    prepared_by = ("gradient", "texture", "anatomy", "contrast", *Pictures.prepared_by)
 
     def memory(self, comparison: Comparison) -> float:
         return sum(
@@ -90,8 +99,12 @@ class DifferencesTask(Task[_Prepared, Problem]):
 
     def prepare(self, comparison: Comparison) -> _Prepared:
         comparison.progress.report(0.0, "Finding the tissue")
-        inner = prepared_scans(comparison, recognised(comparison))
-        return _Prepared(inner, [survey.spacing for survey in inner.surveys])
+        if seen := recognised_scans(comparison):
+            surveyed = prepared_scans(comparison, seen)
+            return _Prepared(_ScanStages(), surveyed, [each.spacing for each in surveyed.surveys])
+        pictures, subjects = Pictures().prepare(comparison), comparison.subjects
+        twice = len({signature(subject) for subject in subjects}) < len(subjects)
+        return _Prepared(Pictures(), pictures, pictures.spacings, (notes.SAME_IMAGE,) * twice)
 
     def energy(self, prepared: _Prepared, comparison: Comparison) -> Problem:
         comparison.progress.report(0.0, "Comparing the histograms")
@@ -100,7 +113,7 @@ class DifferencesTask(Task[_Prepared, Problem]):
         return comparison.memo.get(
             "detection",
             (*settings, options.histogram_weight),
-            lambda: scans.detection(prepared.inner, comparison),
+            lambda: prepared.stages.energy(prepared.inner, comparison),
         )
 
     def refine(
@@ -121,7 +134,7 @@ class DifferencesTask(Task[_Prepared, Problem]):
             )
             for answer, seeds in zip(answers, comparison.seeds)
         ]
-        first, said = answers[0], outcome.notes
+        first, said = answers[0], prepared.notes + outcome.notes
         if not any(each.any() for each in found) and first.mask.any():
             said += (notes.nearest_miss(first.score, first.mask, first.box, first.subject),)
         return replace(
@@ -139,7 +152,7 @@ def _automatic(
     prepared: _Prepared, problem: Any, solution: PairSolution, comparison: Comparison
 ) -> tuple[Outcome, list[_Answer]]:
     """All that no stroke changes."""
-    outcome = scans.outcome(prepared.inner, problem, solution, comparison)
+    outcome = prepared.stages.refine(prepared.inner, problem, solution, comparison)
     answers = []
     for index, subject in enumerate(comparison.subjects):
         box = outcome.boxes[index] if outcome.boxes else tuple(slice(0, n) for n in subject.shape)

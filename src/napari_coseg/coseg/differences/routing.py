@@ -1,0 +1,45 @@
+"""Whether a comparison is of scans, by brightness and place, or of pictures, by their look."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from napari_coseg.coseg.comparison import Comparison
+from napari_coseg.coseg.recognition import recognition_of
+from napari_coseg.coseg.standard import StandardSubject
+from napari_coseg.image import shapes
+from napari_coseg.image.kind import Recognition
+
+_MOST_OF_IMAGE = 0.85  # that an organ on a background covers
+_IN_ONE_PIECE = 0.8  # of its mask
+
+
+def recognised_scans(comparison: Comparison) -> Sequence[Recognition] | None:
+    """What each subject is, or None if they are to be compared as pictures."""
+    options, subjects = comparison.options, comparison.subjects
+    if options.compare_by in ("texture", "learned"):
+        return None
+    seen = comparison.on_each(
+        lambda i: recognition_of(
+            subjects[i], comparison.progress, options.anatomy, options.contrast
+        )
+    )
+    has_features = options.gradient or options.texture or subjects[0].features is not None
+    if options.compare_by == "intensity" or has_features or any(map(_is_medical, subjects, seen)):
+        return seen
+    return seen if all(map(_is_organ, subjects, seen)) else None
+
+
+def _is_medical(subject: StandardSubject, seen: Recognition) -> bool:
+    return subject.scan.affine is not None or seen.atlas is not None or any(seen.contrasts)
+
+
+def _is_organ(subject: StandardSubject, seen: Recognition) -> bool:
+    """One thing on a plain background, and not a colour photograph of it."""
+    if len(subject.values) in (3, 4) and subject.scan.data.dtype == np.uint8:
+        return False
+    tissue = shapes.sample(seen.tissue)
+    whole = np.count_nonzero(shapes.main_parts(tissue)) >= _IN_ONE_PIECE * np.count_nonzero(tissue)
+    return bool(whole and tissue.mean() < _MOST_OF_IMAGE)
