@@ -91,6 +91,7 @@ class ColourModel:
                     edge_weight=smoothness * _edge_weight(picture),
                     edge_floor=_EDGE_FLOOR,
                     described=colours,
+                    sharp=True,
                     thickness=min(smoothness, 1) * thickness(outline.labels, picture.cells.spacing),
                 )
             )

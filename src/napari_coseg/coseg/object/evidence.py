@@ -1,14 +1,16 @@
-"""One image's terms, and the two cuts that turn them into an outline.
+"""One image's terms, and the cuts that turn them into an outline.
 
-The energy is solved on cells as large as the object's thickness allows. The outline is then traced
-at full resolution, so the time follows the number of pixels however smooth the object is.
+The energy is solved on cells as large as the object's thickness allows. The outline is then placed
+within them, so the time follows the number of pixels however smooth the object is.
 """
 
 from __future__ import annotations
 
+import functools
 import math
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -18,9 +20,19 @@ from napari_coseg.coseg.object.look import Sighting
 from napari_coseg.coseg.object.parameters import P
 from napari_coseg.coseg.object.picture import object_graph
 from napari_coseg.coseg.object.view import View
-from napari_coseg.cut import GridGraph, min_cut
-from napari_coseg.image.features import SHAPE_FEATURES, octave_lattice, smooth
+from napari_coseg.cut import OPEN, GridGraph, min_cut
+from napari_coseg.image.features import SHAPE_FEATURES, smooth
 from napari_coseg.image.sampling import Lattice
+
+
+class _Level(NamedTuple):
+    """The terms on cells of so many `pixels`."""
+
+    costs: np.ndarray
+    colours: np.ndarray
+    mask: np.ndarray | None
+    spacing: tuple[float, ...]
+    pixels: int
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -38,6 +50,8 @@ class Evidence:
         Planes, comparable between images, from which the histogram's bins are made.
     thickness
         That of the object.
+    sharp
+        Whether the outline follows edges, and so is worth a cut on the pixels.
     other_colours
         True if the image has none of the painted object's colours.
     image_pixels
@@ -53,6 +67,7 @@ class Evidence:
     edge_floor: float
     described: np.ndarray
     thickness: float
+    sharp: bool = False
     other_colours: bool = False
     image_pixels: int = 0
 
@@ -81,50 +96,77 @@ class Evidence:
         )
 
     @cached_property
-    def lattice(self) -> Lattice:
+    def _lattices(self) -> list[Lattice]:
+        """From the pixels to the cells, each twice as coarse as the last."""
+        lattices, shape, spacing = [], self.view.mask.shape, self.view.spacing
+        for octave in range(
+            int(math.log2(_cell(self.view, self.thickness, self.image_pixels, self.sharp)))
+        ):
+            lattices.append(lattice := Lattice(shape, spacing, 2 ** (octave + 1)))
+            shape, spacing = lattice.shape, lattice.spacing
+        return lattices
+
+    @cached_property
+    def _levels(self) -> list[_Level]:
         view = self.view
-        return octave_lattice(
-            view.mask.shape, view.spacing, _cell(view, self.thickness, self.image_pixels)
-        )
+        levels = [_Level(self.costs, self.colours, view.partial_mask, view.spacing, 1)]
+        costs = self._pinned(self.costs * view.mask, P.stroke_evidence)
+        for lattice in self._lattices:
+            last, costs = levels[-1], lattice.shrink(costs)
+            colours = np.array([lattice.shrink(plane) for plane in last.colours])
+            mask = None if last.mask is None else lattice.shrink(last.mask) > 0
+            pixels = last.pixels * math.prod(lattice.factors)
+            levels.append(_Level(pixels * costs, colours, mask, lattice.spacing, pixels))
+        return levels
 
     @property
     def cell_pixels(self) -> int:
-        return math.prod(self.lattice.factors)
+        return self._levels[-1].pixels
+
+    def shrink(self, image: np.ndarray) -> np.ndarray:
+        """From pixels to cells."""
+        return functools.reduce(lambda part, each: each.shrink(part), self._lattices, image)
+
+    def expand(self, cells: np.ndarray) -> np.ndarray:
+        return functools.reduce(lambda part, each: each.expand(part), self._lattices[::-1], cells)
 
     def on_cells(self) -> tuple[GridGraph, np.ndarray, np.ndarray | None]:
         """The graph, D, and the strokes if cells are pixels. Otherwise D holds the strokes."""
-        view, lattice, pixels = self.view, self.lattice, self.cell_pixels
-        if pixels == 1:
-            return self._graph, self.costs, self.seeds
-        costs = self._pinned(self.costs * view.mask, P.stroke_evidence)
-        mask = None if view.partial_mask is None else lattice.shrink(view.mask) > 0
-        colours = np.array([lattice.shrink(plane) for plane in self.colours])
-        weight = pixels * self.edge_weight
-        graph = object_graph(
-            colours, lattice.spacing, mask, weight, self.contrasts[1], self.edge_floor
-        )
-        return graph, pixels * lattice.shrink(costs), None
+        level = self._levels[-1]
+        return self._graph(level), level.costs, None if self._lattices else self.seeds
 
     def outline(self, cells: np.ndarray, engine: str, progress: Progress) -> np.ndarray:
         """The labels of the pixels, from those of the cells."""
-        if self.cell_pixels == 1:
+        if not self._lattices:
             return cells
-        widths = [0.8 * (factor > 1) for factor in self.lattice.factors]
-        share = self.lattice.expand(smooth(cells.astype(np.float32), widths))
-        costs = self.costs.copy()
-        costs[share > 0.99], costs[share < 0.01] = -np.inf, np.inf
-        return min_cut(self._graph, self._pinned(costs, np.inf), engine, progress)
+        if not self.sharp:
+            sides = self.expand(cells) * np.float32(2) - 1
+            sides *= sides * sides * np.float32(1.01 * P.most_evidence)
+            return (self._pinned(self.costs - sides, np.inf) < 0) & self.view.mask
+        for lattice, level in zip(self._lattices[::-1], self._levels[-2::-1]):
+            progress.check()
+            widths = [0.7 * (factor > 1) for factor in lattice.factors]
+            share = lattice.expand(smooth(cells.astype(np.float32), widths))
+            state = np.where((share > 0.01) & (share < 0.99), np.int8(OPEN), share > 0.5)
+            if level is self._levels[0] and self.seeds is not None:
+                state = np.where(self.seeds, self.seeds == FOREGROUND_SEED, state)
+            graph, nodes, borders = self._graph(level).fold(state)
+            cells = state == 1 if level.mask is None else (state == 1) & level.mask
+            if nodes.size:
+                cells.flat[nodes] = min_cut(
+                    graph, level.costs.flat[nodes] + borders, engine, progress
+                )
+        return cells
 
     def alone(self, engine: str, progress: Progress) -> np.ndarray:
         """The labels of the pixels, without a second image."""
         graph, costs, _ = self.on_cells()
         return self.outline(min_cut(graph, costs, engine, progress), engine, progress)
 
-    @property
-    def _graph(self) -> GridGraph:
-        view, weight, contrast = self.view, self.edge_weight, self.contrasts[0]
+    def _graph(self, level: _Level) -> GridGraph:
+        weight, contrast = level.pixels * self.edge_weight, self.contrasts[level.pixels > 1]
         return object_graph(
-            self.colours, view.spacing, view.partial_mask, weight, contrast, self.edge_floor
+            level.colours, level.spacing, level.mask, weight, contrast, self.edge_floor
         )
 
     def _pinned(self, costs: np.ndarray, evidence: float) -> np.ndarray:
@@ -134,6 +176,6 @@ class Evidence:
         return costs
 
 
-def _cell(view: View, thickness: float, pixels: int = 0) -> float:
-    widest = (max(pixels, view.mask.size) / P.fewest_cells) ** (1 / view.mask.ndim)
+def _cell(view: View, thickness: float, pixels: int = 0, sharp: bool = False) -> float:
+    widest = (max(pixels, view.mask.size) / P.fewest_cells[sharp]) ** (1 / view.mask.ndim)
     return max(1.0, min(thickness / P.cells_across, widest))

@@ -12,7 +12,7 @@ from scipy import ndimage
 
 from napari_coseg._base.progress import Progress
 from napari_coseg.coseg.case import BACKGROUND_SEED, FOREGROUND_SEED
-from napari_coseg.coseg.comparison import Memo
+from napari_coseg.coseg.comparison import THREADS_FROM, Memo
 from napari_coseg.coseg.object.colour_model import ColourModel
 from napari_coseg.coseg.object.colours import common_scale
 from napari_coseg.coseg.object.evidence import Evidence
@@ -86,7 +86,8 @@ class ImagePair:
             conditions = look.example if index == first else None
             return look.sighting(self.views[index], progress.span(0.5, 1.0), conditions, taught)
 
-        return [sighting(0), sighting(1)]
+        large = min(view.mask.size for view in self.views) >= THREADS_FROM
+        return progress.in_threads(sighting, range(2), large and look.learned is None)
 
     def _colour_model(self, progress: Progress) -> ColourModel:
         return self._memo.get("colours", None, lambda: ColourModel(self.pictures, progress))

@@ -49,10 +49,10 @@ class Parameters:
     most_evidence: float = 4.0
     edge_weight: float = 0.1  # for each pixel of thickness
     edge_floor: float = 0.1
-    cells_across: float = 2.5  # the fewest in a thickness
-    fewest_cells: int = 40_000
+    cells_across: float = 1.5  # the fewest in a thickness
+    fewest_cells: tuple[int, int] = (10_000, 25_000)  # and for a sharp outline
     stroke_evidence: float = 50.0  # of a painted pixel in a cell of several
-    codes: int = 256
+    codes: int = 64
     # lambda_b = this / (the bin's pixels + a few), which bounds any pixel's price at any size.
     histogram_weight: float = 0.25
     few_pixels: int = 5

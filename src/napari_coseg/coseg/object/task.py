@@ -117,7 +117,7 @@ class ObjectTask(Task[_Workspace, _Problem]):
         )
         costs = [image.unary for image in problem.energy.images]
         if evidence := problem.evidence:
-            unsure = [e.lattice.expand_mask(x) & e.view.mask for e, x in zip(evidence, unsure)]
+            unsure = [(e.expand(x) > 0.499) & e.view.mask for e, x in zip(evidence, unsure)]
             costs = [each.costs for each in evidence]
             notes += [
                 f"{subject.name} has none of the painted object's colours, so what looks most "
@@ -173,9 +173,9 @@ def _pixels(
 def _energy(evidence: Sequence[Evidence], weight: float, progress: Progress) -> PairEnergy:
     """On each image's cells, with bins from a codebook that the images share."""
     graphs, costs, seeds = zip(*(each.on_cells() for each in evidence))
-    described = [np.array([each.lattice.shrink(p) for p in each.described]) for each in evidence]
+    described = [np.array([each.shrink(p) for p in each.described]) for each in evidence]
     if any(each.other_colours for each in evidence):  # the images then share only their scores
-        described = [each.lattice.shrink(each.costs)[np.newaxis] for each in evidence]
+        described = [each.shrink(each.costs)[np.newaxis] for each in evidence]
     samples = [sample(planes, graph.mask) for planes, graph in zip(described, graphs)]
     codebook = Palette.fit(np.concatenate(samples, axis=1), P.codes)
     # The squared term would trim the larger object, were its pixels not to count for less.
