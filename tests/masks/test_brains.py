@@ -54,7 +54,9 @@ def test_the_neck_stays_out():
     assert dice(mask, truth) > 0.95 and "skull on" in found.description
 
 
-@pytest.mark.parametrize("part", [np.s_[..., ::2], np.s_[..., 28:], np.s_[..., 20:38]])
+@pytest.mark.parametrize(
+    "part", [np.s_[..., ::2], np.s_[..., 28:], np.s_[..., 20:38], np.s_[..., 32:35]]
+)
 def test_thick_slices_and_slabs_under_shading(part):
     spacing = (*SPACING[:2], SPACING[2] * (part[-1].step or 1))
     assert dice(seen(shaded(HEAD, 0.3)[part], spacing)[1], TRUTH[part]) > 0.95
@@ -131,6 +133,13 @@ def test_guesses_can_be_overruled():
     assert (
         could_match("flair", "dwi") and could_match(None, "t1") and not could_match("t2", "flair")
     )
+
+
+def test_a_diffusion_pair_is_named_in_either_order():
+    adc = np.where(TRUTH, np.interp(IMAGE, [0.25, 0.8], [3, 0.8]), 0)
+    for channels, names in ([IMAGE, adc], ("dwi", "adc")), ([adc, IMAGE], ("adc", "dwi")):
+        scan = Scan(np.array(channels), SPACING, unit="mm", channel_axis=0)
+        assert seen(scan)[0].contrasts == names
 
 
 def test_a_fit_is_remembered_until_a_value_changes(monkeypatch):

@@ -4,8 +4,10 @@ import numpy as np
 import pytest
 from change_samples import brain, noisy, with_skull
 
-from napari_coseg import InputError, Scan, cosegment, save_result, view_scan
-from napari_coseg.results.runfile import load_run
+from napari_coseg import InputError, Scan, cosegment, load_run, save_result, view_scan
+from napari_coseg._base.progress import Progress
+from napari_coseg.coseg.recognition import recognition_of
+from napari_coseg.coseg.standard import StandardSubject
 
 BOX = slice(None), slice(0, 30), slice(0, 30)
 
@@ -22,6 +24,16 @@ def heads():
 def test_a_part_has_the_volumes_mask(heads, task, part):
     result = cosegment(*(view_scan(head, part) for head in heads), task)
     np.testing.assert_array_equal(result.masks[0], cosegment(*heads, task).masks[0][part])
+
+
+def test_a_slice_has_its_place_in_the_volumes_atlas(heads):
+    def depth(scan):
+        subject = StandardSubject.of(scan)
+        atlas = recognition_of(subject, Progress()).atlas
+        return subject.put_back(atlas.sample("depth", subject.shape))
+
+    part = slice(None, None, -1), 30, slice(5, 40)
+    assert np.allclose(depth(view_scan(heads[0], part)), depth(heads[0])[part], atol=1e-3)
 
 
 def test_a_slice_without_brain_is_refused(heads):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
@@ -16,7 +17,7 @@ from napari_coseg.image.atlas.fit import AtlasFit
 from napari_coseg.image.atlas.overview import BODY_FROM, Channel
 from napari_coseg.image.atlas.search import USUAL_ZOOM, place_atlas
 from napari_coseg.image.masks import brain, ct
-from napari_coseg.image.masks.head_slice import brain_in_slice, shows_skull
+from napari_coseg.image.masks.head_slice import brain_in_slices, shows_skull
 from napari_coseg.image.masks.tissue import lone_object, on_dark_air, without_padding
 from napari_coseg.image.shapes import Spacing
 from napari_coseg.scan.units import factor
@@ -83,7 +84,7 @@ def recognise(
         given[0] = contrast
     image = _Image(name, values, spacing, unit, affine, mask, given, progress or Progress())
     fitted = None if anatomy == "other" else _brain_in(image, anatomy == "brain")
-    found = _as_brain(image, fitted) if fitted else _as_other(image, medical, anatomy != "other")
+    found = _as_brain(image, fitted) if fitted else _as_other(image, medical, anatomy)
     tissue = found.tissue if finite is None else found.tissue & finite
     return replace(found, tissue=tissue, mask=tissue if mask is None else mask)
 
@@ -113,6 +114,11 @@ class _Image:
         )
         return Channel.of(image if mask is None else np.where(mask, image, np.float32(air)), air)
 
+    @functools.cached_property
+    def brain_in_slices(self) -> np.ndarray | None:
+        channel = self.channel(0)
+        return channel and brain_in_slices(channel, self.spacing)
+
     def soft_tissue(self) -> np.ndarray | None:
         """The mask of the first channel that is in Hounsfield units."""
         for channel, contrast in zip(self.values, self.contrasts):
@@ -137,7 +143,7 @@ def _brain_in(image: _Image, told: bool) -> Fitted | None:
     is_head = told or (image.affine is not None and _shows_skull(image))
     if best and is_head and likeness >= _LIKELY:
         return _bent(best, image.progress)
-    if is_head and image.mask is None:
+    if is_head and image.mask is None and image.brain_in_slices is None:
         raise _no_brain(image.name)
     return None
 
@@ -148,8 +154,7 @@ def _bent(fitted: Fitted, progress: Progress) -> Fitted:
 
 def _shows_skull(image: _Image) -> bool:
     channel = None if "ct" in image.contrasts else image.channel(0)
-    thick_enough = min(image.values.shape[1:]) >= _FEWEST_SLICES
-    return channel is not None and thick_enough and shows_skull(channel, image.spacing)
+    return channel is not None and shows_skull(channel, image.spacing)
 
 
 def _no_brain(name: str) -> InputError:
@@ -249,20 +254,18 @@ def _true_spacing(fitted: Fitted) -> Spacing:
 
 def _contrasts(image: _Image, fitted: Fitted, coarse: bool) -> tuple[str | None, ...]:
     found = list(image.contrasts)
+    # Grey and white matter are alike in an ADC map, which is likelier coarse and beside its DWI.
+    adc_below = 0.07 if not coarse else 0.2 if len(found) == 2 else 0.13
     for index, given in enumerate(image.contrasts):
         image.progress.check()
         if given is None and (channel := image.channel(index)):
-            found[index] = _contrast(fitted.tissues(channel), coarse)
-    # Together, and with such pixels, these two orders of the tissues are a diffusion pair's.
-    families = [{"dwi": "flair", "adc": "t2"}.get(each or "", each) for each in found]
-    if len(found) == 2 and "t2" in families and ("adc" in found or "dwi" in found):
-        other = 1 - families.index("t2")
-        if families[other] in ("flair", None):
-            found[other], found[1 - other] = "dwi", "adc"
+            found[index] = _contrast(fitted.tissues(channel), adc_below)
+    if len(found) == 2 and set(found) in ({"flair", "adc"}, {None, "adc"}, {"dwi", "t2"}):
+        found = ["adc" if each in ("adc", "t2") else "dwi" for each in found]
     return tuple(given or guess for given, guess in zip(image.contrasts, found))
 
 
-def _contrast(tissues: Tissues, coarse: bool) -> str | None:
+def _contrast(tissues: Tissues, adc_below: float) -> str | None:
     """From where grey matter lies on the way from white matter to fluid."""
     white, grey, fluid = tissues
     if not abs(fluid - white) > 0.08 * white:
@@ -272,21 +275,17 @@ def _contrast(tissues: Tissues, coarse: bool) -> str | None:
         # A T1 with hardly any grey-white contrast has little against fluid either.
         flair_below = 0.07 if fluid < 0.62 * white else 0.0
         return "t1" if 0.14 < way < 1 else "flair" if way < flair_below else None
-    if fluid > 2.5 * white and way < (0.2 if coarse else 0.07):
+    if fluid > 2.5 * white and way < adc_below:
         return "adc"
     return "t2" if 0.1 < way < 1 else None
 
 
-def _as_other(image: _Image, medical: bool, may_be_head: bool) -> Recognition:
-    values = image.values
-    kind = "2D image" if values.ndim == 3 else "volume, not a brain"
+def _as_other(image: _Image, medical: bool, anatomy: str) -> Recognition:
+    values, may_be_head = image.values, medical and anatomy != "other"
+    kind = "2D image" if values.ndim == 3 else "volume, no brain atlas fitted"
     ways = {
         "CT, soft tissue": image.soft_tissue,
-        "slice of a head, skull left out": lambda: (
-            brain_in_slice(image.channel(0), image.spacing)
-            if medical and may_be_head and values.ndim == 3
-            else None
-        ),
+        "part of a head, skull left out": lambda: image.brain_in_slices if may_be_head else None,
         "blank surround left out": lambda: without_padding(values),
         "one object on noise": lambda: lone_object(values) if medical else None,
         "every pixel": lambda: np.ones(values.shape[1:], bool),

@@ -1,4 +1,4 @@
-"""The brain in a lone slice of a head, to which no atlas can be fitted."""
+"""The brain in a slice of a head, or in a few: too little to fit the atlas to."""
 
 from __future__ import annotations
 
@@ -15,12 +15,33 @@ _HEAD_RADIUS = 76.0
 _SCALP, _SKULL = 6.0, 25.0  # how far below the skin each ends: the one at least, the other at most
 _BRIDGES = (2.5, 4.0, 6.0)  # half-widths of the nerves, veins and marrow to be cut
 _BAY = 12.0  # sulci and dark lesions at the surface are narrower than twice this
+_THIN = 0.15  # of the field of view
 _BONE, _FAT = 0.55, 1.5  # of the brain's brightness
 
 
-def brain_in_slice(channel: Channel | None, spacing: Spacing) -> np.ndarray | None:
+def brain_in_slices(channel: Channel, spacing: Spacing) -> np.ndarray | None:
+    """In a 2D image or a thin slab, if every slice shows a skull."""
+    if channel.image.ndim == 2:
+        return _brain_in_plane(channel, spacing)
+    extents = np.multiply(channel.image.shape, spacing)
+    axis, masks = int(np.argmin(extents)), []
+    if extents[axis] > _THIN * extents.max():
+        return None
+    for index in range(channel.image.shape[axis]):
+        if (mask := _brain_in_slice(channel, spacing, axis, index)) is None:
+            return None
+        masks.append(mask)
+    return np.stack(masks, axis)
+
+
+def _brain_in_slice(channel: Channel, spacing: Spacing, axis: int, index: int) -> np.ndarray | None:
+    plane = channel._replace(image=np.moveaxis(channel.image, axis, 0)[index])
+    return _brain_in_plane(plane, (*spacing[:axis], *spacing[axis + 1 :]))
+
+
+def _brain_in_plane(channel: Channel, spacing: Spacing) -> np.ndarray | None:
     """What a dark ring parts from a thin bright one around it, if there is such a thing."""
-    if channel is None or min(channel.image.shape) < 32:
+    if min(channel.image.shape) < 32:
         return None
     shape = channel.image.shape
     grid = Lattice(shape, spacing, max(np.multiply(shape, spacing)) / 256)
@@ -50,10 +71,8 @@ def shows_skull(channel: Channel, spacing: Spacing) -> bool:
     box = shapes.bounding_box(channel.image > channel.above(0.5))
     found = 0
     for axis, side in enumerate(box):
-        across = (*spacing[:axis], *spacing[axis + 1 :])
         for index in np.linspace(side.start, side.stop - 1, 7)[1:-1].round().astype(int):
-            plane = channel._replace(image=channel.image.take(index, axis))
-            found += brain_in_slice(plane, across) is not None
+            found += _brain_in_slice(channel, spacing, axis, index) is not None
     return found >= 2
 
 
