@@ -241,7 +241,7 @@ def test_subtraction_shows_a_change_but_neither_gain_nor_shading(widget, viewer)
     until(lambda: other.opacity == 1)
     assert other.contrast_limits == widget.inputs[1].image.value.contrast_limits
     widget.views.visits.setCurrentText("Subtraction")
-    assert (other.visible, layer_of(widget, 1, "subtraction").visible) == (False, True)
+    assert (other.visible, layer_of(widget, 0, "subtraction").visible) == (False, True)
 
 
 def test_split_parts_touching_objects_and_the_plots_show(widget, viewer):

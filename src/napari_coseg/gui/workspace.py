@@ -20,6 +20,9 @@ from napari_coseg.gui.view.clicks import on_click
 from napari_coseg.gui.view.compare import CompareView
 from napari_coseg.gui.view.sliders import Sliders
 
+TITLE_KEY = "coseg_title"
+"""In `layer.metadata`: the title of its panel while it covers the scan."""
+
 _WORKSPACES: weakref.WeakKeyDictionary[Any, Workspace] = weakref.WeakKeyDictionary()
 
 
@@ -76,6 +79,9 @@ class Workspace:
         self.sliders.follow(self.compare.images[0] if on else None)
 
     def _title(self, image: Any) -> str:
+        for each in reversed(self.companions.on(image)):
+            if each.layer.visible and each.layer.opacity and each.layer.metadata.get(TITLE_KEY):
+                return each.layer.metadata[TITLE_KEY]
         if not self.compare.on:
             return ""
         if self.shown and image in self.shown.images:

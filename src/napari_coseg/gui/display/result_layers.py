@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -59,7 +60,8 @@ def add_result(viewer: Any, result: CosegResult, *, compare: bool = True) -> lis
         for scan in result.case.scans:
             placements.append(find_or_add(workspace, scan, [each.image for each in placements])[0])
         shown = corrected_view(workspace, result, placements)
-        show_result(workspace, shown, measure(shown))
+        for step in steps_to_show(workspace, shown, measure(shown)):
+            step()
     return [shown.layers[kind][side] for side in range(len(placements)) for kind in MASKS]
 
 
@@ -73,50 +75,79 @@ def corrected_view(
 
 
 class Measured(NamedTuple):
-    """For each scan, the box around its analysed part, and its contrast limits."""
+    """For each scan: its layers' data, the box around its analysed part, and contrast limits."""
 
+    arrays: list[dict[str, np.ndarray]]
     boxes: list[np.ndarray]
     windows: list[tuple[float, float] | None]
 
 
 def measure(shown: Shown) -> Measured:
     """The slow part of showing a result, which a worker may do."""
-    result, sides = shown.numbered.result, range(len(shown.numbered.features))
-    boxes = [box_of(result.masks[side]) for side in sides]
-    return Measured(boxes, [tissue_window(result, side) for side in sides])
+    snapshot, measured = shown.numbered, Measured([], [], [])
+    result = snapshot.result
+    for side, placement in enumerate(shown.placements[: len(snapshot.features)]):
+        arrays = {kind: getattr(result, kind)[side] for kind in MASKS}
+        arrays[shown.kinds[0]] = snapshot.regions.labels[side]
+        measured.arrays.append(
+            {kind: placement.to_layer(each).copy() for kind, each in arrays.items()}
+        )
+        measured.boxes.append(box_of(result.masks[side]))
+        measured.windows.append(tissue_window(result, side))
+    return measured
 
 
-def show_result(
+def steps_to_show(
     workspace: Workspace, shown: Shown, measured: Measured, keep_view: bool = False
-) -> None:
-    """Add or update the layers. Unless `keep_view`, open on the largest region, side by side."""
-    if any(image not in workspace.layers for image in shown.images):
-        raise Cancelled
-    if workspace.shown is not None:
-        workspace.shown.detach()
-    with adding_layers(workspace):
-        _put_layers(workspace, shown)
+) -> list[Callable[[], Any]]:
+    """Add or update the layers. Unless `keep_view`, open on the largest region, side by side.
+
+    Each step is short, so that a window can redraw between them. Only one changes the result.
+    """
+
+    def add(side: int, kind: str) -> None:
+        """Hidden, since the canvas compiles shaders for all that it draws anew."""
+        if not workspace.companions.find(shown.images[side], _kind_on(shown, side, kind)):
+            with adding_layers(workspace, tidy=False):
+                _put_mask(workspace, shown, measured, side, kind)
+
+    def line_up() -> None:
+        for placement, window in zip(shown.placements, measured.windows):
+            _set_contrast(placement, window)
+        _line_up(workspace, shown, measured.boxes)
+
+    def replace() -> None:
+        if workspace.shown is not None:
+            workspace.shown.detach()
+        with adding_layers(workspace):
+            _put_layers(workspace, shown, measured)
         workspace.shown = shown
+        _style(shown, reveal=not keep_view)
         if not keep_view:
-            for placement, window in zip(shown.placements, measured.windows):
-                _set_contrast(placement, window)
-            _line_up(workspace, shown, measured.boxes)
-    if not keep_view:
-        _open_on_findings(workspace, shown, measured.boxes)
-    _style(shown, reveal=not keep_view)
-    workspace.compare.arrange()
-    workspace.to_console(coseg_result=shown.numbered.result)
-    workspace.result_shown.emit()
+            _open_on_findings(workspace, shown, measured.boxes)
+        workspace.compare.arrange()
+        workspace.to_console(coseg_result=shown.numbered.result)
+        workspace.result_shown.emit()
+
+    def checked(step: Callable[..., Any], *arguments: Any) -> None:
+        if any(image not in workspace.layers for image in shown.images):
+            raise Cancelled
+        step(*arguments)
+
+    places = ((side, kind) for kind in MASKS for side in range(len(shown.images)))
+    steps = [partial(checked, add, *place) for place in places]
+    return [*steps, *[partial(checked, line_up)] * (not keep_view), partial(checked, replace)]
 
 
 @contextmanager
-def adding_layers(workspace: Workspace) -> Iterator[None]:
+def adding_layers(workspace: Workspace, tidy: bool = True) -> Iterator[None]:
     """Keeps the selection, which napari gives to what is added, and tidies the panels once."""
     layers = workspace.layers
     selected = set(layers.selection)
     with workspace.compare.held():
         yield
-        workspace.compare.arrange()
+        if tidy:
+            workspace.compare.arrange()
     if set(layers.selection) != selected:
         layers.selection = [each for each in selected if each in layers]
 
@@ -124,27 +155,33 @@ def adding_layers(workspace: Workspace) -> Iterator[None]:
 def put_on(
     workspace: Workspace, shown: Shown, side: int, kind: str, array: Any, **style: Any
 ) -> Any:
-    """Show an array on one of the result's scans. Two frames of a movie get a layer each."""
-    placement = shown.placements[side]
-    kind += " 2" * (shown.images.index(placement.image) < side)
+    """Show an array on one of the result's scans."""
+    placement, kind = shown.placements[side], _kind_on(shown, side, kind)
     return workspace.companions.put(placement, kind, placement.to_layer(array), **style)
+
+
+def _kind_on(shown: Shown, side: int, kind: str) -> str:
+    """Two frames of one movie get a layer each."""
+    return kind + " 2" * (shown.images.index(shown.images[side]) < side)
 
 
 def outline_width(placement: Placement) -> int:
     return min(1 + max(placement.scan.shape) // _PIXELS_PER_OUTLINE, 4)
 
 
-def _put_layers(workspace: Workspace, shown: Shown) -> None:
-    """New layers stay hidden, since the canvas compiles shaders for all that it draws anew."""
-    snapshot, companions = shown.numbered, workspace.companions
-    hidden = {"colormap": colours(ORANGE), "visible": False}
-    for side in range(len(shown.placements)):
-        arrays = {kind: getattr(snapshot.result, kind)[side] for kind in MASKS}
-        arrays[shown.kinds[0]] = snapshot.regions.labels[side]
-        for kind, array in arrays.items():
-            layer = put_on(workspace, shown, side, kind, array, **hidden)
-            shown.layers.setdefault(kind, []).append(layer)
-        shown.findings_layers[side].features = snapshot.features[side]
+def _put_mask(workspace: Workspace, shown: Shown, measured: Measured, side: int, kind: str) -> Any:
+    placement, data = shown.placements[side], measured.arrays[side][kind]
+    style = {"colormap": colours(ORANGE), "visible": False}
+    return workspace.companions.put(placement, _kind_on(shown, side, kind), data, **style)
+
+
+def _put_layers(workspace: Workspace, shown: Shown, measured: Measured) -> None:
+    companions, sides = workspace.companions, range(len(shown.images))
+    for kind in MASKS:
+        shown.layers[kind] = [_put_mask(workspace, shown, measured, side, kind) for side in sides]
+    for side, features in enumerate(shown.numbered.features):
+        for kind, table in zip(shown.kinds, (features, {})):
+            shown.layers[kind][side].features = table
     current = [layer for layers in shown.layers.values() for layer in layers]
     for image in shown.images:
         for each in companions.on(image):

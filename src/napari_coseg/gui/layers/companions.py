@@ -137,8 +137,13 @@ class Companions:
             old.placement, old.written = placement, written
             old.layer.metadata[SCAN_KEY] = placement.grid
             old.follow()
-            forget_extent(old.layer)
-            old.layer.data = held
+            same_kind = (old.layer.data.shape, old.layer.data.dtype) == (held.shape, held.dtype)
+            if same_kind and _is_labels(style):  # new data makes napari lay out its sliders again
+                old.layer.data[...] = held
+                old.layer.refresh(extent=False)
+            else:
+                forget_extent(old.layer)
+                old.layer.data = held
             if _is_labels(style):
                 forget_history(old.layer)  # Undo must not replay old edits onto the new result
             return old.layer

@@ -48,7 +48,7 @@ class _Canvas:
         if self.fits:
             self.layer.data[pixels] = np.maximum(self.layer.data[pixels], 1) * on
             self._seen[pixels] = on
-            self.layer.refresh()
+            self.layer.refresh(extent=False)
 
 
 def _differing(first: np.ndarray, second: np.ndarray) -> Pixels | None:
@@ -177,7 +177,7 @@ class Shown:
                     own.layer.data = labels.copy()
                 own.layer.data[...] = labels
                 own.layer.features = snapshot.features[side]
-                own.layer.refresh()
+                own.layer.refresh(extent=False)
         return True
 
     def remaining(self, regions: Sequence[Region]) -> list[Region]:

@@ -85,10 +85,10 @@ class BatchReview(QObject):
         self._runner.do(lambda: self._go(self._at + by))
 
     def accept(self) -> None:
-        self._runner.do(self._judge, self._at, Cohort.accept)
+        self._runner.do(self._judge, self._at, self._copy, Cohort.accept)
 
     def exclude(self, reason: str = "") -> None:
-        self._runner.do(self._judge, self._at, partial(Cohort.exclude, reason=reason))
+        self._runner.do(self._judge, self._at, self._copy, partial(Cohort.exclude, reason=reason))
 
     def save_edits(self) -> None:
         self._runner.do(self._save_edits)
@@ -224,10 +224,12 @@ class BatchReview(QObject):
         self._store(self._runner)
         self._runner.do(lambda: self._say(f"{self.case.id} is saved as it is on the screen."))
 
-    def _judge(self, position: int, verdict: Callable[[Cohort, str], Any]) -> None:
+    def _judge(
+        self, position: int, seen: SavedCopy | None, verdict: Callable[[Cohort, str], Any]
+    ) -> None:
         cohort = self.cohort
-        if cohort is None or position != self._at:  # a second click on the case just left
-            return
+        if cohort is None or position != self._at or seen is not self._copy:
+            return  # a second click, which came before the next case could be seen
         if verdict is Cohort.accept:
             self._require_case()
         self._store(self._runner)

@@ -16,6 +16,7 @@ from napari_coseg.gui.controls.forms import tip
 from napari_coseg.gui.layers.companions import ORANGE, SKY
 
 _Align = Qt.AlignmentFlag
+_X_TITLE = _Align.AlignHCenter | _Align.AlignBottom | Qt.TextFlag.TextWordWrap
 _RAREST_SHARE = 1e-6
 
 
@@ -30,7 +31,7 @@ class Curve:
 class Plot(QWidget):
     """Curves on shared axes, with a title, a legend and an optional marked x."""
 
-    def __init__(self, height: int = 125) -> None:
+    def __init__(self, height: int = 135) -> None:
         super().__init__()
         self.setFixedHeight(height)
         self.show_curves("", [])
@@ -51,7 +52,8 @@ class Plot(QWidget):
         if not self.curves:
             return
         line = self.fontMetrics().height()
-        frame = QRectF(self.rect()).adjusted(1, line + 1, -1, -2 * line - 1)
+        title = self.fontMetrics().boundingRect(self.rect(), _X_TITLE, self._x_label).height()
+        frame = QRectF(self.rect()).adjusted(1, line + 1, -1, -line - title - 1)
         x_range = _extent([curve.x for curve in self.curves])
         y_range = self._y_range or _extent([curve.y for curve in self.curves])
         with QPainter(self) as painter:
@@ -76,12 +78,9 @@ class Plot(QWidget):
         painter.setPen(self.palette().windowText().color())
         painter.drawText(whole, _Align.AlignLeft | _Align.AlignTop, self.title)
         below = QRectF(frame.bottomLeft(), whole.bottomRight())
-        title = painter.fontMetrics().elidedText(
-            self._x_label, Qt.TextElideMode.ElideRight, self.width()
-        )
         painter.drawText(below, _Align.AlignLeft | _Align.AlignTop, f"{x_range[0]:.3g}")
         painter.drawText(below, _Align.AlignRight | _Align.AlignTop, f"{x_range[1]:.3g}")
-        painter.drawText(below, _Align.AlignHCenter | _Align.AlignBottom, title)
+        painter.drawText(below, _X_TITLE, self._x_label)
 
 
 class HistogramPlots(QWidget):

@@ -12,7 +12,7 @@ from qtpy.QtWidgets import QApplication, QFileDialog, QWidget
 from napari_coseg._base.errors import InputError
 from napari_coseg.coseg.case import Subject
 from napari_coseg.coseg.result import CosegResult
-from napari_coseg.gui.display.result_layers import corrected_view, measure, show_result
+from napari_coseg.gui.display.result_layers import corrected_view, measure, steps_to_show
 from napari_coseg.gui.display.scan_layers import find_or_add
 from napari_coseg.gui.inputs.scan_inputs import ScanInputs
 from napari_coseg.gui.inputs.setup import Setup
@@ -22,7 +22,7 @@ from napari_coseg.gui.layers.shown import Shown
 from napari_coseg.gui.layers.snapshot import Draft
 from napari_coseg.gui.review.brushes import Brushes
 from napari_coseg.gui.review.keeping import keep_unsaved, unsaved_results
-from napari_coseg.gui.running.runner import Runner
+from napari_coseg.gui.running.runner import Runner, explain
 from napari_coseg.gui.workspace import Workspace
 from napari_coseg.results.calls import python_call
 from napari_coseg.results.folder import load_result, save_result
@@ -73,8 +73,11 @@ class Saving(QObject):
         painted = any(each is not None for each in draft.strokes)
         corrected = any(marks.any() for marks in draft.snapshot.marks)
         if (painted or corrected) and not (self.safe and draft.same_as(self.safe)):
-            keep_unsaved(draft)
-            self.safe = draft
+            try:
+                keep_unsaved(draft)
+                self.safe = draft
+            except Exception as error:
+                self._runner.failed.emit(f"Your unsaved work could not be kept. {explain(error)}")
 
     def _shown(self) -> Shown:
         if self._workspace.shown is None:
@@ -132,9 +135,11 @@ class Saving(QObject):
         workspace, given = self._workspace, self._setup.given_layers()
         shown = corrected_view(workspace, result, placements, given=given, split=split)
 
-        def put(measured: Any) -> str:
-            show_result(workspace, shown, measured, keep_view())
-            return workspace.companions.take_notices()
+        def put(measured: Any) -> None:
+            for step in steps_to_show(workspace, shown, measured, keep_view()):
+                # A moment in the worker, in which the window redraws.
+                self._runner.start(lambda _: None, lambda _, step=step: step(), stoppable=False)
+            self._runner.do(workspace.companions.take_notices)
 
         self._runner.start(lambda _: measure(shown), put, stoppable=False)
 

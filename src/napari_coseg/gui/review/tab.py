@@ -58,7 +58,9 @@ class ReviewTab(QWidget):
             folded("Histograms", self.plots),
             grow=regions.table,
         )
-        self._empty = page(paragraph())
+        hint = paragraph()
+        hint.setText("There is no result on the screen. Press Run, or open a batch or a result.")
+        self._empty = page(hint)
         layout = QVBoxLayout(self)
         layout.setContentsMargins(2, 4, 2, 2)
         layout.setSpacing(4)

@@ -24,7 +24,7 @@ from napari_coseg.gui.layers.shown import Shown
 from napari_coseg.gui.review.regions import RegionList
 from napari_coseg.gui.running.runner import Runner, delay
 from napari_coseg.gui.view.side_views import SideViews
-from napari_coseg.gui.workspace import Workspace
+from napari_coseg.gui.workspace import TITLE_KEY, Workspace
 
 _VISITS = "Each visit", "Flicker", "Subtraction"
 _FLICKER_MS = 500
@@ -104,15 +104,16 @@ class ViewSwitches(QObject):
             self._runner.start(work, partial(self._put_heat, shown))
         self._reveal(shown, SCORE, heat)
         self._reveal(shown, ALIGNED, visits == "Flicker")
-        self._reveal(shown, SUBTRACTION, visits == "Subtraction")
+        beside = self._workspace.compare.on  # the later visit stays, to be seen beside it
+        self._reveal(shown, SUBTRACTION, visits == "Subtraction", first_only=beside)
         if visits == "Flicker":
             self._flicker.start()
 
-    def _reveal(self, shown: Shown, kind: str, visible: bool) -> None:
+    def _reveal(self, shown: Shown, kind: str, visible: bool, first_only: bool = False) -> None:
         away = self._workspace.compare.on and self._workspace.compare.second_away
-        for layer in shown.layers.get(kind, [])[: 1 if away else None]:
-            if layer.visible != visible:
-                layer.visible = visible
+        for side, layer in enumerate(shown.layers.get(kind, [])[: 1 if away else None]):
+            if layer.visible != (wanted := visible and not (side and first_only)):
+                layer.visible = wanted
 
     def _show_masks(self, shown: Shown) -> None:
         fill = self.fill.isChecked()
@@ -154,18 +155,23 @@ class ViewSwitches(QObject):
         self._on_switch()
 
     def _put_visits(self, shown: Shown, visits: list[Any]) -> None:
-        limits = -_SUBTRACTION_RANGE, _SUBTRACTION_RANGE
+        limits, roles = (-_SUBTRACTION_RANGE, _SUBTRACTION_RANGE), shown.automatic.words.scans
         for side, (other, difference) in enumerate(visits):
-            self._put(shown, side, ALIGNED, other, rgb=other.ndim > difference.ndim)
-            self._put(shown, side, SUBTRACTION, difference, contrast_limits=limits)
+            rgb, title = other.ndim > difference.ndim, f"{roles[1 - side]}, aligned"
+            self._put(shown, side, ALIGNED, other, title, rgb=rgb)
+            title = f"{roles[1]} minus {roles[0].lower()}"
+            self._put(shown, side, SUBTRACTION, difference, title, contrast_limits=limits)
         self._on_switch()
 
-    def _put(self, shown: Shown, side: int, kind: str, array: np.ndarray, **style: Any) -> None:
+    def _put(
+        self, shown: Shown, side: int, kind: str, array: np.ndarray, title: str = "", **style: Any
+    ) -> None:
         workspace = self._workspace
         if shown is workspace.shown and len(shown.layers.get(kind, ())) == side:
             with adding_layers(workspace):
                 style = {"rgb": False, "visible": False, **style}
                 if layer := put_on(workspace, shown, side, kind, array, **style):
+                    layer.metadata[TITLE_KEY] = title
                     shown.layers.setdefault(kind, []).append(layer)
 
     def _swap_visits(self) -> None:
@@ -185,8 +191,10 @@ class ViewSwitches(QObject):
             self._dock = workspace.viewer.window.add_dock_widget(
                 self.side_views, name="Other planes", area="bottom"
             )
+            window = self._dock.parent()
             for corner, area in _CORNERS:  # or the new dock takes its height from ours too
-                self._dock.parent().setCorner(corner, area)
+                window.setCorner(corner, area)
+            window.resizeDocks([self._dock], [window.height() // 3], Qt.Orientation.Vertical)
             self._dock.destroyed.connect(self._on_planes_closed)
         if self.side_views and workspace.captions:
             if wanted != workspace.captions.cross:

@@ -65,7 +65,7 @@ class Sliders:
 
     @property
     def _followed(self) -> bool:
-        return self.image in self._layers and self.image.ndim <= self._dims.ndim
+        return self.image in self._layers and 2 < self.image.ndim <= self._dims.ndim
 
     def _limit(self, _: Any = None) -> None:
         if not self._followed:
@@ -75,13 +75,21 @@ class Sliders:
         low, high = np.sort(ends, axis=0)
         # napari rounds the number of steps down, so each is a hair short.
         wanted = np.c_[low, high, (high - low) / last * (1 - 1e-9)]
-        if not np.allclose(wanted, dims.range[-len(last) :]):
+        if (low < high).all() and not np.allclose(wanted, dims.range[-len(last) :]):
             dims.range = (*dims.range[: -len(last)], *map(tuple, wanted.tolist()))
+
+    def _slice(self) -> Slice | None:
+        """That of the followed image or else of every image, if the slider has just its steps."""
+        images = (each for each in self._layers if hasattr(each, "rgb") and each.visible)
+        slices = {
+            own_slice(each, self._dims) for each in ([self.image] if self._followed else images)
+        }
+        found = slices.pop() if len(slices) == 1 else None
+        return found if found and found.count == self._dims.nsteps[found.axis] else None
 
     def _renumber(self, _: Any = None) -> None:
         """A scan is shown from the head down, whichever way its file counts."""
-        found = own_slice(self.image, self._dims) if self._followed else None
-        if found and (box := self._box(found.axis)):
+        if self._box(0) and (found := self._slice()) and (box := self._box(found.axis)):
             box.setText(str(found.number))
             if box not in self._boxes:
                 self._boxes.append(box)
@@ -89,7 +97,7 @@ class Sliders:
 
     def _take_as_typed(self) -> None:
         """napari has gone to the typed number as a step, which is right or counted backwards."""
-        if found := own_slice(self.image, self._dims) if self._followed else None:
+        if found := self._slice():
             self._dims.set_current_step(found.axis, found.number)
 
     def _stand_upright(self, _: Any) -> None:
