@@ -61,7 +61,7 @@ def test_all_frames_against_the_previous_or_a_fixed_one(widget, movie, before, t
     widget.extent.value = "frames"
     widget.inputs[0].frame.value = before
     run(widget)
-    layer = layer_of(widget, 1, "new regions, all frames")
+    layer = layer_of(widget, 1, "all new regions")
     expected = np.eye(4, 3, -1) if before is None else np.tri(4, 3, -1)
     np.testing.assert_array_equal(layer.data[:, *np.transpose(CELLS)], expected)
     np.testing.assert_allclose(layer.data_to_world((3, 5, 7)), movie.data_to_world((3, 5, 7)))
@@ -90,7 +90,7 @@ def test_strokes_belong_to_their_frame_and_apply_to_all(widget, movie):
     assert [each.frame.value for each in widget.inputs] == [1, None]
     movie.data[0] = 7
     run(widget)
-    found = layer_of(widget, 1, "objects, all frames").data
+    found = layer_of(widget, 1, "all objects").data
     np.testing.assert_array_equal(found[:, *np.transpose(CELLS)], np.tri(4, 3, -1))
     assert "Frame 0: Left out" in widget.all_frames.notes.text()
 

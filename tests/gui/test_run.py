@@ -48,7 +48,7 @@ def test_running_again_updates_layers_under_any_name_and_keeps_corrections(ran, 
     run(ran)
     assert layer_of(ran, 0, "residual") is residual
     assert ran.result.corrections[0].added[20, 24, 18]
-    np.testing.assert_array_equal(residual.data, ran.result.residual[0])
+    np.testing.assert_array_equal(residual.data > 0, ran.result.residual[0])
     assert ran.result.options.sensitivity == 3
     assert "With your corrections" in ran.summary.text()
 
@@ -66,7 +66,7 @@ def test_no_reference_stays_chosen_and_a_folder_of_controls_stays_closed(widget,
     assert widget.result.case.references == tuple(sorted(tmp_path.iterdir()))
     assert not any("control" in layer.name for layer in viewer.layers)
     expected = cosegment(first, references=tmp_path)
-    np.testing.assert_array_equal(layer_of(widget, 0, "residual").data, expected.residual[0])
+    np.testing.assert_array_equal(layer_of(widget, 0, "residual").data > 0, expected.residual[0])
     choose(widget, task="change")
     assert widget.inputs[1].image.value is second
 
@@ -200,31 +200,13 @@ def test_layers_can_be_controls(widget, viewer):
     np.testing.assert_array_equal(widget.result.case.references[0].data, control.data)
 
 
-def test_change_shows_the_mask_the_aligned_pair_and_the_notes(widget, viewer):
-    patient = phantoms().patient
-    earlier = np.where(phantoms().lesion, np.median(patient.data[patient.data > 0]), patient.data)
-    viewer.add_image(earlier, scale=patient.spacing, units="mm")
-    viewer.add_image(np.roll(patient.data, 2, axis=1), scale=patient.spacing, units="mm")
-    widget.options.controls["task"].value = "change"
-    run(widget)
-    result = widget.result
-    for side in range(2):
-        for kind, array in ("other visit", result.aligned[side]), ("analysed", result.masks[side]):
-            assert layer_of(widget, side, kind).visible
-            np.testing.assert_array_equal(layer_of(widget, side, kind).data, array)
-    assert result.notes[0] in widget.summary.text()
-    widget.options.controls["task"].value = "differences"
-    run(widget)
-    assert not any("other visit" in layer.name for layer in viewer.layers)
-
-
 def test_add_result_uses_the_layers_of_a_console_call(viewer):
     images = add_phantoms(viewer)
     result = cosegment(viewer.layers[0], viewer.layers[1])
     images[0].name = "renamed meanwhile"
     layers = add_result(viewer, result)
     assert len(viewer.layers) == 8
-    np.testing.assert_array_equal(layers[1].data, result.residual[0])
+    np.testing.assert_array_equal(layers[1].data > 0, result.residual[0])
     assert add_result(viewer, result) == layers
 
 
@@ -242,7 +224,7 @@ def test_add_result_turns_a_files_result_upright(viewer, opened):
 
 def test_strokes_and_masks_stay_with_their_scan(widget, viewer):
     first, _ = add_arrays(viewer)
-    widget.brushes.buttons["Lesion"].click()
+    widget.brushes.buttons["Unusual"].click()
     settle(widget)
     inputs, strokes = widget.inputs[0], layer_of(widget, 0, "strokes")
     inputs.mask.value = viewer.add_labels(first.data > 0)

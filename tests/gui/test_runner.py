@@ -120,7 +120,7 @@ def test_pymaxflow_runs_in_a_child(widget, viewer, monkeypatch):
     monkeypatch.setattr("maxflow.Graph", None)
     widget.options.controls["engine"].value = "pymaxflow"
     run(widget)
-    np.testing.assert_array_equal(layer_of(widget, 0, "residual").data, expected.residual[0])
+    np.testing.assert_array_equal(layer_of(widget, 0, "residual").data > 0, expected.residual[0])
 
 
 def test_warm_up_runs_in_the_background_with_a_status(viewer, qtbot, monkeypatch):
@@ -157,7 +157,7 @@ def test_live_follows_the_slice_settings_strokes_and_masks_and_leaves_the_result
         before = ran.preview
         change()
         until(lambda: ran.preview is not before or ran.message.styleSheet())
-        assert "Live preview" in settle(ran)
+        assert "Preview" in settle(ran)
         return ran.preview
 
     whole, image = ran.result, ran.inputs[0].image.value
@@ -183,7 +183,7 @@ def test_live_follows_the_slice_settings_strokes_and_masks_and_leaves_the_result
     assert after(lambda: setattr(ran.inputs[0].mask, "value", mask)).masks[0][inside]
     assert not after(lambda: mask.paint(index, 0)).masks[0][inside]
     assert ran.result is whole
-    np.testing.assert_array_equal(layer_of(ran, 0, "residual").data, whole.residual[0])
+    np.testing.assert_array_equal(layer_of(ran, 0, "residual").data > 0, whole.residual[0])
     run(ran)
     assert ran.result.scans[0].shape == image.data.shape
 

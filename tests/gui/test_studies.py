@@ -87,16 +87,18 @@ def test_a_batch_can_be_cancelled_and_ends_in_review(widget, folder, tmp_path, m
 
 
 def test_what_is_painted_is_applied_to_a_folder(widget, viewer, folder, monkeypatch):
-    viewer.add_image(spots((32, 36), seed=5))
+    image = viewer.add_image(spots((32, 36), seed=5))
     choose(widget, task="object")
     monkeypatch.setattr(QFileDialog, "getExistingDirectory", lambda *_: str(folder))
-    widget.apply_button.click()
+    widget.example.apply.click()
     widget.run_button.click()
     assert "no strokes" in settle(widget)
     widget.brushes.buttons["Object"].click()
+    assert settle(widget) == ""  # one image is enough to paint
+    mask = viewer.add_labels((image.data > 150) * 255)
+    widget.example.paint_from(mask)
     settle(widget)
-    strokes = layer_of(widget, 0, "object strokes")
-    strokes.data[30:35, 34:39], strokes.data[2:20, 4:68] = 1, 2
+    np.testing.assert_array_equal(layer_of(widget, 0, "object strokes").data, 2 - (mask.data > 0))
     run(widget)
     cohort = open_cohort(widget.new_batch.output.value)
     found = [cohort.load(case).findings[0] for case in cohort.cases]

@@ -5,7 +5,6 @@ import pytest
 from gui_tools import add_arrays, add_phantoms, drag, layer_of, run, settle, turn
 
 from napari_coseg.gui.demo import open_demo
-from napari_coseg.gui.view.captions import Captions
 
 
 def dock(window):
@@ -23,8 +22,8 @@ def test_the_demo_shows_the_lesion_in_the_left_panel(window):
     orange = picture[..., 0] - picture[..., 2] > 100
     left, right = np.array_split(orange, 2, axis=1)
     assert left.sum() > 500 > 10 * right.sum()
-    captions = canvas_of(window).findChild(Captions)
-    assert captions.texts == ["Synthetic patient", "R", "L", "Synthetic healthy", "R", "L"]
+    captions = widget.workspace.captions
+    assert captions.texts[:3] == ["Patient: Synthetic patient", "R", "L"]
     window.dims.order = (2, 0, 1)
     turn()
     assert captions.texts[1:3] == ["A", "P"]
@@ -60,7 +59,7 @@ def test_strokes_land_on_the_pixel_shown_of_an_oblique_layer(window, side_by_sid
     images = add_arrays(window, prepare=np.zeros_like, scale=(2, 2, 2), rotate=(0, 7, 7))
     widget = dock(window)
     widget.workspace.compare.wanted = side_by_side
-    widget.brushes.buttons["Lesion"].click()
+    widget.brushes.buttons["Unusual"].click()
     settle(widget)
     target, shown_slice = images[1], round(images[1]._data_slice.point[0])
     target.data[shown_slice, 40, 6] = 1

@@ -9,12 +9,12 @@ from qtpy.QtWidgets import QTabWidget
 
 from napari_coseg._base.progress import Progress
 from napari_coseg.coseg.result import CosegResult
-from napari_coseg.gui.controls.forms import button, folded, page, row
+from napari_coseg.gui.controls.forms import folded, page, row
 from napari_coseg.gui.dock import Dock
+from napari_coseg.gui.find.example import ExampleButtons
 from napari_coseg.gui.find.form import ALL_FRAMES, ONE_SLICE, WHOLE, FindForm
 from napari_coseg.gui.find.summary import Summary
 from napari_coseg.gui.inputs.frames import frame_of
-from napari_coseg.gui.inputs.scan_inputs import check_different
 from napari_coseg.gui.inputs.setup import Setup
 from napari_coseg.gui.inputs.sources import load_case, refuse_same_frame
 from napari_coseg.gui.layers.placement import Placement
@@ -43,7 +43,11 @@ class CosegWidget(Dock):
         setup = self.setup = Setup(self.watch, self.inputs)
         self.options, self.references = setup.options, setup.references
         self.panels = Panels(workspace, runner, setup)
-        self._form = FindForm(setup, self.panels.brushes)
+        self.brushes, self.side_by_side = self.panels.brushes, self.panels.side_by_side
+        self.review, self.views = self.panels.review, self.panels.views
+        self.saving, self.batch = self.panels.saving, self.panels.batch
+        self.tab, self.truth = self.panels.tab, self.panels.truth
+        self._form = FindForm(setup, self.brushes)
         self.extent = self._form.extent
         self.live = LiveSwitch(runner, self._begin_preview)
         self.preview: CosegResult | None = None
@@ -51,21 +55,13 @@ class CosegWidget(Dock):
         self.all_frames = AllFrames(workspace, runner, setup)
         self.follow_up = FollowUpTab(workspace, runner, setup)
         self.new_batch = BatchTab(runner, setup, self.panels.open_batch)
-        self.apply_button = button(
-            "Apply to a folder…", "Find what you have painted in many images.", self._ask_to_apply
-        )
+        self.example = ExampleButtons(workspace, runner, setup, self.brushes, self._ask_to_apply)
         self._session, self._live_session = KeptSession(), KeptSession()
         self._lay_out_tabs()
         self._connect()
         self._on_setup()
         self._on_result()
         self._summarise()
-
-    def __getattr__(self, name: str) -> Any:
-        """The panels' parts, such as `brushes`, `review`, `saving` and `batch`."""
-        if "panels" not in vars(self):
-            raise AttributeError(name)
-        return getattr(self.panels, name)
 
     @property
     def result(self) -> CosegResult | None:
@@ -76,7 +72,7 @@ class CosegWidget(Dock):
             self.open_button(),
             self._form.native,
             row(self.panels.view_controls, self.live),
-            self.apply_button,
+            self.example,
             self.summary,
             self.all_frames,
             self._form.more,
@@ -97,7 +93,8 @@ class CosegWidget(Dock):
         self.closed.connect(self._forget_sessions)
         self.closed.connect(self.panels.keep_work)
         self.panels.tab_wanted.connect(self.tabs.setCurrentWidget)
-        self.panels.changed.connect(self._summarise)
+        for control in (self.panels, self.extent, self.all_frames):
+            control.changed.connect(self._summarise)
         self.tabs.currentChanged.connect(self._on_tab)
         self.live.toggled.connect(self._on_live)
         self.watch.result_shown.connect(self._on_result)
@@ -123,7 +120,6 @@ class CosegWidget(Dock):
         self.new_batch.scans.ask_for_folder()
 
     def _on_setup(self) -> None:
-        self.apply_button.setVisible(self.setup.task.finds_foreground)
         chosen = (layer for each in self.inputs for layer in (each.image.value, *each.layers))
         self.live.follow([layer for layer in chosen if layer])
         self.live.poke()
@@ -155,7 +151,10 @@ class CosegWidget(Dock):
                         each.frame.value = frame_of(placement.whole)
 
     def _summarise(self) -> None:
-        self.summary.show_result(self.result)
+        """The figures of one frame would pass for those of all, and the reverse."""
+        stepping = self.extent.value == ALL_FRAMES
+        self.summary.show_result(None if stepping else self.result)
+        self.all_frames.native.setHidden(not (stepping and self.all_frames.table.rows))
 
     def begin_run(self) -> None:
         if self.extent.value == ALL_FRAMES:
@@ -172,19 +171,17 @@ class CosegWidget(Dock):
         self._solve(self._session, one_slice, show)
 
     def _begin_preview(self) -> None:
-        def show(result: CosegResult, placements: Sequence[Placement]) -> str:
-            if not self.live.isChecked():
-                return ""
-            self.panels.preview(result, placements)
-            self.preview = result
-            return f"Live preview. {'. '.join(result.summary)}."
+        def show(result: CosegResult, placements: Sequence[Placement]) -> None:
+            if self.live.isChecked():
+                self.panels.preview(result, placements)
+                self.preview = result
 
         self.panels.show_both()
         self._solve(self._live_session, True, show)
 
     def _solve(self, session: KeptSession, one_slice: bool, show: Callable[..., Any]) -> None:
         setup = self.setup
-        check_different(setup.chosen)
+        setup.check()
         sources = [each.snapshot(one_slice) for each in setup.chosen]
         references, options = setup.reference_sources(one_slice), setup.options.value
         self.watch.in_use = [source.image for source in sources]

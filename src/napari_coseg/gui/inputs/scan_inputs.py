@@ -192,9 +192,12 @@ class ScanInputs(QObject):
         )
         return replace(scan, notes=(*scan.notes, note)) if level else scan
 
-    def _at_level(self, level: int, frame: int | None) -> Scan:
+    def require_image(self) -> None:
         if self.image.value is None:
             raise InputError(f"Choose an image layer as {self.role}, or open a file.")
+
+    def _at_level(self, level: int, frame: int | None) -> Scan:
+        self.require_image()
         axis = None if self.channel_axis.value == _AUTOMATIC else self.channel_axis.value
         return scan_at(self.image.value, self._workspace.dims, frame, axis, level)
 

@@ -15,7 +15,7 @@ from napari_coseg.gui.controls.options import OptionsForm
 from napari_coseg.gui.inputs.crops import current_slice, everything
 from napari_coseg.gui.inputs.pickers import LayerWatch
 from napari_coseg.gui.inputs.references import ReferencePicker
-from napari_coseg.gui.inputs.scan_inputs import ScanInputs, preselect
+from napari_coseg.gui.inputs.scan_inputs import ScanInputs, check_different, preselect
 from napari_coseg.gui.inputs.sources import Source, scan_at
 from napari_coseg.scan.levels import fitting_level
 
@@ -65,9 +65,14 @@ class Setup(QObject):
 
     @property
     def chosen(self) -> Sequence[ScanInputs]:
-        """The inputs that a run takes: only the first if there is no reference."""
-        alone = self.task.takes_one_scan and self.inputs[1].image.value is None
-        return self.inputs[:1] if alone else self.inputs
+        """Only the first of the inputs, if the second is empty."""
+        return self.inputs[:1] if self.inputs[1].image.value is None else self.inputs
+
+    def check(self) -> None:
+        """Refuse to run without the images that the task needs."""
+        for each in self.chosen if self.task.takes_one_scan else self.inputs:
+            each.require_image()
+        check_different(self.chosen)
 
     @property
     def one_movie(self) -> bool:

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from qtpy.QtCore import QObject
+from qtpy.QtCore import QObject, Signal
 
 from napari_coseg._base.errors import InputError
 from napari_coseg._base.memory import require_memory
@@ -28,6 +28,7 @@ from napari_coseg.gui.layers.companions import ORANGE, SKY, colours
 from napari_coseg.gui.layers.geometry import shown_index, shown_position
 from napari_coseg.gui.running.runner import Runner
 from napari_coseg.gui.running.solving import compute
+from napari_coseg.gui.studies.outlines import put_outlines, show_only
 from napari_coseg.gui.workspace import Workspace
 from napari_coseg.results.regions import find_regions
 from napari_coseg.results.tables import amount_text, encode_csv, plain_unit, size_unit
@@ -51,15 +52,23 @@ class AllFrames(QObject):
     If both are the same movie, each frame is compared with the one before it.
     """
 
+    changed = Signal()
+
     def __init__(self, workspace: Workspace, runner: Runner, setup: Setup) -> None:
         super().__init__(runner)
         self._workspace, self._runner, self._setup = workspace, runner, setup
         self._placements: dict[int, MoviePlacement] = {}
         self.table, self.notes = Table(), paragraph()
+        self.table.setMaximumHeight(130)
         self.table.clicked.connect(self._go_to)
         save = save_button("frames.csv", "Write each frame's count and size.", self.save_table)
         self.native = column(self.table, save, self.notes)
-        self.native.hide()
+        for each in setup.inputs:
+            each.image.changed.connect(self._forget)
+
+    def _forget(self) -> None:
+        self.table.fill((), ())
+        self.changed.emit()
 
     def begin(self) -> None:
         setup = self._setup
@@ -99,16 +108,15 @@ class AllFrames(QObject):
         return placements
 
     def _show(self, placements: dict[int, MoviePlacement], names: list[str], found: _Found) -> str:
-        companions = self._workspace.companions
+        companions, layers = self._workspace.companions, []
         for (side, placement), colour in zip(reversed(placements.items()), (ORANGE, SKY)):
-            kind = f"{names[side]}, all frames"
-            layer = companions.put(placement, kind, found.labels[side], colormap=colours(colour))
-            if layer is not None:
-                layer.contour, layer.opacity, layer.visible = 1, 1.0, True
+            kind, data = f"all {names[side]}", found.labels[side]
+            layers.append(put_outlines(companions, placement, kind, data, colours(colour)))
+        show_only(companions, layers)
         self._placements = placements
         self.table.fill(_columns(found.rows), found.rows)
         self.notes.setText(_notes_text(found.notes))
-        self.native.show()
+        self.changed.emit()
         done = len({row["frame"] for row in found.rows})
         return f"Ran {done} frames. {companions.take_notices()}".strip()
 

@@ -27,6 +27,7 @@ from napari_coseg.gui.layers.companions import GREEN, ORANGE, SKY, VERMILION, YE
 from napari_coseg.gui.layers.placement import Placement
 from napari_coseg.gui.running.runner import Runner
 from napari_coseg.gui.running.solving import compute
+from napari_coseg.gui.studies.outlines import put_outlines, show_only
 from napari_coseg.gui.studies.visits import Visits
 from napari_coseg.gui.workspace import Workspace
 from napari_coseg.results.tables import amount_text
@@ -90,8 +91,8 @@ class FollowUpTab(QObject):
         self.result = result
         self._placements = [source.placement(scan) for source, scan in zip(sources, result.scans)]
         workspace.compare.hide()
-        for visit, placement in enumerate(self._placements):
-            self._put_lesions(result, visit, placement)
+        layers = [self._put_lesions(result, *each) for each in enumerate(self._placements)]
+        show_only(workspace.companions, layers)
         rows = [row for row in result.lesions if row.status != "absent"]
         self.table.fill(_columns(rows), sorted(rows, key=_most_telling_first))
         self.summary.setText("\n".join(result.summary))
@@ -101,20 +102,18 @@ class FollowUpTab(QObject):
         workspace.to_console(follow_result=result)
         return workspace.companions.take_notices()
 
-    def _put_lesions(self, result: FollowUp, visit: int, placement: Placement) -> None:
+    def _put_lesions(self, result: FollowUp, visit: int, placement: Placement) -> Any:
         rows = sorted((r for r in result.lesions if r.visit == visit + 1), key=attrgetter("lesion"))
         colormap = colours(*(_COLOURS.get(row.status, YELLOW) for row in rows), YELLOW)
         shared = sum(each.image is placement.image for each in self._placements) > 1
         kind, data = _KIND + f" {visit + 1}" * shared, placement.to_layer(result.labels[visit])
-        layer = self._workspace.companions.put(placement, kind, data, colormap=colormap)
-        for other in self._workspace.companions.on(placement.image):
-            other.layer.visible = other.kind.startswith(_KIND)  # other outlines would confuse
+        layer = put_outlines(self._workspace.companions, placement, kind, data, colormap)
         if layer is not None:
-            layer.colormap, layer.contour, layer.opacity = colormap, 1, 1.0
             layer.features = {
                 "index": [row.lesion for row in rows],
                 **{name: [row[name] for row in rows] for name in ("status", "size", "change")},
             }
+        return layer
 
     def _go_to(self, index: Any, *_: Any) -> None:
         """Show the lesion at its visit, beside the same place at the visit before."""
