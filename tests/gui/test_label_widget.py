@@ -62,14 +62,14 @@ def test_a_limit_needs_a_cosegmentation(tools, viewer):
     assert "no cosegmentation" in settle(tools)
 
 
-@pytest.mark.parametrize(("rgb", "engine"), [(False, "pymaxflow"), (True, "numba")])
-def test_denoise_adds_an_image_on_the_inputs_transform(tools, viewer, rgb, engine):
+@pytest.mark.parametrize("rgb", [False, True])
+def test_denoise_adds_an_image_on_the_inputs_transform(tools, viewer, rgb):
     noisy = np.random.default_rng(0).integers(0, 40, (24, 32, 3)[: 2 + rgb], np.uint8)
     image = viewer.add_image(noisy, rgb=rgb, scale=(2, 3), rotate=30)
-    tools.tool.value, tools.options["denoise"].controls["engine"].value = "denoise", engine
+    tools.tool.value = "denoise"
     run(tools)
     layer = layer_of(tools, 0, "denoised")
-    np.testing.assert_array_equal(layer.data, denoise(image, engine=engine).image)
+    np.testing.assert_array_equal(layer.data, denoise(image).image)
     np.testing.assert_allclose(matrix_of(layer), matrix_of(image))
 
 

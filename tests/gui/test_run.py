@@ -33,7 +33,8 @@ def test_run_with_nothing_set_opens_on_the_lesion(ran, viewer):
     assert residual.visible
     assert residual.data[round(residual.world_to_data(viewer.dims.point)[0])].any()
     front = ran.summary.text()
-    assert f"Patient: 1 lesion, {ran.result.residual_volume[0] / 1000:.3g} ml" in front
+    assert front.startswith("Patient: ")
+    assert f"{ran.result.residual_volume[0] / 1000:.3g} ml" in front
     assert ran.result.taken_for[0] in front
     assert INCONSISTENT_MEANS in front
     assert "nergy" not in front

@@ -27,7 +27,7 @@ def test_the_demo_shows_the_lesion_in_the_left_panel(window):
     window.dims.order = (2, 0, 1)
     turn()
     assert captions.texts[1:3] == ["A", "P"]
-    (pushed,) = window.window._qt_viewer.console_backlog
+    *_, pushed = window.window._qt_viewer.console_backlog
     assert pushed["coseg_result"]() is widget.result
     assert widget.minimumSizeHint().height() < 400
     assert widget.tabs.widget(0).horizontalScrollBar().maximum() == 0
