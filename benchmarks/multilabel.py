@@ -161,6 +161,19 @@ def quality_rows():
         yield name, *(f"{cell:.2f}" for cell in cells)
 
 
+def photon_rows():
+    """dB gained over the Gaussian mean whose width is best, for 16-bit photon counts."""
+    nuclei = read_scan(DATA / "formats/tiff/xy_16bit_calibrated__nuclei_various_shapes.tif").data
+    for name, picture in ("nuclei", nuclei), ("camera", pictures.camera()[:384, :384]):
+        gains = []
+        for peak in (3, 10, 30, 200):
+            clean = (picture - picture.min()) / np.ptp(picture) * peak
+            noisy = np.random.default_rng(0).poisson(clean).astype(np.uint16)
+            means = (filters.gaussian(noisy.astype(float), 2 ** (n / 2)) for n in range(-2, 5))
+            gains.append(psnr(denoise(noisy).image, clean) - max(psnr(m, clean) for m in means))
+        yield name, *(f"{gain:+.1f}" for gain in gains)
+
+
 def denoising_work(who):
     """A single cut thresholds the same picture at mid-grey, with the TV weight that suits it."""
     noisy, weight = noisy_picture("camera", 20)[1], 11.0
@@ -199,4 +212,9 @@ def main():
         "Denoising: PSNR in dB",
         ["Picture", "Noise 10", "scikit-image's best", "Noise 20", "scikit-image's best"],
         quality_rows(),
+    )
+    print_table(
+        "Photon noise: dB over the best Gaussian mean",
+        ["Picture", "3 photons at most", "10", "30", "200"],
+        photon_rows(),
     )

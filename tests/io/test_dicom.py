@@ -62,7 +62,7 @@ def test_uneven_slices_are_read_and_saved_as_itk_reads_them(tmp_path):
     folder = save_series(tmp_path / "ct", VOLUME, HEIGHTS)
     scan = read_scan(folder)
     assert np.array_equal(scan.data, VOLUME)
-    assert "1 to 4 mm apart" in scan.metadata["notes"][0]
+    assert "1 to 4 mm apart" in scan.notes[0]
     series = sitk.ReadImage(sitk.ImageSeriesReader.GetGDCMSeriesFileNames(str(folder)))
     mask = sitk.ReadImage(write_image(tmp_path / "mask.nii", scan.data > 999, scan))
     assert np.array_equal(sitk.GetArrayFromImage(mask), VOLUME > 999)

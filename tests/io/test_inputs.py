@@ -20,7 +20,7 @@ from napari_coseg import (
     write_image,
 )
 from napari_coseg.scan.inputs import as_labels
-from napari_coseg.scan.views import directions, from_source, to_source, upright
+from napari_coseg.scan.views import directions, upright
 
 VOLUME = np.arange(5 * 6 * 7, dtype=np.int16).reshape(5, 6, 7)
 
@@ -35,8 +35,8 @@ def test_views_keep_every_value_at_its_place(seed):
     part = view_scan(shown, tuple(index[i] for i in rng.permutation(3)), rng.permutation(3))
     indices = np.argwhere(np.ones((*part.shape, 1)[:3]))
     assert np.array_equal(values_at(scan, apply_affine(part.affine, indices))[0], part.data.ravel())
-    assert np.array_equal(from_source(VOLUME, part), part.data)
-    assert np.array_equal(to_source(part.data, part), VOLUME * np.isin(VOLUME, part.data))
+    assert np.array_equal(part.grid.take(VOLUME), part.data)
+    assert np.array_equal(part.grid.put_back(part.data), VOLUME * np.isin(VOLUME, part.data))
 
 
 @pytest.mark.parametrize("seed", range(8))

@@ -70,7 +70,7 @@ def test_tilted_uneven_ct(data):
         ours = apply_affine(scan.affine, indices[:, ::-1] + [number, 0, 0])
         ours += scan.uneven.shifts[number] * scan.uneven.step
         np.testing.assert_allclose(ours, points, atol=0.01)
-    assert "1.14 to 7.38 mm" in scan.metadata["notes"][0]
+    assert "1.14 to 7.38 mm" in scan.notes[0]
 
 
 def test_mosaic(data):

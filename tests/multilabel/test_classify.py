@@ -168,6 +168,46 @@ def test_bad_input_names_its_cause(arguments, message):
         classify(**{"image": noisy(DISCS), **arguments})
 
 
+CENTRES = [(30, 35), (35, 110), (80, 75), (120, 30), (115, 120)]
+NUCLEI = np.array([np.hypot(*(np.indices((150, 150)).T - at).T) < 13 for at in CENTRES])
+
+
+@pytest.mark.parametrize(
+    "draw",
+    [
+        lambda rng, inside: rng.poisson(0.5 + 3 * inside),
+        lambda rng, inside: rng.poisson(2 + 4 * inside),
+        lambda rng, inside: rng.normal(15 + 25 * inside, 18).clip(0),
+    ],
+)
+def test_noisy_nuclei_stay_whole(draw):
+    inside = NUCLEI.any(axis=0)
+    found = classify(draw(np.random.default_rng(0), inside), 2).labels == 2
+    assert dice(found, inside) > 0.95 and ndimage.label(found)[1] <= len(NUCLEI) + 2
+
+
+@pytest.mark.parametrize("noise", [6, 10])
+def test_lines_one_pixel_wide_are_no_noise(noise):
+    rows, columns = np.indices((160, 160))
+    lines = (columns + rows // 3) % 20 == 0
+    image = np.random.default_rng(0).normal(50 + 50 * lines, noise)
+    assert dice(classify(image, 2).labels == 2, lines) > 0.95
+
+
+def test_glare_on_a_dark_field_is_not_shading():
+    clean = np.tensordot([60, 40, 45, 70, 50], NUCLEI, 1).astype(float)
+    glare = np.geomspace(0.3, 5, 150)
+    image = np.random.default_rng(0).normal(clean + glare, 0.05 + clean / 10)
+    assert dice(classify(image, 2).labels == 2, clean > 0) > 0.99
+
+
+def test_real_nuclei(data):
+    noisy = classify(data / "microscopy/xy_8bit__nuclei_very_noisy.tif", 2).labels
+    assert ndimage.label(noisy == 2)[1] == 3
+    clean = classify(data / "microscopy/xy_8bit__nuclei_PLK1_inhibition.tif", 2).labels
+    assert (clean[340:380, 375:410] == 2).all() and (clean[490:540, 160:200] == 2).all()
+
+
 def test_brain_tissues(data):
     folder = data / "ibsr18" / "IBSR_03"
     labels, truth = classify(folder / "t1.nii.gz").labels, read_scan(folder / "labels.nii.gz").data

@@ -41,6 +41,30 @@ def test_a_smooth_picture_matches_a_tuned_tv_denoiser(noise):
     assert denoise(small).energy == pytest.approx(denoise(small, engine="pymaxflow").energy)
 
 
+@pytest.mark.parametrize(("peak", "gain"), [(10, 1), (100, 1), (20, 8)])
+@pytest.mark.parametrize(("blur", "gained_db"), [(3, -0.7), (0, 3)])
+def test_photon_noise_against_the_best_gaussian_mean(peak, gain, blur, gained_db):
+    rng = np.random.default_rng(0)
+    cells = ndimage.gaussian_filter(rng.normal(size=(160, 160)), 7) > 0.03
+    photons = peak * (0.02 + ndimage.gaussian_filter(cells.astype(float), blur))
+    clean, noisy = gain * photons, (gain * rng.poisson(photons)).astype(np.uint16)
+    means = (ndimage.gaussian_filter(noisy.astype(float), w) for w in (0.5, 0.7, 1, 1.4, 2, 2.8))
+    result = denoise(noisy)
+    best = min(error(mean, clean) for mean in means)
+    assert result.exact and 20 * np.log10(best / error(result.image, clean)) > gained_db
+    assert result.noise == pytest.approx([error(noisy, clean)], rel=0.15)
+    assert peak == 100 or result.image.dtype == (np.uint16 if gain > 1 else np.float32)
+
+
+def test_photon_noise_in_a_masked_volume():
+    clean = np.broadcast_to(CLEAN[:64, :64] / 8, (6, 64, 64))
+    noisy, mask = np.random.default_rng(0).poisson(clean).astype(float), clean > 0
+    mask[..., :8] = False
+    image = denoise(noisy, mask=mask, spacing=(2, 1, 1)).image
+    assert np.array_equal(image[~mask], noisy[~mask])
+    assert error(image[mask], clean[mask]) < 0.4 * error(noisy, clean)
+
+
 def test_faint_flat_parts_keep_their_edges():
     clean = 20.0 * (np.hypot(*np.indices((256, 256)) - 128) < 70)
     noisy = clean + np.random.default_rng(0).normal(0, 10, clean.shape)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any, NamedTuple
+
 import numpy as np
 from scipy import fft
 
@@ -11,6 +13,13 @@ from napari_coseg.image.filters import masked_mean
 _BLOCK = 8
 _MOST_BLOCKS = 4096
 _FLATTEST = 0.2  # of the blocks
+_BANDS = 10
+_LEAST_BLOCKS = 6  # in a band
+_CLEAR_GROWTH = 1.5  # of the variance, from the darkest band to the brightest
+_STILL_GROWING = 1.1  # from the middle to the brightest
+_EVERYWHERE = 0.7  # the least ratio of the robust variance to the plain one
+_MEAN_OF_SMALLER = 0.515  # of the lower three quarters of |x|, for standard normal x
+_MISFIT = 0.25  # as a logarithm
 
 
 def noise_level(
@@ -23,22 +32,85 @@ def noise_level(
     bias (after Ponomarenko et al. 2007). `blurred` noise, as CT and MR reconstruction leave it,
     lacks the highest frequencies, so it is read from middle ones.
     """
-    inside = image if mask is None else image[mask]
     blocks = _blocks(image, spacing, mask)
+    inside = image if mask is None else image[mask]
     # Saturation and padding hide the noise.
     clear = np.isin(blocks, [inside.min(), inside.max()]).mean(axis=(1, 2)) < 0.05
     if np.count_nonzero(clear) >= 0.02 * len(blocks):
         blocks = blocks[clear]
+    return float(np.sqrt(np.median(_flattest(blocks, _FLATTEST, blurred)[1])))
+
+
+class ShotNoise(NamedTuple):
+    """Noise whose variance is `gain * value + floor`, as that of counted photons is."""
+
+    gain: float
+    floor: float
+    least: float
+
+    def deviation(self, means: np.ndarray) -> np.ndarray:
+        return np.sqrt(np.maximum(self.gain * means + self.floor, self.least))
+
+
+def shot_noise(
+    image: np.ndarray, spacing: tuple[float, ...], mask: np.ndarray | None
+) -> ShotNoise | None:
+    """How the noise grows with brightness, if it clearly does.
+
+    It is measured as by `noise_level`, in each band of brightness.
+    """
+    blocks = _blocks(image, spacing, mask)
+    blocks = blocks[(blocks == image.max()).mean(axis=(1, 2)) < 0.05]
+    if len(blocks) < _LEAST_BLOCKS * _BANDS:
+        return None
+    means = blocks.mean(axis=(1, 2))
+    order = np.argsort(means)
+    # Bands of equal counts would all lie in the background of a sparse image.
+    ranks = np.linspace(0, 1, len(order))
+    levels = means[order].clip(max=means[order[-_LEAST_BLOCKS]]) - means[order[0]]
+    places = ranks + levels / (levels[-1] or 1.0)
+    bands = np.split(order, np.searchsorted(places, np.linspace(0, 2, _BANDS + 1)[1:-1]))
+    bands = [band for band in bands if len(band) >= _LEAST_BLOCKS / 2]
+    measured = [_flattest(blocks[band], 0.5) for band in bands]
+    values, variances = np.array([[each.mean() for each in band] for band in measured]).T
+    if not (variances.max() > 0 and np.ptp(values) > 0):
+        return None
+    # Edges and thin lines, unlike noise, leave most pixels alone. So do rare photons, in the dark.
+    flat = np.array([_robust_variance(blocks[band]) for band in bands]) > _EVERYWHERE * variances
+    if not flat[-1]:
+        return None
+    line = np.interp(values, values[[0, -1]], variances[[0, -1]])
+    flat = variances <= np.where(flat, 1.5, 1.1) * line
+    values, variances = values[flat], variances[flat]
+    if variances[-1] < _STILL_GROWING * np.interp(values[[0, -1]].mean(), values, variances):
+        return None  # even noise that was clipped at black
+    least = max(variances.min(), variances.max() / 1000)
+    gain, floor = np.polyfit(values, variances, 1, w=1 / (variances + variances.mean() / 4))
+    fitted = ShotNoise(gain, floor, least)
+    expected = fitted.deviation(values) ** 2
+    misfit = np.median(np.abs(np.log(variances.clip(min=least) / expected)))
+    return fitted if expected[-1] > _CLEAR_GROWTH * expected[0] and misfit < _MISFIT else None
+
+
+def _robust_variance(blocks: np.ndarray) -> float:
+    """From the smaller of the differences between neighbours' differences."""
+    steps = np.sort(np.abs(np.diff(np.diff(blocks.astype(float)), axis=1)).ravel()) / 2
+    smaller = steps[: 3 * steps.size // 4]
+    return float(smaller.mean() / _MEAN_OF_SMALLER) ** 2 if smaller.size else 0.0
+
+
+def _flattest(blocks: np.ndarray, share: float, blurred: bool = False) -> tuple[Any, Any]:
+    """The means of that share of the blocks which are flattest, and their noise variances."""
     power = fft.dctn(blocks.astype(float), axes=(1, 2), norm="ortho") ** 2
     frequency = np.indices(power.shape[1:]).sum(axis=0)
     if not frequency.any():
-        return 0.0
+        return blocks.ravel(), np.zeros(len(blocks))
     low, high = (0.2, 0.5) if blurred and frequency.max() > 2 else (1 / 3, 1.0)
     slow = frequency <= low * frequency.max()
     measured = ~slow & (frequency <= high * frequency.max())
     order = np.argsort(power[:, slow & (frequency > 0)].sum(axis=1))
-    flattest = power[order[: max(round(_FLATTEST * len(order)), 8)]]
-    return float(np.sqrt(np.median(flattest[:, measured].mean(axis=1))))
+    kept = order[: max(round(share * len(order)), 8)]
+    return blocks[kept].mean(axis=(1, 2)), power[kept][:, measured].mean(axis=1)
 
 
 def local_mean(
@@ -53,6 +125,12 @@ def local_mean(
     return masked_mean(
         image, np.ones(image.shape, bool) if mask is None else mask, widths, progress
     )
+
+
+def mean_taps(width: float, spacing: tuple[float, ...], axis: int) -> np.ndarray:
+    """The weights of `local_mean` along one axis."""
+    impulse = np.pad(np.ones(1), round(5 * width) + 1)
+    return local_mean(impulse, width * min(spacing) / spacing[axis], (1.0,), None)
 
 
 def _blocks(image: np.ndarray, spacing: tuple[float, ...], mask: np.ndarray | None) -> np.ndarray:

@@ -51,6 +51,18 @@ def minimize_on_forest(
         an edge's first node.
     weight
         One number, or one for each edge.
+    progress
+        Receives reports, and can cancel the run.
+
+    Returns
+    -------
+    Labelling
+        A label for each node, and their `energy`.
+
+    Examples
+    --------
+    >>> minimize_on_forest([[0, 4], [1, 0], [0, 4]], [(0, 1), (1, 2)], "potts").labels.tolist()
+    [0, 0, 0]
     """
     costs = as_cost_array(costs)
     if costs.ndim != 2:

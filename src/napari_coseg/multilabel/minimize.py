@@ -50,6 +50,8 @@ def minimize_labels(
         With d the absolute label difference: "linear", "quadratic", "lp" (d to the power `p`),
         "huber", "potts", "truncated_linear" or "truncated_quadratic"; a function of d; its
         values for d = 0, 1, ...; or a square table of both labels.
+    weight
+        Scales the prior.
     mask
         Pixels outside it cost nothing, have no edges and get the label -1.
     spacing
@@ -58,10 +60,27 @@ def minimize_labels(
         For each axis, factors of w that broadcast to `shape` less one along that axis.
     fixed
         Each pixel's label if it is given, and -1 elsewhere.
+    p
+        The power of the "lp" prior.
     delta
         The d at which the Huber prior turns linear, and truncated ones constant. 2 if not given.
     method
         "auto", or one of "pixelwise", "forest", "bits", "steps", "layers", "expansion", "swap".
+    engine
+        "numba", or "pymaxflow", the slower reference.
+    progress
+        Receives reports, and can cancel the run.
+
+    Returns
+    -------
+    Labelling
+        Its `labels`, `energy`, `method`, and whether it is `exact` or else within a `factor`.
+
+    Examples
+    --------
+    >>> costs = [[0, 4], [1, 0], [0, 4]]  # three pixels in a row, two labels
+    >>> minimize_labels(costs, "potts", weight=1).labels.tolist()
+    [0, 0, 0]
     """
     engine = Options(engine=engine).engine
     costs = as_cost_array(costs)

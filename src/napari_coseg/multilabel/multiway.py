@@ -39,6 +39,20 @@ def multiway_cut(
         Each is a node, or a list of nodes that belong together.
     size
         The number of nodes, if it exceeds the highest one named.
+    engine
+        "numba", or "pymaxflow", the slower reference.
+    progress
+        Receives reports, and can cancel the run.
+
+    Returns
+    -------
+    MultiwayCut
+        Each node's terminal, the edges that are `cut`, and a `lower_bound` on their weight.
+
+    Examples
+    --------
+    >>> multiway_cut([(0, 3), (1, 3), (2, 3)], [1, 2, 3], terminals=[0, 1, 2]).labels.tolist()
+    [0, 1, 2, 2]
     """
     progress = progress or Progress()
     groups = [node_numbers(terminal, "Terminals").ravel() for terminal in terminals]

@@ -57,10 +57,9 @@ def read_scan(
 
     Examples
     --------
-    >>> import tempfile, tifffile
-    >>> with tempfile.TemporaryDirectory() as folder:
-    ...     _ = tifffile.imwrite(f"{folder}/cells.tif", np.ones((5, 6), "uint8"))
-    ...     read_scan(f"{folder}/cells.tif").shape
+    >>> import tifffile
+    >>> _ = tifffile.imwrite("cells.tif", np.ones((5, 6), "uint8"))
+    >>> read_scan("cells.tif").shape
     (5, 6)
     """
     return _read(_existing(path), Request(series, labels=not palette), level)
@@ -135,10 +134,9 @@ def list_series(path: str | os.PathLike[str]) -> list[Series]:
 
     Examples
     --------
-    >>> import tempfile, tifffile
-    >>> with tempfile.TemporaryDirectory() as folder:
-    ...     _ = tifffile.imwrite(f"{folder}/cells.tif", np.ones((5, 6), "uint8"))
-    ...     print(*list_series(f"{folder}/cells.tif"))
+    >>> import tifffile
+    >>> _ = tifffile.imwrite("cells.tif", np.ones((5, 6), "uint8"))
+    >>> print(*list_series("cells.tif"))
     1: YX 5×6
     """
     path = _existing(path)

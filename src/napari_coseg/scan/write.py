@@ -30,8 +30,27 @@ def write_image(
 ) -> Path:
     """Save a mask, labels or an image so that it overlays `scan`'s file voxel for voxel.
 
-    `values` has `scan.shape`, or `scan.data.shape` if it has channels. The suffix chooses the
-    format. Only the geometry of the source's header is carried over.
+    Parameters
+    ----------
+    path
+        Its suffix chooses the format: .nii.gz, .nii, .nrrd, .mha, .tif or .png.
+    values
+        Of `scan.shape`, or of `scan.data.shape` if it has channels.
+    scan
+        What the values were made from. Only the geometry of its file's header is carried over.
+    overwrite
+        Whether an existing file may be replaced.
+
+    Returns
+    -------
+    Path
+        The file that was written.
+
+    Examples
+    --------
+    >>> scan = as_scan(np.arange(30).reshape(5, 6))
+    >>> write_image("mask.tif", scan.data > 9, scan).name
+    'mask.tif'
     """
     path = Path(path).expanduser()
     write_files({path: encode_image(path.name, values, scan)}, overwrite)

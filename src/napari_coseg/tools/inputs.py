@@ -12,7 +12,7 @@ from napari_coseg._base.memory import require_memory
 from napari_coseg.multilabel.solution import Guarantee
 from napari_coseg.scan.inputs import as_labels
 from napari_coseg.scan.scan import Scan
-from napari_coseg.tools.options import LabelOptions
+from napari_coseg.tools.settings import LabelOptions
 
 ToolOptions = TypeVar("ToolOptions", bound=LabelOptions)
 

@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from napari_coseg._base.progress import Progress
-from napari_coseg.tools.options import Distribution
+from napari_coseg.tools.settings import Distribution
 
 _LEAST_VARIANCE = 1e-6  # values are standardised
 _POOLING = 0.75  # each class's spread leans this far towards the common one

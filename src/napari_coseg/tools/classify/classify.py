@@ -9,6 +9,7 @@ import numpy as np
 
 from napari_coseg._base.errors import InputError, shape_text
 from napari_coseg._base.memory import require_memory
+from napari_coseg._base.options import lists_options
 from napari_coseg._base.progress import Progress
 from napari_coseg.coseg.result import CosegResult
 from napari_coseg.image.edges import contrast_edges
@@ -19,8 +20,8 @@ from napari_coseg.scan.inputs import as_scan
 from napari_coseg.tools import inputs as tool_inputs
 from napari_coseg.tools.classify.inputs import ClassInput, align_channels, match_intensities
 from napari_coseg.tools.classify.learning import Model, Sample, learn
-from napari_coseg.tools.options import MOST_CLASSES, ClassifyOptions
-from napari_coseg.tools.results import ClassifyResult
+from napari_coseg.tools.classify.options import MOST_CLASSES, ClassifyOptions
+from napari_coseg.tools.classify.result import ClassifyResult
 
 _WEIGHT = 3.0  # shared among the axes, where classes vary by noise alone
 _LEAST_NOISE_SHARE = 0.17
@@ -29,6 +30,7 @@ _EDGE_WEIGHT = 0.3
 _CHUNK = 2**19  # costs between checks for cancellation
 
 
+@lists_options(ClassifyOptions)
 def classify(
     image: Any,
     classes: int | None = None,
@@ -55,8 +57,22 @@ def classify(
     seeds
         Strokes to learn the classes from instead: 0 where unpainted, else the class's number.
         Painted pixels keep their class.
+    spacing, channel_axis
+        Override what the input says, as in `as_scan`.
     options, **option_changes
-        See `ClassifyOptions`. For example `order="unordered"`.
+        A `ClassifyOptions`, and any of its fields by name, such as `order="unordered"`.
+    progress
+        Receives reports, and can cancel the run.
+
+    Returns
+    -------
+    ClassifyResult
+        Its `labels` are 0 outside the mask; `volumes` and `table` measure the classes.
+
+    Examples
+    --------
+    >>> classify(np.repeat([[10, 50, 90]], 4, axis=0).repeat(2, axis=1)).labels[0].tolist()
+    [1, 1, 2, 2, 3, 3]
     """
     options = tool_inputs.settled_options(
         options or ClassifyOptions(), option_changes, classes=classes
@@ -81,7 +97,25 @@ def classify_pair(
 ) -> Pair[ClassifyResult]:
     """`classify` for two scans with one shared set of classes.
 
-    Shapes may differ, one mask may be empty, and strokes on either scan serve both.
+    Parameters
+    ----------
+    image1, image2
+        As for `classify`. Their shapes and intensity scales may differ.
+    masks, seeds, spacing
+        One for each scan. One mask may be empty, and strokes on either scan serve both.
+    classes, channel_axis, options, progress, **option_changes
+        As for `classify`.
+
+    Returns
+    -------
+    tuple of ClassifyResult
+        One for each scan, in which equal numbers are the same class.
+
+    Examples
+    --------
+    >>> stripes = np.repeat([[10, 10, 90, 90]], 4, axis=0)
+    >>> [each.labels[0].tolist() for each in classify_pair(stripes, stripes[:, ::-1], 2)]
+    [[1, 1, 2, 2], [2, 2, 1, 1]]
     """
     options = tool_inputs.settled_options(
         options or ClassifyOptions(), option_changes, classes=classes
@@ -106,7 +140,29 @@ def classify_parts(
     progress: Progress | None = None,
     **option_changes: Any,
 ) -> Pair[ClassifyResult]:
-    """`classify_pair` within a cosegmentation's residuals or foregrounds, to split a lesion."""
+    """`classify_pair` within a cosegmentation's residuals or foregrounds, to split a lesion.
+
+    Parameters
+    ----------
+    result
+        What `cosegment` returned.
+    part
+        Which of its masks to classify within.
+    classes, seeds, options, progress, **option_changes
+        As for `classify_pair`.
+
+    Returns
+    -------
+    tuple of ClassifyResult
+        One for each scan. Labels are 0 outside the part.
+
+    Examples
+    --------
+    >>> from napari_coseg import brain_phantom_pair, cosegment
+    >>> patient, healthy, _ = brain_phantom_pair((96, 112))
+    >>> classify_parts(cosegment(patient, healthy), "residual", 2)[0].classes
+    (1, 2)
+    """
     if part not in ("residual", "foreground"):
         raise InputError(f"There is no part {part!r}; choose residual or foreground.")
     options = tool_inputs.settled_options(
@@ -208,7 +264,7 @@ def _label(
 def _pixel_terms(
     sample: Sample, model: Model, price: Callable[[np.ndarray], np.ndarray], progress: Progress
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The costs, shaped `(*shape, classes)`, and the channels in units of the classes' spread."""
+    """The costs, shaped `(*shape, classes)`, and the smooth channels in class spreads."""
     mask, (count, channels) = sample.region.mask, model.classes.centres.shape
     require_memory(
         8 * mask.size * (count + channels),
@@ -220,8 +276,8 @@ def _pixel_terms(
     inside = np.flatnonzero(mask)
     for pixels in np.array_split(inside, inside.size * count // _CHUNK + 1):
         progress.check()
-        values = model.standardised(sample, pixels)
+        values, smooth = model.standardised(sample, pixels)
         own = price(values)
         costs[pixels] = (own - own.min(axis=0)).T
-        contrasts[:, pixels] = values / model.classes.spread[:, np.newaxis]
+        contrasts[:, pixels] = smooth / model.classes.spread[:, np.newaxis]
     return costs.reshape(*mask.shape, count), contrasts.reshape(channels, *mask.shape)

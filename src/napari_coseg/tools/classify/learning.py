@@ -9,19 +9,22 @@ import numpy as np
 
 from napari_coseg._base.errors import InputError
 from napari_coseg._base.progress import Progress
-from napari_coseg.image.noise import local_mean, noise_level
+from napari_coseg.image.noise import local_mean, mean_taps, noise_level, shot_noise
 from napari_coseg.image.shapes import Spacing
 from napari_coseg.tools.classify import classes as mixture
 from napari_coseg.tools.classify import shading
 from napari_coseg.tools.classify.classes import Classes
-from napari_coseg.tools.options import ClassifyOptions
+from napari_coseg.tools.classify.options import ClassifyOptions
 
 _SAMPLE = 24_000
 _STROKE_SAMPLE = 4_000  # for each class
 _SHADING_ROUNDS = 15
 _SETTLED = 0.002  # the share of pixels that still change class
 _LEAST_VARIANCE_LEFT = 0.2  # a field that explains more than the rest is the picture itself
+_BLACK = 0.15  # of the brightest class
 _WIDEST_MEAN = 2.0
+_BELIEVED = 1.5  # noise deviations from the local mean
+_ALL_NOISE = 1.25
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,7 +44,10 @@ class Region:
 
 
 class Sample:
-    """Some pixels of a region. `calm` holds their values, smoothed enough to group them."""
+    """Some pixels of a region. `calm` holds their values, smoothed enough to group them.
+
+    `smooth` holds each whole channel, smoothed as much if that erases nothing but noise.
+    """
 
     def __init__(self, region: Region, count: int) -> None:
         self.region = region
@@ -55,17 +61,24 @@ class Sample:
             pixels = np.concatenate([pixels, *drawn])
         self.positions = region.positions(pixels)
         around = _neighbours(pixels, region.mask)
-        self.noise = np.array([noise_level(c, region.spacing, region.mask) for c in region.values])
-        self.values = region.values.reshape(len(self.noise), -1)[:, pixels].astype(float)
+        self.values = region.values.reshape(len(region.values), -1)[:, pixels].astype(float)
+        self.noise = np.empty(len(self.values))
+        self.smooth: list[np.ndarray] = []
         self.calm = np.empty_like(self.values)
         self.roughness = np.zeros(pixels.size)
-        for channel, noise, values, calm in zip(region.values, self.noise, self.values, self.calm):
+        for index, (channel, values, calm) in enumerate(zip(region.values, self.values, self.calm)):
+            noise = least = noise_level(channel, region.spacing, region.mask)
+            if shot := shot_noise(channel, region.spacing, region.mask):
+                noise = max(least, float(np.sqrt(np.mean(shot.deviation(values) ** 2))))
+            self.noise[index] = noise
             width = _calming_width(noise, values.std(), count, channel.ndim)
             smooth = local_mean(channel, width, region.spacing, region.mask) if width else channel
             own, others = smooth.ravel()[pixels], smooth.ravel()[around]
+            coarse = width and _is_all_noise(values - own, noise, width, region.spacing)
+            self.smooth.append(smooth if coarse else channel)
             # A lone hot pixel must not get a class of its own.
             calm[:] = own.clip(others.min(axis=0), others.max(axis=0))
-            values[:] = values.clip(calm - 6 * noise, calm + 6 * noise)
+            values[:] = values.clip(calm - 6 * least, calm + 6 * least)
             self.roughness += np.abs(others - own).sum(axis=0) / (calm.std() or 1.0)
         self.field = np.zeros((len(self.noise), len(shading.field_terms(self.positions))))
 
@@ -83,12 +96,17 @@ class Model:
     centre: np.ndarray
     scale: np.ndarray
 
-    def standardised(self, sample: Sample, pixels: np.ndarray) -> np.ndarray:
+    def standardised(self, sample: Sample, pixels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The pixels' values and smooth values. Noise's long tails, which make specks, are cut."""
         region = sample.region
-        values = region.values.reshape(len(region.values), -1)[:, pixels]
+        smooth = np.array([channel.ravel()[pixels] for channel in sample.smooth])
+        reach = _BELIEVED * sample.noise[:, np.newaxis]
+        values = region.values.reshape(len(smooth), -1)[:, pixels]
+        both = np.array([values.clip(smooth - reach, smooth + reach), smooth])
         if sample.field.any():
-            values = values / sample.gain(region.positions(pixels))
-        return ((values - self.centre) / self.scale).clip(-1e4, 1e4)
+            both = both / sample.gain(region.positions(pixels))
+        values, smooth = ((both - self.centre) / self.scale).clip(-1e4, 1e4)
+        return values, smooth
 
 
 def learn(samples: list[Sample], count: int, options: ClassifyOptions, progress: Progress) -> Model:
@@ -122,7 +140,8 @@ def learn(samples: list[Sample], count: int, options: ClassifyOptions, progress:
             "Ask for fewer classes, or give a larger mask."
         )
     classes, members = unshaded = fit(None)
-    if options.correct_bias and any(sample.region.shaded for sample in samples):
+    shaded = any(sample.region.shaded for sample in samples)
+    if options.correct_bias and shaded and not _is_dark_field(raw, members):
         for done in range(_SHADING_ROUNDS):
             progress.report(done / _SHADING_ROUNDS, "Correcting shading")
             _update_fields(samples, members, mixture.purest(members, roughness))
@@ -140,6 +159,13 @@ def learn(samples: list[Sample], count: int, options: ClassifyOptions, progress:
     return Model(classes, centre, scale)
 
 
+def _is_dark_field(values: np.ndarray, members: np.ndarray) -> bool:
+    """Objects on black show no shading: the black has only glare, and they differ by nature."""
+    sizes = np.bincount(members)
+    brightness = np.bincount(members, values.sum(axis=0)) / sizes.clip(min=1)
+    return bool(sizes[brightness < _BLACK * brightness.max()].sum() > members.size / 2)
+
+
 def _update_fields(samples: list[Sample], members: np.ndarray, pure: np.ndarray) -> None:
     ends = np.cumsum([sample.roughness.size for sample in samples])
     for sample, own, kept in zip(samples, np.split(members, ends), np.split(pure, ends)):
@@ -147,6 +173,13 @@ def _update_fields(samples: list[Sample], members: np.ndarray, pure: np.ndarray)
             values, positions = sample.calm[:, kept], sample.positions[:, kept]
             for field, channel, gain in zip(sample.field, values, sample.gain(positions)):
                 field[:] = shading.fit_field(channel, channel / gain, own[kept], positions)
+
+
+def _is_all_noise(removed: np.ndarray, noise: float, width: float, spacing: Spacing) -> bool:
+    """Whether a local mean removed no more than it would from noise alone: no thin lines, say."""
+    taps = [mean_taps(width, spacing, axis) for axis in range(len(spacing))]
+    share = 1 - 2 * math.prod(map(max, taps)) + math.prod(each @ each for each in taps)
+    return bool(np.mean((removed / noise) ** 2) < _ALL_NOISE * share)
 
 
 def _draw(pixels: np.ndarray, most: int) -> np.ndarray:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from napari_coseg._base.progress import Progress
-from napari_coseg.image.noise import local_mean
+from napari_coseg.image.noise import local_mean, mean_taps
 from napari_coseg.image.shapes import Spacing
 
 _WIDTHS = 2 ** (np.arange(13) / 3)  # in pixels
@@ -27,7 +27,7 @@ def smooth_trend(
     for width in _WIDTHS:
         progress.check()
         mean = local_mean(centred, width, spacing, mask)
-        own_share = np.prod([_taps(width, spacing, axis).max() for axis in range(image.ndim)])
+        own_share = np.prod([mean_taps(width, spacing, axis).max() for axis in range(image.ndim)])
         error = np.mean((centred - mean)[inside] ** 2) - 1 + 2 * own_share
         if not error < least:
             break
@@ -56,11 +56,6 @@ def median_jump(means: np.ndarray, axis: int, mask: np.ndarray | None) -> float:
 
 def median_noise_jump(width: float, spacing: Spacing, axis: int) -> float:
     """`median_jump` of the local means of white noise of deviation 1."""
-    taps = [_taps(width, spacing, each) for each in range(len(spacing))]
+    taps = [mean_taps(width, spacing, each) for each in range(len(spacing))]
     taps[axis] = np.diff(taps[axis])
     return 0.6745 * float(np.prod([np.linalg.norm(each) for each in taps]))
-
-
-def _taps(width: float, spacing: Spacing, axis: int) -> np.ndarray:
-    impulse = np.pad(np.ones(1), round(5 * width) + 1)
-    return local_mean(impulse, width * min(spacing) / spacing[axis], (1.0,), None)
