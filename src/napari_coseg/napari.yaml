@@ -18,6 +18,9 @@ contributions:
     - id: napari-coseg.phantom
       title: Make the synthetic brain pair
       python_name: napari_coseg.gui.hooks:phantom_sample
+    - id: napari-coseg.cells
+      title: Make the synthetic pair of cell images
+      python_name: napari_coseg.gui.hooks:cells_sample
   widgets:
     - command: napari-coseg.cosegment
       display_name: Cosegment two scans
@@ -43,3 +46,6 @@ contributions:
     - command: napari-coseg.phantom
       key: brain_phantom
       display_name: Brain pair with a lesion (synthetic)
+    - command: napari-coseg.cells
+      key: cells
+      display_name: Nuclei, treated and control (synthetic)

@@ -39,6 +39,8 @@ def test_the_manifest_imports_and_leaves_tiff_alone():
 def test_the_sample_is_named_as_synthetic(viewer):
     layers = viewer.open_sample("napari-coseg", "brain_phantom")
     assert [layer.name for layer in layers] == ["Synthetic patient", "Synthetic healthy"]
+    treated, control = viewer.open_sample("napari-coseg", "cells")
+    assert "treated" in treated.name.lower() and "control" in control.name.lower()
 
 
 @pytest.mark.parametrize("one_slice", [False, True])

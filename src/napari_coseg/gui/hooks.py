@@ -10,6 +10,7 @@ import numpy as np
 from qtpy.QtWidgets import QApplication, QInputDialog
 
 from napari_coseg._base.errors import Cancelled, InputError
+from napari_coseg.io.cells import cell_pair
 from napari_coseg.io.phantom import brain_phantom_pair
 from napari_coseg.scan.formats import Request
 from napari_coseg.scan.formats.series import SeveralSeriesError
@@ -97,3 +98,8 @@ def write(path: str, layers: list[LayerData]) -> list[str]:
 def phantom_sample() -> list[LayerData]:
     pair = brain_phantom_pair()
     return [*layer_data(pair.patient), *layer_data(pair.healthy)]
+
+
+def cells_sample() -> list[LayerData]:
+    pair = cell_pair()
+    return [*layer_data(pair.treated), *layer_data(pair.control)]

@@ -16,7 +16,7 @@ _FLATTEST = 0.2  # of the blocks
 _BANDS = 10
 _LEAST_BLOCKS = 6  # in a band
 _CLEAR_GROWTH = 1.5  # of the variance, from the darkest band to the brightest
-_STILL_GROWING = 1.1  # from the middle to the brightest
+_STILL_GROWING = 1.1  # from the middle to the brightest; cubed, from the second darkest
 _EVERYWHERE = 0.7  # the least ratio of the robust variance to the plain one
 _MEAN_OF_SMALLER = 0.515  # of the lower three quarters of |x|, for standard normal x
 _MISFIT = 0.25  # as a logarithm
@@ -82,7 +82,8 @@ def shot_noise(
     line = np.interp(values, values[[0, -1]], variances[[0, -1]])
     flat = variances <= np.where(flat, 1.5, 1.1) * line
     values, variances = values[flat], variances[flat]
-    if variances[-1] < _STILL_GROWING * np.interp(values[[0, -1]].mean(), values, variances):
+    middle = np.interp(values[[0, -1]].mean(), values, variances)
+    if variances[-1] < max(_STILL_GROWING * middle, _STILL_GROWING**3 * variances[:-1][:2].max()):
         return None  # even noise that was clipped at black
     least = max(variances.min(), variances.max() / 1000)
     gain, floor = np.polyfit(values, variances, 1, w=1 / (variances + variances.mean() / 4))

@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 
-from napari_coseg.scan.bridge import bridged
 from napari_coseg.scan.grid import Grid, Uneven
 
 _NO_GRID = Grid((), ())
@@ -75,7 +74,6 @@ class Origin:
     dicom: bool = False
     respaced: bool = False
     time_as_channels: bool = False
-    names_patient: bool = False
 
 
 @dataclass(frozen=True, eq=False)
@@ -144,7 +142,7 @@ class Scan:
             grid = replace(grid, spacing=spacing, affine=self.affine, unit=self.unit)
         object.__setattr__(self, "spacing", spacing)
         object.__setattr__(self, "grid", grid)
-        object.__setattr__(self, "metadata", bridged(self))
+        object.__setattr__(self, "metadata", {"time_points": 1, **self.metadata})
 
     @classmethod
     def on(

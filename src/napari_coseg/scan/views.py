@@ -50,7 +50,6 @@ def view_scan(
     grid = scan.grid.view(index, axes)
     assert isinstance(grid.way, View)
     origin = Origin(parent=scan, channel=channel, dicom=scan.origin.dicom)
-    origin = replace(origin, names_patient=scan.origin.names_patient)
     data, channel_axis = _view_data(scan, grid.way, channel)
     names = (
         scan.channel_names
@@ -84,11 +83,6 @@ def lineage(scan: Scan) -> list[Scan]:
     return [scan] if parent is None or scan.grid.way is None else [scan, *lineage(parent)]
 
 
-def source_of(scan: Scan) -> Scan:
-    """The scan as its file (or array) holds it."""
-    return lineage(scan)[-1]
-
-
 def volume_around(scan: Scan) -> Scan | None:
     """The medical volume that the scan is a slice or box of, if its values are at hand."""
     pixels = np.prod(scan.shape)
@@ -97,21 +91,6 @@ def volume_around(scan: Scan) -> Scan | None:
         return None
     held = isinstance(volume.data, np.ndarray) and any(volume.data.strides)  # not a bare grid
     return volume if held and volume.data.size <= _LARGEST_VOLUME else None
-
-
-def to_source(array: np.ndarray, scan: Scan) -> np.ndarray:
-    """An array on `scan`'s grid, on that of `source_of(scan)`. Zero outside the view."""
-    return scan.grid.put_back(array)
-
-
-def from_source(array: np.ndarray, scan: Scan, source: Scan | None = None) -> np.ndarray:
-    """An array on the grid of `source` (any of the lineage; the file's by default), on `scan`'s."""
-    return scan.grid.take(array, source and source.grid)
-
-
-def index_to_world(scan: Scan) -> np.ndarray:
-    """4x4, from an index to RAS millimetres, or failing that to the source's own coordinates."""
-    return scan.grid.to_world
 
 
 def upright(scan: Scan) -> Scan:
@@ -166,11 +145,6 @@ def with_spacing(scan: Scan, spacing: Sequence[float] | float, unit: str | None 
     scan = scan if scan.affine is None else view_scan(scan)  # the file's own affine is kept
     grid = scan.grid.respaced(sizes.tolist(), unit)
     return _moved(scan, grid, origin=replace(scan.origin, respaced=True))
-
-
-def time_points(scan: Scan) -> int:
-    """A time series keeps its time points on the channel axis, each with all its channels."""
-    return scan.time_points
 
 
 def at_time(scan: Scan, time: int | None) -> Scan:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import re
 import warnings
 from collections import defaultdict
 from pathlib import Path
@@ -27,7 +26,6 @@ from napari_coseg.scan.grid import Grid, Header, Uneven
 from napari_coseg.scan.scan import Origin, Scan
 
 _EVEN = 0.1  # of the mean gap: positions are often rounded
-_IDENTIFIERS = ("PatientName", "PatientID", "PatientBirthDate", "OtherPatientIDs")
 
 
 def list_series(path: Path) -> list[Series]:
@@ -77,7 +75,7 @@ def read(path: Path, request: Request) -> list[Scan]:
         metadata={"time_points": len(stack[0])},
         rgb=data.shape[-1] > len(stack[0]),
         notes=notes,
-        origin=Origin(dicom=True, names_patient=_names_patient(path, first)),
+        origin=Origin(dicom=True),
     )
     return [scan]
 
@@ -154,19 +152,9 @@ def _values(stack: list[list[Frame]], path: Path) -> np.ndarray:
         try:
             with warnings.catch_warnings(action="ignore"):
                 stored = read_pixels(file)
-        except NotImplementedError:
+        except (NotImplementedError, InputError):
             raise
         except (ValueError, RuntimeError, AttributeError) as error:
             raise ValueError(f"{file.name}: {error}") from error
         planes |= {frame: rescaled(frame, stored) for frame in frames}
     return np.stack([np.dstack([planes[frame] for frame in moments]) for moments in stack])
-
-
-def _names_patient(path: Path, frame: Frame) -> bool:
-    """Exports often name folders after the patient; such a path must stay out of saved runs."""
-    place = "".join(re.findall(r"[^\W_]", str(path).casefold()))
-    words = set(re.findall(r"[^\W_]+", str(path).casefold()))
-    with warnings.catch_warnings(action="ignore"):
-        values = " ".join(str(frame.header.get(keyword) or "") for keyword in _IDENTIFIERS)
-    parts = re.findall(r"[^\W_]+", values.casefold())
-    return any(part in (place if len(part) > 3 else words) for part in parts if len(part) > 1)

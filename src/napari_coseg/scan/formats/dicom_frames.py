@@ -12,6 +12,8 @@ from pydicom import pixels, uid
 from pydicom.datadict import dictionary_VR
 from pydicom.multival import MultiValue
 
+from napari_coseg._base.errors import InputError
+
 _TOWARDS = {"L": 0, "P": 1, "H": 2, "R": 3, "A": 4, "F": 5}  # rows of _LPS_DIRECTIONS
 _LPS_DIRECTIONS = np.vstack([np.eye(3), -np.eye(3)])
 _IN_TIME = ("FrameTime", "FrameTimeVector", "CineRate", "TimeSliceVector", "TimeSlotVector")
@@ -213,7 +215,13 @@ def read_pixels(path: Path) -> np.ndarray:
     implied |= {"BitsStored": file.BitsAllocated, "PixelRepresentation": 0}
     file.update({key: value for key, value in implied.items() if not file.get(key)})
     file.NumberOfFrames = count = int(number_in(file, "NumberOfFrames")) or 1
-    values = file.pixel_array
+    try:
+        values = file.pixel_array
+    except RuntimeError:
+        raise InputError(
+            f"No decoder can unpack {path.name} ({syntax.name}). It is truncated, or uses a rare "
+            "variant of that compression. Export it again, uncompressed."
+        ) from None
     values = values.astype(values.dtype.newbyteorder("="), copy=False)
     values = values if count > 1 else values[np.newaxis]
     if file.PhotometricInterpretation == "PALETTE COLOR":
