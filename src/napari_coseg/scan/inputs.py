@@ -115,9 +115,9 @@ def _with_channel_axis(scan: Scan, axis: int | None) -> Scan:
     check_channel_axis(scan.name, axis, scan.data.shape)
     spacing = tuple(np.delete(scan.spacing, axis))
     rgb = axis % scan.data.ndim == scan.data.ndim - 1 and scan.data.shape[-1] == 3
-    return replace(
-        scan, spacing=spacing, channel_axis=axis, rgb=rgb and scan.data.dtype == np.uint8
-    )
+    rgb = rgb and scan.data.dtype == np.uint8
+    origin = replace(scan.origin, file=None)  # which by itself does not give this scan
+    return replace(scan, spacing=spacing, channel_axis=axis, rgb=rgb, origin=origin)
 
 
 def _loaded(scan: Scan) -> Scan:
@@ -147,7 +147,9 @@ def _stack_channels(parts: list[Scan], name: str) -> Scan:
     origin = replace(
         first.origin, file=None, layer=None, time=None, parts=tuple(parts), dicom=dicom
     )
-    return replace(first, data=np.concatenate(values), channel_axis=0, rgb=False, origin=origin)
+    notes = tuple(dict.fromkeys(note for part in parts for note in part.notes))
+    data = np.concatenate(values)
+    return replace(first, data=data, channel_axis=0, rgb=False, notes=notes, origin=origin)
 
 
 def _black_and_white(jpeg: Scan, what: str) -> Scan:

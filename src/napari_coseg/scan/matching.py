@@ -95,7 +95,7 @@ def _placed(
     exact = np.c_[np.eye(3)[axes] * steps[:, np.newaxis], corner]
     if (np.abs(mapping - exact) @ [*np.subtract(channels.shape[1:], 1), 1]).max() > _SAME_PLACE:
         return
-    turned = np.flip(channels.transpose(0, *axes + 1), (np.flatnonzero(steps < 0) + 1).tolist())
+    turned = np.flip(channels.transpose(0, *axes + 1), tuple(np.flatnonzero(steps < 0) + 1))
     own, shape = np.array(turned.shape[1:]), np.array((*grid.shape, 1)[:3])
     start = corner.astype(int) - (own - 1) * (steps < 0)
     if (own == shape).all():

@@ -61,8 +61,9 @@ def view_scan(
 
 
 def _moved(scan: Scan, grid: Grid, **changes: Any) -> Scan:
-    geometry = {"spacing": grid.spacing, "affine": grid.affine, "unit": grid.unit, "grid": grid}
-    return replace(scan, **geometry | changes)
+    return replace(
+        scan, spacing=grid.spacing, affine=grid.affine, unit=grid.unit, grid=grid, **changes
+    )
 
 
 def _view_data(scan: Scan, view: View, channel: int | slice | None) -> tuple[Any, int | None]:

@@ -16,8 +16,10 @@ from napari_coseg._base.errors import InputError
 
 _TOWARDS = {"L": 0, "P": 1, "H": 2, "R": 3, "A": 4, "F": 5}  # rows of _LPS_DIRECTIONS
 _LPS_DIRECTIONS = np.vstack([np.eye(3), -np.eye(3)])
-_IN_TIME = ("FrameTime", "FrameTimeVector", "CineRate", "TimeSliceVector", "TimeSlotVector")
-_IN_TIME += ("AngularViewVector",)  # the projections of a SPECT
+_IN_TIME = (
+    *("FrameTime", "FrameTimeVector", "CineRate"),
+    *("TimeSliceVector", "TimeSlotVector", "AngularViewVector"),  # nuclear medicine
+)
 _MOMENT = (  # what orders the images of one place, the surest first
     *("TemporalPositionIndex", "TemporalPositionIdentifier", "FrameReferenceTime"),
     *("AcquisitionNumber", "AcquisitionDate", "AcquisitionTime", "NominalCardiacTriggerDelayTime"),
@@ -213,7 +215,8 @@ def read_pixels(path: Path) -> np.ndarray:
         raise NotImplementedError(syntax.name)
     implied = {"SamplesPerPixel": 1, "PhotometricInterpretation": "MONOCHROME2"}
     implied |= {"BitsStored": file.BitsAllocated, "PixelRepresentation": 0}
-    file.update({key: value for key, value in implied.items() if not file.get(key)})
+    for keyword, value in implied.items():
+        setattr(file, keyword, file.get(keyword) or value)
     file.NumberOfFrames = count = int(number_in(file, "NumberOfFrames")) or 1
     try:
         values = file.pixel_array

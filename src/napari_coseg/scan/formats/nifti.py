@@ -3,17 +3,18 @@
 from __future__ import annotations
 
 import gzip
+import io
 import math
 from collections.abc import Sequence
 from pathlib import Path
-from typing import IO, Any, cast
+from typing import Any
 
 import nibabel as nib
 import numpy as np
 from nibabel.arrayproxy import ArrayProxy
 from numpy.lib.recfunctions import structured_to_unstructured
 
-from napari_coseg._base.errors import InputError, shape_text
+from napari_coseg._base.errors import InputError
 from napari_coseg._base.memory import require_memory
 from napari_coseg.scan.formats import Request, has_suffix, start_of, stem
 from napari_coseg.scan.formats.patient import itk_default, squared
@@ -67,24 +68,21 @@ def _geometry(image: Any, path: Path) -> tuple[np.ndarray, Header, tuple[str, ..
         aliases += [affine * [*sizes / steps, 1], squared(affine, 2)]
         long = np.array((*image.shape, 1, 1)[:3]) > 1
         if not np.allclose(steps[long], sizes[long], rtol=0.01) and (sizes[long] != 1).any():
-            if np.allclose(steps, 1, atol=1e-3):  # bare directions
+            if bare := np.allclose(steps, 1, atol=1e-3):  # directions without a size
                 affine, aliases = aliases[0], [affine, *aliases[1:]]
-            both = (shape_text(tuple(f"{size:.3g}" for size in each)) for each in (steps, sizes))
-            used = (
-                "sform's"
-                if np.allclose(np.linalg.norm(affine[:3, :3], axis=0), steps)
-                else "latter"
-            )
+            used, other = (sizes, steps) if bare else (steps, sizes)
             notes.append(
-                "Its header gives two voxel sizes: {} in the sform, and {} in pixdim. ".format(
-                    *both
-                )
-                + f"The {used} is used."
+                f"Its header gives two voxel sizes, in the sform and in pixdim. {_size_text(used)} "
+                f"is used rather than {_size_text(other)}."
             )
     to_mm = np.diag([*[_MILLIMETRES.get(fields["xyzt_units"] % 8, 1.0)] * 3, 1])
     unplaced = not (fields["sform_code"] or fields["qform_code"])
     others = tuple(to_mm @ each for each in aliases if _is_sound(each))
     return to_mm @ affine, Header(fields, unplaced=unplaced, aliases=others), tuple(notes)
+
+
+def _size_text(sizes: np.ndarray) -> str:
+    return "×".join(f"{size:.3g}" for size in sizes)
 
 
 def _has_matrix(path: Path) -> bool:
@@ -109,10 +107,10 @@ def _without_place(spacing: Sequence[float]) -> dict[str, Any]:
     return {"qform_code": 0, "sform_code": 0, "pixdim": pixdim, "xyzt_units": 2}
 
 
-def _opened(path: str | Path) -> IO[bytes]:
+def _opened(path: str | Path) -> io.BufferedIOBase:
     """Whether a file is compressed shows in its first bytes; its name may be wrong."""
     compressed = start_of(path, 3) == b"\x1f\x8b\x08" and not has_suffix(path, (".img",))
-    return cast("IO[bytes]", gzip.open(path)) if compressed else Path(path).open("rb")
+    return gzip.open(path) if compressed else Path(path).open("rb")
 
 
 def _load(path: Path) -> Any:

@@ -40,7 +40,7 @@ def read(path: Path, request: Request) -> list[Scan]:
 
 def as_shown(scan: Scan, orientation: int | None) -> Scan:
     """A picture, with any colours last, turned as its EXIF orientation says."""
-    if orientation not in range(2, 9):
+    if orientation is None or orientation not in range(2, 9):
         return scan
     swapped = orientation > 4
     flipped = [(1,), (0, 1), (0,), (), (1,), (0, 1), (0,)][orientation - 2]

@@ -162,7 +162,7 @@ def _is_speckled(plain: np.ndarray) -> bool:
     lone = (
         plain[..., :-4] & plain[..., 1:-3] & ~plain[..., 2:-2] & plain[..., 3:-1] & plain[..., 4:]
     )
-    return np.count_nonzero(lone) > _LONE_COUNTS * np.count_nonzero(plain)
+    return bool(np.count_nonzero(lone) > _LONE_COUNTS * np.count_nonzero(plain))
 
 
 def _clean(
