@@ -104,7 +104,19 @@ def rows() -> Iterator[list[Any]]:
         yield [name, *np.mean(figures, axis=0).tolist()]
 
 
+def white_matter() -> Iterator[list[Any]]:
+    for path in sorted(DATA.glob("ibsr18/*/t1.nii.gz")):
+        subject = StandardSubject.of(read_scan(path))
+        truth = subject.take(read_scan(path.with_name("labels.nii.gz")).data) == 3
+        bent = recognise(subject.values, subject.spacing, "mm", subject.affine).atlas
+        fits = AtlasFit(simpleitk_fit(subject, template(False))), AtlasFit(bent.to_atlas), bent
+        whites = (fit.sample("white", subject.shape) > 0.5 for fit in fits)
+        yield [path.parent.name, *(dice(white, truth) for white in whites)]
+
+
 def main() -> None:
     sitk.ProcessObject.SetGlobalDefaultNumberOfThreads(1)
     header = ["Scans", "SimpleITK s", "Dice", "Our affine fit s", "Dice", "Whole mask s", "Dice"]
     print_table("Atlas fit and brain mask: CPU seconds on one thread, means", header, rows())
+    header = ["Scan", "SimpleITK", "Our affine fit", "Bent"]
+    print_table("The atlas's white matter against manual labels: Dice", header, white_matter())
