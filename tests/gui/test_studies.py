@@ -41,6 +41,14 @@ def test_a_follow_up_of_three_visits_equals_the_functions(widget, viewer, tmp_pa
     assert "report.html" in settle(widget)
     assert "June" in (tmp_path / "lesions.csv").read_text()
 
+    widget.workspace.companions.find(images[2], "followed lesions").layer.data[:] = 0
+    tab.save(tmp_path / "edited")
+    assert "You have edited" in settle(widget)
+    run(widget)
+    assert [visit.lesions for visit in tab.result.visits] == [1, 2, 0]
+    viewer.layers.clear()
+    assert tab.result is None
+
 
 def test_a_follow_up_needs_two_different_visits(widget, viewer):
     image = viewer.add_image(spots())

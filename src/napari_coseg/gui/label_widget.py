@@ -46,7 +46,8 @@ class LabelToolsWidget(Dock):
         super().__init__(napari_viewer)
         self.inputs[1].image.nothing = "None"
         self.extent = ComboBox(choices=[("Whole volume", False), ("Current slice", True)])
-        self._more = MoreInputs(self.inputs, self)
+        self._more = MoreInputs(self)
+        self._more.add(*self.inputs)
         self.results: Sequence[Any] = ()
         self._tables: list[list[dict[str, Any]]] = []
         self.tool = ComboBox(choices=list(zip(_TOOL_NAMES, _TOOLS)))

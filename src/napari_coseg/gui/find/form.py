@@ -21,7 +21,8 @@ class FindForm(QObject):
         self._setup = setup
         self._offered = self._extents()
         self.extent = ComboBox(choices=lambda _: self._offered)
-        self.more = MoreInputs(setup.inputs, self)
+        self.more = MoreInputs(self)
+        self.more.add(*setup.inputs)
         form = self.native = setup.options.basic
         first, second = setup.inputs
         rows = (

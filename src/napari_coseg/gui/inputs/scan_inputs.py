@@ -126,8 +126,9 @@ class ScanInputs(QObject):
         self.mask.value = self.seeds.value = self.box.value = None
         self._take_siblings()
         self._inspect()
+        has_spare_axis = bool(image and image.ndim > 2 + self.is_medical and not image.rgb)
         self.form.show_row(self.level, bool(image and image.multiscale))
-        self.form.show_row(self.channel_axis, bool(image and image.ndim > 2 and not image.rgb))
+        self.form.show_row(self.channel_axis, has_spare_axis)
         self.changed.emit()
 
     def _inspect(self) -> None:

@@ -20,10 +20,19 @@ from napari_coseg.follow.study import GROWTH, follow_up
 from napari_coseg.gui.controls.forms import Form, button, column, page, paragraph
 from napari_coseg.gui.controls.table import Column, Table
 from napari_coseg.gui.display.navigation import go_to
+from napari_coseg.gui.inputs.frames import frame_of
 from napari_coseg.gui.inputs.scan_inputs import check_different
 from napari_coseg.gui.inputs.setup import Setup
 from napari_coseg.gui.inputs.sources import Source, load_case
-from napari_coseg.gui.layers.companions import GREEN, ORANGE, SKY, VERMILION, YELLOW, colours
+from napari_coseg.gui.layers.companions import (
+    GREEN,
+    ORANGE,
+    SKY,
+    VERMILION,
+    YELLOW,
+    Companion,
+    colours,
+)
 from napari_coseg.gui.layers.placement import Placement
 from napari_coseg.gui.running.runner import Runner
 from napari_coseg.gui.running.solving import compute
@@ -47,20 +56,32 @@ class FollowUpTab(QObject):
         self._workspace, self._runner, self._setup = workspace, runner, setup
         self.result: FollowUp | None = None
         self._placements: Sequence[Placement] = ()
+        self._layers: Sequence[Any] = ()
         self.visits = Visits(workspace, setup.watch)
         self.growth = SpinBox(value=round(100 * GROWTH), min=0, max=99)
         self.summary, self.notes, self.table = paragraph(), paragraph(), Table()
         self.summary.setStyleSheet("font-weight: bold")
-        self.table.setMinimumHeight(160)
+        self.table.setFixedHeight(170)
         selection: Any = self.table.selectionModel()
         selection.currentRowChanged.connect(self._go_to)
         save = button("Save report…", "Write the tables, lesions and report.html.", self._ask)
-        self._outcome = column(self.summary, self.table, paragraph(_LEGEND), save, self.notes)
+        self._outcome = column(self.summary, self.table, save, self.notes)
         self._outcome.hide()
         form = Form()
         form.add("Size change, %", self.growth, "The least that counts as enlarging or shrinking.")
         intro = paragraph("One subject's visits, oldest first. The settings are the Find tab's.")
         self.native = page(intro, self.visits.native, form, self._outcome)
+        setup.watch.changed.connect(self._on_layers)
+
+    def _on_layers(self) -> None:
+        """Once its scans are gone, a result would pass for that of the next subject."""
+        if not any(each.image in self._workspace.layers for each in self._placements):
+            self.result, self._placements, self._layers = None, (), ()
+            self._outcome.hide()
+
+    def _edited(self) -> list[Companion]:
+        ours = map(self._workspace.companions.of, self._layers)
+        return [each for each in ours if each and each.edited]
 
     def begin(self) -> None:
         chosen = self.visits.chosen
@@ -68,6 +89,11 @@ class FollowUpTab(QObject):
             raise InputError("A follow-up needs two or more visits. Choose them, oldest first.")
         check_different([visit.inputs for visit in chosen])
         sources = [visit.inputs.snapshot() for visit in chosen]
+        for edited in self._edited():
+            for visit, source in zip(chosen, sources):
+                same_frame = frame_of(source.whole) == frame_of(edited.placement.whole)
+                if source.image is edited.image and same_frame:
+                    visit.lesions.value = edited.layer
         outlines = [visit.outline_reader(source) for visit, source in zip(chosen, sources)]
         self._setup.watch.in_use = [source.image for source in sources]
         options = self._setup.options.value_with(task="change")
@@ -91,8 +117,8 @@ class FollowUpTab(QObject):
         self.result = result
         self._placements = [source.placement(scan) for source, scan in zip(sources, result.scans)]
         workspace.compare.hide()
-        layers = [self._put_lesions(result, *each) for each in enumerate(self._placements)]
-        show_only(workspace.companions, layers)
+        self._layers = [self._put_lesions(result, *each) for each in enumerate(self._placements)]
+        show_only(workspace.companions, self._layers)
         rows = [row for row in result.lesions if row.status != "absent"]
         self.table.fill(_columns(rows), sorted(rows, key=_most_telling_first))
         self.summary.setText("\n".join(result.summary))
@@ -140,8 +166,15 @@ class FollowUpTab(QObject):
             self.save(folder)
 
     def save(self, folder: str | Path) -> None:
+        self._runner.do(self._save, folder)
+
+    def _save(self, folder: str | Path) -> None:
         if (result := self.result) is None:
-            return
+            raise InputError("There is no follow-up yet. Press Follow up first.")
+        if edited := self._edited():
+            raise InputError(
+                f"You have edited {edited[0].layer.name}. Press Follow up to count that, then save."
+            )
         self._runner.start_or_replace(
             lambda overwrite, progress: result.save(folder, overwrite=overwrite, progress=progress),
             lambda _: f"Saved. Open {Path(folder) / REPORT_FILE} in a browser.",
@@ -158,7 +191,7 @@ def _columns(rows: Sequence[LesionRow]) -> list[Column]:
     return [
         Column("Lesion", attrgetter("lesion")),
         Column("Visit", attrgetter("visit")),
-        Column("Status", attrgetter("status")),
+        Column("Status", attrgetter("status"), help=_LEGEND),
         Column(unit, lambda row: row.size or 0.0, amount_text, "The lesion's volume or area."),
         Column("Change", lambda row: row.change or 0.0, _change_text, "Since the visit before."),
     ]

@@ -9,7 +9,8 @@ import numpy as np
 from qtpy.QtCore import QObject
 from qtpy.QtWidgets import QLineEdit
 
-from napari_coseg.gui.controls.forms import Form, column, folded
+from napari_coseg.gui.controls.forms import Form, column
+from napari_coseg.gui.inputs.more_inputs import MoreInputs
 from napari_coseg.gui.inputs.pickers import LayerPicker, LayerWatch
 from napari_coseg.gui.inputs.scan_inputs import ScanInputs, has_pixels, preselect
 from napari_coseg.gui.inputs.sources import Source
@@ -26,15 +27,17 @@ class Visit:
         self.lesions = LayerPicker(watch, has_pixels, "Automatic")
         self.label = QLineEdit()
         self.label.setPlaceholderText(self.inputs.role)
-        self.inputs.image.changed.connect(self._forget_lesions)
+        self.inputs.image.changed.connect(self._forget)
         form = self.inputs.form
-        form.add(self.inputs.role, self.label, "Its name in the report, such as a date.", at=0)
+        form.add("Name", self.label, "Its name in the report, such as a date.", at=0)
         form.add("Lesions", self.lesions, "Your own mask of this visit's lesions.", at=1)
         for unused in (self.inputs.seeds, self.inputs.features):
             form.show_row(unused, False)
 
-    def _forget_lesions(self) -> None:
+    def _forget(self) -> None:
+        """What was given for another scan must not be applied to this one."""
         self.lesions.value = None
+        self.label.clear()
 
     @property
     def name(self) -> str | None:
@@ -53,8 +56,8 @@ class Visits(QObject):
         super().__init__(watch)
         self._workspace, self._watch = workspace, watch
         self.all: list[Visit] = []
-        self._scans, self._more = Form(), column()
-        self.native = column(self._scans, folded("Names, lesions and masks", self._more))
+        self._scans, self._more = Form(), MoreInputs(self, "Names, lesions and masks")
+        self.native = column(self._scans, self._more)
         self._show_rows()
 
     @property
@@ -69,19 +72,19 @@ class Visits(QObject):
             preselect([visit.inputs for visit in self.all[:count]])
 
     def _show_rows(self) -> None:
-        needed = max(2, *(self.all.index(visit) + 2 for visit in self.chosen), 0)
+        needed = 2 + max(map(self.all.index, self.chosen), default=0)
         while len(self.all) < needed:
             self._add()
         for place, visit in enumerate(self.all):
             inputs = visit.inputs
             self._scans.show_row(inputs.image, place < needed)
             self._scans.show_row(inputs.frame, bool(inputs.frames and inputs.frames.is_time))
-            inputs.form.setHidden(inputs.image.value is None)
+        self._more.show_for([visit.inputs for visit in self.chosen or self.all[:1]])
 
     def _add(self) -> None:
         visit = Visit(self._workspace, self._watch, len(self.all) + 1)
         self.all.append(visit)
         self._scans.add(visit.inputs.role, visit.inputs.image, "The scan of this visit.")
         self._scans.add("   Frame", visit.inputs.frame, "The time point of this visit.")
-        self._more.layout().addWidget(visit.inputs.form)
+        self._more.add(visit.inputs)
         visit.inputs.changed.connect(self._show_rows)
