@@ -139,7 +139,7 @@ def test_a_lesion_is_split_into_parts():
     radius = np.hypot(*np.indices((128, 128)) - 50)
     parts = np.select([radius < 8, radius < 14], [2, 1])
     healthy, patient = np.random.default_rng(0).normal(100, 4, (2, 128, 128))
-    found = with_edits(cosegment(patient + 60 * parts, healthy), (parts > 0, None))
+    found = with_edits(cosegment(patient + 60 * parts, healthy), residual=(parts > 0, None))
     first, second = classify_parts(found, "residual", 2)
     assert np.array_equal(first.labels > 0, found.residual[0])
     assert dice(first.labels == 2, parts == 2) > 0.95
