@@ -47,8 +47,9 @@ class Setup(QObject):
         self.options.changed.connect(self._preselect)
         for each in inputs:
             each.image.changed.connect(self.part_frames)
-        for control in (self.options, self.references, *inputs):
-            control.changed.connect(self._on_change)
+            each.changed.connect(self._on_change)
+        self.options.changed.connect(self._on_change)
+        self.references.changed.connect(self._on_change)
         self._preselect()
         self._on_change()
 

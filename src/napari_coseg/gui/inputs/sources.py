@@ -112,7 +112,8 @@ def load_case(sources: Sequence[Source], references: Sequence[Source | Path] = (
     """The case that `cosegment` would build from these layers."""
     scans = [source.load() for source in sources]
     return Case.read(
-        *scans,
+        scans[0],
+        next(iter(scans[1:]), None),
         masks=[source.load_mask(scan) for source, scan in zip(sources, scans)],
         seeds=[source.load_seeds(scan) for source, scan in zip(sources, scans)],
         features=[source.load_features() for source in sources],
@@ -123,7 +124,8 @@ def load_case(sources: Sequence[Source], references: Sequence[Source | Path] = (
 def refuse_same_frame(sources: Sequence[Source], case: Case) -> None:
     """A movie that is open twice shows the same frame in both layers."""
     first, *others = (source.frame for source in sources)
-    if first is not None and others == [first] and np.array_equal(*(s.data for s in case.scans)):
+    same_number = first is not None and others == [first]
+    if same_number and np.array_equal(case.scans[0].data, case.scans[1].data):
         raise InputError(
             f"Frame {first} of {case.scans[0].name} would be compared with itself. "
             "Choose another Frame for one of the two."

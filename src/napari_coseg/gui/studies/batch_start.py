@@ -89,9 +89,9 @@ class BatchTab(QObject):
 
         def work(overwrite: bool, progress: Progress) -> Cohort:
             progress.report(0.0, "Listing the images")
-            more = {"example": _painted(example)} if example else {}
+            painted = _painted(example) if example else None
             return run_cohort(
-                scans, output, overwrite=overwrite, progress=progress, **settings, **more
+                scans, output, overwrite=overwrite, progress=progress, example=painted, **settings
             )
 
         question = "That folder holds other results. Compute them again? Reviewed ones are kept."

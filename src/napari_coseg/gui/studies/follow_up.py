@@ -97,7 +97,7 @@ class FollowUpTab(QObject):
         outlines = [visit.outline_reader(source) for visit, source in zip(chosen, sources)]
         self._setup.watch.in_use = [source.image for source in sources]
         options = self._setup.options.value_with(task="change")
-        settings = {"names": [visit.name for visit in chosen], "growth": self.growth.value / 100}
+        names, growth = [visit.name for visit in chosen], self.growth.value / 100
 
         def work(progress: Progress) -> FollowUp:
             subjects = [load_case([source]).subjects[0] for source in sources]
@@ -106,7 +106,8 @@ class FollowUpTab(QObject):
                 [each.scan for each in subjects],
                 lesions=[read(each.scan) for read, each in zip(outlines, subjects)],
                 masks=[each.mask for each in subjects],
-                **settings,
+                names=names,
+                growth=growth,
             )
             return compute(follow, options, progress)
 
