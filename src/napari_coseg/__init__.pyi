@@ -43,8 +43,8 @@ from .scan.write import write_image as write_image
 from .tools.classify.classify import classify as classify
 from .tools.classify.classify import classify_pair as classify_pair
 from .tools.classify.classify import classify_parts as classify_parts
-from .tools.denoise import denoise as denoise
-from .tools.disparity import disparity as disparity
-from .tools.options import ClassifyOptions as ClassifyOptions
-from .tools.options import DenoiseOptions as DenoiseOptions
-from .tools.options import DisparityOptions as DisparityOptions
+from .tools.classify.options import ClassifyOptions as ClassifyOptions
+from .tools.denoising.denoise import denoise as denoise
+from .tools.denoising.options import DenoiseOptions as DenoiseOptions
+from .tools.stereo.disparity import disparity as disparity
+from .tools.stereo.options import DisparityOptions as DisparityOptions

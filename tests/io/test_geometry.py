@@ -75,6 +75,20 @@ def test_a_saved_mask_overlays_its_scan_in_itk(tmp_path, kind):
     assert np.array_equal(as_labels(saved, scan, "The mask"), scan.data)
 
 
+@pytest.mark.parametrize("suffix", [".nii.gz", ".nrrd", ".mha"])
+@pytest.mark.parametrize("name", ["a.hdr", "a.nii", "a.nrrd", "a.tif"])
+def test_the_mask_of_a_cube_without_a_position_is_not_transposed(tmp_path, name, suffix):
+    cube = VOLUME[:, :8, :8].astype(np.int16)
+    nib.AnalyzeImage(cube, None).to_filename(tmp_path / "a.hdr")
+    nib.Nifti1Image(cube, None).to_filename(tmp_path / "a.nii")
+    (tmp_path / "a.nrrd").write_bytes(f"{NRRD.replace('10 9', '8 8')}\n".encode() + cube.tobytes())
+    sitk.WriteImage(sitk.GetImageFromArray(cube), tmp_path / "a.tif")
+    scan = read_scan(tmp_path / name)
+    sitk.WriteImage(sitk.ReadImage(scan.path), tmp_path / f"itk{suffix}")
+    for mask in tmp_path / f"itk{suffix}", write_image(tmp_path / f"ours{suffix}", cube, scan):
+        assert np.array_equal(as_labels(mask, scan, "The mask"), cube)
+
+
 def test_another_scans_mask_is_not_taken_for_a_cropped_one(tmp_path):
     scan, moved = read_scan(save_nifti(tmp_path / "a.nii", VOLUME)), np.eye(4)
     moved[:3, 3] = 5

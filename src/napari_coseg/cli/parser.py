@@ -9,7 +9,9 @@ from typing import Any, NoReturn, get_args
 from napari_coseg._base.options import Options
 from napari_coseg._base.version import __version__
 from napari_coseg.coseg.options import CosegOptions
-from napari_coseg.tools.options import ClassifyOptions, DenoiseOptions, DisparityOptions
+from napari_coseg.tools.classify.options import ClassifyOptions
+from napari_coseg.tools.denoising.options import DenoiseOptions
+from napari_coseg.tools.stereo.options import DisparityOptions
 
 _IMAGE = "an image file, or a DICOM or OME-Zarr folder"
 _SEVERAL: dict[str, Any] = {"nargs": "+", "action": "extend"}

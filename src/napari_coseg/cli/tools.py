@@ -25,8 +25,11 @@ from napari_coseg.results.tables import classes_csv
 from napari_coseg.scan.formats import SUFFIXES, has_suffix
 from napari_coseg.scan.scan import Scan
 from napari_coseg.scan.write import check_suffix, default_suffix, encode_image
-from napari_coseg.tools.options import ClassifyOptions, DenoiseOptions, DisparityOptions
-from napari_coseg.tools.results import ClassifyResult, ToolResult
+from napari_coseg.tools.classify.options import ClassifyOptions
+from napari_coseg.tools.classify.result import ClassifyResult
+from napari_coseg.tools.denoising.options import DenoiseOptions
+from napari_coseg.tools.result import ToolResult
+from napari_coseg.tools.stereo.options import DisparityOptions
 
 
 class _Output:

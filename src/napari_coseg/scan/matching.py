@@ -59,7 +59,7 @@ def _candidates(image: Scan, scan: Scan, labels: bool) -> Iterator[tuple[np.ndar
         # NIfTI counts columns first, and every other format counts them last.
         orders = [values]
         if bool(file.header.nifti) != bool(source.header.nifti):
-            usual = file.header.nifti and scan.path is not None
+            usual = file.header.columns_first or (file.header.nifti and scan.path is not None)
             orders.insert(0 if usual else 1, np.moveaxis(values.T, -1, 0))
         if source.header.turned is not None:  # drawn in a viewer that ignores EXIF
             orders.append(np.flip(values.swapaxes(1, 2), np.add(source.header.turned, 1).tolist()))
