@@ -69,9 +69,6 @@ class Lattice:
         return blur(coarse, [width / step for step in self.spacing])
 
 
-CoarseGrid = Lattice
-
-
 def cell_width(spacing: Sequence[float], width: float) -> float:
     """The `cell` at which a lattice's cells hold as much as cubes of `width`.
 

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+
 import numpy as np
 from scipy import ndimage
 
@@ -33,7 +35,9 @@ def outlined(
     if judged is not None:  # how far a mass reaches is decided anew
         detected = detected & (judged.own > P.least_core)
     seeds = {} if judged is None else _spot_seeds(survey, detected, judged)
-    cores = detected if judged is None else _solid(survey, detected, seeds)
+    cores = (
+        detected if judged is None else _solid(survey, detected, judged, seeds, options.sensitivity)
+    )
     masses = grown(survey, cores, options, progress) if cores.any() else None
     spots = {
         cue: _spot_edge(survey, cue, rest, options)
@@ -63,15 +67,22 @@ def _spot_seeds(survey: Survey, detected: np.ndarray, judged: Judged) -> dict[Cu
     return {c: detected & (evidence[c] > P.spot_seed) for c in judged.cues if c.kind == "spot"}
 
 
-def _solid(survey: Survey, detected: np.ndarray, seeds: dict[Cue, np.ndarray]) -> np.ndarray:
-    """The detected regions with a thick core: a large one, if they would also do as spots."""
+def _solid(
+    survey: Survey,
+    detected: np.ndarray,
+    judged: Judged,
+    seeds: dict[Cue, np.ndarray],
+    sensitivity: float,
+) -> np.ndarray:
+    """The detected regions with a thick core: a large one, if faint or if they would do as spots."""
     place = survey.place
     thick = detected & (place.lattice.blur(detected, P.context_width) > 0.7)
     if not thick.any():
         return thick
     parts, count = ndimage.label(detected, np.ones((3,) * detected.ndim))
     sizes = np.bincount(parts[thick], minlength=count + 1) * place.cell_size
-    least = np.full(count + 1, P.least_mass)
+    least = np.full(count + 1, P.large_mass)
+    least[parts[thick & (judged.own > P.sure_mass - math.log(sensitivity))]] = P.least_mass
     for cue, cells in seeds.items():
         if cue.sign * survey.scales[cue.channel].fluid < 0:  # like fluid, only a core ever shows
             least[parts[cells]] = P.large_mass

@@ -58,8 +58,8 @@ class Parameters:
     # Detection in brains
     faintest: float = -2.0  # evidence that has no bin
     evidence_step: float = 0.5
-    reluctance: float = 0.3  # what evidence must pass without the histogram term's help
-    shared_margin: float = 1.5  # by which evidence must pass a reference's at the same place
+    reluctance: float = 0.1  # what evidence must pass without the histogram term's help
+    shared_margin: float = 1.8  # by which evidence must pass a reference's at the same place
     margin_reach: float = 8.0
     margin_gain: float = 3.5  # with the root of the share of mass nearby
     margin_level: float = 0.3
@@ -82,8 +82,9 @@ class Parameters:
 
     # Outlines of masses
     least_mass: float = 200.0  # cubic millimetres of solid core
-    large_mass: float = 6000.0  # the same, for a region that would do as a spot
-    spot_seed: float = -1.0  # the least evidence of a detected cell that starts a spot
+    large_mass: float = 6000.0  # the same, for a region that is faint or would do as a spot
+    sure_mass: float = 1.6  # the evidence from which it is not faint
+    spot_seed: float = -0.35  # the least evidence of a detected cell that starts a spot
     least_core: float = -1.0  # the same for a mass
     refits: int = 8
     reach: float = 8.0  # over which a mass makes its surroundings suspect
@@ -109,7 +110,7 @@ class Parameters:
     spot_edge: float = 0.35
     spot_edge_share: float = 0.33  # of the peak
     spot_edge_grey: float = 0.4
-    spot_edge_surroundings: float = 0.5
+    spot_edge_surroundings: float = 0.9
     spot_sharpness: float = 3.0  # log odds for each level beyond the edge
     coarse_trust: float = 3.0  # in the lattice's outline, at full resolution
     rounding: float = 2.2  # the blur that takes the lattice's corners off
