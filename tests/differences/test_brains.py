@@ -122,7 +122,7 @@ def test_what_a_control_has_at_the_same_place_is_normal(tmp_path, monkeypatch):
 def test_a_reference_of_another_contrast_is_set_aside():
     patient, healthy, lesion = pair()
     result = cosegment(patient, as_t2(healthy))
-    assert "another contrast (T2)" in result.notes[0] and "set aside" in result.notes[0]
+    assert "another contrast" in result.notes[0] and "set aside" in result.notes[0]
     assert dice(result.residual[0], lesion) > 0.9 and not result.residual[1].any()
 
 

@@ -74,7 +74,7 @@ def _solid(
     seeds: dict[Cue, np.ndarray],
     sensitivity: float,
 ) -> np.ndarray:
-    """The detected regions with a thick core: a large one, if faint or if they would do as spots."""
+    """Detected regions with a thick core: a large one, if they are faint or like spots."""
     place = survey.place
     thick = detected & (place.lattice.blur(detected, P.context_width) > 0.7)
     if not thick.any():

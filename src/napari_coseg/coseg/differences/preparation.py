@@ -32,6 +32,7 @@ class Control:
     contrasts: tuple[str | None, ...]
     signature: bytes
     normal: NormalBrain | Survey | None
+    fluids: tuple[float, ...] = ()
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,11 +75,13 @@ def prepared_scans(comparison: Comparison, seen: Sequence[Recognition]) -> Scans
         lambda i: survey(subjects[i], seen[i], options, progress, volumes[i] if brains else None)
     )
     names = names_of(subjects)
-    first = Control(names[0], seen[0].contrasts, signature(subjects[0]), None)
+    first = Control(names[0], seen[0].contrasts, signature(subjects[0]), None, surveys[0].fluids)
     notes = []
     if len(subjects) == 2:
         usable = surveys[1] if placed[1] or not brains else None
-        second = Control(names[1], seen[1].contrasts, signature(subjects[1]), usable)
+        second = Control(
+            names[1], seen[1].contrasts, signature(subjects[1]), usable, surveys[1].fluids
+        )
         if reason := _unsuitable(second, first):
             notes.append(f"{reason}, so {_CONSEQUENCES[brains]}.")
         if not brains:
@@ -124,6 +127,8 @@ def _unsuitable(control: Control, subject: Control) -> str:
                 f"{control.name} has another contrast ({CONTRAST_NAMES[theirs]}) "
                 f"than {subject.name} ({CONTRAST_NAMES[ours]})"
             )
+    if any(theirs * ours < 0 for theirs, ours in zip(control.fluids, subject.fluids)):
+        return f"{control.name} has another contrast than {subject.name} (fluid is bright in one)"
     if control.normal is None:
         return f"{subject.name} is a brain but no brain was found in {control.name}"
     return ""
@@ -149,14 +154,16 @@ def _control(reference: Reference, brains: bool, comparison: Comparison) -> Cont
     def prepare() -> Control:
         subject = reference.load()
         seen = recognition_of(subject, progress, options.anatomy, options.contrast)
-        normal: NormalBrain | Survey | None = None
+        control = Control(reference.name, seen.contrasts, signature(subject), None)
         if not brains:
             found = survey(subject, _without_atlas(seen, subject, [subject]), options, progress)
-            normal = replace(found, channels=())
-        elif seen.atlas:
-            volume = _volume_survey(subject, seen, comparison)
-            normal = NormalBrain.of(volume or survey(subject, seen, options, progress))
-        return Control(reference.name, seen.contrasts, signature(subject), normal)
+            return replace(control, normal=replace(found, channels=()))
+        if not seen.atlas:
+            return control
+        found = _volume_survey(subject, seen, comparison) or survey(
+            subject, seen, options, progress
+        )
+        return replace(control, normal=NormalBrain.of(found), fluids=found.fluids)
 
     key = reference.key, brains, *_settings(comparison)
     return replace(_controls.get(key, prepare), name=reference.name)

@@ -58,6 +58,11 @@ class Survey:
     levels: np.ndarray
     brain: Brain | None = None
 
+    @property
+    def fluids(self) -> tuple[float, ...]:
+        """The level of fluid in each of the image's own channels, or zero without an atlas."""
+        return tuple(scale.fluid for scale in self.scales[: self.intensities])
+
     def fine_levels(self, box: Box) -> np.ndarray:
         """The levels at full resolution, in a part of the survey's own box."""
         widths = [P.noise_width / step for step in self.spacing]
