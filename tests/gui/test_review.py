@@ -202,7 +202,9 @@ def test_the_switches_and_the_truth(shown, viewer):
     ]
     heat = on_file_grid(shown, layer_of(shown, 0, "score"))
     np.testing.assert_array_equal(heat, shown.result.score[0])
+    layer_of(shown, 0, "inconsistent").visible = True  # as with the eye in napari's list
     views.reference.click()
+    assert layer_of(shown, 1, "inconsistent").visible
     assert panels(viewer)[1][:2] == ["healthy", "healthy score"]
     shown.truth.pickers[0].value = viewer.add_labels(residual.data == 1, scale=residual.scale)
     settle(shown)

@@ -205,7 +205,7 @@ def _style(shown: Shown, reveal: bool) -> None:
             if layer.metadata.get(_STYLED_AS) != meaning:
                 layer.metadata[_STYLED_AS] = meaning
                 layer.colormap, layer.opacity, layer.contour = colours(colour), opacity, contour
-                layer.visible = meaning == "findings"
+                layer.visible = meaning != "inconsistent"
         if reveal and not shown.findings_layers[side].visible:
             shown.findings_layers[side].visible = True
 

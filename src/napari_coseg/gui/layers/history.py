@@ -48,13 +48,13 @@ class History:
 
     def __init__(self) -> None:
         self._opened_with: list[Edit] = []
-        self._done: list[Sequence[Edit]] = []
-        self._undone: list[Sequence[Edit]] = []
+        self._done: list[list[Edit]] = []
+        self._undone: list[list[Edit]] = []
 
     def record(self, edits: Sequence[Edit]) -> None:
         """The edits are one step for Undo."""
-        if edits := [each for each in edits if each.marks.size]:
-            self._done.append(edits)
+        if step := [each for each in edits if each.marks.size]:
+            self._done.append(step)
             self._undone = []
 
     def take_over(self, edit: Edit) -> None:

@@ -155,7 +155,8 @@ class BatchReview(QObject):
             self._store(self._runner)
             return "There are no more cases that way."
         self._list()  # the chooser stays on this case if it cannot be saved
-        return self._leave(partial(self._enter, position))
+        self._leave(partial(self._enter, position))
+        return None
 
     def _enter(self, position: int, said: str) -> None:
         cohort, self._at = self.cohort, position

@@ -30,12 +30,13 @@ def show_both(workspace: Workspace, inputs: Sequence[ScanInputs]) -> None:
     side_by_side(workspace, placements, boxes)
 
 
-def labels_on(workspace: Workspace, layer: Any, placement: Placement) -> Any:
+def labels_on(workspace: Workspace, layer: Any, placement: Placement) -> np.ndarray:
     """A copy of a labels layer's values, on the grid of the placed scan."""
     image, whole, ours = placement.image, placement.whole, workspace.companions.of(layer)
-    if ours and ours.image is image:
-        labels = patch_of(layer, ours.placement, whole)
-    else:
-        labels = scan_like(layer, image, whole, workspace.dims)
-    source = Source(image, whole, placement.crop, mask=labels)
-    return placement.from_layer(source.load_mask(placement.grid))
+    labels = (
+        patch_of(layer, ours.placement, whole)
+        if ours and ours.image is image
+        else scan_like(layer, image, whole, workspace.dims)
+    )
+    values: Any = Source(image, whole, placement.crop, mask=labels).load_mask(placement.grid)
+    return placement.from_layer(values)

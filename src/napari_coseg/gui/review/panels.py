@@ -69,8 +69,8 @@ class Panels(QObject):
         self.review.changed.connect(self._on_renumbered)
         self.batch.opened.connect(lambda: self.tab_wanted.emit(self.tab))
         self._workspace.clicked.connect(self.review.pick)
-        if captions := self._workspace.captions:
-            captions.window().installEventFilter(self)
+        if window := self._workspace.captions and self._workspace.captions.window():
+            window.installEventFilter(self)
         if application := QCoreApplication.instance():
             application.aboutToQuit.connect(self.keep_work)
 

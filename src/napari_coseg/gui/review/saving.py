@@ -138,7 +138,8 @@ class Saving(QObject):
         def put(measured: Any) -> None:
             for step in steps_to_show(workspace, shown, measured, keep_view()):
                 # A moment in the worker, in which the window redraws.
-                self._runner.start(lambda _: None, lambda _, step=step: step(), stoppable=False)
+                self._runner.start(lambda _: None, stoppable=False)
+                self._runner.do(step)
             self._runner.do(workspace.companions.take_notices)
 
         self._runner.start(lambda _: measure(shown), put, stoppable=False)

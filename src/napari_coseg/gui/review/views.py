@@ -78,12 +78,26 @@ class ViewSwitches(QObject):
         shown = self._workspace.shown
         if shown is not None:
             result = shown.automatic
+            for kind in (shown.kinds[1], "inconsistent"):
+                shown.layers[kind][0].events.visible.connect(self._read_layers)
+            shown.findings_layers[0].events.contour.connect(self._read_layers)
             self.score.setVisible(result.score is not None)
             self.visits.setVisible(result.aligned is not None)
             self.reference.setVisible(shown.task.takes_references and len(shown.images) == 2)
             self.reference.setText(result.words.scans[1])
             self.planes.setVisible(self._workspace.has_window and result.scans[0].ndim == 3)
         self._on_switch()
+
+    def _read_layers(self, event: Any) -> None:
+        """The user may use napari's own layer controls in place of the switches."""
+        shown, layer = self._workspace.shown, event.source
+        if shown is None or self._workspace.dims.ndisplay == 3:
+            return
+        if event.type == "contour" and layer is shown.findings_layers[0]:
+            self.fill.setChecked(not layer.contour)
+        for box, kind in (self.mask, shown.kinds[1]), (self.inconsistent, "inconsistent"):
+            if event.type == "visible" and layer is shown.layers[kind][0]:
+                box.setChecked(layer.visible)
 
     def _on_switch(self, _: Any = None) -> None:
         self._flicker.stop()
@@ -151,7 +165,7 @@ class ViewSwitches(QObject):
     def _put_heat(self, shown: Shown, maps: list[Any]) -> None:
         for side, (score, limits) in enumerate(maps):
             style = {"colormap": "inferno", "blending": "additive", "opacity": 0.8}
-            self._put(shown, side, SCORE, score, contrast_limits=limits, **style)
+            self._put(shown, side, SCORE, score, "", contrast_limits=limits, **style)
         self._on_switch()
 
     def _put_visits(self, shown: Shown, visits: list[Any]) -> None:
@@ -164,7 +178,7 @@ class ViewSwitches(QObject):
         self._on_switch()
 
     def _put(
-        self, shown: Shown, side: int, kind: str, array: np.ndarray, title: str = "", **style: Any
+        self, shown: Shown, side: int, kind: str, array: np.ndarray, title: str, **style: Any
     ) -> None:
         workspace = self._workspace
         if shown is workspace.shown and len(shown.layers.get(kind, ())) == side:

@@ -89,7 +89,7 @@ class Captions(QWidget):
             yield from zip(sides.pop(), _SIDES)
         slices = {own_slice(image, self._dims) for image in images[: 1 if title else None]}
         if len(slices) == 1 and (found := slices.pop()):
-            yield f"slice {found.number} of {found.count}", _SLICE
+            yield f"slice {found.number} of {found.total}", _SLICE
 
     def _sides(self, image: Any) -> tuple[str, ...]:
         """From the axis label that the reader gave, such as "R→L"."""

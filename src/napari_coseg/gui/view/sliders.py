@@ -16,7 +16,7 @@ class Slice(NamedTuple):
     """`number` counts from 0, as in the scan's file, along the viewer's `axis`."""
 
     number: int
-    count: int
+    total: int
     axis: int
 
 
@@ -85,7 +85,7 @@ class Sliders:
             own_slice(each, self._dims) for each in ([self.image] if self._followed else images)
         }
         found = slices.pop() if len(slices) == 1 else None
-        return found if found and found.count == self._dims.nsteps[found.axis] else None
+        return found if found and found.total == self._dims.nsteps[found.axis] else None
 
     def _renumber(self, _: Any = None) -> None:
         """A scan is shown from the head down, whichever way its file counts."""
