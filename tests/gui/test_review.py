@@ -370,6 +370,7 @@ def test_a_pause_saves_and_a_failed_save_keeps_the_case(widget, study, monkeypat
     settle(widget)
     case = widget.batch.case.id
     draw(widget)
+    renumbered(widget)
     until(lambda: "edited" in widget.batch.chooser.currentText())
     assert load_result(study / case).corrections[0].added.sum() == 2
 
