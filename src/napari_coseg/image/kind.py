@@ -273,8 +273,8 @@ def _contrast(tissues: Tissues, adc_below: float) -> str | None:
     way = (grey - white) / (fluid - white)
     if fluid < white:
         # A T1 with hardly any grey-white contrast has little against fluid either.
-        flair_below = 0.07 if fluid < 0.62 * white else 0.0
-        return "t1" if 0.14 < way < 1 else "flair" if way < flair_below else None
+        flair_below, t1_above = (0.1, 0.18) if fluid < 0.62 * white else (0.0, 0.11)
+        return "t1" if t1_above < way < 1 else "flair" if way < flair_below else None
     if fluid > 2.5 * white and way < adc_below + 0.07:
         return "adc" if way < adc_below else None
     return "t2" if 0.1 < way < 1 else None

@@ -8,7 +8,7 @@ from napari_coseg._base.progress import Progress
 from napari_coseg.image.atlas import maps
 from napari_coseg.image.atlas.climb import Placing, histograms
 from napari_coseg.image.atlas.fit import Bend
-from napari_coseg.image.atlas.head import head_odds
+from napari_coseg.image.atlas.head import GREY, WHITE, head_odds
 from napari_coseg.image.atlas.likelihood import explain
 from napari_coseg.image.atlas.overview import Overview
 from napari_coseg.image.sampling import Lattice
@@ -16,9 +16,10 @@ from napari_coseg.image.sampling import Lattice
 _WIDTH = 8.0  # millimetres over which the shifts are smoothed
 _SPRING = 0.002  # pulls the shifts back to none, where the image says little
 _ROUNDS = 10
-_STRIDE = 2.5
-_NEAR = -12.0
+_STRIDE = 2.5  # each round's step, against that of a lone sample
+_NEAR = -12.0  # the depth from which samples count
 _GAP = 4.0
+_USUAL = 0.85  # the quantile of a tissue's brightness above which it may be a lesion
 
 
 def bend(view: Overview, placing: Placing, progress: Progress) -> tuple[Placing, Bend]:
@@ -42,10 +43,19 @@ def bend(view: Overview, placing: Placing, progress: Progress) -> tuple[Placing,
     assert looks is not None
     for _ in range(_ROUNDS):
         progress.check()
-        found = explain(head_odds(0.0), places, bins, looks)
+        found = explain(head_odds(0.0), places, bins, _blind_to_lesions(looks))
         looks = histograms(found.counts)
         firmness = gathered(np.square(found.slopes).sum(axis=0)) / _STRIDE + _SPRING
         for shift, slope in zip(shifts, found.slopes):
             shift += (gathered(slope) - _SPRING * shift) / firmness
         places = straight + np.array([cells.expand(shift).ravel()[near] for shift in shifts])
     return placing._replace(looks=looks), Bend(shifts, np.linalg.inv(to_view @ cells.matrix))
+
+
+def _blind_to_lesions(looks: np.ndarray) -> np.ndarray:
+    """With bright tissue as likely in white matter as in grey, lest lesions draw the cortex in."""
+    tissues = [WHITE, GREY]
+    bright = np.cumsum(looks[:, tissues], axis=0).min(axis=1) > _USUAL
+    looks = looks.copy()
+    looks[np.ix_(bright, tissues)] = looks[np.ix_(bright, tissues)].mean(axis=1, keepdims=True)
+    return looks

@@ -17,8 +17,8 @@ from napari_coseg.scan.inputs import as_labels
 from napari_coseg.scan.scan import Scan
 from napari_coseg.tools import inputs as tool_inputs
 from napari_coseg.tools.classify.learning import Region
+from napari_coseg.tools.classify.options import ClassifyOptions
 from napari_coseg.tools.classify.shading import match_scale
-from napari_coseg.tools.options import ClassifyOptions
 
 _SAMPLE = 30_000
 _WIDE_REGION = 0.25  # of the image's length; shading cannot be told from anatomy over less
