@@ -1,5 +1,6 @@
 """Workers, child processes, Cancel, kept sessions, Live and warm-up."""
 
+import gc
 import threading
 import time
 
@@ -70,6 +71,24 @@ def test_cancel_lets_a_save_end(runner):
     release.set()
     until(lambda: not runner.busy)
     assert done == [False]
+
+
+def test_a_runner_that_is_collected_stops_its_work(qtbot):
+    begun, stopped = threading.Event(), threading.Event()
+
+    def work(progress):
+        begun.set()
+        while not progress.cancelled:
+            time.sleep(0.005)
+        stopped.set()
+
+    parent = QWidget()
+    parent.circle = parent, Runner(parent)
+    parent.circle[1].start(work)
+    until(begun.is_set)
+    del parent
+    gc.collect()
+    until(stopped.is_set)
 
 
 def test_progress_shows_and_cancel_stops_the_work(widget, viewer, endless):

@@ -26,13 +26,17 @@ class Summary(QWidget):
         layout.setSpacing(4)
         for part in (*self._up_front, folded("Details", self.details)):
             layout.addWidget(part)
-        self.show_result(None)
+        self._result: CosegResult | None = None
+        self.hide()
 
     def text(self) -> str:
         """All that shows while the details are folded."""
         return "\n".join(filter(None, (part.text() for part in self._up_front)))
 
     def show_result(self, result: CosegResult | None) -> None:
+        if result is self._result:  # counting its regions takes a moment
+            return
+        self._result = result
         texts = _texts(result) if result else [""] * 5
         for part, text in zip((*self._up_front, self.details), texts):
             part.setText(text)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import logging
+import weakref
 from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -106,7 +107,9 @@ class Runner(QObject):
         self._poll = QTimer(self)
         self._poll.setInterval(_POLL_MS)
         self._poll.timeout.connect(self._report)
-        self.destroyed.connect(partial(_stop, self._active))
+        stop = partial(_stop, self._active)
+        self.destroyed.connect(stop)
+        weakref.finalize(self, stop)  # or the collector may empty `stop` before Qt calls it
         if application := QCoreApplication.instance():
             application.aboutToQuit.connect(self.cancel)
 
