@@ -3,6 +3,8 @@ from pathlib import Path
 
 import pytest
 
+import napari_coseg
+
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 
@@ -35,3 +37,10 @@ def test_links_lead_to_pages_and_headings(page):
         if anchor:
             headings = re.findall(r"^#+ (.*)", linked.read_text("utf-8"), re.M)
             assert anchor in [re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings]
+
+
+def test_the_reference_lists_every_public_name():
+    listed = re.findall(
+        r"^::: napari_coseg\.(\w+)", (ROOT / "docs/api.md").read_text("utf-8"), re.M
+    )
+    assert sorted([*listed, "__version__"]) == sorted(napari_coseg.__all__)
