@@ -73,6 +73,16 @@ def test_cancel_lets_a_save_end(runner):
     assert done == [False]
 
 
+def test_a_cancelled_batch_is_awaited_since_it_holds_its_folder(runner):
+    release = threading.Event()
+    runner.start_or_replace(lambda _, progress: release.wait(60) and progress.check(), print, "")
+    runner.cancel()
+    turn(300)
+    assert runner.busy
+    release.set()
+    until(lambda: not runner.busy)
+
+
 def test_a_runner_that_is_collected_stops_its_work(qtbot):
     begun, stopped = threading.Event(), threading.Event()
 

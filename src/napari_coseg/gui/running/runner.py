@@ -51,6 +51,7 @@ class _Step:
     then: Callable[[Any], Any] | None
     recover: Callable[[Exception], Any] | None = None
     stoppable: bool = True
+    writes: bool = False  # so its end is awaited even after Cancel
     answer: Any = None
     error: Exception | None = None
     report: tuple[float, str] = (0.0, "")
@@ -59,7 +60,8 @@ class _Step:
         self.progress = Progress(lambda *report: setattr(self, "report", report))
 
     def conclude(self) -> Any:
-        self.progress.check()
+        if not self.writes:
+            self.progress.check()
         if self.error is None:
             return self.then(self.answer) if self.then else None
         if self.recover is None or isinstance(self.error, Cancelled):
@@ -142,10 +144,10 @@ class Runner(QObject):
             parent: Any = self.parent()
             if QMessageBox.question(parent, "Replace?", question) != QMessageBox.StandardButton.Yes:
                 return "Nothing was replaced."
-            self.start(partial(work, True), then)
+            self._ask(_Step(partial(work, True), then, writes=True))
             return ""
 
-        self.start(partial(work, False), then, recover=ask)
+        self._ask(_Step(partial(work, False), then, ask, writes=True))
 
     def save(self, path: str | Path, content: bytes) -> None:
         """Write a file, replacing any: its dialog has asked about that."""
@@ -210,7 +212,7 @@ class Runner(QObject):
             self.said.emit(message)
 
     def _give_up(self) -> None:
-        if self.busy and self._active[0].progress.cancelled:
+        if self.busy and self._active[0].progress.cancelled and not self._active[0].writes:
             self._on_returned(self._active[0])
 
     def _report(self) -> None:
