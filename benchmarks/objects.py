@@ -1,6 +1,7 @@
-"""The `object` task beside OpenCV's GrabCut and Otsu's threshold."""
+"""The `object` task beside a random forest, OpenCV's GrabCut and Otsu's threshold."""
 
 import itertools
+import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -10,6 +11,7 @@ import numpy as np
 from skimage.filters import threshold_otsu
 from skimage.transform import resize
 
+from benchmarks import pictures
 from benchmarks.common import DATA, dice, print_table, timed
 from napari_coseg import CosegOptions, Session, cosegment
 
@@ -80,6 +82,23 @@ def otsu(pair: Pair) -> list[np.ndarray]:
     return [max(x, ~x, key=lambda y: dice(y, photo.truth)) for x, photo in zip(bright, pair)]
 
 
+def forest(painted: Path, other: Path) -> np.ndarray:
+    """What ilastik does: 30 trees on multiscale features, and a prediction for both pictures."""
+    from skimage.feature import multiscale_basic_features
+    from sklearn.ensemble import RandomForestClassifier
+
+    strokes, features = pictures.read(painted, "strokes"), []
+    for image in map(pictures.read, (painted, other)):
+        axis = -1 if image.ndim == 3 else None
+        features.append(
+            multiscale_basic_features(image, sigma_min=1, sigma_max=8, channel_axis=axis)
+        )
+    trees = RandomForestClassifier(30, random_state=0)
+    trees.fit(features[0][strokes > 0], strokes[strokes > 0])
+    found = [trees.predict(each.reshape(-1, each.shape[-1])) == 1 for each in features]
+    return found[1].reshape(features[1].shape[:2])
+
+
 def wrong_on_both(pair: Pair, found: Any) -> float:
     return (pair[0].wrong(found[0]) + pair[1].wrong(found[1])) / 2
 
@@ -134,7 +153,46 @@ def _live_milliseconds(pair: Pair) -> list[float]:
     ]
 
 
+def _transfer_rows() -> Iterator[list[Any]]:
+    for name in ("monuseg", "skin_ph2"):
+        pictures.ours(*pictures.cases(name)[:2], compare_by="texture")  # loads the compiled code
+    rows = []
+    for name in pictures.PAINTED:
+        found, seconds = pictures.transfer(name, pictures.ours)
+        alone, _ = pictures.transfer(name, pictures.ours, method="independent")
+        rows.append([found, alone, seconds, *pictures.transfer(name, forest)])
+        yield [name, *rows[-1]]
+    yield ["mean", *np.mean(rows, axis=0).tolist()]
+
+
+def _size_rows() -> Iterator[list[Any]]:
+    """One photograph's pair enlarged, and one pair of slides repeated."""
+    slides = [
+        [pictures.read(case, name) for name in ("image", "strokes")]
+        for case in pictures.cases("monuseg")[:2]
+    ]
+
+    def enlarged(side: int) -> list[Any]:
+        return [photo.resized((side, side))[:2] for photo in pairs_of("banana")[0]]
+
+    def repeated(side: int) -> list[Any]:
+        grow = [(0, side - n) for n in slides[0][1].shape]
+        return [(np.pad(a, [*grow, (0, 0)], "symmetric"), np.pad(b, grow)) for a, b in slides]
+
+    for name, make in (("one large object", enlarged), ("nuclei", repeated)):
+        seconds = []
+        for side in (1000, 3162):
+            (first, strokes), (second, _) = make(side)
+            start = time.process_time()
+            cosegment(first, second, "object", seeds=(strokes, None), channel_axis=-1)
+            seconds.append(time.process_time() - start)
+        yield [name, *seconds, seconds[1] / seconds[0]]
+
+
 def main() -> None:
+    header = ["data", "Dice", "histogram off", "CPU s", "forest", "its CPU s"]
+    print_table("Strokes on one picture, Dice on the next", header, _transfer_rows())
+    print_table("CPU s by size", ["data", "1 megapixel", "10", "ratio"], _size_rows())
     header = ["data", "ours", "histogram off", "s a pair", "baseline", "its score", "its s a pair"]
     print_table("The object task", header, _accuracy_rows())
     rows = (

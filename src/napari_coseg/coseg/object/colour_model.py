@@ -8,23 +8,12 @@ import numpy as np
 
 from napari_coseg._base.progress import Progress
 from napari_coseg.coseg.object.densities import Densities, mix
+from napari_coseg.coseg.object.evidence import Evidence
 from napari_coseg.coseg.object.outline import Outline, OutlineModel
+from napari_coseg.coseg.object.parameters import P
 from napari_coseg.coseg.object.picture import Picture, thickness
 from napari_coseg.coseg.object.view import View
 from napari_coseg.coseg.options import CosegOptions
-from napari_coseg.coseg.object.evidence import Evidence
-
-_BRIGHTNESS = 0.42  # shading changes brightness far more than hue
-_KERNEL_WIDTH = 0.02
-_EDGE_WEIGHT = 9.5  # for each pixel of a cell's width
-_EDGE_FLOOR = 0.01  # of the weight, so that even sharp specks cost something
-_CONTRAST = 0.7  # of the root mean square step
-_COLOUR, _CONTEXT = 0.5, 0.25  # the weights of a pixel's own colour and of its cell's data term
-_MOST_CONTEXT = 4.0
-_STROKES = 0.3  # of each colour model
-_OTHER_OBJECT = 0.2
-_OUTLINE_COST = 2.4  # of a straight outline, for each pixel of its length, in edge weights
-_LEAST_EVIDENCE = 0.25
 
 
 class ColourModel:
@@ -35,7 +24,7 @@ class ColourModel:
         self._colours = [_without_shading(picture) for picture in pictures]
         self._outline = OutlineModel(pictures, self._colours, progress)
         masks = [picture.partial_mask for picture in pictures]
-        self._densities = Densities(self._colours, masks, _KERNEL_WIDTH, progress)
+        self._densities = Densities(self._colours, masks, P.colour_kernel_width, progress)
 
     def outlines(
         self,
@@ -65,14 +54,16 @@ class ColourModel:
         for index, (picture, outline) in enumerate(zip(self._pictures, outlines)):
             progress.check()
             (own, background), (other, _) = models[index], models[1 - index]
-            foreground = mix((1 - _OTHER_OBJECT, own), (_OTHER_OBJECT, other))
-            table = _COLOUR * self._densities.costs(foreground, background)
+            foreground = mix((1 - P.colour_other_object, own), (P.colour_other_object, other))
+            table = P.colour_weight * self._densities.costs(foreground, background)
             # A thin or faint object has little evidence to pay for its outline with.
-            evidence = max(float(table @ (background - own)), _LEAST_EVIDENCE)
-            faint = _OUTLINE_COST / evidence
+            evidence = max(float(table @ (background - own)), P.colour_least_evidence)
+            faint = P.colour_outline_cost / evidence
             thin = _edge_weight(picture) / thickness(outline.labels, picture.cells.spacing)
             gain = max(1.0, faint * thin)
-            context = _CONTEXT * outline.costs.clip(-_MOST_CONTEXT, _MOST_CONTEXT)
+            context = P.colour_context * outline.costs.clip(
+                -P.colour_most_context, P.colour_most_context
+            )
             bins = self._densities.entries[index]
             progress.check()
             context *= np.where(context > 0, gain, min(gain, faint))  # cells widen a thin object
@@ -80,7 +71,7 @@ class ColourModel:
             progress.check()
             unary += (gain * table).take(bins)
             colours = self._colours[index]
-            contrast = _CONTRAST * float(np.sqrt(np.mean(picture.steps(colours) ** 2)))
+            contrast = P.colour_contrast * float(np.sqrt(np.mean(picture.steps(colours) ** 2)))
             terms.append(
                 Evidence(
                     view=views[index],
@@ -89,7 +80,7 @@ class ColourModel:
                     colours=colours,
                     contrasts=(contrast, None),
                     edge_weight=smoothness * _edge_weight(picture),
-                    edge_floor=_EDGE_FLOOR,
+                    edge_floor=P.colour_edge_floor,
                     described=colours,
                     sharp=True,
                     thickness=min(smoothness, 1) * thickness(outline.labels, picture.cells.spacing),
@@ -104,15 +95,17 @@ class ColourModel:
         if seeds is None:
             return models
         painted = [self._densities.shares(index, seeds == label) for label in (1, 2)]
-        return [mix((1 - _STROKES, a), (_STROKES, b)) for a, b in zip(models, painted)]
+        return [
+            mix((1 - P.colour_strokes, a), (P.colour_strokes, b)) for a, b in zip(models, painted)
+        ]
 
 
 def _edge_weight(picture: Picture) -> float:
-    return _EDGE_WEIGHT * min(picture.cells.spacing)
+    return P.colour_edge_weight * min(picture.cells.spacing)
 
 
 def _without_shading(picture: Picture) -> np.ndarray:
     colours = picture.colours.copy()
     if picture.channels > 1:
-        colours[: picture.channels] -= (1 - _BRIGHTNESS) * picture.brightness
+        colours[: picture.channels] -= (1 - P.colour_brightness) * picture.brightness
     return colours

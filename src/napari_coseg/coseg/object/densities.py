@@ -10,11 +10,7 @@ from napari_coseg._base.jit import hot_kernel
 from napari_coseg._base.progress import Progress
 from napari_coseg.coseg.object.colours import sample
 from napari_coseg.coseg.object.palette import Palette
-
-_ENTRIES = 512
-_TAIL_WIDTH, _TAIL_HEIGHT = 2.5, 0.02  # a wider second kernel reaches colours under other light
-_LEAST_DENSITY = 1e-4
-_MOST_EVIDENCE = 2.5  # so that no colour alone overrules position and outline
+from napari_coseg.coseg.object.parameters import P
 
 
 class Densities:
@@ -34,17 +30,19 @@ class Densities:
         progress: Progress,
     ) -> None:
         samples = np.concatenate([sample(*pair) for pair in zip(images, masks)], axis=1)
-        self.palette = Palette.fit(samples, _ENTRIES)
+        self.palette = Palette.fit(samples, P.density_entries)
         self.entries = [self.palette.entries(image, progress) for image in images]
         distances = self.palette.squared_distances()
         # With many channels or much noise the entries lie far apart, and the kernel must span that.
         np.fill_diagonal(distances, np.inf)
-        if len(distances) > _ENTRIES // 2:
+        if len(distances) > P.density_entries // 2:
             width = max(width, float(np.sqrt(np.median(distances.min(axis=1)))) / 2)
         np.fill_diagonal(distances, 0)
         distances *= -0.5 / width**2
         self._kernel = np.exp(np.maximum(distances, -30))
-        self._kernel += _TAIL_HEIGHT * np.exp(np.maximum(distances / _TAIL_WIDTH**2, -30))
+        self._kernel += P.density_tail_height * np.exp(
+            np.maximum(distances / P.density_tail_width**2, -30)
+        )
 
     def shares(self, index: int, weights: np.ndarray) -> np.ndarray:
         """The histogram, summing to 1 or 0, of one image's pixels counted with `weights`."""
@@ -54,16 +52,16 @@ class Densities:
 
     def density(self, shares: np.ndarray) -> np.ndarray:
         """At each entry."""
-        return np.einsum("ij,j->i", self._kernel, shares.astype(np.float32)) + _LEAST_DENSITY
+        return np.einsum("ij,j->i", self._kernel, shares.astype(np.float32)) + P.least_density
 
     def unknown(self, shares: np.ndarray) -> np.ndarray:
         """Near 1 for the entries that are far from all of a histogram, else near 0."""
-        return (_LEAST_DENSITY / self.density(shares)) ** 8
+        return (P.least_density / self.density(shares)) ** 8
 
     def costs(self, foreground: np.ndarray, background: np.ndarray) -> np.ndarray:
         """D for each entry, from two histograms: the log of their densities' ratio."""
         ratio = np.log(self.density(background) / self.density(foreground))
-        return ratio.clip(-_MOST_EVIDENCE, _MOST_EVIDENCE)
+        return ratio.clip(-P.density_most_evidence, P.density_most_evidence)
 
 
 def mix(*parts: tuple[float, np.ndarray]) -> np.ndarray:

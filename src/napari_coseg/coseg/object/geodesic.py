@@ -6,10 +6,9 @@ import numpy as np
 
 from napari_coseg._base.jit import hot_kernel
 from napari_coseg.coseg.object.cells import Cells, as_volume
+from napari_coseg.coseg.object.parameters import P
 from napari_coseg.cut import edge_ends, face_offsets
 
-_FAR = 10.0  # where there is no way at all
-_ACROSS = 0.27  # the cost of crossing a flat image
 _PASSES = 3
 
 
@@ -21,7 +20,7 @@ class Geodesics:
         ndim = len(cells.shape)
         side = np.prod(np.multiply(cells.shape, cells.spacing)) ** (1 / ndim)
         # Entry [axis, p] is the step to p from the cell before it.
-        self._steps = np.full((3, *as_volume(cells.mask).shape), _FAR, np.float32)
+        self._steps = np.full((3, *as_volume(cells.mask).shape), P.path_far, np.float32)
         for axis, offset in enumerate(face_offsets(ndim)):
             tail, head = edge_ends(offset)
             joined = cells.mask[tail] & cells.mask[head]
@@ -29,11 +28,13 @@ class Geodesics:
                 change = np.linalg.norm(colours[:, *head] - colours[:, *tail], axis=0)
                 change = np.maximum(change - np.median(change[joined]), 0)  # noise is free
                 steps = self._steps[3 - ndim + axis].reshape(cells.shape)
-                steps[head] = np.where(joined, change + _ACROSS * cells.spacing[axis] / side, _FAR)
+                steps[head] = np.where(
+                    joined, change + P.path_across * cells.spacing[axis] / side, P.path_far
+                )
 
     def distance(self, sources: np.ndarray) -> np.ndarray:
         """From the nearest of the cells where `sources` is True."""
-        distance = np.where(sources, np.float32(0), np.float32(_FAR))
+        distance = np.where(sources, np.float32(0), np.float32(P.path_far))
         _relax(self._steps, as_volume(distance))
         return distance
 

@@ -66,9 +66,10 @@ class ImagePair:
         evidence = model.evidence(self.views, carried, outlines, options.smoothness, progress)
         for index, (score, outline) in enumerate(zip(scores, outlines)):
             evidence[index] = replace(evidence[index], seeds=seeds[index])
-            if score is not None and outline.labels.mean() < P.least_found * np.mean(score > 0):
-                if not sightings[index].conditions.alike and carried[index] is None:
-                    evidence[index] = replace(by_look(index), other_colours=True)
+            if score is None or carried[index] is not None or sightings[index].conditions.alike:
+                continue
+            if outline.labels.mean() < P.least_found * np.mean(score > 0):
+                evidence[index] = replace(by_look(index), other_colours=True)
         return evidence
 
     def _sightings(self, seeds: Seeds, options: CosegOptions, progress: Progress) -> list[Sighting]:

@@ -12,6 +12,7 @@ from scipy import ndimage
 from scipy.special import expit
 
 from napari_coseg._base.progress import Progress
+from napari_coseg._base.recent import Recent, content_key
 from napari_coseg.coseg.case import BACKGROUND_SEED, FOREGROUND_SEED
 from napari_coseg.coseg.object.look import Conditions, Learned, Look, finest_planes, split_of
 from napari_coseg.coseg.object.palette import Palette
@@ -21,7 +22,6 @@ from napari_coseg.coseg.object.tone import Tone, blob_peaks
 from napari_coseg.coseg.object.view import View
 from napari_coseg.coseg.options import CosegOptions
 from napari_coseg.image.features import SHAPE_FEATURES, Norms, Weights, smooth_widely
-from napari_coseg._base.recent import Recent, content_key
 from napari_coseg.image.tokens import patch_size, token_grid
 
 _recent: Recent[Look] = Recent(4)
@@ -210,7 +210,7 @@ def _painted_part(score: np.ndarray, view: View, seeds: np.ndarray) -> tuple[flo
 def _is_large_and_distinct(
     painted: _Examples, seeds: np.ndarray, thick: float, progress: Progress
 ) -> bool:
-    """Whether the object is large, as its thickness or a long stroke shows, with its own colours."""
+    """Whether the object has colours of its own, and is thick or has a long stroke on it."""
     view = painted.view
     side = math.sqrt(math.prod(sorted(np.multiply(seeds.shape, view.spacing))[-2:]))
     places = painted.points.T * view.spacing

@@ -102,9 +102,9 @@ class Look:
         ndim = next(n for n, scales in SCALES.items() if scales == len(self.weights.slopes))
         if (shape[0], len(shape) - 1) != (self.channels, ndim):
             raise InputError(
-                f"{name} is {len(shape) - 1}D with {shape[0]} channels, but the example was {ndim}D "
-                f"with {self.channels}. Give images like the example; if one axis holds colours, "
-                "name it with channel_axis."
+                f"{name} is {len(shape) - 1}D with {shape[0]} channels, but the example was "
+                f"{ndim}D with {self.channels}. Give images like the example; if one axis holds "
+                "colours, name it with channel_axis."
             )
 
     def sighting(
@@ -114,7 +114,7 @@ class Look:
         conditions: Conditions | None = None,
         taught: bool = False,
     ) -> Sighting:
-        """The look in one image. If that was `taught` by its own strokes, they set the threshold."""
+        """The look in one image. If it was `taught` there, those strokes set the threshold."""
         view = view.at_scale(self.pixel)
         learned = self.learned_score(view, progress)
         conditions = conditions or self.conditions_in(view, learned, progress)
@@ -130,13 +130,14 @@ class Look:
         Only in the first case can an image be seen to lack the object, unless it is blank.
         """
         example, tone = self.example, self.example.tone
-        samples = view.samples(example.gains, progress)
-        if self._background_matches(samples):
+        spread = np.max(example.gains / np.where(view.gains > 0, view.gains, np.inf))
+        near = 1 / P.other_units < spread < P.other_units
+        if near and self._background_matches(samples := view.samples(example.gains, progress)):
             if tone is None:
                 return example
             least = tone.contrast / P.tone_dimming
             return replace(example, tone=tone.measured(finest_planes(samples), least))
-        gains = view.gains if len(view.gains) > 1 else example.gains
+        gains = example.gains if near and self.channels == 1 else view.gains
         samples = view.samples(gains, progress)
         conditions = Conditions(gains, Norms.of(samples))
         if is_noise(samples, P.blank):

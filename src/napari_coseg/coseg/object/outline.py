@@ -16,26 +16,9 @@ from scipy import ndimage
 from napari_coseg._base.progress import Progress
 from napari_coseg.coseg.object.densities import Densities, mix
 from napari_coseg.coseg.object.geodesic import Geodesics
-from napari_coseg.coseg.object.picture import Picture, object_graph
 from napari_coseg.coseg.object.parameters import P
+from napari_coseg.coseg.object.picture import Picture, object_graph
 from napari_coseg.cut import Cutter
-
-_KERNEL_WIDTH = 0.02
-_TEXTURE = 0.6
-_EDGE_WEIGHT, _EDGE_FLOOR = 7.0, 0.05
-_ROUNDS = 2
-_ANCHOR = 0.6  # the first examples' lasting share of each model
-_OWN_OBJECT = 0.7  # of the object model, in an image with object strokes
-_OTHER_BACKGROUND = 0.3  # of the background model
-_NEARNESS = 2.0  # the weight of being nearer to one kind of stroke than to the other
-_ENCLOSURE = 1.0  # without object strokes: the weight of being hard to reach from the background
-_EXPECTED = 0.7  # for an object that strokes on the other image say is there
-_UNSHARED = 1.5  # against colours that the other image's object does not have at all
-_UNMATCHED = 0.01  # a colour this much rarer in the other image is not in it
-_FULL_STROKE = 40  # cells
-_ANYWHERE = 0.35  # what is common in an image is likely to be its background
-# Border cells are no background if the log odds of their colour's being the object's pass these.
-_DOUBT_WITH_STROKES, _DOUBT_WITHOUT = -1.0, 1.0
 
 
 class Outline(NamedTuple):
@@ -58,9 +41,11 @@ class OutlineModel:
             self._means.append(np.stack([cells.means(plane) for plane in planes]))
             # The median keeps an object's own outline from passing for texture.
             texture = ndimage.median_filter(np.sqrt(cells.means(picture.edge_strength)), 3)
-            features.append(np.concatenate([self._means[-1], _TEXTURE * texture[np.newaxis]]))
+            features.append(
+                np.concatenate([self._means[-1], P.rough_texture * texture[np.newaxis]])
+            )
         masks = [cells.mask for cells in self.cells]
-        self.densities = Densities(features, masks, _KERNEL_WIDTH, progress)
+        self.densities = Densities(features, masks, P.rough_kernel_width, progress)
         self.geodesics = [Geodesics(*pair) for pair in zip(self._means, self.cells)]
 
     def find(
@@ -74,8 +59,8 @@ class OutlineModel:
         """Images with object strokes go first; the others then learn from their result."""
         sides = []
         for index, (means, cells) in enumerate(zip(self._means, self.cells)):
-            weight = _EDGE_WEIGHT * smoothness * min(cells.spacing)
-            graph = object_graph(means, cells.spacing, cells.mask, weight, floor=_EDGE_FLOOR)
+            weight = P.rough_edge_weight * smoothness * min(cells.spacing)
+            graph = object_graph(means, cells.spacing, cells.mask, weight, floor=P.rough_edge_floor)
             sides.append(
                 _Side(self, index, seeds[index], scores[index], Cutter(graph, engine, progress))
             )
@@ -88,7 +73,7 @@ class OutlineModel:
                 side.start(other)
             if group and not most:
                 self._guess_object(sides)
-            for _ in range(_ROUNDS):
+            for _ in range(P.rough_rounds):
                 for side, other in group:
                     progress.check()
                     side.refit(other)
@@ -102,7 +87,7 @@ class OutlineModel:
         shared = mix((1, guesses[0] * matched[0]), (1, guesses[1] * matched[1]))
         for side, guess, match in zip(sides, guesses, matched):
             side.object = side.first_object = shared
-            alone = guess * (match < _UNMATCHED)
+            alone = guess * (match < P.rough_unmatched)
             side.background = side.first_background = mix((1, side.background), (1, alone))
 
 
@@ -144,17 +129,17 @@ class _Side:
         lacking = max(0.0, 1 - 3 * self._outside.sum() / max(self._cells.border.sum(), 1))
         border = self._plain_border(other) & (lacking > 0)
         self.background = self.first_background = mix(
-            (min(1.0, self._outside.sum() / _FULL_STROKE), self.background),
+            (min(1.0, self._outside.sum() / P.rough_full_stroke), self.background),
             (lacking, self._shares(border)),
-            (_ANYWHERE * lacking * self.trust, self._shares(self._cells.mask)),
+            (P.rough_anywhere * lacking * self.trust, self._shares(self._cells.mask)),
         )
         self._away = away = self._geodesics.distance(self._outside | border)
         enclosed = away / (away + away[self._cells.mask].mean() + 1e-9)
-        unaided = _ENCLOSURE * (1 - 2 * enclosed) - _EXPECTED * other.trust
+        unaided = P.rough_enclosure * (1 - 2 * enclosed) - P.rough_expected * other.trust
         self._prior = (1 - self.trust) * unaided
         if self.trust:
             near = self._geodesics.distance(self._inside)
-            self._prior += self.trust * _NEARNESS * (near - away) / (near + away + 0.05)
+            self._prior += self.trust * P.rough_nearness * (near - away) / (near + away + 0.05)
         if self._look is not None:
             self._prior -= (1 - self.trust) * P.look_weight * self._look
         self._prior[self._inside], self._prior[self._outside] = -np.inf, np.inf
@@ -168,22 +153,24 @@ class _Side:
         everything = self._shares(self._cells.mask)
         rest = mix((1.0, self.background), (0.3, other.background), (0.1, everything))
         odds = -self._densities.costs(known, rest)
-        doubt = _DOUBT_WITH_STROKES if self.trust else _DOUBT_WITHOUT
+        doubt = P.rough_doubt_with_strokes if self.trust else P.rough_doubt_without
         return border & (odds < doubt)[self._entries]
 
     def standing_out(self) -> np.ndarray:
         return self._shares(self._cells.centrality * self._away)
 
     def refit(self, other: _Side) -> None:
-        own = _OWN_OBJECT * self.trust
+        own = P.rough_own_object * self.trust
         foreground = mix((own, self.object), (1 - own, other.object))
-        borrowed = _OTHER_BACKGROUND
+        borrowed = P.rough_other_background
         background = mix((1 - borrowed, self.background), (borrowed, other.background))
         table = self._densities.costs(foreground, background)
-        table += (1 - self.trust) * _UNSHARED * self._densities.unknown(foreground)
+        table += (1 - self.trust) * P.rough_unshared * self._densities.unknown(foreground)
         costs = table[self._entries] + self._prior
         labels = self._cutter.solve(costs)
         self.outline = Outline(labels, costs)
-        self.object = mix((_ANCHOR, self.first_object), (1 - _ANCHOR, self._shares(labels)))
+        self.object = mix(
+            (P.rough_anchor, self.first_object), (1 - P.rough_anchor, self._shares(labels))
+        )
         rest = self._shares(self._cells.mask & ~labels)
-        self.background = mix((_ANCHOR, self.first_background), (1 - _ANCHOR, rest))
+        self.background = mix((P.rough_anchor, self.first_background), (1 - P.rough_anchor, rest))

@@ -11,12 +11,9 @@ import numpy as np
 
 from napari_coseg.coseg.object.cells import Cells, cell_width
 from napari_coseg.coseg.object.colours import sample, sample_indices
+from napari_coseg.coseg.object.parameters import P
 from napari_coseg.cut import GridGraph
 from napari_coseg.image.edges import contrast_edges
-
-_MOST_CELLS = {2: 8_000, 3: 64_000}
-_FEWEST_CELLS = 2_500  # small images have smaller cells, down to single pixels
-_CELL_PIXELS = 16
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,7 +44,11 @@ class Picture:
 
     @cached_property
     def cells(self) -> Cells:
-        count = np.clip(self.mask.size / _CELL_PIXELS, _FEWEST_CELLS, _MOST_CELLS[self.mask.ndim])
+        count = np.clip(
+            self.mask.size / P.rough_cell_pixels,
+            P.fewest_rough_cells,
+            P.rough_cells[self.mask.ndim - 2],
+        )
         return Cells(self.mask, self.spacing, cell_width(self.mask.shape, self.spacing, count))
 
     @cached_property

@@ -9,8 +9,10 @@ from typing import TypeVar
 
 import numpy as np
 
+from napari_coseg._base.errors import InputError
 from napari_coseg._base.progress import Progress
-from napari_coseg.coseg.comparison import Comparison
+from napari_coseg.coseg.case import FOREGROUND_SEED
+from napari_coseg.coseg.comparison import THREADS_FROM, Comparison
 from napari_coseg.coseg.histograms import display_histograms
 from napari_coseg.coseg.object import paper
 from napari_coseg.coseg.object.colours import rank, sample
@@ -19,6 +21,7 @@ from napari_coseg.coseg.object.image_pair import ImagePair
 from napari_coseg.coseg.object.palette import Palette
 from napari_coseg.coseg.object.parameters import P
 from napari_coseg.coseg.object.view import View
+from napari_coseg.coseg.options import CosegOptions
 from napari_coseg.coseg.standard import StandardSubject
 from napari_coseg.coseg.task import Outcome, Problem, Task, Words
 from napari_coseg.cut import cut_memory
@@ -37,7 +40,7 @@ class _Workspace:
 
     def seeds(self, given: Sequence[np.ndarray | None]) -> list[np.ndarray | None]:
         return [
-            None if (seeds := given[index]) is None else seeds[view.box] * view.mask
+            None if (seeds := (*given, None)[index]) is None else seeds[view.box] * view.mask
             for index, view in zip(self.order, self.pair.views)
         ]
 
@@ -60,6 +63,7 @@ class ObjectTask(Task[_Workspace, _Problem]):
         ("Image 1", "Image 2"), ("object", "object"), "Object", "Background"
     )
     finds_foreground = True
+    takes_one_scan = True
     prepared_by = ("compare_by", "model_folder")
 
     def memory(self, comparison: Comparison) -> float:
@@ -67,12 +71,19 @@ class ObjectTask(Task[_Workspace, _Problem]):
 
     def prepare(self, comparison: Comparison) -> _Workspace:
         subjects = comparison.subjects
+        if len(subjects) == 1:  # it is paired with itself
+            return _Workspace((0, 1), ImagePair([View.of(subjects[0])] * 2))
         order = (0, 1) if rank(subjects[0].values) <= rank(subjects[1].values) else (1, 0)
         return _Workspace(order, ImagePair([View.of(subjects[index]) for index in order]))
 
     def energy(self, prepared: _Workspace, comparison: Comparison) -> _Problem:
         options, progress, pair = comparison.options, comparison.progress, prepared.pair
         seeds, evidence = prepared.seeds(comparison.seeds), None
+        if len(comparison.subjects) == 1 and not np.any(seeds[0] == FOREGROUND_SEED):
+            raise InputError(
+                f"Nothing says what to find in {comparison.subjects[0].name}. Paint on the object "
+                "with the Object brush, or give a second image that shows it too."
+            )
         if options.auto_lambda:
             options = options.updated(paper_lambda=paper.USUAL_LAMBDA)
         if options.preset == "paper":
@@ -165,8 +176,9 @@ def _pixels(
     if evidence is None:
         return labels
     engine, progress = comparison.options.engine, comparison.progress
-    return comparison.on_each(
-        lambda index: evidence[index].outline(labels[index], engine, progress)
+    large = min(each.costs.size for each in evidence) >= THREADS_FROM
+    return progress.in_threads(
+        lambda index: evidence[index].outline(labels[index], engine, progress), range(2), large
     )
 
 

@@ -88,22 +88,27 @@ class Tone:
         """Positive beyond the halfway level."""
         levels = self.levels(planes)
         levels *= view.mask
-        start = np.clip(self.unevenness, P.halfway * self.faintest, P.halfway)
+        start = min(max(self.unevenness, P.halfway * self.faintest), P.halfway)
         excess = levels - np.float32(start)
 
         def nearby(image: np.ndarray) -> np.ndarray:
             progress.check()
             return smooth_widely(image, view.spacing, self.reach)
 
+        # A painted faint object must not be judged by the level of a bright one beside it.
+        ceiling = np.float32(np.inf)
+        if self.faintest < P.faint:
+            sizes = [2 * round(P.own_reach / size) + 1 for size in view.spacing]
+            ceiling = ndimage.maximum_filter(levels, sizes).clip(start / P.halfway, None)
         total = nearby(levels)
         covered = 1.0 if view.partial_mask is None else nearby(view.mask)
         for _ in range(P.tone_rounds):
             inside = (excess > 0) & view.mask
             sums, share = nearby(levels * inside), nearby(inside)
-            high = (sums + P.tone_prior) / (share + P.tone_prior)
+            high = np.minimum((sums + P.tone_prior) / (share + P.tone_prior), ceiling)
             low = (total - sums) / (covered - share + P.tone_prior)
             excess = levels - low - P.halfway * (high - low)
-        return P.tone_steepness * excess
+        return P.tone_steepness * excess / np.clip(ceiling, start / P.halfway, 1)
 
     def chosen(self, by_tone: np.ndarray, by_look: np.ndarray) -> np.ndarray:
         """The tone's score, turned against the blobs that lack the look."""

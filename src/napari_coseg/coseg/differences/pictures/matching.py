@@ -54,10 +54,10 @@ def best_match(
         pixels = max(smaller / P.trial_pixels, larger / (4 * P.trial_pixels))
         pixel = max(1.0, 1 / each, pixels ** (1 / view.mask.ndim))
         theirs = Texture.of(Sketch.of(control, pixel), 3, progress)
-        (scale, _), sketch = Scale.of(theirs), Sketch.of(view, pixel * each)
+        scale, sketch = Scale(theirs), Sketch.of(view, pixel * each)
         for changed, exposure in enumerate(exposures):
             ours = Texture.of(exposure.applied(sketch), 3, progress)
-            cells = scale(ours.features), scale(theirs.features)
+            cells = scale(ours), scale(theirs)
             doubt = P.clearly_better * (bool(changed) + number)
             trials.append((_mismatch(*cells, progress) + doubt, exposure._replace(zoom=each)))
     return min(trials, key=lambda trial: trial[0])[1] if trials else Match.none(view, zooms[0])

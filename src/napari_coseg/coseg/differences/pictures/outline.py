@@ -19,6 +19,7 @@ from napari_coseg.coseg.options import CosegOptions
 from napari_coseg.cut import GridGraph, min_cut
 from napari_coseg.image.edges import contrast_edges
 from napari_coseg.image.features import smooth, smooth_widely
+from napari_coseg.image.shapes import filled
 
 
 def at_pixels(cells: np.ndarray, picture: Surveyed, view: View) -> np.ndarray:
@@ -38,12 +39,15 @@ def outline(
     """The unusual pixels and their log odds, from the `detected` cells and their `evidence`."""
     lattice = picture.texture.lattice
     width = min(lattice.spacing)
-    nearness = smooth_widely(detected, lattice.spacing, P.surroundings * width)
+    # The plain middle of a wide region looks like any plain place, so colour alone decides it.
+    holes = filled(detected) & ~detected
+    evidence = np.where(holes, np.maximum(evidence, 0), evidence)
+    nearness = smooth_widely(detected | holes, lattice.spacing, P.surroundings * width)
     inside, nearness, evidence = (
         at_pixels(x, picture, view) for x in (detected, nearness, evidence)
     )
     inside, near = (inside > 0.5) & view.mask, (nearness > P.least_nearness) & view.mask
-    around = near & ~inside
+    around = near & ~inside & (at_pixels(holes, picture, view) == 0)
     if not (inside.any() and around.any()):
         return inside, evidence
     progress.check()

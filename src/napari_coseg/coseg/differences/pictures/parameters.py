@@ -19,14 +19,11 @@ class Parameters:
     # Texture
     tint_weight: float = 0.5
     least_spread: float = 0.01  # of the control's range
-    widest_context: float = 12.0  # cells
     neighbours: int = 12  # of a normal cell, for how isolated it is
     isolation_floor: float = 0.5
     texture_blur: float = 1.0  # cells
-    texture_limits: tuple[float, float] = (
-        0.35,
-        0.5,
-    )  # beyond the usual, for detail and for context
+    texture_limit: float = 0.35  # of the relative distance beyond the usual one
+    rim: float = 1.5  # in those blurs
     most_usual: float = 0.6  # so that a picture can be unusual throughout
 
     # Tokens
@@ -35,7 +32,8 @@ class Parameters:
     token_limit: float = 0.07  # of the cosine distance beyond the usual one
     token_limit_rise: float = 0.2  # with the usual one
     most_tokens: int = 40_000  # in the bank of normal ones
-    shares: tuple[float, float] = (0.25, 0.75)  # of texture and of tokens
+    texture_share: float = 0.36
+    token_share: float = 0.82
 
     # The energy on cells
     steepness: float = 4.0
@@ -44,7 +42,7 @@ class Parameters:
     histogram_weight: float = 0.5
     tolerance: float = 1.0  # a bin that normal pictures have weighs less, by this
     codes: int = 256
-    edge_weight: float = 1.0
+    edge_weight: float = 1.4
     edge_floor: float = 0.2
 
     # The outline on pixels

@@ -1,4 +1,4 @@
-"""Describing a run's pictures alike, and measuring how new each place is to the other pictures."""
+"""Describing a run's pictures alike: at one size, in one unit and on like cells."""
 
 from __future__ import annotations
 
@@ -9,17 +9,15 @@ from dataclasses import dataclass
 import numpy as np
 
 from napari_coseg._base.progress import Progress
-from napari_coseg.coseg.differences.pictures.learned import token_novelty, unit_tokens
+from napari_coseg.coseg.differences.pictures.learned import unit_tokens
 from napari_coseg.coseg.differences.pictures.matching import Match, best_match
 from napari_coseg.coseg.differences.pictures.parameters import P
-from napari_coseg.coseg.differences.pictures.texture import Normal, Scale, Sketch, Texture, resized
+from napari_coseg.coseg.differences.pictures.texture import Scale, Sketch, Texture, resized
 from napari_coseg.coseg.object.view import View
 from napari_coseg.coseg.options import CosegOptions
 from napari_coseg.coseg.standard import StandardSubject
-from napari_coseg.image.features import smooth
-from napari_coseg.image.filters import blur
 from napari_coseg.image.sampling import cell_width
-from napari_coseg.image.tokens import at_pixels, display_limits, patch_size, token_grid
+from napari_coseg.image.tokens import display_limits, patch_size, token_grid
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,8 +26,8 @@ class Surveyed:
 
     Attributes
     ----------
-    cells, context
-        Those of its texture, in the control's spreads.
+    cells
+        Its texture's features, in the control's spreads.
     tokens
         With learned features, a grid of them. A normal picture whose magnification is in doubt has
         a second.
@@ -39,7 +37,6 @@ class Surveyed:
     match: Match
     texture: Texture
     cells: np.ndarray
-    context: np.ndarray
     tokens: Sequence[np.ndarray]
 
     def inside(self, grid: np.ndarray) -> np.ndarray:
@@ -72,7 +69,7 @@ class Surveyor:
         self._patch = max(map(patch_size, shapes))
         self._limits = display_limits(view.filled[: view.channels])
         self._limits[1] += (P.headroom - 1) * (self._limits[1] - self._limits[0])
-        self._scales = Scale.of(Texture.of(sketch, self._cell, progress))
+        self._scale = Scale(Texture.of(sketch, self._cell, progress))
         self.views = view, other
         self.control = self._surveyed(control.name, view, Match.none(view), progress.span(0.2, 0.6))
         self.sample = self._surveyed(sample.name, other, match, progress.span(0.6, 1.0))
@@ -102,34 +99,7 @@ class Surveyor:
             if view.pixel is None and patches[0] > P.other_size * patch_size(view.mask.shape):
                 patches.append(patch_size(view.mask.shape))
             tokens = [unit_tokens(token_grid(values, p, folder, progress, limits)) for p in patches]
-        cells, context = self._scales[0](texture.features), self._scales[1](texture.context)
-        return Surveyed(name, match, texture, cells, context, tokens)
-
-
-def novelty(picture: Surveyed, others: Sequence[Surveyed], progress: Progress) -> np.ndarray:
-    """For each cell of `picture`: 0 if it is as much like the `others` as most are, 1 at the limit."""
-    texture, found = picture.texture, []
-    widths = [P.texture_blur * min(texture.lattice.spacing) / s for s in texture.lattice.spacing]
-    for own, normal, limit, rim in (
-        (picture.cells, [other.cells for other in others], P.texture_limits[0], 1.5),
-        (picture.context, [other.context for other in others], P.texture_limits[1], 4.0),
-    ):
-        distances = Normal(normal).novelty(own, progress)
-        distances -= min(np.median(distances), P.most_usual)
-        # At the rim, features are partly made of a mirror image, which no picture has shown.
-        covered = blur(texture.mask, [*[0] * (len(widths) - 2), *np.multiply(widths[-2:], rim)])
-        trust = np.clip(2 * covered / covered.max() - 1, 0, 1) ** 2
-        found.append(smooth(texture.on_cells(distances), widths) * trust / limit)
-    by_texture = np.maximum(*found)
-    picture.__dict__["debug"] = found
-    if not picture.tokens:
-        return by_texture
-    grid = picture.tokens[0]
-    normal = [each[other.inside(each)] for other in others for each in other.tokens]
-    learned = token_novelty(grid, picture.inside(grid), normal, progress)
-    learned = texture.lattice.shrink(at_pixels(learned, texture.sketch.mask.shape))
-    found.append(learned)
-    return P.shares[0] * by_texture + P.shares[1] * learned
+        return Surveyed(name, match, texture, self._scale(texture), tokens)
 
 
 def _mean_step(image: View | Sketch) -> float:

@@ -12,9 +12,10 @@ from napari_coseg._base.errors import InputError
 from napari_coseg._base.progress import Progress
 from napari_coseg._base.recent import content_key
 from napari_coseg.coseg.comparison import Comparison
+from napari_coseg.coseg.differences.pictures.novelty import novelty
 from napari_coseg.coseg.differences.pictures.outline import at_pixels, outline
 from napari_coseg.coseg.differences.pictures.parameters import P
-from napari_coseg.coseg.differences.pictures.survey import Surveyed, Surveyor, novelty
+from napari_coseg.coseg.differences.pictures.survey import Surveyed, Surveyor
 from napari_coseg.coseg.histograms import display_histograms
 from napari_coseg.coseg.object.colours import rank, sample
 from napari_coseg.coseg.object.palette import Palette
@@ -88,7 +89,8 @@ class Pictures:
             subject = reference.load()
             if content_key(subject.values) == itself:
                 notes.append(
-                    f"{reference.name} is the same image as {subjects[0].name}, so it was not used as a reference."
+                    f"{reference.name} is the same image as {subjects[0].name}, so it was not "
+                    "used as a reference."
                 )
                 continue
             stage = progress.span(0.8 * number * first, 0.8 * (number + 1) * first)
@@ -207,7 +209,7 @@ def _gain_note(pictures: Sequence[Surveyed]) -> str:
         return ""
     brighter, darker = (first, second) if gain > 1 else (second, first)
     return (
-        f"{brighter.name} has {max(gain, 1 / gain):.2g} times the contrast of {darker.name}. That gain was "
-        "removed before comparing. If both were taken with the same settings, so that the "
-        "difference is real, turn on Same exposure."
+        f"{brighter.name} has {max(gain, 1 / gain):.2g} times the contrast of {darker.name}. That "
+        "gain was removed before comparing. If both were taken with the same settings, so that "
+        "the difference is real, turn on Same exposure."
     )

@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 from scipy.spatial import KDTree
@@ -18,7 +17,6 @@ from napari_coseg.image.features import (
     SHAPE_FEATURES,
     Features,
     brightness_and_tints,
-    smooth_widely,
 )
 from napari_coseg.image.sampling import Lattice
 
@@ -54,16 +52,12 @@ class Sketch:
 
 @dataclass(frozen=True, eq=False)
 class Texture:
-    """A few features of each cell of a sketch, `(cells in the mask, features)`.
-
-    `context` has the same ones at wider scales.
-    """
+    """A sketch's features, `(cells in the mask, features)`. The first is brightness."""
 
     sketch: Sketch
     lattice: Lattice
     mask: np.ndarray
     features: np.ndarray
-    context: np.ndarray
 
     @classmethod
     def of(cls, sketch: Sketch, cell: float, progress: Progress) -> Texture:
@@ -76,24 +70,10 @@ class Texture:
         found = pyramid.at(places.clip(0, np.subtract(sketch.mask.shape, 1)).astype(int).T)
         first = int(np.clip(round(math.log2(cell)) - 1, 0, found.shape[1] - 3))
         slope, valley, ridge, roughness = found[:, :, -len(SHAPE_FEATURES) :].transpose(2, 0, 1)
-        scales, middle, wide = (
-            slice(first, first + 3),
-            first + 1,
-            min(first + 3, found.shape[1] - 1),
-        )
-        detail = (
-            found[:, middle, : len(planes)],
-            valley[:, scales],
-            ridge[:, scales],
-            slope[:, middle],
-            roughness[:, middle + 1],
-        )
-        around = smooth_widely(lattice.shrink(planes[0]), lattice.spacing, P.widest_context * cell)[
-            mask
-        ]
-        level = found[:, wide - 1, : len(planes)]
-        context = level, level[:, 0] - around, level[:, 0] - found[:, -1, 0], roughness[:, wide]
-        return cls(sketch, lattice, mask, np.column_stack(detail), np.column_stack(context))
+        scales, middle = slice(first, first + 3), first + 1
+        levels = found[:, middle, : len(planes)]
+        shape = valley[:, scales], ridge[:, scales], slope[:, middle], roughness[:, middle + 1]
+        return cls(sketch, lattice, mask, np.column_stack([levels, *shape]))
 
     def on_cells(self, values: np.ndarray, outside: float = 0.0) -> np.ndarray:
         cells = np.full(self.mask.shape, outside, values.dtype)
@@ -104,21 +84,16 @@ class Texture:
 class Scale:
     """Puts features in the control's spreads, compressed so that strong ones may differ more."""
 
-    def __init__(self, control: np.ndarray, planes: int) -> None:
-        self._centres = np.median(control, axis=0)
-        spreads = np.abs(control - self._centres).mean(axis=0)
-        self._spreads = spreads + (P.least_spread * np.ptp(control[:, 0]) or 1e-6)
+    def __init__(self, control: Texture) -> None:
+        self._centres = np.median(control.features, axis=0)
+        spreads = np.abs(control.features - self._centres).mean(axis=0)
+        self._spreads = spreads + (P.least_spread * np.ptp(control.features[:, 0]) or 1e-6)
         self._weights = np.ones(spreads.size)
-        self._weights[1:planes] = P.tint_weight
+        if (channels := len(control.sketch.values)) > 1:
+            self._weights[1 : 1 + channels] = P.tint_weight
 
-    @classmethod
-    def of(cls, control: Texture) -> tuple[Scale, Scale]:
-        """For the features, and for the context."""
-        planes = len(control.sketch.values) + (len(control.sketch.values) > 1)
-        return cls(control.features, planes), cls(control.context, planes)
-
-    def __call__(self, features: np.ndarray) -> np.ndarray:
-        return self._weights * np.arcsinh((features - self._centres) / self._spreads)
+    def __call__(self, texture: Texture) -> np.ndarray:
+        return self._weights * np.arcsinh((texture.features - self._centres) / self._spreads)
 
 
 class Normal:
