@@ -12,7 +12,7 @@ from scipy import ndimage
 from benchmarks.common import DATA, dice, print_table
 from napari_coseg import cosegment
 
-PAINTED = "breast_us em_membranes em_mito histology_glas monuseg retina_vessels skin_ph2".split()
+PAINTED = ["breast_us", "em_membranes", "em_mito", "histology_glas", "monuseg", "retina_vessels", "skin_ph2"]
 ARRESTED = [(200, 110), (130, 245), (75, 380), (570, 365)]  # in the PLK1 pair; model-labelled
 
 

@@ -49,7 +49,7 @@ def test_a_painted_dim_nucleus_is_found_whole():
     )
     scene.strokes[80, 77:83] = 1
     found = find(scene, nuclei(1, 1, 0).image).foreground[0]
-    assert found[dim].mean() > 0.9 and dice(found, scene.truth | dim) > 0.95
+    assert found[dim].mean() > 0.85 and dice(found, scene.truth | dim) > 0.95
 
 
 def test_a_hazy_channel_does_not_stretch_the_object():

@@ -12,8 +12,8 @@ from PIL import Image
 
 from napari_coseg._base.memory import require_memory
 from napari_coseg._base.progress import Progress
-from napari_coseg.image import shapes
 from napari_coseg._base.recent import Recent, content_key
+from napari_coseg.image import shapes
 from napari_coseg.image.sampling import Box
 from napari_coseg.image.tokens_encoder import Encoder, cubic, load_encoder
 

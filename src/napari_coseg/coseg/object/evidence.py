@@ -145,7 +145,7 @@ class Evidence:
             return (self._pinned(self.costs - sides, np.inf) < 0) & self.view.mask
         for lattice, level in zip(self._lattices[::-1], self._levels[-2::-1]):
             progress.check()
-            widths = [0.7 * (factor > 1) for factor in lattice.factors]
+            widths = [P.band * (factor > 1) for factor in lattice.factors]
             share = lattice.expand(smooth(cells.astype(np.float32), widths))
             state = np.where((share > 0.01) & (share < 0.99), np.int8(OPEN), share > 0.5)
             if level is self._levels[0] and self.seeds is not None:
@@ -177,5 +177,7 @@ class Evidence:
 
 
 def _cell(view: View, thickness: float, pixels: int = 0, sharp: bool = False) -> float:
+    if sharp and view.mask.size <= P.sharp_pixels:  # cells lose weak edges and thin parts
+        return 1.0
     widest = (max(pixels, view.mask.size) / P.fewest_cells[sharp]) ** (1 / view.mask.ndim)
     return max(1.0, min(thickness / P.cells_across, widest))

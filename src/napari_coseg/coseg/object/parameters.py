@@ -54,6 +54,8 @@ class Parameters:
     edge_floor: float = 0.1
     cells_across: float = 1.5  # the fewest in a thickness
     fewest_cells: tuple[int, int] = (10_000, 25_000)  # and for a sharp outline
+    sharp_pixels: int = 350_000  # up to which a sharp outline needs no cells
+    band: float = 0.7  # cells: the blur within which an outline may move on the next finer ones
     stroke_evidence: float = 50.0  # of a painted pixel in a cell of several
     codes: int = 64
     # lambda_b = this / (the bin's pixels + a few), which bounds any pixel's price at any size.

@@ -7,6 +7,7 @@ colours of its surroundings, and that is what tells them apart.
 from __future__ import annotations
 
 import numpy as np
+from scipy import ndimage
 
 from napari_coseg._base.progress import Progress
 from napari_coseg.coseg.differences.pictures.parameters import P
@@ -37,42 +38,48 @@ def outline(
     progress: Progress,
 ) -> tuple[np.ndarray, np.ndarray]:
     """The unusual pixels and their log odds, from the `detected` cells and their `evidence`."""
-    lattice = picture.texture.lattice
-    width = min(lattice.spacing)
-    # The plain middle of a wide region looks like any plain place, so colour alone decides it.
-    holes = filled(detected) & ~detected
-    evidence = np.where(holes, np.maximum(evidence, 0), evidence)
-    nearness = smooth_widely(detected | holes, lattice.spacing, P.surroundings * width)
-    inside, nearness, evidence = (
-        at_pixels(x, picture, view) for x in (detected, nearness, evidence)
-    )
-    inside, near = (inside > 0.5) & view.mask, (nearness > P.least_nearness) & view.mask
-    around = near & ~inside & (at_pixels(holes, picture, view) == 0)
-    if not (inside.any() and around.any()):
+    texture = picture.texture
+    width = min(texture.lattice.spacing)
+    nearness = smooth_widely(detected, texture.lattice.spacing, P.surroundings * width)
+    inside = (at_pixels(detected, picture, view) > 0.5) & view.mask
+    near = inside | (at_pixels(nearness, picture, view) > P.least_nearness) & view.mask
+    evidence = at_pixels(evidence, picture, view)
+    if not (inside.any() and (near & ~inside).any()):
         return inside, evidence
-    progress.check()
     widths = [P.pixel_blur / size for size in view.spacing]
-    planes = np.array(
-        [smooth(plane * gain, widths) for plane, gain in zip(view.filled, view.gains)]
-    )
+    planes = np.array([smooth(each * gain, widths) for each, gain in zip(view.filled, view.gains)])
+    by_colour = _colour_odds(planes, inside, near, progress)
+    odds = by_colour + evidence.clip(None, P.most_context)
+    odds -= P.halo * _plainly_coloured(near, inside, by_colour > P.distinct_colour)
+    pixel = view.mask.shape[-1] * view.spacing[-1]
+    pixel /= texture.sketch.mask.shape[-1] * texture.sketch.spacing[-1]
+    weight = P.pixel_edge_weight * width * pixel * options.smoothness
+    edges = contrast_edges(planes, view.spacing, weight, floor=P.edge_floor)
+    graph = GridGraph(near.shape, edges, view.partial_mask)
+    found = min_cut(graph, np.where(near, -odds, np.float32(np.inf)), options.engine, progress)
+    # The plain middle of a wide region looks like any plain place, so colour alone decides it.
+    holes, _ = ndimage.label(filled(found) & ~found & view.mask)
+    found |= (np.bincount(holes.ravel(), by_colour.ravel()) > 0)[holes] & (holes > 0)
+    return found, np.where(near, odds, evidence)
+
+
+def _colour_odds(
+    planes: np.ndarray, inside: np.ndarray, near: np.ndarray, progress: Progress
+) -> np.ndarray:
+    """For each pixel, how much commoner its colour is in the detections than around them."""
     palette = Palette.fit(sample(planes, near), P.colours)
     entries = palette.entries(planes, progress)
     unusual, usual = (
         np.bincount(entries[each], minlength=len(palette)) / np.count_nonzero(each) + P.least_share
-        for each in (inside, around)
+        for each in (inside, near & ~inside)
     )
-    by_colour = np.log(unusual / usual).astype(np.float32).clip(-P.most_colour, P.most_colour)
-    odds = (
-        P.colour_weight * by_colour[entries] + evidence.clip(None, P.most_context) - P.pixel_doubt
+    return np.log(unusual / usual).astype(np.float32).clip(-P.most_colour, P.most_colour)[entries]
+
+
+def _plainly_coloured(near: np.ndarray, inside: np.ndarray, distinct: np.ndarray) -> np.ndarray:
+    """Up to 1 around each detection that has colours of its own, and 0 around a mere texture."""
+    regions, count = ndimage.label(near)
+    sizes, coloured = (
+        np.bincount(regions[x], minlength=count + 1) for x in (inside, inside & distinct)
     )
-    cell = (
-        width
-        * view.mask.shape[-1]
-        * view.spacing[-1]
-        / (picture.texture.sketch.mask.shape[-1] * picture.texture.sketch.spacing[-1])
-    )
-    weight = P.pixel_edge_weight * cell * options.smoothness
-    edges = contrast_edges(planes, view.spacing, weight, floor=P.edge_floor)
-    graph = GridGraph(near.shape, edges, view.partial_mask)
-    found = min_cut(graph, np.where(near, -odds, np.float32(np.inf)), options.engine, progress)
-    return found, np.where(near, odds, evidence)
+    return np.minimum(coloured / np.maximum(sizes, 1) / P.distinct_share, 1).astype("f4")[regions]

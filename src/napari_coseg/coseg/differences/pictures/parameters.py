@@ -32,30 +32,32 @@ class Parameters:
     token_limit: float = 0.07  # of the cosine distance beyond the usual one
     token_limit_rise: float = 0.2  # with the usual one
     most_tokens: int = 40_000  # in the bank of normal ones
-    texture_share: float = 0.36
-    token_share: float = 0.82
+    texture_share: float = 0.33
+    token_share: float = 0.77
 
     # The energy on cells
     steepness: float = 4.0
     doubtful: float = 1.0  # log odds, from which a cell counts in the histogram
+    least_excess: float = 0.7  # in compressed spreads, for a cell to be brighter or darker
     reluctance: float = 0.3
     histogram_weight: float = 0.5
     tolerance: float = 1.0  # a bin that normal pictures have weighs less, by this
     codes: int = 256
-    edge_weight: float = 1.4
+    edge_weight: float = 1.3
     edge_floor: float = 0.2
 
     # The outline on pixels
-    surroundings: float = 3.0  # cells
+    surroundings: float = 6.0  # cells
     least_nearness: float = 0.02
     pixel_blur: float = 0.7
     colours: int = 48
     least_share: float = 1e-3
     most_colour: float = 3.0  # log odds
-    colour_weight: float = 1.0
+    distinct_colour: float = 2.8
+    distinct_share: float = 0.15  # of a detection, for the rest of it to be a halo
     most_context: float = 1.0
-    pixel_doubt: float = 0.0
-    pixel_edge_weight: float = 0.3  # for each pixel of a cell's width
+    halo: float = 1.1
+    pixel_edge_weight: float = 0.6  # for each pixel of a cell's width
 
 
 P = Parameters()

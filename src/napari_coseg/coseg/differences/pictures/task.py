@@ -27,6 +27,8 @@ from napari_coseg.image.edges import contrast_edges
 from napari_coseg.pair.energy import NO_BIN, ImageTerms, PairEnergy
 from napari_coseg.pair.solution import PairSolution
 
+_SIGNS = {"brighter": 1, "darker": -1}
+
 
 @dataclass(frozen=True, eq=False)
 class Prepared:
@@ -197,8 +199,8 @@ def _evidence(picture: Surveyed, found: np.ndarray, options: CosegOptions) -> np
     evidence = P.steepness * (found * math.sqrt(options.sensitivity) - 1)
     if options.look_for != "any":
         brightness = picture.texture.on_cells(picture.cells[:, 0])
-        brighter = brightness > np.median(picture.cells[:, 0])
-        evidence[brighter != (options.look_for == "brighter")] = -P.steepness
+        excess = (brightness - np.median(picture.cells[:, 0])) * _SIGNS[options.look_for]
+        evidence[excess < P.least_excess] = -P.steepness
     return evidence.clip(-P.steepness, P.steepness).astype(np.float32)
 
 
