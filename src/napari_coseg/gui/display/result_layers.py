@@ -14,7 +14,7 @@ from napari_coseg.coseg.result import CosegResult
 from napari_coseg.gui.display.navigation import box_of, go_to, side_by_side
 from napari_coseg.gui.display.scan_layers import find_or_add
 from napari_coseg.gui.display.shades import tissue_window
-from napari_coseg.gui.layers.companions import ORANGE, SKY, YELLOW, colours
+from napari_coseg.gui.layers.companions import LIME, ORANGE, SKY, YELLOW, colours
 from napari_coseg.gui.layers.placement import Placement
 from napari_coseg.gui.layers.shown import Shown
 from napari_coseg.gui.workspace import Workspace
@@ -165,6 +165,11 @@ def _kind_on(shown: Shown, side: int, kind: str) -> str:
     return kind + " 2" * (shown.images.index(shown.images[side]) < side)
 
 
+def findings_colour(image: Any) -> str:
+    """Orange is lost on skin, wood and many stains."""
+    return LIME if image.rgb else ORANGE
+
+
 def outline_width(placement: Placement) -> int:
     return min(1 + max(placement.scan.shape) // _PIXELS_PER_OUTLINE, 4)
 
@@ -197,7 +202,7 @@ def _style(shown: Shown, reveal: bool) -> None:
     for side, placement in enumerate(shown.placements):
         width = outline_width(placement)
         for kind, meaning, colour, opacity, contour in (
-            (shown.kinds[0], "findings", ORANGE, 1.0, width),
+            (shown.kinds[0], "findings", findings_colour(placement.image), 1.0, width),
             (shown.kinds[1], "rest", SKY, 0.35, width),
             ("inconsistent", "inconsistent", YELLOW, 0.5, 0),
         ):

@@ -21,7 +21,7 @@ from napari_coseg.scan.layers import SCAN_KEY
 ORANGE, SKY, GREEN, YELLOW = "#E69F00", "#56B4E9", "#009E73", "#F0E442"
 BLUE, VERMILION, PURPLE = "#0072B2", "#D55E00", "#CC79A7"
 CLASS_COLOURS = (BLUE, GREEN, YELLOW, VERMILION, SKY, PURPLE, ORANGE, "#FFFFFF")
-CYAN = "#00FFFF"  # what is selected
+CYAN, LIME = "#00FFFF", "#00FF00"  # for lines that must stand out on any picture
 
 
 def colours(*names: str) -> CyclicLabelColormap:

@@ -15,7 +15,7 @@ from napari_coseg.coseg.case import BACKGROUND_SEED, FOREGROUND_SEED
 from napari_coseg.coseg.task import Task, Words
 from napari_coseg.gui.controls.forms import tip
 from napari_coseg.gui.inputs.scan_inputs import ScanInputs
-from napari_coseg.gui.layers.companions import GREEN, ORANGE, PURPLE, colours
+from napari_coseg.gui.layers.companions import GREEN, PURPLE, colours
 from napari_coseg.gui.layers.placement import Placement
 from napari_coseg.gui.layers.shown import strokes_kind
 from napari_coseg.gui.review.chosen import labels_on
@@ -122,7 +122,7 @@ class HandTools(_BrushRow):
 
     def __init__(self, workspace: Workspace, runner: Runner) -> None:
         super().__init__(workspace, runner)
-        self._add("Draw", 1, ORANGE, "Add exactly these pixels to the findings.")
+        self._add("Draw", 1, None, "Add exactly these pixels to the findings.")
         self._add("Rub out", ERASER, None, "Take exactly these pixels out of the findings.")
 
     def _targets(self) -> list[Any]:

@@ -13,7 +13,8 @@ from napari_coseg.coseg.summary import counted_text
 from napari_coseg.gui.controls.forms import Form, button, column, row, tip
 from napari_coseg.gui.controls.table import Column, Table
 from napari_coseg.gui.display.navigation import box_of, go_to
-from napari_coseg.gui.layers.companions import CYAN, ORANGE, colours
+from napari_coseg.gui.display.result_layers import findings_colour
+from napari_coseg.gui.layers.companions import CYAN, colours
 from napari_coseg.gui.layers.shown import Shown
 from napari_coseg.gui.layers.snapshot import Snapshot
 from napari_coseg.gui.running.runner import Runner, delay
@@ -35,7 +36,7 @@ class RegionList(QObject):
         super().__init__(runner)
         self._workspace, self._runner = workspace, runner
         self.current: Region | None = None
-        self._marked: Any = None
+        self._marked: tuple[Any, str] | None = None  # a layer, and its usual colour
         self._filling = False
         self.table = Table()
         self.scan = ComboBox(choices=self._scans)
@@ -159,15 +160,17 @@ class RegionList(QObject):
             return
         self.current, self._workspace.framed = region, None
         if self._marked is not None:
-            self._marked.colormap, self._marked = colours(ORANGE), None
+            layer, usual = self._marked
+            layer.colormap, self._marked = colours(usual), None
         if shown and region:
-            box = box_of(shown.regions.labels[region.image - 1] == region.number)
-            self._workspace.framed = shown.placements[region.image - 1], box
-            self._marked = shown.findings_layers[region.image - 1]
+            side = region.image - 1
+            box = box_of(shown.regions.labels[side] == region.number)
+            self._workspace.framed = shown.placements[side], box
+            layer, usual = shown.findings_layers[side], findings_colour(shown.images[side])
             # napari's colour map for chosen labels compiles for over a second at first use.
-            palette = [ORANGE] * min(len(shown.regions) + 1, _MOST_COLOURS)
+            palette = [usual] * min(len(shown.regions) + 1, _MOST_COLOURS)
             palette[(region.number - 1) % len(palette)] = CYAN
-            self._marked.colormap = colours(*palette)
+            layer.colormap, self._marked = colours(*palette), (layer, usual)
 
     def _on_split(self, split: bool) -> None:
         if shown := self._workspace.shown:

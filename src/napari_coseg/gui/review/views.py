@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
@@ -220,7 +221,11 @@ class ViewSwitches(QObject):
 
     def _on_planes_closed(self) -> None:
         self.side_views = None
-        self.planes.setChecked(False)
+        with suppress(RuntimeError):  # the whole window may be closing
+            self.planes.setChecked(False)
+            if captions := self._workspace.captions:
+                captions.cross = False
+                captions.update()
 
     def _followed(self) -> list[Any]:
         """The scan that the sliders follow, and its findings."""
