@@ -49,7 +49,7 @@ class Workspace:
         self.viewer = weakref.proxy(viewer)
         self.layers, self.dims = viewer.layers, viewer.dims
         self.companions, self.history = Companions(viewer), History()
-        self.compare, self.sliders = CompareView(viewer, self.companions), Sliders(self.viewer)
+        self.compare, self.sliders = CompareView(viewer, self.companions), Sliders(viewer)
         self.shown: Shown | None = None
         self.framed: tuple[Placement, np.ndarray] | None = None  # a box that stands out
         self.has_window = hasattr(viewer, "window")

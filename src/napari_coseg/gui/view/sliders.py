@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from functools import partial
+import weakref
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -44,7 +44,7 @@ class Sliders:
 
     def __init__(self, viewer: Any) -> None:
         self._layers, self._dims = viewer.layers, viewer.dims
-        self._box = partial(slice_number_box, viewer)
+        self._viewer = weakref.ref(viewer)
         self.image: Any = None
         self._order = self._dims.order
         self._boxes: list[Any] = []
@@ -77,6 +77,9 @@ class Sliders:
         wanted = np.c_[low, high, (high - low) / last * (1 - 1e-9)]
         if (low < high).all() and not np.allclose(wanted, dims.range[-len(last) :]):
             dims.range = (*dims.range[: -len(last)], *map(tuple, wanted.tolist()))
+
+    def _box(self, axis: int) -> Any:
+        return slice_number_box(self._viewer(), axis)
 
     def _slice(self) -> Slice | None:
         """That of the followed image or else of every image, if the slider has just its steps."""
