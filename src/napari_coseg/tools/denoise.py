@@ -1,3 +1,0 @@
-"""Former homes, until nothing imports from here."""
-
-from napari_coseg.tools.denoising.denoise import denoise as denoise
