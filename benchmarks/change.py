@@ -1,4 +1,4 @@
-"""Change between two visits on real MS scans, beside subtraction; and the automatic mask."""
+"""Change between two visits on real MS scans, beside subtraction."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -8,11 +8,11 @@ import SimpleITK as sitk
 from scipy import ndimage
 
 from benchmarks.common import DATA, dice, print_table, timed
-from napari_coseg import CosegOptions, CosegResult, read_scan
+from napari_coseg import CosegOptions, CosegResult, agreement, cosegment, read_scan
 from napari_coseg._base.progress import Progress
 from napari_coseg.coseg.session import Session
-from napari_coseg.image.masks.tissue import tissue_mask
 from napari_coseg.image.resampling import grid_matrix, resample
+from napari_coseg.image.shapes import grown
 from napari_coseg.scan.scan import Scan
 
 FOLDER = DATA / "ms_longitudinal"
@@ -58,36 +58,39 @@ def on_common_grid(result: CosegResult, folder: Path) -> np.ndarray:
     return union
 
 
+def scores(found: np.ndarray, truth: np.ndarray, voxel: float) -> tuple[float, float]:
+    """Dice, and the F1 of lesions of 15 mm³ or more."""
+    measured = agreement(found, truth, min_size=15 / voxel)
+    return measured.dice, measured.lesion_f1
+
+
 def accuracy_rows() -> Iterator[tuple]:
-    for case, masked in (
-        ("patient01", True),
-        ("patient03", True),
-        ("patient01", False),
-        ("patient03", False),
-        ("patient01/raw", False),
-    ):
-        patient = case.removesuffix("/raw")
+    for case, loose in ("patient01", 0), ("patient03", 0), ("patient01/raw", 0), ("patient01", 15):
+        patient, scans = case.removesuffix("/raw"), visits(FOLDER / case)
         brain, truth = labels(patient, "brainmask"), labels(patient, "change_mask")
-        session = Session(*visits(FOLDER / case), masks=(brain, brain) if masked else (None, None))
+        mask = grown(brain, scans[0].spacing, loose) if loose else None
+        session = Session(*scans, masks=(mask, mask))
         seconds, result = timed(lambda: session.run(CHANGE))  # noqa: B023
-        found = [
+        found, without = (
             each.residual[0] | each.residual[1]
             if case == patient
             else on_common_grid(each, FOLDER / case)
             for each in (result, session.run(CHANGE.updated(histogram_weight=0)))
-        ]
-        baseline = best_subtraction(visits(FOLDER / patient), brain, truth) if masked else ""
-        scores = (dice(each, truth) for each in found)
-        yield case, "given" if masked else "automatic", *scores, baseline, seconds
+        )
+        baseline = best_subtraction(scans, brain, truth) if case == patient and not loose else ""
+        name = f"{case}, mask {loose} mm too wide" if loose else case
+        measured = scores(found, truth, scans[1].voxel_size)
+        yield name, *measured, dice(without, truth), baseline, seconds
 
 
-def mask_rows() -> Iterator[tuple]:
-    for patient in ("patient01", "patient03"):
-        brain, truth = labels(patient, "brainmask"), labels(patient, "change_mask")
-        for number, scan in enumerate(visits(FOLDER / patient), 1):
-            values = scan.channels.astype(np.float32)
-            seconds, mask = timed(lambda: tissue_mask(values, scan.spacing, scan.unit))  # noqa: B023
-            yield f"{patient}, visit {number}", dice(mask, brain), mask[truth].mean(), seconds
+def active_rows() -> Iterator[tuple]:
+    """Its `newmask` leaves out the growth of old lesions, which the two outlines show."""
+    first, second = (DATA / f"ms_mslesseg/P14_visit{number}" for number in (1, 2))
+    found = cosegment(first / "flair.nii.gz", second / "flair.nii.gz", "change").residual[1]
+    before, after = (read_scan(each / "mask.nii.gz").data > 0 for each in (first, second))
+    new = read_scan(second / "newmask.nii.gz").data == 1
+    for name, mask in ("found", found), ("outlined at visit 2 only", after & ~before):
+        yield name, mask.sum() / 1000, dice(mask, new), dice(mask, after & ~before)
 
 
 def slice_rows() -> Iterator[tuple]:
@@ -113,7 +116,7 @@ def slice_rows() -> Iterator[tuple]:
 def main() -> None:
     # First, so that loading compiled code is not timed below.
     print_table("Change on a 256×256 slice", ["Run", "ms"], slice_rows())
-    header = ["Case", "Brain mask", "Dice", "Without histograms", "Best subtraction", "Seconds"]
+    header = ["Case", "Dice", "Lesion F1", "Without histograms", "Best subtraction", "Seconds"]
     print_table("Change between visits", header, accuracy_rows())
-    header = ["Scan", "Dice with the given mask", "Share of the changes inside", "Seconds"]
-    print_table("The automatic brain mask", header, mask_rows())
+    header = ["New tissue", "ml", "Dice with new lesions", "Dice with new and grown"]
+    print_table("MSLesSeg P14, visits 1 to 2", header, active_rows())

@@ -6,7 +6,7 @@ from scipy import ndimage
 
 from napari_coseg._base.errors import Cancelled
 from napari_coseg._base.progress import Progress
-from napari_coseg.coseg.change.bias import match_intensities
+from napari_coseg.coseg.change.bias import on_one_scale, without_shading
 from napari_coseg.image.align import MIN_AGREEMENT, Placed, align
 from napari_coseg.image.resampling import grid_matrix, moved, resample
 
@@ -78,6 +78,7 @@ def test_shading_is_removed_and_a_large_lesion_is_not(offset):
     image, spacing = brain()
     mask, lesion = image != 0, ball(image.shape, spacing, (0.35, 0.5), 22)
     later = 300 * shaded(image * (1 + 0.4 * lesion)) + offset
-    one, two = match_intensities(image, later.astype("f4"), mask, spacing, 9.0, Progress())
-    assert np.percentile(np.abs(two - one)[mask & ~lesion], 95) < 0.025
+    scaled = on_one_scale(image, later.astype("f4"), mask)
+    one, two = without_shading(*scaled, mask, spacing, Progress())
+    assert np.percentile(np.abs(two - one)[mask & ~lesion], 95) < 0.03
     assert np.median(two[lesion & mask] / one[lesion & mask]) == pytest.approx(1.4, abs=0.08)

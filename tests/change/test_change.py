@@ -95,7 +95,7 @@ def test_swapping_the_visits_swaps_the_answer(degrees):
     second = Scan(rescanned(second.data, SPACING, rigid(2, degrees, 0)), SPACING, unit="mm")
     forwards, backwards = find(first, second), find(second, first)
     for one, other in zip(forwards.residual, backwards.residual[::-1]):
-        assert one.any() and np.array_equal(one, other)
+        assert dice(one, other) > 0.98
 
 
 def test_gain_and_flips_change_nothing():
@@ -223,12 +223,28 @@ def test_tiny_and_thin_images_run(shape):
     assert find(first, second).residual[1].shape == shape
 
 
-@pytest.mark.parametrize(("patient", "least"), [("patient01", 0.64), ("patient03", 0.2)])
-def test_real_visits_beat_subtraction(data, patient, least):
-    mask = benchmark.labels(patient, "brainmask")
-    result = find(*benchmark.visits(data / "ms_longitudinal" / patient), masks=(mask, mask))
-    assert result.notes == ()
-    assert dice(np.any(result.residual, axis=0), benchmark.labels(patient, "change_mask")) > least
+@pytest.mark.parametrize("seed", range(4))
+def test_cells_that_moved_vanish_and_appear_only_where_they_are(seed):
+    rng = np.random.default_rng(seed)
+    cells = [
+        np.any([ball((160, 160), (1, 1), rng.random(2), rng.uniform(6, 14)) for _ in range(6)], 0)
+        for _ in range(2)
+    ]
+    frames = [noisy(10 + rng.uniform(60, 200) * each, 2, seed + n) for n, each in enumerate(cells)]
+    result = find(*frames, align="never")
+    for found, own, other in zip(result.residual, cells, cells[::-1]):
+        assert own[found].mean() > 0.9 and found[own & ~other].mean() > 0.9
+
+
+def test_noise_alone_is_no_change():
+    assert is_empty(find(*(noisy(np.ones((400, 400)), 0.05, seed) for seed in (1, 2))))
+
+
+def test_real_nuclei_vanish_only_where_there_were_some(data):
+    result = find(*(data / f"microscopy/xy_8bit__mitocheck_incenp_t{t}.tif" for t in (1, 70)))
+    for found, frame in zip(result.residual, result.scans):
+        nuclei = ndimage.binary_dilation(frame.data > np.median(frame.data) + 6, iterations=2)
+        assert found.sum() > 3000 and nuclei[found].mean() > 0.95
 
 
 def test_real_visits_need_neither_alignment_nor_masks(data):

@@ -15,6 +15,8 @@ from napari_coseg._base.progress import Progress
 from napari_coseg.follow.visit import Visit, connected, points_of
 
 _KINDS = ("found", "gained", "lost")
+# The share of a lesion that must have come or gone for all of it to have. Found outlines are rough.
+_MOST_OF_GIVEN, _MOST_OF_FOUND = 3 / 4, 1 / 3
 
 
 @dataclass(eq=False)
@@ -66,16 +68,16 @@ def lesions_at(now: int, sightings: Sequence[Sighting], progress: Progress) -> n
     by_user = votes[[each.given is not None for each in sightings]].sum(axis=0)
     by_scans = (votes.sum(axis=0) >= 0) & (votes > 0).any(axis=0)
     by_change = (alike & (gained | lost)).any(axis=0)
+    absent = (alike & (np.roll(lost, 1, axis=0) | np.roll(gained, -1, axis=0))).any(axis=0)
 
-    def in_cluster(marks: np.ndarray) -> np.ndarray:
-        return np.isin(clusters, clusters[marks.any(axis=0)])
+    def share_of_cluster(marks: np.ndarray) -> np.ndarray:
+        return np.bincount(clusters, marks)[clusters] / np.bincount(clusters)[clusters]
 
-    # An outline is often wider than the change inside it, but that rim is no older lesion.
-    shown = found | gained | lost
-    not_yet = in_cluster(gained[now + 1 :]) & ~in_cluster(shown[: now + 1])
-    no_more = in_cluster(lost[:now]) & ~in_cluster(shown[now:])
-    automatic = (by_scans & ~not_yet & ~no_more) | by_change
-    mask[tuple(points.T)] = np.where(by_user != 0, by_user > 0, automatic)
+    # An outline is often wider than the change inside it, but that rim is no lesion of its own.
+    is_rim = share_of_cluster(absent) > np.where(by_user > 0, _MOST_OF_GIVEN, _MOST_OF_FOUND)
+    is_rim &= share_of_cluster(found[now] | by_change) == 0
+    outlined = np.where(by_user != 0, by_user > 0, by_scans) & ~is_rim
+    mask[tuple(points.T)] = outlined | (by_change & (by_user == 0))
     return mask & this.seen
 
 

@@ -19,6 +19,7 @@ from napari_coseg.follow.presence import Sighting, lesions_at
 from napari_coseg.follow.result import FollowUp
 from napari_coseg.follow.tracking import lesion_rows, numbered
 from napari_coseg.follow.visit import Visit
+from napari_coseg.results.privacy import input_paths, without_names
 from napari_coseg.scan.inputs import as_labels, as_scan
 from napari_coseg.scan.scan import Scan
 
@@ -86,7 +87,8 @@ def follow_up(
         progress.report(0.05 * index / len(visits), "Reading the visits")
         name = f"Visit {index + 1}" if names[index] is None else str(names[index])
         scan = as_scan(image, spacing=spacing[index], channel_axis=channel_axis, name=name)
-        scan = replace(scan, name=name)  # so that no note or table names a file
+        told = tuple(without_names(note, {name: scan}) for note in scan.notes)
+        scan = replace(scan, name=name, notes=told)  # so that nothing saved names a file
         subjects.append(Subject(scan, _mask(masks[index], scan, "mask")))
         outlines.append(_mask(lesions[index], scan, "lesion mask"))
     _check_one_unit([subject.scan for subject in subjects])
@@ -197,6 +199,6 @@ def _paths(given: Any) -> Iterator[Path]:
     elif isinstance(given, str | os.PathLike):
         yield Path(given).expanduser().absolute()
     elif isinstance(given, Scan):
-        yield from _paths([given.path, given.origin.parent, given.origin.parts])
+        yield from input_paths([given])
     elif (source := getattr(given, "source", None)) is not None:  # a napari layer
         yield from _paths(source.path)

@@ -45,18 +45,25 @@ class Alignment:
     shift: float = 0.0
 
 
-def align(first: Placed, second: Placed, mode: str, progress: Progress) -> Alignment:
-    """Align two images. `mode` is "always", "never" or "auto": unless they already are."""
+def align(
+    first: Placed, second: Placed, mode: str, progress: Progress, guess: np.ndarray | None = None
+) -> Alignment:
+    """Align two images. `mode` is "always", "never" or "auto": unless they already are.
+
+    `guess` is a rough motion to try early, which need not be quite rigid.
+    """
     # A fixed order makes the answer for swapped images the exact inverse.
     if _rank(second) < _rank(first):
-        found = align(second, first, mode, progress)
+        found = align(
+            second, first, mode, progress, None if guess is None else np.linalg.inv(guess)
+        )
         return Alignment(np.linalg.inv(found.motion), found.agreement, found.shift)
     pair = _Pyramid(first, second, progress)
     still = np.eye(len(first.matrix))
     before = pair.fit(still)
     if mode == "never" or (mode == "auto" and before.is_settled):
         return Alignment(still, before.best)
-    motion = _search(pair, progress)
+    motion = _search(pair, guess, progress)
     after = pair.fit(motion)
     # A featureless object can be turned freely, and a lesion would then be matched away.
     margin = 0.05 if mode == "auto" else 0.0
@@ -171,13 +178,18 @@ def _unexplained(target: np.ndarray, columns: list[np.ndarray]) -> float:
     return float(np.sum((target - design @ np.linalg.lstsq(design, target)[0]) ** 2))
 
 
-def _search(pair: _Pyramid, progress: Progress) -> np.ndarray:
+def _search(pair: _Pyramid, guess: np.ndarray | None, progress: Progress) -> np.ndarray:
     """Register from the headers' placement and from matched centres; if need be, turned too."""
     coarsest = pair.level(0)
     centres = [_centre_of_mass(each) for each in coarsest]
     ones = [1.0] * pair.ndim
     to_origin, to_moving = grid_matrix(ones, -centres[0]), grid_matrix(ones, centres[1])
     turned = [to_moving @ turn @ to_origin for turn in _turns(pair.ndim)]
+    if guess is not None and np.linalg.det(guess) > 0:
+        left, _, right = np.linalg.svd(guess[:-1, :-1])
+        rigid = grid_matrix(ones, moved(guess, centres[0]))
+        rigid[:-1, :-1] = left @ right
+        turned.insert(0, rigid @ to_origin)
     best, score = np.eye(pair.ndim + 1), -np.inf
     for tried, start in enumerate([best, to_moving @ to_origin, *turned]):
         motion = _register(pair, coarsest, 0, start, progress)

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Sequence
 
 import numpy as np
 import SimpleITK as sitk
 
+from napari_coseg._base.jit import hot_kernel
 from napari_coseg._base.progress import Progress
 
 _PIXELS_AT_ONCE = 1_000_000
@@ -53,26 +53,83 @@ def resample(
     shape: tuple[int, ...],
     fill: float,
     progress: Progress,
+    shifts: np.ndarray | None = None,
 ) -> np.ndarray:
     """`array` on a grid of `shape`, whose indices `to_source` takes to those of `array`.
 
     Interpolation is linear and the result float32, with `fill` where `array` does not reach.
+    `shifts`, shaped `(ndim, *shape)`, are added to the grid's indices first.
     """
-    array = array.astype(np.float32, copy=False)
-    if array.shape == shape and np.allclose(to_source, np.eye(len(to_source)), atol=1e-4):
+    array = np.ascontiguousarray(array, np.float32)
+    unmoved = np.allclose(to_source, np.eye(len(to_source)), atol=1e-4)
+    if array.shape == shape and unmoved and shifts is None:
         return array
-    source = itk_image(array, np.linalg.inv(to_source))
-    resampler = sitk.ResampleImageFilter()
-    resampler.SetNumberOfThreads(1)
-    resampler.SetDefaultPixelValue(float(fill))
-    resampler.SetOutputSpacing([1.0] * array.ndim)
-    resampler.SetOutputDirection(np.eye(array.ndim)[:, ::-1].ravel().tolist())
-    result = np.empty(shape, np.float32)
-    rows = max(_PIXELS_AT_ONCE // math.prod(shape[1:]), 1)
-    for start in range(0, shape[0], rows):
+    # A picture is a volume of one slice.
+    lead = 3 - array.ndim
+    matrix, result = np.eye(4), np.empty((1,) * lead + shape, np.float32)
+    matrix[lead:, lead:] = to_source
+    source = array.reshape((1,) * lead + array.shape)
+    shifts = np.empty((0, *shape), np.float32) if shifts is None else shifts
+    shifts = np.ascontiguousarray(shifts, np.float32).reshape(len(shifts), *result.shape)
+    slices = max(_PIXELS_AT_ONCE // result[0].size, 1)
+    for start in range(0, len(result), slices):
         progress.check()
-        slab = result[start : start + rows]
-        resampler.SetSize(slab.shape[::-1])
-        resampler.SetOutputOrigin([float(start)] + [0.0] * (array.ndim - 1))
-        slab[...] = sitk.GetArrayFromImage(resampler.Execute(source))
-    return result
+        _resample(source, matrix, shifts, fill, start, min(start + slices, len(result)), result)
+    return result.reshape(shape)
+
+
+@hot_kernel
+def _resample(
+    source: np.ndarray,
+    matrix: np.ndarray,
+    shifts: np.ndarray,
+    fill: float,
+    start: int,
+    stop: int,
+    result: np.ndarray,
+) -> None:
+    axes = len(shifts)
+    for i in range(start, stop):
+        for j in range(result.shape[1]):
+            for k in range(result.shape[2]):
+                a = i + (shifts[0, i, j, k] if axes == 3 else 0.0)
+                b = j + (shifts[axes - 2, i, j, k] if axes else 0.0)
+                c = k + (shifts[axes - 1, i, j, k] if axes else 0.0)
+                x = matrix[0, 0] * a + matrix[0, 1] * b + matrix[0, 2] * c + matrix[0, 3]
+                y = matrix[1, 0] * a + matrix[1, 1] * b + matrix[1, 2] * c + matrix[1, 3]
+                z = matrix[2, 0] * a + matrix[2, 1] * b + matrix[2, 2] * c + matrix[2, 3]
+                result[i, j, k] = _value_at(source, x, y, z, fill)
+
+
+@hot_kernel
+def _value_at(source: np.ndarray, x: float, y: float, z: float, fill: float) -> float:
+    n, m, o = source.shape
+    if not (-0.5 <= x < n - 0.5 and -0.5 <= y < m - 0.5 and -0.5 <= z < o - 0.5):
+        return fill
+    x0, x1, p = _neighbours(x, n)
+    y0, y1, q = _neighbours(y, m)
+    z0, z1, r = _neighbours(z, o)
+    return _mix(
+        _mix(
+            _mix(source[x0, y0, z0], source[x0, y0, z1], r),
+            _mix(source[x0, y1, z0], source[x0, y1, z1], r),
+            q,
+        ),
+        _mix(
+            _mix(source[x1, y0, z0], source[x1, y0, z1], r),
+            _mix(source[x1, y1, z0], source[x1, y1, z1], r),
+            q,
+        ),
+        p,
+    )
+
+
+@hot_kernel
+def _neighbours(place: float, count: int) -> tuple[np.uint32, np.uint32, float]:
+    place = max(place, 0.0)
+    return np.uint32(place), np.uint32(min(int(place) + 1, count - 1)), place - int(place)
+
+
+@hot_kernel
+def _mix(first: float, second: float, share: float) -> float:
+    return first + share * (second - first)

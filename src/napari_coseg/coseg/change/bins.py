@@ -7,11 +7,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from napari_coseg.coseg.change.parameters import PARAMETERS as P
 from napari_coseg.image.resampling import moved
-
-_TILE = 16.0  # in units of the finest detail that counts
-_ABNORMAL = 1.5  # spreads of normal tissue
-_FEW = 0.05  # of a tile: fewer pixels than this are too few to compare
 
 
 def tile_bins(
@@ -39,11 +36,11 @@ def tile_bins(
     pixels, keys = [], []
     for visit, mask, matrix in zip(departures, masks, matrices):
         for channel, departure in enumerate(visit):
-            where = np.nonzero(mask & (np.abs(departure) > _ABNORMAL))
+            where = np.nonzero(mask & (np.abs(departure) > P.abnormal))
             key = 2 * channel + (departure[where] > 0)
             for row, middle in zip(matrix, centre):
                 place = sum(step * index for step, index in zip(row, where)) + row[-1] - middle
-                key = key * 2**16 + np.rint(place / _TILE).astype(np.int64)
+                key = key * 2**16 + np.rint(place / P.tile).astype(np.int64)
             pixels.append(where)
             keys.append(key)
     used = np.unique(np.concatenate([np.unique(key) for key in keys]))
@@ -55,4 +52,4 @@ def tile_bins(
         plane[where] = numbers = np.searchsorted(used, key)
         counts += scale * np.bincount(numbers, minlength=len(used))
     pixel = max(math.fabs(np.linalg.det(matrix)) for matrix in matrices)
-    return bins, 1 / channels / (counts + _FEW * _TILE ** len(centre) / pixel)
+    return bins, 1 / channels / (counts + P.few * P.tile ** len(centre) / pixel)

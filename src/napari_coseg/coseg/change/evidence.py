@@ -2,22 +2,21 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 from scipy import ndimage
 
 from napari_coseg._base.progress import Progress
-from napari_coseg.coseg.change import noise as change_noise
-from napari_coseg.coseg.change.bias import local_mean, match_intensities, robust_deviation, within
+from napari_coseg.coseg.change.difference import Difference
+from napari_coseg.coseg.change.noise import variances
+from napari_coseg.coseg.change.parameters import PARAMETERS as P
+from napari_coseg.coseg.change.visits import Visit
 from napari_coseg.image import shapes
-from napari_coseg.image.shapes import Spacing
+from napari_coseg.image.atlas.maps import look_up
+from napari_coseg.image.filters import greatest_nearby
 
-# Lengths are in units of the finest detail that counts.
-_DENOISING, _GRAIN, _OUTLINE_REACH, _SURROUNDINGS, _RIM = 0.8, 1.5, 2.5, 4.0, 6.0
-_SHADING = 1 / 20  # of the tissue's extent: anything broader is a bias field
-_LEAST_NOISE = 0.02  # of the tissue's range, so that copies do not differ by their rounding
-_FLOW = 3.0  # how much more readily fluid comes and goes than it blurs into its neighbours
+_BRIGHT_LESIONS = ("flair", "t2", "dwi")
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,132 +26,129 @@ class Evidence:
     Attributes
     ----------
     score
-        The visit's value less the other's, in local standard deviations of unchanged tissue.
+        The size of the change, in local standard deviations of unchanged tissue. It is positive
+        where this visit holds the lesion, and negative where the other does.
     share
-        The size of that difference, over the largest one nearby.
+        The size of the change, over the largest one nearby.
     bright
         Whether the change is of something brighter than the tissue around it.
-    own, other
-        Each visit's departure from that tissue, in units of the tissue's spread.
+    own
+        The visit's departure from that tissue, in units of the tissue's spread.
     """
 
     score: np.ndarray
     share: np.ndarray
     bright: np.ndarray
     own: np.ndarray
-    other: np.ndarray
-
-    def swapped(self) -> Evidence:
-        return replace(self, score=-self.score, own=self.other, other=self.own)
 
 
-def compare(
-    own: np.ndarray, other: np.ndarray, mask: np.ndarray, spacing: Spacing, progress: Progress
-) -> Evidence:
-    """Compare two images on one grid. `spacing` is in units of the finest detail that counts."""
-    pair = _Difference(own, other, mask, spacing, progress)
-    variance, fluid_variance, fluid_is_bright = pair.variances()
-    bright, clarity = pair.polarity(np.abs(pair.gap) > 2 * np.sqrt(variance))
-    beyond = np.where(bright, pair.mean, -pair.mean) + np.abs(pair.gap) / 2
-    # Fluid may show in one visit only, so a change towards its intensity has more to prove.
-    variance += (bright == fluid_is_bright) * (_FLOW**2 * fluid_variance + (0.1 * beyond) ** 2)
+def compare(visit: Visit, progress: Progress) -> list[Evidence]:
+    """The evidence of each channel and feature."""
+    trust = _trust(visit)
+    return [_channel(visit, plane, trust, progress) for plane in range(len(visit.own))]
+
+
+def _trust(visit: Visit) -> np.ndarray:
+    """What a difference counts for in each place, from 0 to 1."""
+    # The edge of the mask mixes with whatever lies outside.
+    depth = np.minimum(shapes.depth(visit.context, visit.spacing, P.rim) / P.rim, 1)
+    trust = visit.context * (P.at_edge + (1 - P.at_edge) * depth)
+    if visit.atlas:
+        # Vessels, flow and the coil's nearness disturb the cortex, and seldom the white matter.
+        places = visit.atlas.places(depth.shape)
+        white, deep = look_up("white", places), look_up("depth", places)
+        trust *= P.outside_white + (1 - P.outside_white) * white
+        trust *= np.clip(P.at_surface + (1 - P.at_surface) * deep / P.deep, 0, 1)
+    return trust
+
+
+def _channel(visit: Visit, plane: int, trust: np.ndarray, progress: Progress) -> Evidence:
+    pair = Difference(visit, plane, progress)
+    gap, (variance, fluid, fluid_is_bright) = np.abs(pair.gap), variances(pair, progress)
+    lean = P.lean if visit.contrasts[plane] in _BRIGHT_LESIONS else 0.0
+    bright, clarity = _polarity(pair, gap > 2 * np.sqrt(variance), lean, progress)
+    bright |= pair.on_ground
+    # How far the visit with the lesion departs from normal tissue.
+    beyond = np.where(bright, pair.mean, -pair.mean) + gap / 2
+    if not pair.on_ground:
+        # Fluid may show in one visit only, so a change towards its intensity has more to prove.
+        variance += (bright == fluid_is_bright) * (P.flow**2 * fluid + (0.1 * beyond) ** 2)
     progress.check()
     # Going from one kind of normal tissue to another is no lesion, unless it has a new outline.
-    size = np.clip(beyond + pair.noise + clarity * np.abs(pair.gap), 0, np.abs(pair.gap))
-    size *= np.clip(1 + 0.15 * (beyond / pair.spread - 1.5), 0.5, 1.3)
-    # The edge of the mask mixes with whatever lies outside.
-    size /= 2 - np.minimum(shapes.depth(mask, spacing, _RIM) / _RIM, 1)
-    score = np.copysign(size, pair.gap) / np.sqrt(variance) * mask
+    size = np.clip(beyond + pair.noise + clarity * gap, 0, gap)
+    weight = trust * np.clip(1 + P.abnormality * (beyond / pair.spread - P.abnormal), 0.5, 1)
+    weight /= np.sqrt(variance)
+    if lean:
+        weight[~bright] *= P.against_lean
+    # A bright change belongs to the brighter visit and a dark one to the darker, so a new bright
+    # lesion is not also a vanished dark one.
+    mine = (pair.gap > 0) == bright
     progress.check()
-    return Evidence(score, pair.share(), bright, pair.own / pair.spread, pair.other / pair.spread)
+    sure = mine * weight * (size - _slippage(pair, bright, visit))
+    support = _support(sure, size > P.afresh * beyond, pair.spacing)
+    score = np.where(mine, np.clip(support, 0, size * weight), -size * weight)
+    return Evidence(score, _share(pair, size * mine, score), bright, pair.own / pair.spread)
 
 
-class _Difference:
-    """Two visits on one scale: their `gap`, and their `mean` less the normal tissue around."""
+def _support(score: np.ndarray, afresh: np.ndarray, spacing: shapes.Spacing) -> np.ndarray:
+    """The highest score that each pixel may keep. A change needs a clear core, or else extent.
 
-    def __init__(
-        self,
-        own: np.ndarray,
-        other: np.ndarray,
-        mask: np.ndarray,
-        spacing: Spacing,
-        progress: Progress,
-    ) -> None:
-        self._mask, self._spacing, self._progress = mask, spacing, progress
-        self._width = max(_SHADING * max(n * step for n, step in zip(mask.shape, spacing)), 6.0)
-        other, own = match_intensities(other, own, mask, spacing, self._width, progress)
-        self._sharp_gap = (own - other) * mask
-        self.gap = self._blurred(self._sharp_gap, _DENOISING)
-        self.mean = self._blurred((own + other) / 2, _DENOISING)
-        self.gap -= change_noise.sharpness_gap(self.gap, self.mean, mask)
-        self._grain = self.gap - self._blurred(self.gap, _GRAIN)
-        values = within(self.mean, mask)
-        low, level, high = map(float, np.percentile(values, [2, 50, 98]))
-        self._least = max(_LEAST_NOISE * (high - low), 0.002)
-        self.noise = max(robust_deviation(within(self.gap, mask)), self._least)
-        self.spread = max(robust_deviation(values - level), 2 * self.noise)
-        self.mean -= level
-        self.mean -= self._surroundings()
-        self.own, self.other = self.mean + self.gap / 2, self.mean - self.gap / 2
+    Only tissue that is abnormal `afresh` adds to that: old lesions vary widely with the scanner.
+    """
+    faint = afresh & (score > P.faint)
+    regions = ndimage.label(faint)[0][faint]
+    widths = (np.bincount(regions) * np.prod(spacing)) ** (1 / score.ndim)
+    support = score / np.float32(P.core)
+    support[faint] *= np.clip((widths / P.speck) ** 0.75, 1, P.core)[regions]
+    return greatest_nearby(support, [int(P.core_reach / step) for step in spacing])
 
-    def _blurred(self, image: np.ndarray, width: float) -> np.ndarray:
-        self._progress.check()
-        sigma = [width / step if width > 0.3 * step else 0 for step in self._spacing]
-        return ndimage.gaussian_filter(image, sigma, truncate=3)
 
-    def _surroundings(self) -> np.ndarray:
-        """The unchanged tissue around each pixel. Fluid and old lesions count only where alone."""
-        weights = self._mask * (np.abs(self.gap) < 2.5 * self.noise)
-        weights = weights / (1 + (self.mean / (1.5 * self.spread)) ** 2) ** 2
-        level = np.zeros_like(self.mean)
-        for width in (4 * _SURROUNDINGS, _SURROUNDINGS):
-            self._progress.check()
-            level += local_mean(weights * (self.mean - level), weights, self._spacing, width)
-        return level
+def _slippage(pair: Difference, bright: np.ndarray, visit: Visit) -> np.ndarray:
+    """How much of a change the other visit would show too, had its pixels lain a little aside."""
+    reaches = [max(round(wide / step), 1) for wide, step in zip(visit.coarsest, pair.spacing)]
+    above, below = (greatest_nearby(each, reaches) - each for each in (pair.other, -pair.other))
+    return P.slippage * np.where(bright, above, below)
 
-    def variances(self) -> tuple[np.ndarray, np.ndarray, bool]:
-        """The variance of `gap` without change, fluid's part of it, and whether fluid is bright."""
-        where = self._mask, self._spacing, self.noise
-        total = change_noise.noise_variance(
-            self._grain, self._mask, self._spacing, 0.7 * self._width, self.noise, self._least
-        )
-        total += change_noise.sampling_variance(self.own, self.other, self._progress)
-        above = change_noise.anatomy_variance(self.own, self.other, *where)
-        self._progress.check()
-        below = change_noise.anatomy_variance(-self.own, -self.other, *where)
-        fluid = above if above.contrast > below.contrast else below
-        return total + above.variance + below.variance, fluid.variance, fluid is above
 
-    def polarity(self, changed: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Whether each change is of something bright, and how clearly one visit has its outline.
+def _share(pair: Difference, size: np.ndarray, score: np.ndarray) -> np.ndarray:
+    reaches = [int(P.outline_reach / step) for step in pair.spacing]
+    peak = np.maximum(greatest_nearby(size, reaches), pair.noise)
+    # Where the noise allows, the difference before blurring draws the outline.
+    share = np.minimum(size, pair.sharp_gap * np.sign(pair.gap) + 2 * pair.noise) / peak
+    if pair.on_ground or not (clear := size[score > P.threshold]).size:
+        return share
+    # Around strong lesions lies a halo of faint change, with peaks of its own. Those get tight
+    # outlines: the scale is stretched so that `level` falls where the usual outline does.
+    least = P.typical_outline * float(np.percentile(clear, P.typical_change))
+    level = np.clip(least / peak, P.outline, P.tightest_outline)
+    return np.maximum(1 - (1 - share) * (1 - P.outline) / (1 - level), 0)
 
-        A changed region decides as a whole. The visit that holds the lesion is the one further
-        from the tissue around, and the one with an edge where the region ends. Each of these
-        makes the mean follow the gap, with a slope of a half.
-        """
-        detail = self.mean - self._blurred(self.mean, _GRAIN)
-        bright, clarity = self.mean > 0, np.zeros_like(self.mean)
-        for sign in (1, -1):
-            self._progress.check()
-            pixels = changed & (sign * self.gap > 0)
-            regions = ndimage.label(pixels)[0][pixels] - 1
-            gap, grain = sign * self.gap[pixels], sign * self._grain[pixels]
-            level = _slopes(gap, self.mean[pixels], gap, regions)
-            # Weighted towards the outline, since a lesion may flatten the anatomy inside it.
-            edge = _slopes(grain, detail[pixels], np.maximum(grain, 0) ** 2, regions)
-            # The level around is known only as well as the tissue is even.
-            size = np.bincount(regions, gap) / np.bincount(regions)
-            vote = level * np.minimum(size / (2 * self.spread), 2) + 1.5 * edge
-            bright[pixels] = (vote > 0)[regions]
-            clarity[pixels] = np.clip(2 * edge * np.sign(vote), 0, 1)[regions] ** 2
-        return bright, clarity
 
-    def share(self) -> np.ndarray:
-        size = np.abs(self.gap)
-        window = [2 * int(_OUTLINE_REACH / step) + 1 for step in self._spacing]
-        peak = np.maximum(ndimage.maximum_filter(size, window), self.noise)
-        # Where the noise allows, the difference before blurring draws the outline.
-        return np.minimum(size, self._sharp_gap * np.sign(self.gap) + 2 * self.noise) / peak
+def _polarity(
+    pair: Difference, changed: np.ndarray, lean: float, progress: Progress
+) -> tuple[np.ndarray, np.ndarray]:
+    """Whether each change is of something bright, and how clearly one visit has its outline.
+
+    A changed region decides as a whole. The visit that holds the lesion is the one further from
+    the tissue around, and the one with an edge where the region ends. Each of these makes the
+    mean follow the gap, with a slope of a half.
+    """
+    detail = pair.mean - pair.blurred(pair.mean, P.grain)
+    bright, clarity = pair.mean > 0, np.zeros_like(pair.mean)
+    for sign in (1, -1):
+        progress.check()
+        pixels = changed & (sign * pair.gap > 0)
+        regions = ndimage.label(pixels)[0][pixels] - 1
+        gap, grain = sign * pair.gap[pixels], sign * pair.grain[pixels]
+        level = _slopes(gap, pair.mean[pixels], gap, regions)
+        # Weighted towards the outline, since a lesion may flatten the anatomy inside it.
+        edge = _slopes(grain, detail[pixels], np.maximum(grain, 0) ** 2, regions)
+        # The level around is known only as well as the tissue is even.
+        size = np.bincount(regions, gap) / np.bincount(regions)
+        vote = level * np.minimum(size / (2 * pair.spread), 2) + 1.5 * edge + lean
+        bright[pixels] = (vote > 0)[regions]
+        clarity[pixels] = np.clip(2 * edge * np.sign(vote), 0, 1)[regions] ** 2
+    return bright, clarity
 
 
 def _slopes(x: np.ndarray, y: np.ndarray, weights: np.ndarray, regions: np.ndarray) -> np.ndarray:

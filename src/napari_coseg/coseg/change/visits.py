@@ -1,118 +1,185 @@
-"""Two visits made ready to compare: aligned, and masked to the tissue that both cover."""
+"""Two visits made ready to compare: aligned, checked, and cut to the tissue that both cover."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
-from scipy import ndimage
 
 from napari_coseg._base.errors import InputError
 from napari_coseg._base.progress import Progress
-from napari_coseg.coseg.comparison import THREADS_FROM
-from napari_coseg.coseg.recognition import automatic_mask
+from napari_coseg.coseg.change import mixups
+from napari_coseg.coseg.change.bending import bending
+from napari_coseg.coseg.change.common_mask import Side, common_mask
+from napari_coseg.coseg.comparison import Comparison
+from napari_coseg.coseg.recognition import recognition_of
 from napari_coseg.coseg.standard import StandardSubject
 from napari_coseg.image import shapes
-from napari_coseg.image.align import MIN_AGREEMENT, Alignment, Placed, align
-from napari_coseg.image.masks.tissue import is_detail, without_padding
-from napari_coseg.image.resampling import grid_matrix, resample
+from napari_coseg.image.align import Placed, align
+from napari_coseg.image.atlas.fit import AtlasFit
+from napari_coseg.image.filters import blur
+from napari_coseg.image.kind import Recognition
+from napari_coseg.image.resampling import as_4x4, box_matrix, grid_matrix, resample
+from napari_coseg.image.shapes import Spacing
 from napari_coseg.pair.solution import Pair
+
+_BOX, _LINEAR = 1 / 12, 1 / 6  # the variance of a pixel, and that which interpolating adds
 
 
 @dataclass(frozen=True, eq=False)
 class Visit:
-    """One visit and the other on its grid, each as `(channels and features, *shape)`.
+    """One visit and the other, in a `box` of the first's grid.
 
-    `context` holds `mask`, and if that is small the tissue around it, to learn what is normal.
-    `matrix` takes its indices to a world that the two share.
+    Attributes
+    ----------
+    own, other
+        `(channels and features, *shape)`, equally sharp and, in a brain, bent to fit.
+    mask, context
+        The pixels to compare, and if they are few the tissue around them too.
+    matrix
+        From an index of the box to a world that the two share, in the finest detail that counts.
+    coarsest
+        Along each axis, the pixel size of whichever visit is coarser there.
+    atlas
+        Where it lies in the box, if both visits are brains.
+    contrasts
+        Of each plane, where the visits agree on it.
+    aligned
+        The other visit's channels, rigidly moved onto the whole grid.
     """
 
+    box: tuple[slice, ...]
     own: np.ndarray
     other: np.ndarray
     mask: np.ndarray
     context: np.ndarray
     matrix: np.ndarray
+    coarsest: Spacing
+    atlas: AtlasFit | None
+    contrasts: tuple[str | None, ...]
+    aligned: np.ndarray
 
     @property
-    def spacing(self) -> tuple[float, ...]:
-        return tuple(map(float, np.linalg.norm(self.matrix[:-1, :-1], axis=0)))
+    def spacing(self) -> Spacing:
+        return _spacing(self.matrix)
 
 
-def paired_visits(
-    subjects: Sequence[StandardSubject], mode: str, progress: Progress
-) -> tuple[Pair[Visit], tuple[str, ...]]:
-    """Both visits, aligned as `mode` asks, and what the user should be told about that."""
+@dataclass(frozen=True, eq=False)
+class Visits:
+    """Both visits, the 4x4 `motion` from an index of the first to one of the second, and notes."""
+
+    each: list[Visit]
+    recognised: list[Recognition]
+    motion: np.ndarray
+    notes: tuple[str, ...]
+
+
+def paired_visits(comparison: Comparison, progress: Progress) -> Visits:
+    """Both visits, aligned as the options ask. A pair that cannot be two visits is refused."""
+    subjects, options = comparison.subjects, comparison.options
+    notes = mixups.check_not_twice(*subjects)
     progress.report(0.0, "Finding the tissue")
     matrices = _placements(*subjects)
-    large = min(subject.values[0].size for subject in subjects) >= THREADS_FROM
-    regions = progress.in_threads(lambda each: _region(each, progress), subjects, large)
-    progress.check()
-    first, second = (
-        Placed(subject.values.mean(axis=0), region, matrix)
-        for subject, region, matrix in zip(subjects, regions, matrices)
-    )
-    alignment = align(first, second, mode, progress.span(0.3, 0.7))
-    matrices = matrices[0], np.linalg.inv(alignment.motion) @ matrices[1]
-    progress.report(0.7, "Resampling the visits")
-
-    sides = [
-        _Side(subject, region, _measured(subject), matrix)
-        for subject, region, matrix in zip(subjects, regions, matrices)
-    ]
-    one, two = progress.in_threads(
-        lambda i: _visit(sides[i], sides[1 - i], progress), (0, 1), large
-    )
-    return (one, two), _notes(alignment, mode, subjects[0].unit)
-
-
-class _Side(NamedTuple):
-    subject: StandardSubject
-    tissue: np.ndarray
-    measured: np.ndarray
-    matrix: np.ndarray
-
-
-def _visit(this: _Side, that: _Side, progress: Progress) -> Visit:
-    own, other = this.subject, that.subject
-    to_other = np.linalg.inv(that.matrix) @ this.matrix
-
-    def here(array: np.ndarray, fill: float = 0.0) -> np.ndarray:
-        return resample(array, to_other, own.shape, fill, progress)
-
-    covered = _finite(own) & (here(_finite(other)) > 0.99)
-    regions = this.tissue, here(that.tissue) > 0.5
-    scattered = own.unit != "mm" and _are_scattered(*regions)
-    mask = tissue = covered if scattered else _common_tissue(*regions) & covered
-    if own.mask is not None or other.mask is not None:  # one mask can serve both visits
-        mask = covered if own.mask is None else covered & own.mask
-        mask = mask if other.mask is None else mask & (here(other.mask) > 0.5)
-    if own.unit == "mm":
-        mask = _less_padding(mask, this.measured & (here(that.measured) > 0.99))
-    if not mask.any():
-        raise InputError(
-            f"{own.name} and {other.name} have no tissue in common where they lie. Give two "
-            "visits of one subject, with masks that overlap, and leave their alignment on."
+    sides = comparison.on_each(
+        lambda i: Side.of(
+            subjects[i], recognition_of(subjects[i], progress, options.anatomy, options.contrast)
         )
-    planes = np.stack([here(plane, plane.min()) for plane in _planes(other)])
-    return Visit(_planes(own), planes, mask, _context(mask, tissue), this.matrix)
+    )
+    recognised = [side.recognised for side in sides]
+    first, second = (
+        Placed(side.subject.values.mean(axis=0), side.tissue, matrix)
+        for side, matrix in zip(sides, matrices)
+    )
+    guess = _by_atlas(recognised, matrices)
+    alignment = align(first, second, options.align, progress.span(0.3, 0.6), guess)
+    worlds = _in_details(sides, [matrices[0], np.linalg.solve(alignment.motion, matrices[1])])
+    to_other = np.linalg.solve(worlds[1], worlds[0]), np.linalg.solve(worlds[0], worlds[1])
+    if all(each.atlas for each in recognised):
+        moved = resample(second.image, to_other[0], first.image.shape, 0.0, progress)
+        both = first.region & (resample(second.region, to_other[0], moved.shape, 0, progress) > 0.5)
+        folds = mixups.tissue_agreement(first.image, moved, both, _spacing(worlds[0]))
+        may_refuse = options.align != "never" and moved.ndim == 3
+        notes += mixups.check_one_brain(subjects, recognised, alignment, folds, may_refuse)
+    progress.report(0.6, "Resampling the visits")
+    bends = options.align != "never"
+    visits = comparison.on_each(
+        lambda i: _visit(sides[i], sides[1 - i], worlds[i], to_other[i], bends, progress)
+    )
+    notes += mixups.alignment_notes(alignment, options.align, subjects[0].unit)
+    return Visits(visits, recognised, as_4x4(to_other[0]), notes + sides[0].notes + sides[1].notes)
 
 
-def _finite(subject: StandardSubject) -> np.ndarray:
-    return np.ones(subject.shape, bool) if subject.finite is None else subject.finite
+def _visit(
+    this: Side, that: Side, world: np.ndarray, to_that: np.ndarray, bends: bool, progress: Progress
+) -> Visit:
+    mask, context = common_mask(this, that, to_that, progress)
+    box = shapes.bounding_box(context, margin=3)
+    mask, context = np.ascontiguousarray(mask[box]), np.ascontiguousarray(context[box])
+    from_box = box_matrix(box)
+    from_that = np.linalg.inv(to_that)
+    own = [_as_in(plane[box], from_that, _BOX + _LINEAR) for plane in _planes(this.subject)]
+    theirs = [_as_in(plane, to_that, _BOX) for plane in _planes(that.subject)]
+
+    def here(plane: np.ndarray, shifts: np.ndarray | None = None) -> np.ndarray:
+        return resample(plane, to_that @ from_box, mask.shape, plane.min(), progress, shifts)
+
+    atlas = that.recognised.atlas and this.recognised.atlas
+    atlas = atlas and atlas.on(as_4x4(from_box))
+    pairs = zip(this.recognised.contrasts, that.recognised.contrasts)
+    contrasts = [one or two if one == two or not (one and two) else None for one, two in pairs]
+    contrasts += [None] * (len(own) - len(contrasts))
+    shifts = None
+    if atlas and bends and min(mask.shape) > 1:
+        spacing = _spacing(world)
+        shifts = bending(own[0], here(theirs[0]), context, atlas, spacing, contrasts[0], progress)
+    shape = this.subject.shape
+    aligned = [resample(p, to_that, shape, p.min(), progress) for p in that.subject.values]
+    return Visit(
+        box=box,
+        own=np.stack(own),
+        other=np.stack([here(plane, shifts) for plane in theirs]),
+        mask=mask,
+        context=context,
+        matrix=world @ from_box,
+        coarsest=tuple(_spacing(world) * np.maximum(np.abs(from_that[:-1, :-1]).max(axis=1), 1)),
+        atlas=atlas,
+        contrasts=tuple(contrasts),
+        aligned=np.stack(aligned) if len(aligned) > 1 else aligned[0],
+    )
 
 
-def _measured(subject: StandardSubject) -> np.ndarray:
-    inside = without_padding(subject.values)
-    return np.ones(subject.shape, bool) if inside is None else inside
+def _as_in(image: np.ndarray, from_other: np.ndarray, variance: float) -> np.ndarray:
+    """`image` as the pixels of another grid, such as thicker slices, would show it."""
+    excess = (from_other[:-1, :-1] ** 2).sum(axis=1) - 1
+    widths = np.sqrt(np.where(excess > 1, excess, 0) * variance)
+    if not widths.any():
+        return image
+    return blur(image, widths) / blur(np.ones_like(image), widths)
 
 
-def _less_padding(mask: np.ndarray, measured: np.ndarray) -> np.ndarray:
-    """A scan that was resampled before has padding where its field of view ended."""
-    measured = mask & measured
-    is_sliver = 0.75 * np.count_nonzero(mask) < np.count_nonzero(measured) < np.count_nonzero(mask)
-    return _common_tissue(mask, measured) if is_sliver else mask
+def _spacing(matrix: np.ndarray) -> Spacing:
+    return tuple(map(float, np.linalg.norm(matrix[:-1, :-1], axis=0)))
+
+
+def _in_details(sides: list[Side], matrices: list[np.ndarray]) -> list[np.ndarray]:
+    """Scaled to the finest detail that counts: a millimetre in a clinical scan, else a pixel."""
+    detail = pixel = max(min(_spacing(matrix)) for matrix in matrices)
+    if any(side.subject.unit == "mm" or side.recognised.atlas for side in sides):
+        millimetre = np.mean(
+            [each.subject.spacing[0] / each.recognised.spacing[0] for each in sides]
+        )
+        detail = float(np.clip(millimetre, 0.8 * pixel, 3 * pixel))
+    ndim = len(matrices[0]) - 1
+    return [grid_matrix([1 / detail] * ndim, [0.0] * ndim) @ matrix for matrix in matrices]
+
+
+def _by_atlas(recognised: list[Recognition], matrices: Pair[np.ndarray]) -> np.ndarray | None:
+    """The motion between the worlds of two brains, roughly, from where the atlas lies in each."""
+    first, second = (each.atlas for each in recognised)
+    if first is None or second is None or len(matrices[0]) != 4:
+        return None
+    to_second = np.linalg.solve(second.to_atlas, first.to_atlas)
+    return matrices[1] @ to_second @ np.linalg.inv(matrices[0])
 
 
 def _planes(subject: StandardSubject) -> np.ndarray:
@@ -138,54 +205,3 @@ def _placements(first: StandardSubject, second: StandardSubject) -> Pair[np.ndar
         for subject, spacing in zip((first, second), spacings)
     )
     return one, two
-
-
-def _region(subject: StandardSubject, progress: Progress) -> np.ndarray:
-    """The tissue to align by."""
-    found = automatic_mask(subject, progress)
-    if subject.mask is None:
-        return found
-    return found | subject.mask if is_detail(subject.mask, found) else subject.mask
-
-
-def _context(mask: np.ndarray, tissue: np.ndarray) -> np.ndarray:
-    if not is_detail(mask, tissue):
-        return mask
-    around = shapes.bounding_box(mask, margin=64)
-    context = mask.copy()
-    context[around] |= tissue[around]
-    return context
-
-
-def _are_scattered(own: np.ndarray, other: np.ndarray) -> bool:
-    """Whether these are objects, such as cells, for which empty background is the norm."""
-    parts, count = ndimage.label(own | other)
-    sizes, shared = (np.bincount(parts[x], minlength=count + 1) for x in (own | other, own & other))
-    many = count >= 5 and sizes.max() < 0.4 * sizes.sum()
-    return bool(many or sizes[shared == 0].sum() > 0.05 * sizes.sum())
-
-
-def _common_tissue(own: np.ndarray, other: np.ndarray) -> np.ndarray:
-    """What both automatic masks hold, with its holes and the objects that only one visit has."""
-    both, either = own & other, own | other
-    if not both.any():
-        return either
-    box = shapes.bounding_box(either)
-    parts, count = ndimage.label(either[box])
-    shared = np.bincount(parts[both[box]], minlength=count + 1)
-    alone = shared < 0.05 * np.bincount(parts.ravel())
-    both[box] = (shapes.filled(both[box]) | alone[parts]) & either[box]
-    return both
-
-
-def _notes(alignment: Alignment, mode: str, unit: str) -> tuple[str, ...]:
-    if alignment.agreement < MIN_AGREEMENT:
-        problem = "The visits are not aligned" if mode == "never" else "Alignment failed"
-        return (
-            f"{problem}: the visits' detail agrees by only {max(alignment.agreement, 0):.0%}, so "
-            "the changes found may be false. Look at the aligned pair, and check that both show "
-            "the same subject in the same sequence.",
-        )
-    if alignment.shift:
-        return (f"The visits were aligned: the tissue had moved by {alignment.shift:.1f} {unit}.",)
-    return ()
