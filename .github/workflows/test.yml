@@ -22,6 +22,7 @@ jobs:
         qt: [pyqt6]
         include:
           - { os: ubuntu-latest, python: "3.13", qt: pyside6 }
+          - { os: ubuntu-latest, python: "3.14", qt: pyqt6 }
     env:
       TOXENV: ${{ matrix.qt == 'pyside6' && 'py-pyside6' || 'py' }}
     steps:
