@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 from napari_coseg import brain_phantom_pair
+from napari_coseg.image.kind import recognise
 
 
 @pytest.mark.parametrize("shape", [(40, 48, 36), (64, 80)])
@@ -18,3 +19,10 @@ def test_the_anatomy_is_the_same_size_at_any_resolution():
     coarse, fine = brain_phantom_pair((40, 48, 36)), brain_phantom_pair((80, 64, 48))
     volumes = [pair.lesion.sum() * pair.patient.voxel_size for pair in (coarse, fine)]
     assert volumes[0] == pytest.approx(volumes[1], rel=0.1)
+
+
+@pytest.mark.parametrize("shape", [(20, 24, 18), (40, 48, 20)])
+def test_even_small_phantoms_are_taken_for_flair_brains(shape):
+    for scan in brain_phantom_pair(shape, seed=1)[:2]:
+        found = recognise(scan.channels.astype("f4"), scan.spacing, "mm", scan.affine)
+        assert found.atlas is not None and found.contrasts == ("flair",)
