@@ -12,7 +12,8 @@ from scipy import ndimage
 from benchmarks.common import DATA, dice, print_table
 from napari_coseg import cosegment
 
-PAINTED = ["breast_us", "em_membranes", "em_mito", "histology_glas", "monuseg", "retina_vessels", "skin_ph2"]
+PAINTED = ["breast_us", "em_membranes", "em_mito", "histology_glas", "monuseg", "retina_vessels"]
+PAINTED += ["skin_ph2"]
 ARRESTED = [(200, 110), (130, 245), (75, 380), (570, 365)]  # in the PLK1 pair; model-labelled
 
 
@@ -57,8 +58,13 @@ def arrested(**options: Any) -> list[int]:
     images = (DATA / f"microscopy/xy_8bit__nuclei_PLK1_{kind}.tif" for kind in kinds)
     treated, control = cosegment(*images, **options).residual
     regions, count = ndimage.label(treated)
-    near = [set(regions[y - 30 : y + 30, x - 30 : x + 30].flat) - {0} for y, x in ARRESTED]
-    return [sum(map(bool, near)), count - len(set.union(*near)) + ndimage.label(control)[1]]
+
+    def within(reach: int) -> list[set[int]]:
+        boxes = (regions[max(y - reach, 0) : y + reach, x - reach : x + reach] for y, x in ARRESTED)
+        return [set(box.flat) - {0} for box in boxes]
+
+    elsewhere = count - len(set.union(*within(60)))  # about the radius of a cell
+    return [sum(map(bool, within(30))), elsewhere + ndimage.label(control)[1]]
 
 
 def _difference_rows(learned: bool) -> Iterator[list[Any]]:

@@ -83,7 +83,13 @@ def test_every_method_runs_on_every_task(task, method):
         images = np.random.default_rng(0).normal(100, 3, (2, 48, 48)) * tissue
         images[0][expected] += 60
         result = cosegment(
-            *images, task, (tissue, tissue), method=method, tolerance=50, align="never"
+            *images,
+            task,
+            (tissue, tissue),
+            method=method,
+            tolerance=50,
+            align="never",
+            compare_by="texture",
         )
     assert np.mean(result.findings[0] != expected) < 0.01
     assert 0 <= result.lower_bound <= result.energy

@@ -48,8 +48,7 @@ def test_a_gain_is_removed_and_reported_unless_the_exposure_was_the_same():
 
 
 def test_what_a_reference_shows_is_normal():
-    references = [cell_pair((240, 240), seed).treated.data for seed in (1, 2, 3)]
-    assert compare(TREATED, CONTROL, references=references).residual[0][CELLS.arrested].mean() < 0.5
+    assert not compare(TREATED, CONTROL, references=[2 * TREATED[::-1]]).residual[0].any()
     alone = compare(TREATED, references=[CONTROL, TREATED])
     assert dice(alone.residual[0], CELLS.arrested) > 0.7
     assert any("is the same image" in note for note in alone.notes)

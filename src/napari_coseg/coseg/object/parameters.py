@@ -57,7 +57,7 @@ class Parameters:
     sharp_pixels: int = 350_000  # up to which a sharp outline needs no cells
     band: float = 0.7  # cells: the blur within which an outline may move on the next finer ones
     stroke_evidence: float = 50.0  # of a painted pixel in a cell of several
-    codes: int = 64
+    codes: tuple[int, int] = (64, 512)  # of score and brightness; of colours
     # lambda_b = this / (the bin's pixels + a few), which bounds any pixel's price at any size.
     histogram_weight: float = 0.25
     few_pixels: int = 5

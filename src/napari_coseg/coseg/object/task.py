@@ -189,7 +189,9 @@ def _energy(evidence: Sequence[Evidence], weight: float, progress: Progress) -> 
     if any(each.other_colours for each in evidence):  # the images then share only their scores
         described = [each.shrink(each.costs)[np.newaxis] for each in evidence]
     samples = [sample(planes, graph.mask) for planes, graph in zip(described, graphs)]
-    codebook = Palette.fit(np.concatenate(samples, axis=1), P.codes)
+    codebook = Palette.fit(
+        np.concatenate(samples, axis=1), P.codes[all(each.sharp for each in evidence)]
+    )
     # The squared term would trim the larger object, were its pixels not to count for less.
     areas = [np.count_nonzero((each.costs < 0) & each.view.mask) for each in evidence]
     ratio = math.sqrt(areas[1] / areas[0]) if all(areas) else 1.0

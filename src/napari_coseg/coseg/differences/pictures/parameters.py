@@ -32,8 +32,8 @@ class Parameters:
     token_limit: float = 0.07  # of the cosine distance beyond the usual one
     token_limit_rise: float = 0.2  # with the usual one
     most_tokens: int = 40_000  # in the bank of normal ones
-    texture_share: float = 0.33
-    token_share: float = 0.77
+    texture_share: float = 0.22
+    token_share: float = 0.815
 
     # The energy on cells
     steepness: float = 4.0
@@ -43,7 +43,7 @@ class Parameters:
     histogram_weight: float = 0.5
     tolerance: float = 1.0  # a bin that normal pictures have weighs less, by this
     codes: int = 256
-    edge_weight: float = 1.3
+    edge_weight: float = 1.15
     edge_floor: float = 0.2
 
     # The outline on pixels
