@@ -41,10 +41,6 @@ def recognition_of(
     return replace(found, tissue=tissue, mask=tissue if subject.mask is None else subject.mask)
 
 
-def automatic_mask(subject: StandardSubject, progress: Progress) -> np.ndarray:
-    return recognition_of(subject, progress).tissue
-
-
 def _whole(
     subject: StandardSubject, anatomy: str, contrast: str, progress: Progress
 ) -> Recognition:
