@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
@@ -22,6 +23,7 @@ from napari_coseg.results.folder import MASKS
 
 ALIGNED, SUBTRACTION, SCORE, PREVIEW = "other visit", "subtraction", "score", "preview"
 _STYLED_AS = "coseg_style"
+_LARGEST_PREVIEW = 2**25  # pixels
 _PIXELS_PER_OUTLINE = 600  # larger images are shown shrunk, so need a wider line
 
 
@@ -248,11 +250,15 @@ def show_preview(workspace: Workspace, result: CosegResult, placements: Sequence
     preview = corrected_view(workspace, result, placements)
     result = preview.numbered.result
     with adding_layers(workspace):
-        for side, found in enumerate(result.findings[: len(placements)]):
-            layer = put_on(workspace, preview, side, PREVIEW, found, colormap=colours(YELLOW))
+        for side, (part, found) in enumerate(zip(placements, result.findings)):
+            # Moving a layer from slice to slice takes napari longer than filling a whole volume.
+            is_small = math.prod(part.whole.shape) <= _LARGEST_PREVIEW
+            place = Placement(part.image, part.whole, part.whole) if is_small else part
+            data, kind = place.take(part.to_layer(found), part), _kind_on(preview, side, PREVIEW)
+            layer = workspace.companions.put(place, kind, data, colormap=colours(YELLOW))
             if layer is not None and _STYLED_AS not in layer.metadata:
                 layer.metadata[_STYLED_AS] = PREVIEW
-                layer.contour, layer.opacity = outline_width(placements[side]), 1.0
+                layer.contour, layer.opacity = outline_width(part), 1.0
     return "\n".join(["Preview of this slice, in yellow. Run keeps a result.", *result.summary])
 
 
