@@ -129,6 +129,7 @@ class Parameters:
     stroke_tie: float = 0.1  # the share of its pull where an opposite stroke is as near
     stroke_beyond: float = 0.3  # see `_Look.likeness`
     stroke_detail: float = 0.5  # the vote of a pixel's own look
+    stroke_rounding: float = 1.3
 
 
 PARAMETERS = Parameters()

@@ -132,7 +132,8 @@ class Spreader:
         if lattice.shape == mask.shape:
             return won & mask
         # Between the cells, pixels go by their own looks.
-        held = lattice.expand((won | inside & ~free) / 1.0) / (lattice.expand(inside) + 1e-6)
+        held, tissue = (lattice.blur(x, P.stroke_rounding) for x in (won | inside & ~free, inside))
+        held = lattice.expand(held / (tissue + 1e-6))
         smooth = np.stack([blur(each, [P.noise_width / s for s in self.spacing]) for each in fine])
         vote = held + P.stroke_detail * (look.likeness(smooth) - 0.5)
         return mask & (vote > 0.5) & (lattice.expand(won) > 0)
