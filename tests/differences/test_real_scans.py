@@ -14,7 +14,7 @@ pytestmark = pytest.mark.usefixtures("data")
     [
         ("brats2018/CBICA_ABM/t2", 0.7),
         ("ms_mni/patient19/flair", 0.8),
-        ("ms_isbi2015/training04/flair", 0.6),
+        ("ms_isbi2015/training03/flair", 0.6),
         ("ms_thick/105465/flair", 0.6),
         ("stroke_dwi/case0003/dwi", 0.8),
         ("other_brains/chronic_stroke/t2", 0.7),

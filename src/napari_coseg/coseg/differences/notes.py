@@ -15,7 +15,7 @@ from napari_coseg.image import shapes
 from napari_coseg.image.sampling import Box
 
 SAME_IMAGE = "The second is the same image as the first, so all is shared. Choose a normal one."
-_DOUBTFUL, _IMPOSSIBLE = 0.35, 0.6  # shares of a mask
+_DOUBTFUL, _IMPOSSIBLE = {2: 0.35, 3: 0.18}, 0.6  # shares of a mask; a slice may be much tumour
 _LARGE = 0.004  # of a mask: 5 ml of a brain
 _NEAR_MISS = 30  # pixels around the best score within which its region is measured
 
@@ -31,7 +31,7 @@ def names_of(subjects: Sequence[StandardSubject]) -> list[str]:
 def plausible(found: np.ndarray, survey: Survey, name: str) -> tuple[np.ndarray, tuple[str, ...]]:
     """`found`, or nothing if it is most of the tissue, which only a mismatch can cause."""
     share = np.count_nonzero(found) / np.count_nonzero(survey.mask)
-    if share <= _DOUBTFUL:
+    if share <= _DOUBTFUL[found.ndim]:
         return found, ()
     verdict = "is residual" if share < _IMPOSSIBLE else "differs, which is too much to report"
     return found & (share < _IMPOSSIBLE), (
