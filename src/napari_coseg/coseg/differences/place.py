@@ -40,7 +40,7 @@ class Place:
         return np.divide(total, weight, out=np.zeros_like(total), where=self.mask)
 
     def reaches(self, length: float) -> list[int]:
-        """So many millimetres in cells along each axis: at least one, except across thick slices."""
+        """A length in cells along each axis: one or more, but not across thick slices."""
         spacing = self.lattice.spacing
         return [max(int(length / step + 0.3), int(step < 1.3 * min(spacing))) for step in spacing]
 
