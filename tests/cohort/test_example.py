@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 import tifffile
+from cohort_tools import summary
 
 from napari_coseg import InputError, agreement, cosegment, load_run, open_cohort, run_cohort
 from napari_coseg.cli import main
@@ -24,6 +25,8 @@ def test_a_masked_example_is_found_in_a_folder(tmp_path, computed, monkeypatch):
     cohort = open_cohort("out")
     for seed in range(3):
         assert agreement(cohort.load(str(seed)).foreground[0], cells(seed)[1]).dice > 0.9
+    assert {line["image"] for line in summary(tmp_path / "out", "regions.csv")} == {"1"}
+    assert {line["size2"] for line in summary(tmp_path / "out")} == {""}
     again = cosegment(**load_run("out/2").arguments)
     assert np.array_equal(again.foreground[0], cohort.load("2").foreground[0])
     tifffile.imwrite("mask.tif", np.uint8(~cells(0)[1]))

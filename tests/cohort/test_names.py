@@ -3,7 +3,7 @@ import re
 
 import numpy as np
 import pytest
-from cohort_tools import contents, summary
+from cohort_tools import contents, hold_open, summary, table
 from file_samples import save_series
 
 from napari_coseg import InputError, load_run, open_cohort, read_scan, run_cohort
@@ -50,7 +50,45 @@ def test_no_shared_file_of_a_dicom_batch_names_anyone(tmp_path, rows, computed):
         with pytest.raises(InputError, match=r"private_inputs\.json"):
             needs_scans(out / ids[2])
     again = run_cohort(pairs[::-1], out, reference=healthy)
+    assert np.array_equal(again.load(ids[2]).scans[0].data, expected.scans[0].data)
     assert [(case.id, case.review) for case in again.cases][1::2] == [
         (ids[2], "accepted"),
         (ids[0], "accepted"),
+    ]
+
+
+def test_dicom_gets_a_neutral_id_whatever_its_suffix_and_partner(tmp_path, rows, computed):
+    save_series(tmp_path / "Mueller", np.ones((1, 4, 4), np.uint16))
+    (tmp_path / "Mueller/IM0").rename(file := tmp_path / "Mueller.img")
+    pairs = [
+        {"image1": file, "image2": tmp_path / "Hans_1.nii"},
+        {"image1": file, "image2": tmp_path / "Hans_2.nii"},
+        {"image1": "Zelda", "image2": file, "source": "Zelda"},
+    ]
+    run_cohort(pairs, tmp_path / "out")
+    assert not re.search(NAMES, (tmp_path / "out/summary.csv").read_text("utf-8"), re.IGNORECASE)
+
+
+def test_a_message_blames_no_wrong_column(tmp_path, rows, computed):
+    (namesake := tmp_path / "patient.nii.gz").write_bytes(b"cut")
+    pairs = [rows[0] | {"image2": namesake}, rows[1] | {"time1": 3}]
+    first, second = run_cohort(pairs, tmp_path / "out", references=rows[0]["image1"]).failed
+    assert first.message.startswith("image1 or image2 cannot be read")
+    assert "reference" not in second.message
+
+
+def test_cells_that_leave_the_table_leave_the_summary(tmp_path, rows, computed, monkeypatch):
+    out = tmp_path / "out"
+    run_cohort([rows[0] | {"name": "Hans", "age": "410", "rater": ""}], out)
+    table(out / "summary.csv", [summary(out)[0] | {"rater": "A", "seen": "yes"}])
+    mended = [rows[0] | {"private_name": "Hans", "age": "", "rater": ""}]
+    with monkeypatch.context() as excel:
+        hold_open(excel, "summary.csv")
+        with pytest.raises(InputError, match=r"summary\.csv cannot be replaced"):
+            run_cohort(mended, out)
+    run_cohort(mended, out)
+    (line,) = summary(out)
+    assert [line.get(title) for title in ("name", "age", "rater", "seen")] == [None, "", "A", "yes"]
+    assert [path.name for path, data in contents(out).items() if b"Hans" in data] == [
+        "private_key.csv"
     ]

@@ -5,6 +5,7 @@ import pytest
 from cohort_tools import contents, hold_open, summary, table
 
 from napari_coseg import InputError, Progress, open_cohort, run_cohort, with_edits
+from napari_coseg.results.privacy import input_paths, inputs_by_role
 
 
 def reviews(folder):
@@ -38,6 +39,25 @@ def test_a_case_keeps_its_id_as_the_study_grows_shrinks_and_moves(tmp_path, rows
     healthy = healthy.parent.rename(tmp_path / "archive") / healthy.name
     assert resume().load("sub0").scans[1].path == healthy
     assert len(computed) == 3
+
+
+@pytest.mark.parametrize("extra", ["features", "channels"])
+def test_a_kept_case_follows_inputs_that_were_renamed(tmp_path, rows, computed, extra):
+    def resume(prefix):
+        row = {
+            f"{kind}{n}": copy_to(rows[0][f"image{n}"], tmp_path / f"{prefix}{kind}{n}.nii.gz")
+            for kind in ("image", extra)
+            for n in (1, 2)
+        }
+        return [*row.values()], run_cohort([row], tmp_path / "out")
+
+    for path in resume("old_")[0]:
+        path.unlink()
+    paths, cohort = resume("new_")
+    case = cohort.load("old_image1").case
+    assert sorted(input_paths(inputs_by_role(case).values())) == sorted(paths)
+    assert [scan.path for scan in case.scans] == paths[:2]
+    assert len(computed) == 1
 
 
 @pytest.mark.parametrize("overwrite", [False, True])

@@ -26,6 +26,26 @@ def test_it_agrees_with_medpy(seed):
     assert agreed.volume_error == pytest.approx(medpy.ravd(mask, truth))
 
 
+@pytest.mark.parametrize("seed", range(6))
+def test_lesion_f1_agrees_with_medpy_where_lesions_pair_off(seed):
+    """MedPy matches lesions one to one, so here each has a cell of its own."""
+    medpy = pytest.importorskip("medpy.metric.binary")
+    rng = np.random.default_rng(seed)
+    mask, truth = masks = np.zeros((2, 12, 18, 24), bool)
+    for each in masks:
+        for cell in np.argwhere(rng.random((2, 3, 4)) < 0.7):
+            corner = 6 * cell + rng.integers(0, 3, 3)
+            each[*map(slice, corner, corner + 2)] = each[*corner + 2] = True  # joined at a corner
+    recall = medpy.obj_tpr(truth, mask, connectivity=3)
+    precision = medpy.obj_tpr(mask, truth, connectivity=3)
+    assert 0 < recall < 1
+    assert agreement(mask, truth).lesion_f1 == pytest.approx(2 / (1 / recall + 1 / precision))
+
+
+def test_a_spacing_without_a_unit_is_not_called_pixels():
+    assert agreement(np.eye(4), np.eye(4), spacing=2).unit == ""
+
+
 def test_lesions_count_when_they_overlap_and_are_large_enough():
     mask, truth = np.zeros((2, 3, 30), bool)
     truth[1, [0, 1, 5, 6, 10, 11]] = True

@@ -31,7 +31,7 @@ from napari_coseg.cohort.pairs import PairSpec, each_frame, read_pairs
 from napari_coseg.cohort.report import SHEET_FILE
 from napari_coseg.cohort.resume import land, protect_inputs, remove_drafts, unfinished
 from napari_coseg.cohort.runners import Finished, run_locally, run_on_dask
-from napari_coseg.cohort.summary import SUMMARY_FILE
+from napari_coseg.cohort.summary import SUMMARY_FILE, summary_files
 from napari_coseg.cohort.table import PATH_COLUMNS
 from napari_coseg.coseg.options import CosegOptions
 from napari_coseg.coseg.tasks import TASKS
@@ -208,16 +208,18 @@ def _open_output(
         options=settings.options.model_dump(exclude=PRIVATE_OPTIONS),
         cases=[spec.id for spec in specs],
         own_columns={spec.id: spec.own for spec in specs if spec.own},
+        has_example=settings.example is not None,
     )
     cohort = Cohort(folder, record)
     names = Counter(case.name.casefold() for case in cohort.cases)
     if alike := [case.id for case in cohort.cases if names[case.name.casefold()] > 1]:
         raise InputError(f"The ids {alike[0]!r} and {alike[1]!r} differ only in case. Rename one.")
     protect_inputs(cohort, specs, settings, inputs)
-    if not overwrite and not (folder / COHORT_FILE).exists():
+    path = folder / COHORT_FILE
+    if not overwrite and not path.exists():
         refuse_existing(folder / name for name in (*_OWN_FILES, *(c.name for c in cohort.cases)))
     elif not overwrite:
-        earlier = Cohort(folder, CohortRecord.read(folder / COHORT_FILE))
+        earlier = Cohort(folder, CohortRecord.read(path))
         before = earlier.options.model_dump()
         changed = [f"{k} was {before[k]}" for k, v in record.options.items() if before[k] != v]
         if changed and any(case.status == "done" for case in (*earlier.cases, *cohort.cases)):
@@ -225,9 +227,24 @@ def _open_output(
                 f"{folder} holds results made with other options ({', '.join(changed)}). Choose "
                 "another folder, or compute them again with --overwrite, which keeps edits."
             )
-    write_files({folder / COHORT_FILE: record.encode()}, overwrite=True)
+    write_files(_without_former_cells(cohort, record) | {path: record.encode()}, overwrite=True)
     remove_drafts(folder)
     return cohort
+
+
+def _without_former_cells(cohort: Cohort, record: CohortRecord) -> dict[Path, bytes]:
+    """The summary, if cells have left the table. Later they could not be told from typed ones."""
+    try:
+        former = CohortRecord.read(cohort.folder / COHORT_FILE).own_columns
+    except InputError:
+        return {}
+    now = record.own_columns
+    filled = (
+        (case.id, k) for case in cohort.cases for k, v in former.get(case.id, {}).items() if v
+    )
+    if all(now.get(case_id, {}).get(title) for case_id, title in filled):
+        return {}
+    return summary_files(cohort.folder, cohort.cases, now, former)
 
 
 def _record(cohort: Cohort, finished: Finished, waiting: int, progress: Progress) -> None:

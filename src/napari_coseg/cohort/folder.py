@@ -18,6 +18,7 @@ from napari_coseg._base.errors import InputError
 from napari_coseg._base.version import __version__
 from napari_coseg.cohort import cases as stored
 from napari_coseg.cohort.cases import CohortCase
+from napari_coseg.cohort.measures import of_image1
 from napari_coseg.cohort.report import SHEET_FILE, by_doubt, contact_sheet
 from napari_coseg.cohort.summary import SUMMARY_FILE, regions_files, summary_files
 from napari_coseg.coseg.edits import with_edits
@@ -33,11 +34,12 @@ _STALE_FILE = ".reports-are-stale"
 
 
 class CohortRecord(Stored):
-    """`own_columns` holds the user's columns of the table, by id."""
+    """`own_columns` holds the user's columns of the table, by id. An example is image 2."""
 
     options: dict[str, Any]
     cases: list[str]
     own_columns: dict[str, dict[str, str]] = Field(default_factory=dict)
+    has_example: bool = False
 
 
 class Cohort:
@@ -174,6 +176,8 @@ class Cohort:
         # A batch that has grown since it was opened keeps its new rows in the reports.
         if (record := CohortRecord.read(folder / COHORT_FILE)).cases != [c.id for c in cases]:
             cases = [stored.read_case(folder, case_id) for case_id in record.cases]
+        if record.has_example:  # it is the same in every case, and no finding
+            cases = [replace(case, measures=of_image1(case.measures)) for case in cases]
         page = contact_sheet(cases, self.options, self.version_notes)
         self.write_report(SHEET_FILE, lambda: {folder / SHEET_FILE: page})
         self.write_report(SUMMARY_FILE, lambda: summary_files(folder, cases, record.own_columns))

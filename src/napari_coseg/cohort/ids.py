@@ -121,7 +121,7 @@ def _new_ids(pairs: list[PairSpec]) -> Iterator[Iterator[str]]:
 
     def choices(row: int) -> Iterator[str]:
         names = first[row] or [_neutral(pairs[row], "1")]
-        if versus:
+        if versus and first[row]:
             other = second[row] or [_neutral(pairs[row], "2")]
             names = [f"{name}_vs_{other[0]}" for name in names]
         yield from names
@@ -133,7 +133,7 @@ def _new_ids(pairs: list[PairSpec]) -> Iterator[Iterator[str]]:
 def _names(pairs: list[PairSpec], column: str) -> list[list[str]]:
     """Each row's short name and then one with a folder more, or none if it may name a patient."""
     paths = [_first(pair, column) for pair in pairs]
-    parts = {p: (*p.parent.parts[1:], formats.stem(p)) for p in paths if not _may_be_dicom(p)}
+    parts = {p: (*p.parent.parts[1:], formats.stem(p)) for p in {*paths} if not _may_be_dicom(p)}
     distinct = set(parts.values())
     depths = range(1, max(map(len, distinct), default=0) + 1)
     telling = (n for n in depths if len({each[-n:] for each in distinct}) == len(distinct))
@@ -145,9 +145,11 @@ def _names(pairs: list[PairSpec], column: str) -> list[list[str]]:
 
 
 def _may_be_dicom(path: Path) -> bool:
-    """By its name alone, since a path that is missing or mistyped names the patient no less."""
-    named = formats.has_suffix(path, formats.SUFFIXES)
-    return not named or formats.has_suffix(path, formats.DICOM_SUFFIXES)
+    """A path that is missing or mistyped names the patient no less."""
+    try:
+        return not formats.has_suffix(path, formats.SUFFIXES) or formats.is_dicom(path)
+    except (OSError, ValueError):
+        return False
 
 
 def _neutral(pair: PairSpec, number: str) -> str:

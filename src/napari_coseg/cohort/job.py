@@ -52,6 +52,10 @@ class Settings:
     references: tuple[Path, ...] = ()
     example: Example | None = None
 
+    def references_for(self, pair: PairSpec) -> list[Path]:
+        own = {path.resolve() for path in pair.paths("image1", "image2")}
+        return [path for path in self.references if path.resolve() not in own]
+
 
 @dataclass(frozen=True)
 class PairJob:
@@ -124,7 +128,6 @@ def run_job(job: PairJob, progress: Progress | None = None) -> CohortCase:
 def _read_case(pair: PairSpec, settings: Settings) -> Case:
     if "image1" not in pair.cells:
         raise InputError("The row names no image1.")
-    own = {path.resolve() for path in pair.paths("image1", "image2")}
     case = Case.read(
         _image(pair, 1, settings.channel_axis),
         _image(pair, 2, settings.channel_axis),
@@ -132,7 +135,7 @@ def _read_case(pair: PairSpec, settings: Settings) -> Case:
         seeds=[pair.cells.get(f"seeds{n}") for n in (1, 2)],
         channel_axis=settings.channel_axis,
         features=[pair.paths(f"features{n}") for n in (1, 2)],
-        references=[path for path in settings.references if path.resolve() not in own],
+        references=settings.references_for(pair),
     )
     if settings.example is None:
         return case
@@ -195,14 +198,13 @@ def shared_message(error: Exception, pair: PairSpec, settings: Settings) -> str:
     known = isinstance(error, InputError)
     message = str(error) if known else f"{type(error).__name__}: {error}"
     message = message.partition("\n")[0]  # later lines list series by their headers' descriptions
-    paths: dict[str, Scan | Path] = {
-        f"reference {n}": path for n, path in enumerate(settings.references, 1)
-    }
+    paths: dict[str, Scan | Path] = {}
     for column in PATH_COLUMNS:
         for n, path in enumerate(pair.paths(column), 1):
             is_index = path.name.upper() in ("DICOMDIR", "DIRFILE")
             paths[column if n == 1 else f"file {n} of {column}"] = path.parent if is_index else path
+    paths |= {f"reference {n}": path for n, path in enumerate(settings.references_for(pair), 1)}
     if settings.example:
         paths["the example"] = settings.example.subject.scan
-    message = _ROOTED_PATH.sub("(a path)", without_names(message, paths))
-    return re.sub(rf"(?<=folder )'({'|'.join(paths)})'", r"for \1", message)
+    message = _ROOTED_PATH.sub("(a path)", without_names(message, paths, most=2))
+    return re.sub(r"(?<=no file or folder )['\"]([\w ]+)['\"]", r"for \1", message)

@@ -101,7 +101,7 @@ def read_pairs(
         title
         for row in rows
         for title, cell in row.own.items()
-        if is_private(title) or holds_path(cell) or _is_subfolder(cell, base)
+        if is_private(title) or holds_path(cell) or _is_folder(cell, row, base)
     }
     pairs = []
     for row in rows:
@@ -114,9 +114,11 @@ def read_pairs(
     return pairs
 
 
-def _is_subfolder(cell: str, base: Path) -> bool:
+def _is_folder(cell: str, row: Row, base: Path) -> bool:
+    """A lone word may be a group that has a folder too, so it counts only as the row's input."""
     text = cell.replace("\\", "/")
-    return "/" in text.strip("/") and os.path.lexists(base / text)
+    nested = "/" in text.strip("/") and os.path.lexists(base / text)
+    return nested or cell in map(row.cells.get, PATH_COLUMNS)
 
 
 def _resolved(text: str, base: Path) -> str:

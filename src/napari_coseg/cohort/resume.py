@@ -8,8 +8,6 @@ import uuid
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import replace
-from functools import partial
-from itertools import takewhile
 from pathlib import Path
 
 from napari_coseg._base.atomic import FileInUseError, earlier_name, refuse_inputs, write_files
@@ -18,19 +16,12 @@ from napari_coseg._base.progress import Progress
 from napari_coseg.cohort import cases as stored
 from napari_coseg.cohort.cases import CASE_FILE, CohortCase
 from napari_coseg.cohort.folder import Cohort
-from napari_coseg.cohort.job import (
-    PairJob,
-    Settings,
-    copy_truth,
-    inputs_digests,
-    truth_digest,
-)
+from napari_coseg.cohort.job import PairJob, Settings, copy_truth, inputs_digests, truth_digest
 from napari_coseg.cohort.pairs import PairSpec
-from napari_coseg.cohort.table import PATH_COLUMNS
 from napari_coseg.results.folder import result_files
 from napari_coseg.results.images import PRIVATE_FILE
 from napari_coseg.results.privacy import Location
-from napari_coseg.results.record import RUN_FILE, PrivateRecord
+from napari_coseg.results.record import PRIVATE_OPTIONS, RUN_FILE, PrivateRecord, RunRecord
 from napari_coseg.results.regions import find_regions
 
 _DRAFT = ".partial-"
@@ -80,7 +71,8 @@ def unfinished(
                 yield PairJob(pair, settings, waiting, _draft(cohort.folder), edited)
                 continue
             back.rename(place)
-        _follow_moved_inputs(place, [*pair.paths(*PATH_COLUMNS), *settings.references])
+        with suppress(InputError):  # if its records are damaged, opening the case says so
+            _point_at_inputs(place, pair, settings)
         _measure_again(cohort, stored.read_case(cohort.folder, case.id), pair, settings)
 
 
@@ -95,22 +87,23 @@ def _set_aside_before(place: Path) -> list[Path]:
     return sorted(aside, key=lambda path: (len(path.name), path.name), reverse=True)
 
 
-def _follow_moved_inputs(place: Path, inputs: list[Path]) -> None:
-    """Point a kept result at the inputs that end most like those which are gone."""
-
-    def shared_end(path: Path, old: Location) -> int:
-        alike = map(str.__eq__, path.parts[::-1], Path(old.path).parts[::-1])
-        return sum(takewhile(bool, alike))
-
-    with suppress(InputError):  # without it, or with it locked, opening the case says so
-        private = PrivateRecord.read(place / PRIVATE_FILE)
-        before = list(private.paths)
-        for number, old in enumerate(before):
-            new = max(inputs, key=partial(shared_end, old=old))
-            if not any(map(Path.exists, old.places(place))) and shared_end(new, old):
-                private.paths[number] = Location.of(new, place)
-        if private.paths != before:
-            write_files({place / PRIVATE_FILE: private.encode()}, overwrite=True)
+def _point_at_inputs(place: Path, pair: PairSpec, settings: Settings) -> None:
+    """A kept result's inputs may have moved or been renamed, or its private file deleted."""
+    given = {"references": settings.references_for(pair)}
+    for n in 1, 2:
+        given[f"image{n}"] = pair.paths(f"image{n}", f"channels{n}")
+        given[f"features{n}"] = pair.paths(f"features{n}")
+    if settings.example:
+        given["image2"] = settings.example.image_files
+    record = RunRecord.load(place / RUN_FILE)
+    found: dict[int | None, Location] = dict(enumerate(record.private.paths))
+    for role, numbers in record.inputs.numbers.items():
+        found |= {number: Location.of(path, place) for number, path in zip(numbers, given[role])}
+    paths = [found[number] for number in range(len(found)) if number in found]
+    if record.format_version > 1 and paths != record.private.paths:
+        options = settings.options.model_dump(include=PRIVATE_OPTIONS, exclude_defaults=True)
+        private = PrivateRecord(paths=paths, options=options)
+        write_files({place / PRIVATE_FILE: private.encode()}, overwrite=True)
 
 
 def _needs_measuring(place: Path, case: CohortCase, pair: PairSpec, settings: Settings) -> bool:

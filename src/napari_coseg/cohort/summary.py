@@ -17,6 +17,8 @@ from napari_coseg.results.tables import rows_csv
 
 SUMMARY_FILE = "summary.csv"
 
+OwnColumns = Mapping[str, Mapping[str, str]]
+
 _ALWAYS = ("id", "status", "review", *SIZES, *OF_THE_SOLVER, "folder", "message")
 _SINCE_VERSION_2 = ("exclusion_reason", "doubt", "version")
 _WITH_TRUTH = tuple(f"{start}{n}" for n in (1, 2) for start in AGAINST_TRUTH.values())
@@ -24,17 +26,16 @@ _OURS = (*_ALWAYS, *_SINCE_VERSION_2, *_WITH_TRUTH)
 
 
 def summary_files(
-    folder: Path, cases: list[CohortCase], own: Mapping[str, Mapping[str, str]]
+    folder: Path, cases: list[CohortCase], own: OwnColumns, former: OwnColumns | None = None
 ) -> dict[Path, bytes]:
     """summary.csv, with each id's `own` columns and those that were added to the file.
 
+    Cells of the `former` table are no additions, so a column that was made private goes.
     A file with additions that no row can take is kept beside the new one.
     """
     path, files = folder / SUMMARY_FILE, {}
-    rows = {case.id: _row(case) for case in cases}
-    for case_id, row in rows.items():
-        row |= {free_title(title, _OURS): cell for title, cell in own.get(case_id, {}).items()}
-    if path.exists() and not _add_typed_cells(path, rows):
+    rows = {case.id: _row(case) | _titled(own.get(case.id, {})) for case in cases}
+    if path.exists() and not _add_typed_cells(path, rows, former or {}):
         files[earlier_name(path)] = path.read_bytes()
     with_truth = [name for name in _WITH_TRUTH if any(name in row for row in rows.values())]
     return files | {path: rows_csv([*_ALWAYS, *_SINCE_VERSION_2, *with_truth], [*rows.values()])}
@@ -46,7 +47,11 @@ def _row(case: CohortCase) -> dict[str, Any]:
     return state | words | case.measures
 
 
-def _add_typed_cells(path: Path, rows: dict[str, dict[str, Any]]) -> bool:
+def _titled(cells: Mapping[str, str]) -> dict[str, str]:
+    return {free_title(title, _OURS): cell for title, cell in cells.items()}
+
+
+def _add_typed_cells(path: Path, rows: dict[str, dict[str, Any]], former: OwnColumns) -> bool:
     """Put the user's cells of the old summary into `rows`. False if one found no place."""
     try:
         header, lines = _read(path, "id")
@@ -65,9 +70,12 @@ def _add_typed_cells(path: Path, rows: dict[str, dict[str, Any]]) -> bool:
         cells = [*cells, *[""] * len(header)]
         row = by_label.get(cells[id_column]) or by_label.get(_as_typed(cells[id_column]))
         placed &= not beyond and (row is not None or not any(cells[n] for n in added.values()))
-        for title, position in added.items() if row else ():
-            assert row is not None
-            if not row.get(title) and (cells[position] or header[position]):
+        if row is None:
+            continue
+        before = _titled(former.get(row["id"], {}))
+        for title, position in added.items():
+            kept_if_empty = header[position] and title not in before
+            if not row.get(title) and not before.get(title) and (cells[position] or kept_if_empty):
                 row[title] = cells[position]
     return placed
 
@@ -90,7 +98,8 @@ def regions_files(folder: Path, cases: list[CohortCase]) -> dict[Path, bytes]:
             header, lines = _read(folder / case.name / REGIONS_FILE, "region")
         except (InputError, UnicodeDecodeError, FileNotFoundError, NotADirectoryError):
             continue  # it has no result
-        rows += [{"id": case.id, "review": case.review, **dict(zip(header, c))} for c in lines]
+        own = ({"id": case.id, "review": case.review, **dict(zip(header, c))} for c in lines)
+        rows += [row for row in own if row.get("image") != "2" or "unit2" in case.measures]
     if path.exists() and b"id,review,image,region," not in (old := path.read_bytes())[:32]:
         files[earlier_name(path)] = old
     return files | {path: rows_csv(["id", "review", *FIRST_COLUMNS], rows)}

@@ -34,6 +34,8 @@ class Agreement:
         The harmonic mean of the shares of each mask's regions that overlap the other mask.
     size, truth_size
         The volumes or areas, in `unit` cubed or squared.
+    unit
+        That of the files or layers. Empty if only a `spacing` gave the pixel size.
     """
 
     dice: float
@@ -47,7 +49,7 @@ class Agreement:
     def __str__(self) -> str:
         parts = (
             (self.dice, f"Dice {self.dice:.2f}"),
-            (self.hd95, f"HD95 {self.hd95:.1f} {self.unit}"),
+            (self.hd95, f"HD95 {self.hd95:.1f} {self.unit}".strip()),
             (self.volume_error, f"size {self.volume_error:+.0%}"),
             (self.lesion_f1, f"lesion F1 {self.lesion_f1:.2f}"),
         )
@@ -78,7 +80,7 @@ def agreement(
     >>> truth = np.zeros((9, 9), bool)
     >>> truth[2:6, 2:6] = True
     >>> print(agreement(np.roll(truth, 1, axis=0), truth, spacing=(2, 1)))
-    Dice 0.75, HD95 2.0 px, size +0%, lesion F1 1.00
+    Dice 0.75, HD95 2.0, size +0%, lesion F1 1.00
     """
     gives_grid = truth if isinstance(mask, np.ndarray) else mask
     if isinstance(gives_grid, str | os.PathLike):
@@ -94,7 +96,8 @@ def agreement_on(scan: Scan, mask: Any, truth: Any, min_size: float = 0.0) -> Ag
     size, truth_size, shared = (
         float(scan.pixel_sizes(each).sum()) for each in (mask, truth, mask & truth)
     )
-    perfect = Agreement(1.0, 0.0, 0.0, 1.0, size, truth_size, scan.unit)
+    unit = "" if scan.unit == "px" and set(scan.spacing) != {1} else scan.unit
+    perfect = Agreement(1.0, 0.0, 0.0, 1.0, size, truth_size, unit)
     if not size and not truth_size:
         return perfect
     box = bounding_box(mask | truth)

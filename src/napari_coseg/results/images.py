@@ -46,12 +46,22 @@ class ImageRecord(BaseModel):
     channel_names: tuple[str, ...] = ()
     grid: GridRecord | None = None
 
+    @property
+    def numbers(self) -> list[int | None]:
+        """Of the files that it is made of, in order. A copy has None."""
+        within = self.parts or filter(None, [self.of])
+        return [number for each in within for number in each.numbers] or [self.number]
+
 
 class UnreadRecord(BaseModel):
     """A reference that was given by its path, the `number`th private one."""
 
     number: int
     digests: list[str]
+
+    @property
+    def numbers(self) -> list[int | None]:
+        return [self.number]
 
 
 @dataclass

@@ -58,21 +58,20 @@ def input_paths(images: Iterable[Scan | Path]) -> list[Path]:
     return list(dict.fromkeys(filter(None, found)))
 
 
-def without_names(text: str, images: Mapping[str, Scan | Path]) -> str:
-    """`text` with each image's key in place of its names and paths, and of its folder's files."""
-    if not text:
-        return text
-    roles = {
-        name: role
-        for role, image in reversed(list(images.items()))
-        for source in _sources([image])
-        for name in _names(source)
-        if name and name in text and not _PLAIN_WORDS.fullmatch(name)
-    }
+def without_names(text: str, images: Mapping[str, Scan | Path], most: int = 1) -> str:
+    """`text` with each image's key in place of its names and paths, and of its folder's files.
+
+    A name that several images share becomes the first `most` of their keys, joined by "or".
+    """
+    roles: dict[str, list[str]] = {}
+    for role, image in images.items() if text else ():
+        for name in {name for source in _sources([image]) for name in _names(source)}:
+            if name and name in text and not _PLAIN_WORDS.fullmatch(name):
+                roles.setdefault(name, []).append(role)
     if not roles:
         return text
     names = "|".join(map(re.escape, sorted(roles, key=len, reverse=True)))
-    return re.sub(rf"(?<!\w)(?:{names})(?!\w)", lambda name: roles[name[0]], text)
+    return re.sub(rf"(?<!\w)(?:{names})(?!\w)", lambda at: " or ".join(roles[at[0]][:most]), text)
 
 
 def _sources(images: Iterable[Scan | Path]) -> Iterator[Scan | Path]:

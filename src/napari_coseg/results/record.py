@@ -32,6 +32,15 @@ class InputsRecord(BaseModel):
     subjects: list[SubjectRecord] = Field(min_length=1, max_length=2)
     references: list[ImageRecord | UnreadRecord] = []
 
+    @property
+    def numbers(self) -> dict[str, list[int | None]]:
+        """Which private paths are the files of "image1", "features1", "references" and so on."""
+        numbers = {"references": [each.numbers[0] for each in self.references]}
+        for n, subject in enumerate(self.subjects, 1):
+            numbers[f"image{n}"] = subject.image.numbers
+            numbers[f"features{n}"] = [each.numbers[0] for each in subject.features]
+        return numbers
+
 
 class HistogramsRecord(BaseModel):
     quantity: str
