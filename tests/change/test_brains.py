@@ -43,6 +43,20 @@ def test_an_old_lesion_under_another_gamma_and_shading_is_no_change(gamma):
     assert result.residual_volume == (0, 0)
 
 
+def test_steep_shading_at_one_pole_is_no_lesion():
+    depth = np.indices(IMAGE.shape)[1] * SPACING[1]
+    depth = depth - depth[IMAGE != 0].min()
+    later = IMAGE * (1 + 0.7 * np.exp(-depth.clip(0) / 18))
+    assert cosegment(scan(IMAGE, 1), scan(later, 2), "change").residual_volume == (0, 0)
+
+
+def test_a_lesion_as_dark_as_cortex_in_t1_is_new():
+    t1 = np.where(IMAGE == 0, 0, np.interp(IMAGE, [0.2, 0.8, 0.88, 1.1], [0.2, 1.0, 1.0, 0.65]))
+    lesion = LESION & (t1 > 0.9)
+    result = cosegment(scan(t1, 1), scan(np.where(lesion, 0.65, t1), 2), "change", contrast="t1")
+    assert dice(result.residual[1], lesion) > 0.8 and not result.residual[0].any()
+
+
 def test_a_loose_mask_costs_nothing():
     before = with_skull(IMAGE, SPACING)
     after = with_skull(np.where(LESION, 1.6, IMAGE), SPACING, (0.08, 2.0))  # the scalp is fatter

@@ -44,7 +44,7 @@ def crops(before: Shown, after: Shown, lesion: int, grew: bool) -> Crops:
         inside = ndimage.map_coordinates(shown.labels, places, order=0, mode="grid-constant")
         pictures.append(np.nan_to_num(picture, posinf=0, neginf=0))
         outlines.append(inside == lesion)
-    first, second = _on_one_scale(*pictures, ~(outlines[0] | outlines[1]))
+    first, second = _on_one_scale(pictures[0], pictures[1], ~(outlines[0] | outlines[1]))
     return Crops(
         _outlined(first, outlines[0]),
         _outlined(second, outlines[1]),
@@ -60,7 +60,7 @@ def _plane(visit: Visit, points: np.ndarray) -> tuple[np.ndarray, float]:
         points = points[points[:, 0] == np.bincount(points[:, 0]).argmax()]
     spacing = np.array(grid.spacing[-2:])
     extent = float(((np.ptp(points[:, -2:], axis=0) + 1) * spacing).max())
-    width = max(1.6 * extent, float((grid.shape[-2:] * spacing).min()) / 3)
+    width = max(1.6 * extent, float((spacing * grid.shape[-2:]).min()) / 3)
     steps = np.linspace(-width / 2, width / 2, _SIDE)
     # A medical grid runs towards the front and the right; viewers put those at the top and left.
     steps = steps if grid.affine is None else -steps

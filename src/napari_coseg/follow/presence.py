@@ -78,7 +78,13 @@ def lesions_at(now: int, sightings: Sequence[Sighting], progress: Progress) -> n
     is_rim &= share_of_cluster(found[now] | by_change) == 0
     outlined = np.where(by_user != 0, by_user > 0, by_scans) & ~is_rim
     mask[tuple(points.T)] = outlined | (by_change & (by_user == 0))
-    return mask & this.seen
+    mask &= this.seen
+    # Outlines from several visits leave slivers, which would pass for the start of a lesion.
+    regions = connected(mask)[mask]
+    mask[mask] = (np.bincount(regions) * this.visit.grid.voxel_size >= this.visit.least_size)[
+        regions
+    ]
+    return mask
 
 
 def _gathered(

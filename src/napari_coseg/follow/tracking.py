@@ -16,7 +16,6 @@ from napari_coseg.image.resampling import moved
 from napari_coseg.results.tables import size_unit
 
 _TOUCHING = 1.5  # pixels of the coarser visit: alignment and outlines are no surer than this
-_FEWEST_PIXELS, _LEAST_MM3 = 2, 15.0  # a smaller change in size is within the outline's error
 
 
 class Outline(NamedTuple):
@@ -121,7 +120,7 @@ def _course_rows(
                 status, change = "resolved", -before
             elif course[last] is not None:
                 change = after - before
-                least = max(growth * before, _least_change(sightings[last].visit, visit))
+                least = max(growth * before, sightings[last].visit.least_size, visit.least_size)
                 status = "enlarging" if change >= least else "stable"
                 status = "shrinking" if -change >= least else status
             elif seen_by(last, place).mean() >= 0.5:
@@ -140,12 +139,6 @@ def _visit(outline: Outline) -> int:
 
 def _size(visit: Visit, points: np.ndarray) -> float:
     return len(points) * visit.grid.voxel_size
-
-
-def _least_change(*visits: Visit) -> float:
-    grid = max((each.grid for each in visits), key=lambda grid: grid.voxel_size)
-    in_mm3 = grid.unit == "mm" and grid.ndim == 3
-    return max(_FEWEST_PIXELS * grid.voxel_size, _LEAST_MM3 * in_mm3)
 
 
 def _position(visit: Visit, points: np.ndarray) -> dict[str, Any]:

@@ -12,6 +12,8 @@ from napari_coseg.image.resampling import moved
 from napari_coseg.scan.grid import Grid
 from napari_coseg.scan.scan import Scan
 
+_FEWEST_PIXELS, _LEAST_MM3 = 2, 15.0
+
 
 @dataclass(frozen=True, eq=False)
 class Visit:
@@ -26,6 +28,12 @@ class Visit:
     @cached_property
     def grid(self) -> Grid:
         return self.scan.grid.standard()
+
+    @property
+    def least_size(self) -> float:
+        """A smaller lesion, or change in size, is within an outline's error."""
+        in_mm3 = self.grid.unit == "mm" and self.grid.ndim == 3
+        return max(_FEWEST_PIXELS * self.grid.voxel_size, _LEAST_MM3 * in_mm3)
 
     def to(self, other: Visit) -> np.ndarray:
         """The matrix from an index of this visit to one of `other`."""

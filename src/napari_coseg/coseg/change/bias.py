@@ -8,7 +8,7 @@ from scipy import ndimage
 from napari_coseg._base.progress import Progress
 from napari_coseg.coseg.change.parameters import PARAMETERS as P
 from napari_coseg.image import shapes
-from napari_coseg.image.filters import masked_mean
+from napari_coseg.image.filters import greatest_nearby, masked_mean
 from napari_coseg.image.sampling import Lattice
 from napari_coseg.image.shapes import Spacing
 
@@ -46,7 +46,9 @@ def in_one_gamma(
     bands = []
     for image in first, second:
         logs = grid.shrink(np.log(np.maximum(image, np.float32(P.darkest))))
-        fine, broad = (masked_mean(logs, inside, np.divide(w, grid.spacing)) for w in P.gamma_sizes)
+        fine, broad = (
+            masked_mean(logs, inside, [w / s for s in grid.spacing]) for w in P.gamma_sizes
+        )
         bands.append((fine - broad)[inside])
     mean, gap = (bands[0] + bands[1]) / 2, (bands[1] - bands[0]) / 2
     if not mean.any():
@@ -111,6 +113,8 @@ def without_shading(
         # The rim of a lesion is less deviant than its core, but no better a guide.
         outlying = ndimage.binary_dilation(inside & (np.abs(gap) > 2 * limit))
         weights = share * ~outlying * np.maximum(1 - (gap / limit) ** 2, 0) ** 2
+        fading = _fading(gap, limit, inside) | _fading(-gap, limit, inside)
+        weights[fading] = share[fading] * limit / np.abs(gap[fading])
         fine = [x - local_mean(weights * x, weights, grid.spacing, width) for x in (gap, mean - 1)]
         slope = _contrast_gap(fine[0], fine[1], weights)
         level = float(np.sum(weights * mean) / (weights.sum() + 1e-30))
@@ -124,6 +128,26 @@ def without_shading(
 def shading_width(mask: np.ndarray, spacing: Spacing) -> float:
     """The width of a Gaussian that is broader than lesions, and narrower than shading."""
     return max(P.shading * max(n * step for n, step in zip(mask.shape, spacing)), 6.0)
+
+
+def _fading(gap: np.ndarray, limit: float, inside: np.ndarray) -> np.ndarray:
+    """The broad patches above `limit` that are steep shading: a lesion would end in a step."""
+    next_to, misfit = [1] * gap.ndim, inside & (gap > limit)
+    regions = greatest_nearby(ndimage.label(misfit)[0], next_to)
+    count = regions.max() + 1
+
+    def means(where: np.ndarray) -> np.ndarray:
+        sizes = np.bincount(regions[where], minlength=count)
+        return np.bincount(regions[where], gap[where], count) / np.maximum(sizes, 1)
+
+    is_broad = np.bincount(regions[misfit], minlength=count) > P.shading_cells**gap.ndim
+    if not is_broad.any():
+        return np.zeros_like(misfit)
+    height = means(misfit)
+    core = misfit & (gap > height[regions] / 2)
+    ring = inside & ~core & greatest_nearby(core, next_to)
+    step = means(core & greatest_nearby(ring, next_to)) - means(ring)
+    return misfit & (is_broad & (step < P.shading_edge * height))[regions]
 
 
 def _contrast_gap(gap: np.ndarray, mean: np.ndarray, weights: np.ndarray) -> float:

@@ -40,7 +40,7 @@ class Side(NamedTuple):
     def of(cls, subject: StandardSubject, recognised: Recognition) -> Side:
         tissue, wanted = recognised.tissue, subject.mask
         if wanted is not None:
-            beyond = np.count_nonzero(wanted & ~tissue) / max(np.count_nonzero(tissue), 1)
+            beyond = int((wanted & ~tissue).sum()) / max(int(tissue.sum()), 1)
             if recognised.atlas and beyond > P.loose_mask - 1 and (wanted & tissue).any():
                 wanted = wanted & tissue
             else:

@@ -43,6 +43,8 @@ class Difference:
         values = within(brightness, mask)
         low, level, high = map(float, np.percentile(values, [2, 50, 98]))
         self.least_noise = P.least_noise * max(high - low, 1.0 if self.on_ground else 0.1)
+        if contrast == "t1":  # lesions are as dark as grey matter, so only the white is normal
+            values, level = values[values >= level], float(np.percentile(values, P.white_in_t1))
         self._measure(values - level)
         self.mean = brightness - level
         self.mean -= self._surroundings(self.mean)

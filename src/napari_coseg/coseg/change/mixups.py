@@ -43,7 +43,7 @@ def tissue_agreement(
     inner = ndimage.binary_erosion(inner, iterations=2, border_value=1)
     details = []
     for image in map(lattice.shrink, (first, second)):
-        fine, broad = (masked_mean(image, inner, np.divide(w, lattice.spacing)) for w in (1, 6))
+        fine, broad = (masked_mean(image, inner, [w / s for s in lattice.spacing]) for w in (1, 6))
         detail = (fine - broad)[inner]
         if detail.size < 1000 or not detail.any():
             return None

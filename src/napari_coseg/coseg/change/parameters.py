@@ -28,7 +28,9 @@ class Parameters:
 
     # Intensity.
     shading: float = 1 / 24  # of the tissue's extent: anything broader is a bias field
-    shading_rounds: tuple[float, ...] = (8, 4, 2, 2, 1, 1, 1)  # widths, in units of that
+    shading_rounds: tuple[float, ...] = (8, 4, 2, 2, 1, 1, 1, 1)  # widths, in units of that
+    shading_edge: float = 0.35  # the share of its height that a lesion loses across its edge
+    shading_cells: int = 7  # across the smallest steep patch; a cell is a quarter of the width
     shading_outlier: float = 3.5
     gamma_sizes: tuple[float, float] = (2.0, 8.0)
     false_gamma: float = 0.025  # a smaller difference in contrast, over its sum, is left alone
@@ -38,6 +40,7 @@ class Parameters:
 
     # The difference, and what is expected of it without change.
     denoising: float = 1.0
+    white_in_t1: float = 80.0  # the percentile of a brain's values
     grain: float = 1.5
     surroundings: float = 4.0
     noise_width: float = 0.7  # of the shading's

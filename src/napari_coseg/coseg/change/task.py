@@ -120,7 +120,7 @@ class ChangeTask(Task[_Prepared, Problem]):
             aligned=[visit.aligned for visit in visits.each],
             motion=visits.motion,
             taken_for=[each.description for each in visits.recognised],
-            to_atlas=[each.atlas and each.atlas.to_atlas for each in visits.recognised],
+            to_atlas=[each.atlas.to_atlas if each.atlas else None for each in visits.recognised],
             notes=visits.notes,
         )
 

@@ -151,8 +151,8 @@ def _visit(
 def _as_in(image: np.ndarray, from_other: np.ndarray, variance: float) -> np.ndarray:
     """`image` as the pixels of another grid, such as thicker slices, would show it."""
     excess = (from_other[:-1, :-1] ** 2).sum(axis=1) - 1
-    widths = np.sqrt(np.where(excess > 1, excess, 0) * variance)
-    if not widths.any():
+    widths = np.sqrt(np.where(excess > 1, excess, 0) * variance).tolist()
+    if not any(widths):
         return image
     return blur(image, widths) / blur(np.ones_like(image), widths)
 
