@@ -28,7 +28,7 @@ class Parameters:
 
     # Intensity.
     shading: float = 1 / 24  # of the tissue's extent: anything broader is a bias field
-    shading_rounds: tuple[float, ...] = (8, 4, 2, 2, 1, 1, 1, 1)  # widths, in units of that
+    shading_rounds: tuple[float, ...] = (8, 4, 2, 2, *[1] * 8)  # widths, in units of that
     shading_edge: float = 0.35  # the share of its height that a lesion loses across its edge
     shading_cells: int = 7  # across the smallest steep patch; a cell is a quarter of the width
     shading_outlier: float = 3.5
