@@ -3,8 +3,17 @@ import shutil
 import numpy as np
 import pytest
 from cohort_tools import contents, hold_open, summary, table
+from file_samples import save_series
 
-from napari_coseg import InputError, Progress, open_cohort, run_cohort, with_edits
+from napari_coseg import (
+    InputError,
+    Progress,
+    open_cohort,
+    read_scan,
+    run_cohort,
+    save_result,
+    with_edits,
+)
 from napari_coseg.results.privacy import input_paths, inputs_by_role
 
 
@@ -73,6 +82,23 @@ def test_inputs_are_never_moved_or_replaced(tmp_path, rows, computed, overwrite,
         run_cohort(pairs, tmp_path, overwrite=overwrite)
     assert "overwrite" not in str(refusal.value).replace(str(tmp_path), "")
     assert {path: data for path, data in contents(tmp_path).items() if data} == before
+
+
+def test_other_files_in_a_dicom_folder_cost_no_review(tmp_path, rows, computed):
+    plane = np.uint16(read_scan(rows[0]["image1"]).data.clip(0))
+    pairs = [rows[0] | {"image1": (folder := save_series(tmp_path / "dicom", plane[None]))}]
+    run_cohort(pairs, tmp_path / "out").accept("a")
+    (folder / "Thumbs.db").write_text("Windows")
+    copy_to(rows[0]["image1"], folder / "converted.nii.gz")
+    assert run_cohort(pairs, tmp_path / "out")["a"].review == "accepted"
+    save_series(folder, plane[None] + 1)
+    assert run_cohort(pairs, tmp_path / "out")["a"].review == "unreviewed"
+
+
+def test_a_single_result_cannot_replace_a_batchs_key(tmp_path, rows, computed):
+    result = run_cohort(rows[:1], tmp_path / "out").load("a")
+    with pytest.raises(InputError, match="holds a batch"):
+        save_result(result, tmp_path / "out", overwrite=True)
 
 
 def test_a_second_batch_on_the_folder_is_refused(tmp_path, rows, computed):

@@ -104,7 +104,7 @@ def classify(arguments: Namespace) -> None:
 
 
 def denoise(arguments: Namespace) -> None:
-    from napari_coseg.tools import denoise as task
+    from napari_coseg.tools.denoising import denoise as task
 
     options = chosen_options(arguments, DenoiseOptions())
     scan = read_image(arguments, arguments.image, "")
@@ -116,7 +116,7 @@ def denoise(arguments: Namespace) -> None:
 
 
 def disparity(arguments: Namespace) -> None:
-    from napari_coseg.tools import disparity as task
+    from napari_coseg.tools.stereo import disparity as task
 
     options = chosen_options(arguments, DisparityOptions())
     left = read_image(arguments, arguments.image, "")

@@ -24,7 +24,7 @@ from napari_coseg._base.atomic import (
 from napari_coseg._base.errors import InputError
 from napari_coseg._base.progress import Progress
 from napari_coseg.cohort.example import Example, read_example
-from napari_coseg.cohort.folder import COHORT_FILE, Cohort, CohortRecord
+from napari_coseg.cohort.folder import Cohort, CohortRecord
 from napari_coseg.cohort.ids import KEY_TABLE, key_table, with_ids, write_key
 from napari_coseg.cohort.job import Settings, inputs_digests
 from napari_coseg.cohort.pairs import PairSpec, each_frame, read_pairs
@@ -36,7 +36,7 @@ from napari_coseg.cohort.table import PATH_COLUMNS
 from napari_coseg.coseg.options import CosegOptions
 from napari_coseg.coseg.tasks import TASKS
 from napari_coseg.image.tokens_encoder import load_encoder
-from napari_coseg.results.folder import REGIONS_FILE
+from napari_coseg.results.folder import COHORT_FILE, REGIONS_FILE
 from napari_coseg.results.images import PRIVATE_FILE
 from napari_coseg.results.record import PRIVATE_OPTIONS, RUN_FILE
 from napari_coseg.results.stored import OtherVersionWarning

@@ -24,11 +24,9 @@ from napari_coseg.cohort.summary import SUMMARY_FILE, regions_files, summary_fil
 from napari_coseg.coseg.edits import with_edits
 from napari_coseg.coseg.options import CosegOptions
 from napari_coseg.coseg.result import CosegResult
-from napari_coseg.results.folder import REGIONS_FILE, load_result
+from napari_coseg.results.folder import COHORT_FILE, REGIONS_FILE, load_result
 from napari_coseg.results.regions import Regions, find_regions
 from napari_coseg.results.stored import Stored, computes_differently
-
-COHORT_FILE = "cohort.json"
 
 _STALE_FILE = ".reports-are-stale"
 

@@ -82,21 +82,22 @@ class PairJob:
 def inputs_digests(pair: PairSpec, settings: Settings) -> list[str]:
     """They change with the options and the bytes of any input, but not when files only move.
 
-    The first is the one to record. Version 1 gave the second to a batch with `split`.
+    The first is the one to record. The others are those that version 1 may have recorded.
     """
     cells: dict[str, Any] = {k: v for k, v in pair.cells.items() if k not in TRUTH_COLUMNS}
-    for name in PATH_COLUMNS:
-        if name in cells or name in MAIN_COLUMNS:
-            cells[name] = [*map(file_digests, pair.paths(name))]
     if settings.example:
         cells["example"] = settings.example.digest
     options = settings.options.model_dump(include=_VERSION_1_OPTIONS)
     options |= settings.options.model_dump(exclude_defaults=True, exclude=PRIVATE_OPTIONS)
-    references = [*map(file_digests, settings.references)]
-    return [
-        _digest([cells, [options, split, settings.channel_axis, references]])
-        for split in (False, True)
-    ]
+    digests = []
+    for strays in False, True:
+        for name in PATH_COLUMNS:
+            if name in cells or name in MAIN_COLUMNS:
+                cells[name] = [file_digests(path, strays) for path in pair.paths(name)]
+        references = [file_digests(path, strays) for path in settings.references]
+        for split in False, True:
+            digests.append(_digest([cells, [options, split, settings.channel_axis, references]]))
+    return digests
 
 
 def truth_digest(pair: PairSpec) -> str:

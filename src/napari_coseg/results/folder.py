@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from napari_coseg._base.atomic import refuse_existing, refuse_inputs, require_writable, write_files
+from napari_coseg._base.errors import InputError
 from napari_coseg.coseg.edits import with_edits
 from napari_coseg.coseg.histograms import Histograms
 from napari_coseg.coseg.result import CosegResult, array_pair
@@ -27,6 +28,7 @@ from napari_coseg.scan.write import encode_image
 
 MASKS = ("foreground", "residual", "inconsistent")
 OVERLAY_FILE, REGIONS_FILE, CURVE_FILE = "overlay.png", "regions.csv", "lambda_curve.png"
+COHORT_FILE = "cohort.json"
 
 _KINDS = (*MASKS, "regions", "analysed", "aligned", "score")
 _INPUT_KINDS = ("mask", "seeds", "corrections", "automatic")
@@ -51,6 +53,8 @@ def check_output(
     """Raise what `save_result` would, so that no work is done in vain. `inputs` are protected."""
     folder = Path(folder).expanduser()
     require_writable(folder)
+    if (folder / COHORT_FILE).exists():  # whose key and table of regions have a result's names
+        raise InputError(f"{folder} holds a batch. Choose another folder, or one inside it.")
     refuse_inputs(result_files(folder), inputs)
     if not overwrite:
         refuse_existing(result_files(folder))

@@ -15,6 +15,7 @@ from pydantic import BaseModel
 
 from napari_coseg._base.errors import InputError
 from napari_coseg.results.privacy import Location
+from napari_coseg.scan.formats import dicom_files, is_zarr
 from napari_coseg.scan.grid import View
 from napari_coseg.scan.inputs import as_scan
 from napari_coseg.scan.read import checksum, read_again
@@ -211,8 +212,10 @@ def _has_parents_values(scan: Scan) -> bool:
     return np.array_equal(expected, scan.channels, equal_nan=expected.dtype.kind == "f")
 
 
-def files_of(path: Path) -> list[Path]:
+def _files_of(path: Path, strays: bool) -> list[Path]:
     """All the files that hold an image."""
+    if path.is_dir() and not (strays or is_zarr(path)):
+        return sorted(dicom_files(path))
     if path.is_dir():
         return [file for file in sorted(path.rglob("[!.]*")) if file.is_file()]
     if path.suffix.lower() in (".hdr", ".img", ".mhd", ".nhdr"):  # the values lie beside it
@@ -220,10 +223,13 @@ def files_of(path: Path) -> list[Path]:
     return [path]
 
 
-def file_digests(path: Path) -> list[str]:
-    """They change with an image's bytes, but not when it moves. None if it cannot be read."""
+def file_digests(path: Path, strays: bool = False) -> list[str]:
+    """They change with an image's bytes, but not when it moves. None if it cannot be read.
+
+    `strays` counts the other files in a DICOM folder too, as version 1 did.
+    """
     try:
-        stated = ((file, file.stat()) for file in files_of(path))
+        stated = ((file, file.stat()) for file in _files_of(path, strays))
         return [_digest(file, status.st_size, status.st_mtime_ns) for file, status in stated]
     except (OSError, ValueError):  # reading the image will say what is wrong
         return []
