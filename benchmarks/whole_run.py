@@ -81,7 +81,7 @@ def command_seconds(*arguments):
 
 def rows():
     peer, ours = measure(two_plain_cuts, repeats=2), measure(from_files)
-    yield "Two plain PyMaxflow cuts, cropped to the brains", peer.seconds, round(peer.process_mb), ""
+    yield "Two PyMaxflow cuts, cropped to the brains", peer.seconds, round(peer.process_mb), ""
     speedup = f"{peer.seconds / ours.seconds:.1f}x faster"
     yield "`cosegment` of the two files", ours.seconds, round(ours.process_mb), speedup
     small, large = measure(from_arrays, 1), measure(from_arrays, 10 ** (1 / 3), repeats=2)

@@ -37,7 +37,7 @@ def demo(arguments: Namespace) -> None:
     for scan in pair.patient, pair.healthy:
         path = folder / (scan.name.lower().replace(" ", "_") + default_suffix(scan))
         paths.append(write_image(path, scan.data, scan, overwrite=arguments.overwrite))
-    run_and_save(Case.read(*paths), CosegOptions(), arguments, folder, split=False)
+    run_and_save(Case.read(paths[0], paths[1]), CosegOptions(), arguments, folder, split=False)
 
 
 def _why_no_window() -> str:

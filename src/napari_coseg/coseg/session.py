@@ -199,7 +199,7 @@ def _result_of(
     motion = outcome.motion
     if motion is not None:
         motion = np.linalg.solve(subjects[1].from_scan, motion @ subjects[0].from_scan)
-    inputs = *case.subjects, *subjects, *comparison.references
+    inputs: list[Any] = [*case.subjects, *subjects, *comparison.references]
     return CosegResult(
         foreground=back(foreground),
         residual=back([mask ^ labels for mask, labels in zip(masks, foreground)]),
