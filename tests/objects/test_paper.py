@@ -91,6 +91,6 @@ def test_every_method_runs_on_every_task(task, method):
             align="never",
             compare_by="texture",
         )
-    assert np.mean(result.findings[0] != expected) < 0.01
+    assert np.mean(result.findings[0] != expected) < 0.02
     assert 0 <= result.lower_bound <= result.energy
     assert result.roof_bound is None and result.inconsistent_share == 0

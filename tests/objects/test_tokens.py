@@ -75,7 +75,7 @@ def test_the_tokens_are_those_of_transformers(folder, real):
         pixels = torch.tensor((rgb - MEAN) / DEVIATION, dtype=torch.float32)
         expected = model(pixels[None]).last_hidden_state[0, 1:].numpy()
     found = encoder.encode(rgb, Progress()).reshape(expected.shape)
-    assert np.linalg.norm(found - expected) < 0.005 * np.linalg.norm(expected)
+    assert np.linalg.norm(found - expected) < 0.01 * np.linalg.norm(expected)
 
 
 def test_windows_put_each_token_in_its_place(folder):

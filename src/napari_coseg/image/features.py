@@ -11,6 +11,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
+from scipy.ndimage import map_coordinates
 
 from napari_coseg._base.jit import hot_kernel
 from napari_coseg._base.progress import Progress
@@ -106,6 +107,15 @@ class Features:
             values.append(level[:, *np.rint(points).astype(np.intp)])
         return np.array(values).transpose(2, 0, 1)
 
+    def between(self, places: np.ndarray) -> np.ndarray:
+        """As `at`, but interpolated, which is slower and does not depend on how the grids fall."""
+        values = []
+        for level, lattice in zip(self.levels, [None, *self._lattices]):
+            if lattice is not None:
+                places = ((places.T - lattice.origin) / lattice.factors).T
+            values.append([map_coordinates(x, places, order=1, mode="nearest") for x in level])
+        return np.array(values).transpose(2, 0, 1)
+
     def weighted_sum(self, weights: Weights, norms: Norms, progress: Progress) -> np.ndarray:
         """At every pixel."""
         total = np.zeros(self.levels[-1].shape[1:], np.float32)
@@ -147,11 +157,12 @@ def is_noise(samples: np.ndarray, factor: float) -> bool:
 
 def brightness_and_tints(values: np.ndarray, gains: np.ndarray) -> np.ndarray:
     """The mean of `(channels, *shape)` times their `gains`, then each one's departure from it."""
-    scaled = values * gains.astype(np.float32).reshape(-1, *[1] * (values.ndim - 1))
-    if len(values) == 1:
-        return scaled
-    mean = scaled.mean(axis=0, keepdims=True)
-    return np.concatenate([mean, scaled - mean])
+    several = len(values) > 1
+    planes = np.empty((len(values) + several, *values.shape[1:]), np.float32)
+    np.multiply(values, gains.astype("f4").reshape(-1, *[1] * (values.ndim - 1)), planes[several:])
+    if several:
+        planes[1:] -= planes[1:].mean(axis=0, out=planes[0])
+    return planes
 
 
 def smooth(image: np.ndarray, widths: Sequence[float]) -> np.ndarray:

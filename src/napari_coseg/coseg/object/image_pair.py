@@ -43,7 +43,12 @@ class ImagePair:
         groups = slice(channels), *(slice(n, n + 1) for n in range(channels, len(views[0].values)))
         scaled = [common_scale([view.values[group] for view in views], masks) for group in groups]
         return [
-            Picture(np.concatenate(planes), channels, view.mask, view.spacing)
+            Picture(
+                np.concatenate(planes) if planes[1:] else planes[0],
+                channels,
+                view.mask,
+                view.spacing,
+            )
             for view, planes in zip(views, zip(*scaled))
         ]
 
@@ -117,7 +122,11 @@ def _same_scene(one: np.ndarray, other: np.ndarray, painted: np.ndarray) -> bool
     """Whether two images agree, but for exposure, both overall and where they are `painted`."""
     samples = np.array([shapes.sample(each, 4_000).ravel() for each in (one, other)], np.float64)
     centres, spreads = samples.mean(axis=1), samples.std(axis=1)
-    if not (spreads.all() and np.corrcoef(samples)[0, 1] > P.copy_correlation and painted.any()):
+    if not (
+        spreads.all()
+        and np.asarray(np.corrcoef(samples))[0, 1] > P.copy_correlation
+        and painted.any()
+    ):
         return False
     first, second = ((x[painted] - c) / s for x, c, s in zip((one, other), centres, spreads))
     return bool(np.mean(np.abs(first - second)) < 0.3)
@@ -125,8 +134,8 @@ def _same_scene(one: np.ndarray, other: np.ndarray, painted: np.ndarray) -> bool
 
 def _guessed_strokes(views: Sequence[View], seeds: Seeds) -> Seeds:
     """Without object strokes, many things of one tone in one image stand in for them."""
-    tones = [_rarer_tone(view) for view in views]
-    if tones[0] is None or tones[1] is None:
+    tones = [tone for view in views if (tone := _rarer_tone(view)) is not None]
+    if len(tones) < 2:
         return seeds
     rare = [(each > 0) & view.mask for each, view in zip(tones, views)]
     counts = [blob_count(ndimage.label(each)[0]) for each in rare]

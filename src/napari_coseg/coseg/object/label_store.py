@@ -66,7 +66,8 @@ def _create(path: Path, scan: Scan, tile: int) -> list[tuple[Any, list[int]]]:
     """Each level's array and steps. A tile fills whole chunks in all, so writers never collide."""
     group = zarr.open_group(path, mode="w", zarr_format=2)
     start = scan.grid.to_world[: scan.ndim, 3].tolist() if scan.affine is None else [0] * scan.ndim
-    levels, datasets, step = [], [], 1
+    levels: list[tuple[Any, list[int]]] = []
+    datasets, step = [], 1
     while True:
         steps = [*[1] * (scan.ndim - 2), step, step]
         array = group.create_array(

@@ -61,6 +61,7 @@ class Parameters:
     # lambda_b = this / (the bin's pixels + a few), which bounds any pixel's price at any size.
     histogram_weight: float = 0.25
     few_pixels: int = 5
+    plotted_pixels: int = 100_000
 
     # One large object: what the look adds
     copy_correlation: float = 0.98

@@ -10,7 +10,7 @@ from functools import cached_property
 import numpy as np
 
 from napari_coseg.coseg.object.cells import Cells, cell_width
-from napari_coseg.coseg.object.colours import sample, sample_indices
+from napari_coseg.coseg.object.colours import sample_indices
 from napari_coseg.coseg.object.parameters import P
 from napari_coseg.cut import GridGraph
 from napari_coseg.image.edges import contrast_edges
@@ -37,10 +37,6 @@ class Picture:
     @cached_property
     def brightness(self) -> np.ndarray:
         return self.colours[: self.channels].mean(axis=0)
-
-    @cached_property
-    def usual_colour(self) -> np.ndarray:
-        return np.median(sample(self.colours, self.partial_mask), axis=1)
 
     @cached_property
     def cells(self) -> Cells:

@@ -13,9 +13,9 @@ from napari_coseg._base.errors import InputError
 from napari_coseg._base.progress import Progress
 from napari_coseg.coseg.case import FOREGROUND_SEED
 from napari_coseg.coseg.comparison import THREADS_FROM, Comparison
-from napari_coseg.coseg.histograms import display_histograms
+from napari_coseg.coseg.histograms import Histograms, display_histograms
 from napari_coseg.coseg.object import paper
-from napari_coseg.coseg.object.colours import rank, sample
+from napari_coseg.coseg.object.colours import common_scale, rank, sample
 from napari_coseg.coseg.object.evidence import Evidence
 from napari_coseg.coseg.object.image_pair import ImagePair
 from napari_coseg.coseg.object.palette import Palette
@@ -25,6 +25,7 @@ from napari_coseg.coseg.options import CosegOptions
 from napari_coseg.coseg.standard import StandardSubject
 from napari_coseg.coseg.task import Outcome, Problem, Task, Words
 from napari_coseg.cut import cut_memory
+from napari_coseg.image import shapes
 from napari_coseg.pair.energy import ImageTerms, PairEnergy
 from napari_coseg.pair.solution import Pair, PairSolution
 
@@ -122,10 +123,8 @@ class ObjectTask(Task[_Workspace, _Problem]):
                 "Too many pixels stayed open for the exact roof dual, so more of them are marked "
                 "inconsistent than it would leave. Smaller images or more bins allow it."
             )
-        found, unsure = (
-            _pixels(problem.evidence, solution.labels, comparison),
-            solution.inconsistent,
-        )
+        found = _pixels(problem.evidence, solution.labels, comparison)
+        unsure = list(solution.inconsistent)
         costs = [image.unary for image in problem.energy.images]
         if evidence := problem.evidence:
             unsure = [(e.expand(x) > 0.499) & e.view.mask for e, x in zip(evidence, unsure)]
@@ -137,7 +136,6 @@ class ObjectTask(Task[_Workspace, _Problem]):
                 if each.other_colours and (each.costs < 0).any()
             ]
         views, found = prepared.as_given(prepared.pair.views), prepared.as_given(found)
-        pictures = prepared.as_given(prepared.pair.pictures)
         notes += [
             f"No object was found in {subject.name}. Paint a stroke on it with the Object brush."
             for subject, foreground in zip(comparison.subjects, found)
@@ -150,13 +148,7 @@ class ObjectTask(Task[_Workspace, _Problem]):
             inconsistent=prepared.as_given(unsure),
             score=[-each for each in prepared.as_given(costs)],
             boxes=[view.box for view in views],
-            histograms=display_histograms(
-                "brightness, on a scale that the images share",
-                [picture.brightness for picture in pictures],
-                masks,
-                found,
-                (0.0, 1.0),
-            ),
+            histograms=_histograms(views, found),
             lambda_curve=problem.lambda_curve,
             notes=tuple(notes),
         )
@@ -167,6 +159,19 @@ def memory_for(subject: StandardSubject, options: CosegOptions) -> float:
     pixels = math.prod(subject.shape)
     planes = sum(len(each) for each in (subject.values, subject.features) if each is not None)
     return pixels * (90 + 24 * planes) + cut_memory(pixels, 4 * pixels, options.engine)
+
+
+def _histograms(views: Sequence[View], found: Sequence[np.ndarray]) -> Histograms:
+    """Of a sample of the pixels, which is plenty for a plot."""
+
+    def some(image: np.ndarray) -> np.ndarray:
+        return shapes.sample(image, P.plotted_pixels)
+
+    masks = [some(view.mask) for view in views]
+    channels = [np.array([some(each) for each in view.filled[: view.channels]]) for view in views]
+    brightness = [each.mean(axis=0) for each in common_scale(channels, [None, None])]
+    quantity = "brightness, on a scale that the images share"
+    return display_histograms(quantity, brightness, masks, [some(x) for x in found], (0.0, 1.0))
 
 
 def _pixels(

@@ -46,7 +46,7 @@ class Tone:
     def fit(cls, planes: np.ndarray, inside: np.ndarray, reach: float) -> Tone:
         """Fisher's discriminant of `(n, planes)` samples, some of which are `inside` the object."""
         classes = planes[inside].astype(np.float64), planes[~inside].astype(np.float64)
-        scatter = sum(np.atleast_2d(np.cov(each.T, bias=True)) for each in classes)
+        scatter = np.sum([np.atleast_2d(np.cov(each.T, bias=True)) for each in classes], axis=0)
         scatter += np.eye(len(scatter)) * (P.tone_ridge * np.trace(scatter) + 1e-12)
         mixture = np.linalg.solve(scatter, classes[0].mean(axis=0) - classes[1].mean(axis=0))
         mixture /= np.abs(mixture).max() or 1.0

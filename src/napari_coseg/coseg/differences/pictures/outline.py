@@ -48,9 +48,9 @@ def outline(
         return inside, evidence
     widths = [P.pixel_blur / size for size in view.spacing]
     planes = np.array([smooth(each * gain, widths) for each, gain in zip(view.filled, view.gains)])
-    by_colour = _colour_odds(planes, inside, near, progress)
+    by_colour, distinct = _colour_odds(planes, inside, near, progress)
     odds = by_colour + evidence.clip(None, P.most_context)
-    odds -= P.halo * _plainly_coloured(near, inside, by_colour > P.distinct_colour)
+    odds -= P.halo * _plainly_coloured(near, inside, distinct)
     pixel = view.mask.shape[-1] * view.spacing[-1]
     pixel /= texture.sketch.mask.shape[-1] * texture.sketch.spacing[-1]
     weight = P.pixel_edge_weight * width * pixel * options.smoothness
@@ -65,15 +65,17 @@ def outline(
 
 def _colour_odds(
     planes: np.ndarray, inside: np.ndarray, near: np.ndarray, progress: Progress
-) -> np.ndarray:
-    """For each pixel, how much commoner its colour is in the detections than around them."""
+) -> tuple[np.ndarray, np.ndarray]:
+    """The log odds that each pixel's colour is a detection's, and whether only those have it."""
     palette = Palette.fit(sample(planes, near), P.colours)
     entries = palette.entries(planes, progress)
     unusual, usual = (
-        np.bincount(entries[each], minlength=len(palette)) / np.count_nonzero(each) + P.least_share
+        np.bincount(entries[each], minlength=len(palette)) / np.count_nonzero(each)
         for each in (inside, near & ~inside)
     )
-    return np.log(unusual / usual).astype(np.float32).clip(-P.most_colour, P.most_colour)[entries]
+    odds = np.log((unusual + P.least_share) / (usual + P.least_share)).astype(np.float32)
+    distinct = unusual > P.distinct_colour * usual
+    return odds.clip(-P.most_colour, P.most_colour)[entries], distinct[entries]
 
 
 def _plainly_coloured(near: np.ndarray, inside: np.ndarray, distinct: np.ndarray) -> np.ndarray:

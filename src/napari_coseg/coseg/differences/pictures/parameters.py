@@ -16,6 +16,9 @@ class Parameters:
     other_size: float = 1.25  # a ratio of sides beyond which the pixel size is in doubt
     notable_gain: float = 1.25
 
+    crop_correlation: float = 0.97
+    crop_error: float = 0.3  # of the crop's standard deviation
+
     # Texture
     tint_weight: float = 0.5
     least_spread: float = 0.01  # of the control's range
@@ -53,8 +56,8 @@ class Parameters:
     colours: int = 48
     least_share: float = 1e-3
     most_colour: float = 3.0  # log odds
-    distinct_colour: float = 2.8
-    distinct_share: float = 0.15  # of a detection, for the rest of it to be a halo
+    distinct_colour: float = 25.0  # times as common in the detections as around them
+    distinct_share: float = 0.12  # of a detection, for the rest of it to be a halo
     most_context: float = 1.0
     halo: float = 1.1
     pixel_edge_weight: float = 0.6  # for each pixel of a cell's width

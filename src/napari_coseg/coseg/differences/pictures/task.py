@@ -125,11 +125,13 @@ class Pictures:
             edges = contrast_edges(brightness, spacing, weight, floor=P.edge_floor)
             graph = GridGraph(texture.mask.shape, edges, texture.mask)
             # Only the doubtful cells' bins count, since more or fewer ordinary cells mean nothing.
-            doubtful = np.where(evidence[-1] > -P.doubtful, bins, NO_BIN)[np.newaxis]
+            doubtful = np.where((evidence[-1] > -P.doubtful) & texture.mask, bins, NO_BIN)[
+                np.newaxis
+            ]
             images.append(ImageTerms(graph, evidence[-1] - P.reluctance, doubtful, cells / size))
             shares.append(np.bincount(bins[texture.mask], minlength=count) / size)
         usual = np.maximum(np.minimum(*shares), prepared.normal)
-        suspects = [each.scale * each.count(each.graph.mask, count) for each in images]
+        suspects = [each.scale * each.count(each.bins[0] != NO_BIN, count) for each in images]
         totals = np.maximum(*suspects) + P.tolerance * cells * usual + 1
         weights = P.histogram_weight * options.histogram_weight / totals
         return _Problem(energy=PairEnergy((images[0], images[1]), weights), evidence=evidence)

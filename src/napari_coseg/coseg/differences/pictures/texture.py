@@ -67,7 +67,7 @@ class Texture:
         inside = lattice.shrink(sketch.mask)
         mask = inside >= 0.5 * inside.max()
         places = np.argwhere(mask) * lattice.factors + lattice.origin
-        found = pyramid.at(places.clip(0, np.subtract(sketch.mask.shape, 1)).astype(int).T)
+        found = pyramid.between(places.T)
         first = int(np.clip(round(math.log2(cell)) - 1, 0, found.shape[1] - 3))
         slope, valley, ridge, roughness = found[:, :, -len(SHAPE_FEATURES) :].transpose(2, 0, 1)
         scales, middle = slice(first, first + 3), first + 1
