@@ -30,11 +30,11 @@ def ours(painted: Path, other: Path, **options: Any) -> np.ndarray:
     return cosegment(*images, "object", seeds=seeds, **options).foreground[1]
 
 
-def transfer(name: str, method: Callable[..., np.ndarray], **options: Any) -> list[float]:
+def transfer(name: str, find: Callable[..., np.ndarray], **options: Any) -> list[float]:
     """With strokes on each picture: the mean Dice on the next, and CPU seconds for a pair."""
     painted, start = cases(name), time.process_time()
     scores = [
-        dice(method(case, other, **options), read(other, "mask") > 0)
+        dice(find(case, other, **options), read(other, "mask") > 0)
         for case, other in zip(painted, [*painted[1:], painted[0]])
     ]
     return [float(np.mean(scores)), (time.process_time() - start) / len(painted)]
