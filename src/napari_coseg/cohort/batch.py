@@ -6,8 +6,8 @@ import os
 import time
 import warnings
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from contextlib import closing, contextmanager
+from collections.abc import Sequence
+from contextlib import AbstractContextManager, closing
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -184,21 +184,15 @@ def _check_output(folder: Path, inputs: list[Path], table: PathLike | None) -> N
         raise InputError(f"{folder} holds the result of a single run. Choose another folder.")
 
 
-@contextmanager
-def _locked(folder: Path) -> Iterator[None]:
+def _locked(folder: Path) -> AbstractContextManager[Any]:
     """The system lifts the lock when a batch is killed."""
     folder.mkdir(parents=True, exist_ok=True)
-    lock = FileLock(folder / _LOCK_FILE)
     try:
-        lock.acquire(timeout=0)
+        return FileLock(folder / _LOCK_FILE).acquire(timeout=0)
     except Timeout:
         raise InputError(
             f"Another batch is running in {folder}. Wait for it, or choose another folder."
         ) from None
-    try:
-        yield
-    finally:
-        lock.release()
 
 
 def _open_output(

@@ -103,13 +103,6 @@ def save_result(
         regions = find_regions(result, split)
     else:
         result = with_edits(result, findings=regions.findings)
-    contents = encode_result(result, regions, folder)
-    write_files(contents, overwrite, remove=result_files(folder))
-    return list(contents)
-
-
-def encode_result(result: CosegResult, regions: Regions, folder: Path) -> dict[Path, bytes]:
-    """The files of a result. run.json is the last, since it marks a whole one."""
     run = encode_run(result, folder, regions.split)
     files = {
         name: encode_image(name, values, scan)
@@ -120,7 +113,10 @@ def encode_result(result: CosegResult, regions: Regions, folder: Path) -> dict[P
     files[OVERLAY_FILE] = overlay_png(result, regions)
     if result.lambda_curve:
         files[CURVE_FILE] = lambda_curve_png(result.lambda_curve)
-    return {folder / name: content for name, content in (files | run).items()}
+    files |= run  # run.json is the last, since it marks a whole result
+    contents = {folder / name: content for name, content in files.items()}
+    write_files(contents, overwrite, remove=result_files(folder))
+    return list(contents)
 
 
 def _images(result: CosegResult, regions: Regions, index: int) -> Iterator[tuple[str, np.ndarray]]:

@@ -75,13 +75,10 @@ def kind_of(path: Path) -> str | None:
     kind = next((kind for kind, suffixes in _KINDS.items() if has_suffix(path, suffixes)), None)
     if kind in ("tiff", "picture"):  # which people convert by renaming them
         start = start_of(path)
-        return (
-            "tiff"
-            if _TIFF_START.match(start)
-            else "picture"
-            if _PICTURE_START.match(start)
-            else kind
-        )
+        if _TIFF_START.match(start):
+            return "tiff"
+        if _PICTURE_START.match(start):
+            return "picture"
     return kind
 
 
