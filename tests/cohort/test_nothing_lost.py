@@ -173,6 +173,19 @@ def test_a_locked_file_loses_no_review_and_mixes_no_files(tmp_path, rows, comput
     assert contents(out) == before
 
 
+def test_a_verdict_stands_only_over_the_masks_that_were_accepted(tmp_path, rows, computed):
+    cohort = run_cohort(rows[:1], tmp_path / "out")
+    one, other = (with_edits(cohort.load("a"), residual=(np.eye(64, 72, k), None)) for k in (0, 5))
+    assert cohort.accept("a").accepted
+    assert cohort.save_edit("a", cohort.load("a")).accepted
+    assert not cohort.save_edit("a", one).accepted
+    assert cohort.accept("a").accepted
+    assert cohort.save_edit("a", one).accepted
+    assert ",yes," in (tmp_path / "out" / "summary.csv").read_text("utf-8")
+    assert not cohort.save_edit("a", other).accepted
+    assert ",yes," not in (tmp_path / "out" / "summary.csv").read_text("utf-8")
+
+
 def test_reverting_is_no_edit_and_an_edit_keeps_an_exclusion(tmp_path, rows, computed):
     cohort = run_cohort(rows[:1], tmp_path / "out")
     edited = with_edits(cohort.load("a"), residual=(np.eye(64, 72), None))

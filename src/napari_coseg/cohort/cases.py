@@ -52,6 +52,8 @@ class CohortCase:
         Of napari-coseg, when it computed the result.
     edited
         Whether the masks that were last saved are other than those that the batch computed.
+    edits_accepted
+        Whether those edited masks have been accepted. See `accepted`.
     inputs, truth, masks, computed
         Digests: of what it was computed from, of its truth files, of its mask files as they were
         last saved, and of the findings as the batch computed them.
@@ -66,10 +68,16 @@ class CohortCase:
     reason: str = ""
     version: str = ""
     edited: bool = field(default=False, repr=False)
+    edits_accepted: bool = field(default=False, repr=False)
     inputs: str = field(default="", repr=False)
     truth: str = field(default="", repr=False)
     masks: int = field(default=0, repr=False)
     computed: int | None = field(default=None, repr=False)
+
+    @property
+    def accepted(self) -> bool:
+        """Whether a reviewer has accepted the masks as they were last saved, edited or not."""
+        return self.review == "accepted" or (self.review == "edited" and self.edits_accepted)
 
 
 class _CaseFile(Stored):

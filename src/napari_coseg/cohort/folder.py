@@ -106,13 +106,12 @@ class Cohort:
         return stored.read_truth(self.folder / self[case].name, scans)
 
     def accept(self, case: CohortCase | str) -> CohortCase:
-        """Mark it as good. One that has been edited stays "edited"."""
+        """Mark it as good. One that has been edited stays "edited", and is `accepted`."""
         case = self._finished(case)
         if self._changed_elsewhere(case):
             case = self.saved(case, self.load(case))
-        return self._record(
-            replace(case, review="edited" if case.edited else "accepted", reason="")
-        )
+        case = replace(case, edits_accepted=case.edited, reason="")
+        return self._record(replace(case, review="edited" if case.edited else "accepted"))
 
     def exclude(self, case: CohortCase | str, reason: str = "") -> CohortCase:
         """Mark it as left out of the study. Its files stay."""
@@ -125,9 +124,13 @@ class Cohort:
         """Replace its files with `result` (see `with_edits`), less any rejected `regions`.
 
         An excluded case stays so. One that is again as the batch computed it is not "edited".
+        One whose masks change is no longer `accepted`.
         """
-        case = self.saved(self._finished(case), result, regions)
-        if case.review != "excluded" and (case.edited or case.review == "edited"):
+        before = self._finished(case)
+        case = self.saved(before, result, regions)
+        still_accepted = before.accepted and case.masks == before.masks
+        if case.review != "excluded" and not still_accepted:
+            case = replace(case, edits_accepted=False)
             case = replace(case, review="edited" if case.edited else "unreviewed")
         return self._record(case)
 

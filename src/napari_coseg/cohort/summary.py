@@ -20,7 +20,7 @@ SUMMARY_FILE = "summary.csv"
 OwnColumns = Mapping[str, Mapping[str, str]]
 
 _ALWAYS = ("id", "status", "review", *SIZES, *OF_THE_SOLVER, "folder", "message")
-_SINCE_VERSION_2 = ("exclusion_reason", "doubt", "version")
+_SINCE_VERSION_2 = ("accepted", "exclusion_reason", "doubt", "version")
 _WITH_TRUTH = tuple(f"{start}{n}" for n in (1, 2) for start in AGAINST_TRUTH.values())
 _OURS = (*_ALWAYS, *_SINCE_VERSION_2, *_WITH_TRUTH)
 
@@ -44,7 +44,7 @@ def summary_files(
 def _row(case: CohortCase) -> dict[str, Any]:
     state = {"id": case.id, "status": case.status, "review": case.review, "folder": case.name}
     words = {"message": case.message, "exclusion_reason": case.reason, "version": case.version}
-    return state | words | case.measures
+    return state | words | {"accepted": "yes" if case.accepted else "no"} | case.measures
 
 
 def _titled(cells: Mapping[str, str]) -> dict[str, str]:
