@@ -131,7 +131,7 @@ class Features:
 
 def spread_points(mask: np.ndarray, count: int) -> np.ndarray:
     """About `count` of the pixels in `mask`, evenly spread, as `(ndim, n)`."""
-    wanted = count * mask.size / max(np.count_nonzero(mask), 1)
+    wanted = count * mask.size / max(int(np.count_nonzero(mask)), 1)
     side = round(wanted ** (1 / mask.ndim))
     if mask.ndim == 3 and min(mask.shape) < side:  # a thin stack leaves more to its other axes
         side = round((wanted / min(mask.shape)) ** 0.5)
