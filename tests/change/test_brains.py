@@ -6,7 +6,7 @@ from change_samples import ball, brain, noisy, shaded, with_skull
 from scipy import ndimage
 
 from benchmarks.common import dice
-from napari_coseg import InputError, Scan, cosegment, write_image
+from napari_coseg import InputError, Scan, cosegment, view_scan, write_image
 
 IMAGE, SPACING = brain((60, 72, 54))
 LESION = ball(IMAGE.shape, SPACING, (0.38, 0.52, 0.62), 10)
@@ -55,6 +55,13 @@ def test_a_lesion_as_dark_as_cortex_in_t1_is_new():
     lesion = LESION & (t1 > 0.9)
     result = cosegment(scan(t1, 1), scan(np.where(lesion, 0.65, t1), 2), "change", contrast="t1")
     assert dice(result.residual[1], lesion) > 0.8 and not result.residual[0].any()
+
+
+def test_a_slab_is_not_bent_out_of_its_slices():
+    slab = np.s_[:, :, 39:41]
+    visits = scan(IMAGE, 1), scan(np.where(LESION, 1.6, IMAGE), 2)
+    result = cosegment(*(view_scan(visit, slab) for visit in visits), "change")
+    assert dice(result.residual[1], LESION[slab]) > 0.8 and not result.residual[0].any()
 
 
 def test_a_loose_mask_costs_nothing():

@@ -58,7 +58,8 @@ def resample(
     """`array` on a grid of `shape`, whose indices `to_source` takes to those of `array`.
 
     Interpolation is linear and the result float32, with `fill` where `array` does not reach.
-    `shifts`, shaped `(ndim, *shape)`, are added to the grid's indices first.
+    `shifts`, shaped `(ndim, *shape)`, are added to the grid's indices first, but lead no further
+    than the edge of the grid.
     """
     array = np.ascontiguousarray(array, np.float32)
     unmoved = np.allclose(to_source, np.eye(len(to_source)), atol=1e-4)
@@ -95,6 +96,9 @@ def _resample(
                 a = i + (shifts[0, i, j, k] if axes == 3 else 0.0)
                 b = j + (shifts[axes - 2, i, j, k] if axes else 0.0)
                 c = k + (shifts[axes - 1, i, j, k] if axes else 0.0)
+                a = min(max(a, 0.0), result.shape[0] - 1.0)
+                b = min(max(b, 0.0), result.shape[1] - 1.0)
+                c = min(max(c, 0.0), result.shape[2] - 1.0)
                 x = matrix[0, 0] * a + matrix[0, 1] * b + matrix[0, 2] * c + matrix[0, 3]
                 y = matrix[1, 0] * a + matrix[1, 1] * b + matrix[1, 2] * c + matrix[1, 3]
                 z = matrix[2, 0] * a + matrix[2, 1] * b + matrix[2, 2] * c + matrix[2, 3]

@@ -120,24 +120,26 @@ def _visit(
     own = [_as_in(plane[box], from_that, _BOX + _LINEAR) for plane in _planes(this.subject)]
     theirs = [_as_in(plane, to_that, _BOX) for plane in _planes(that.subject)]
 
-    def here(plane: np.ndarray, shifts: np.ndarray | None = None) -> np.ndarray:
-        return resample(plane, to_that @ from_box, mask.shape, plane.min(), progress, shifts)
+    to_theirs = to_that @ from_box
+    other = np.stack([resample(p, to_theirs, mask.shape, p.min(), progress) for p in theirs])
 
     atlas = that.recognised.atlas and this.recognised.atlas
     atlas = atlas and atlas.on(as_4x4(from_box))
     pairs = zip(this.recognised.contrasts, that.recognised.contrasts)
     contrasts = [one or two if one == two or not (one and two) else None for one, two in pairs]
     contrasts += [None] * (len(own) - len(contrasts))
-    shifts = None
     if atlas and bends and min(mask.shape) > 1:
         spacing = _spacing(world)
-        shifts = bending(own[0], here(theirs[0]), context, atlas, spacing, contrasts[0], progress)
+        shifts = bending(own[0], other[0], context, atlas, spacing, contrasts[0], progress)
+        for plane, unbent in zip(theirs, other):  # what bends out of the other scan stays unbent
+            bent = resample(plane, to_theirs, mask.shape, np.nan, progress, shifts)
+            np.copyto(unbent, bent, where=~np.isnan(bent))
     shape = this.subject.shape
     aligned = [resample(p, to_that, shape, p.min(), progress) for p in that.subject.values]
     return Visit(
         box=box,
         own=np.stack(own),
-        other=np.stack([here(plane, shifts) for plane in theirs]),
+        other=other,
         mask=mask,
         context=context,
         matrix=world @ from_box,
