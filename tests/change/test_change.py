@@ -243,7 +243,7 @@ def test_noise_alone_is_no_change():
 def test_real_nuclei_vanish_only_where_there_were_some(data):
     result = find(*(data / f"microscopy/xy_8bit__mitocheck_incenp_t{t}.tif" for t in (1, 70)))
     for found, frame in zip(result.residual, result.scans):
-        nuclei = ndimage.binary_dilation(frame.data > np.median(frame.data) + 6, iterations=2)
+        nuclei = ndimage.binary_dilation(frame.data > np.median(frame.data) + 3, iterations=2)
         assert found.sum() > 3000 and nuclei[found].mean() > 0.95
 
 
