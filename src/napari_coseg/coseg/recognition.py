@@ -12,7 +12,7 @@ from napari_coseg._base.progress import Progress
 from napari_coseg._base.recent import Recent, content_key
 from napari_coseg.coseg.standard import StandardSubject
 from napari_coseg.image import shapes
-from napari_coseg.image.kind import Recognition, recognise
+from napari_coseg.image.kind import Recognition, recognise, size_by_header
 from napari_coseg.scan.grid import Grid
 from napari_coseg.scan.scan import Scan
 from napari_coseg.scan.views import lineage, volume_around
@@ -39,6 +39,11 @@ def recognition_of(
             "Choose another, or give a mask."
         )
     return replace(found, tissue=tissue, mask=tissue if subject.mask is None else subject.mask)
+
+
+def is_human_size(subject: StandardSubject, seen: Recognition) -> bool:
+    """Whether by its header a brain is between a newborn's and the largest adult's."""
+    return 0.5 < size_by_header(subject.spacing, subject.unit, seen.spacing) < 1.5
 
 
 def _whole(

@@ -95,6 +95,13 @@ def could_match(first: str | None, second: str | None) -> bool:
     return None in pair or len(pair) == 1 or pair in ({"flair", "dwi"}, {"t2", "adc"})
 
 
+def size_by_header(given: Spacing, unit: str, recognised: Spacing) -> float:
+    """A brain's width by the `given` spacing, as a multiple of an adult's; 1 if it has no unit."""
+    if unit == "px":
+        return 1.0
+    return factor(unit, "mm") * float(np.median(np.divide(given, recognised)))
+
+
 @dataclass(frozen=True, eq=False)
 class _Image:
     name: str
@@ -224,10 +231,8 @@ def _as_brain(image: _Image, fitted: Fitted) -> Recognition:
             raise _no_brain(image.name)
 
     spacing = _true_spacing(fitted)
-    if image.unit != "px":
-        size = factor(image.unit, "mm") * float(np.median(np.divide(image.spacing, spacing)))
-        if not 0.7 < size < 1.4:
-            words.append(f"{size:.2g}× an adult's size by its header")
+    if not 0.7 < (size := size_by_header(image.spacing, image.unit, spacing)) < 1.4:
+        words.append(f"{size:.2g}× an adult's size by its header")
     coarse = min(spacing) >= _ECHO_PLANAR
     contrasts = _contrasts(image, fitted, coarse)
     names = [CONTRAST_NAMES[each] if each else "contrast unknown" for each in contrasts]

@@ -131,7 +131,7 @@ def binned_brains(
     binned = []
     for index, (survey, each) in enumerate(zip(surveys, judged)):
         normal = np.max([_twin(shares[index]), *shares[:index], *shares[index + 1 :]], axis=0)
-        chance = max(P.twin_floor / _BRAIN_SIZE, 1 / max(np.count_nonzero(survey.place.mask), 1))
+        chance = max(P.twin_floor / _BRAIN_SIZE, 1 / max(int(survey.place.mask.sum()), 1))
         unary = each.evidence + np.float32(math.log(options.sensitivity) - P.reluctance)
         binned.append(Binned(survey, bins[index], unary, (normal + chance) / options.sensitivity))
     return binned

@@ -16,9 +16,11 @@ from napari_coseg.coseg.standard import StandardSubject
 from napari_coseg.image import shapes
 from napari_coseg.image.kind import Recognition
 from napari_coseg.image.masks.tissue import without_padding
+from napari_coseg.scan.views import volume_around
 
 _BRAIN_MASK = 0.85  # the least overlap with the automatic mask at which a user's is one too
 _DETAIL = 0.25  # of the brain
+_HUMAN_VIEW = 140.0  # millimetres; a scan of a human organ is at least this wide
 
 
 def with_compared_mask(
@@ -53,8 +55,15 @@ def _less_padding(mask: np.ndarray, values: np.ndarray) -> np.ndarray:
 
 
 def nominal_spacing(subject: StandardSubject, pair: Sequence[StandardSubject]) -> tuple[float, ...]:
-    """Without an atlas: in millimetres for a human scan, else in units of about a pixel."""
+    """Without an atlas: in millimetres for a human scan, else in units of about a pixel.
+
+    A field of view that is too small for a human's, as a rodent's is, counts as enlarged to one.
+    """
     alike = [each for each in pair if each.unit == subject.unit] or [subject]
     pixel = float(np.exp(np.mean(np.log([each.spacing for each in alike]))))
-    unit = float(np.clip(1.0, pixel / 3, 2.5 * pixel)) if subject.unit in ("mm", "px") else pixel
+    wanted = 1.0 if subject.unit == "px" else pixel
+    if subject.unit == "mm":
+        scans = [volume_around(each.scan) or each.scan for each in alike]
+        wanted = min(max(np.multiply(s.shape, s.spacing).max() for s in scans) / _HUMAN_VIEW, 1.0)
+    unit = float(np.clip(wanted, pixel / 3, 2.5 * pixel))
     return tuple(step / unit for step in subject.spacing)

@@ -45,7 +45,7 @@ class Binned:
 
 def bin_shares(bins: np.ndarray, mask: np.ndarray, count: int) -> np.ndarray:
     """The share of the mask in each of `count` bins."""
-    return np.bincount(bins[bins != NO_BIN], minlength=count) / max(np.count_nonzero(mask), 1)
+    return np.bincount(bins[bins != NO_BIN], minlength=count) / max(int(np.count_nonzero(mask)), 1)
 
 
 def smoothness_graph(survey: Survey, weight: float) -> GridGraph:

@@ -85,7 +85,10 @@ def evidence_of(
                 mass -= P.mass_unlike_lesions * unlike
             else:
                 spots = _spots(level, sign * scale.fluid, place)
-                evidence[Cue(channel, sign, "spot")] = spots - P.spot_unlike_lesions * unlike
+                if unlike:  # as bone, fat and blood vessels are, which lie outside solid tissue
+                    outside = (1 - place.tissue) * np.clip(level, 0, P.brightest)
+                    spots -= P.spot_unlike_lesions + P.spot_off_tissue * outside
+                evidence[Cue(channel, sign, "spot")] = spots
             evidence[Cue(channel, sign, "mass")] = P.mass_gain * mass
     for each in evidence.values():
         each[~place.mask] = NO_EVIDENCE

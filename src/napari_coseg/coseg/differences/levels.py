@@ -138,8 +138,8 @@ def derived_channels(
         smooth = [mean(channel, P.noise_width) for channel in scaled]
         axes = [axis for axis, n in enumerate(mask.shape) if n > 1]
         slopes = [np.gradient(each, spacing[axis], axis=axis) for each in smooth for axis in axes]
-        derived.append(mean(sum(slope**2 for slope in slopes), P.texture_width / 2))
+        derived.append(mean(np.square(slopes).sum(axis=0), P.texture_width / 2))
     if texture:
         details = [channel - mean(channel, P.texture_width / 2) for channel in scaled]
-        derived.append(mean(sum(detail**2 for detail in details), P.texture_width))
+        derived.append(mean(np.square(details).sum(axis=0), P.texture_width))
     return [np.log(each + 0.01) for each in derived]

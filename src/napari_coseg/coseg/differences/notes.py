@@ -9,13 +9,18 @@ from scipy import ndimage
 
 from napari_coseg.coseg.comparison import Comparison
 from napari_coseg.coseg.differences.survey import Survey
+from napari_coseg.coseg.recognition import is_human_size
 from napari_coseg.coseg.standard import StandardSubject
 from napari_coseg.coseg.summary import size_text
 from napari_coseg.image import shapes
+from napari_coseg.image.kind import CONTRAST_NAMES, Recognition, size_by_header
 from napari_coseg.image.sampling import Box
+from napari_coseg.scan.views import volume_around
 
 SAME_IMAGE = "The second is the same image as the first, so all is shared. Choose a normal one."
 _DOUBTFUL, _IMPOSSIBLE = {2: 0.35, 3: 0.18}, 0.6  # shares of a mask; a slice may be much tumour
+_MORE_ANATOMY = 2.0  # times the tissue, which is beyond the variation of one organ
+_WHOLE_IMAGE = 0.9
 _LARGE = 0.004  # of a mask: 5 ml of a brain
 _NEAR_MISS = 30  # pixels around the best score within which its region is measured
 
@@ -28,9 +33,20 @@ def names_of(subjects: Sequence[StandardSubject]) -> list[str]:
     return [f"{name} (image {number})" for number, name in enumerate(names, 1)]
 
 
-def plausible(found: np.ndarray, survey: Survey, name: str) -> tuple[np.ndarray, tuple[str, ...]]:
-    """`found`, or nothing if it is most of the tissue, which only a mismatch can cause."""
+def plausible(
+    found: np.ndarray, survey: Survey, surplus: float, name: str
+) -> tuple[np.ndarray, tuple[str, ...]]:
+    """`found`, or nothing if it is most of the tissue, which only a mismatch can cause.
+
+    Where a scan has `surplus` times the tissue of its references, their size is the measure.
+    """
     share = np.count_nonzero(found) / np.count_nonzero(survey.mask)
+    if surplus > _MORE_ANATOMY and share * surplus > _DOUBTFUL[found.ndim]:
+        return np.zeros_like(found), (
+            f"{name} has {surplus:.3g} times as much tissue as what it is compared with, and "
+            f"{share:.0%} of it differs, which is too much to report. One may show a whole head "
+            "or body and the other an organ: give each a mask of the same part.",
+        )
     if share <= _DOUBTFUL[found.ndim]:
         return found, ()
     verdict = "is residual" if share < _IMPOSSIBLE else "differs, which is too much to report"
@@ -75,10 +91,49 @@ def both_diseased(
     )
 
 
+def about_scan(subject: StandardSubject, seen: Recognition) -> tuple[str, ...]:
+    """What limits any result on this scan."""
+    return *_wrong_size(subject, seen), *_no_organ(subject, seen), *_weak_contrast(subject, seen)
+
+
+def _wrong_size(subject: StandardSubject, seen: Recognition) -> tuple[str, ...]:
+    """About a header by which a brain is larger than any adult's or smaller than a newborn's."""
+    if seen.atlas is None or is_human_size(subject, seen):
+        return ()
+    size = size_by_header(subject.spacing, subject.unit, seen.spacing)
+    return (
+        f"By its header {subject.name} is {size:.2g} times as wide as an adult's brain, and the "
+        "volumes follow the header. If it is a human's, correct its voxel size.",
+    )
+
+
+def _no_organ(subject: StandardSubject, seen: Recognition) -> tuple[str, ...]:
+    """About a scanner's volume of which the automatic mask leaves out next to nothing."""
+    is_scan = subject.scan.affine is not None and seen.mask.ndim == 3
+    chosen = subject.mask is not None or volume_around(subject.scan) is not None
+    if not is_scan or seen.atlas or chosen or shapes.sample(seen.mask).mean() < _WHOLE_IMAGE:
+        return ()
+    return (
+        f"No organ was outlined in {subject.name}, so all of it was compared, which can hide a "
+        "lesion or mark other anatomy. Give each scan a mask of the organ.",
+    )
+
+
+def _weak_contrast(subject: StandardSubject, seen: Recognition) -> tuple[str, ...]:
+    """About a brain in whose contrasts many lesions look like normal tissue."""
+    if seen.atlas is None or not set(seen.contrasts) <= {"t1", "adc", "ct"}:
+        return ()
+    names = " and ".join(dict.fromkeys(CONTRAST_NAMES[each] for each in seen.contrasts if each))
+    return (
+        f"In {names} alone even large lesions can be missed or outlined too widely, so look "
+        f"through {subject.name} yourself. FLAIR, T2 or DWI gives a surer result.",
+    )
+
+
 def nearest_miss(score: np.ndarray, mask: np.ndarray, box: Box, subject: StandardSubject) -> str:
     """For an empty result: where `score`, which covers `box`, is highest."""
     inside = np.where(mask, score, -np.inf)
-    best = np.unravel_index(inside.argmax(), inside.shape)
+    best = tuple(map(int, np.unravel_index(inside.argmax(), inside.shape)))
     if inside[best] <= np.median(shapes.sample(score)[shapes.sample(mask)].tolist() or [0]):
         return f"Nothing was found in {subject.name}, and nothing came near."
     around = tuple(slice(max(at - _NEAR_MISS, 0), at + _NEAR_MISS + 1) for at in best)

@@ -38,6 +38,7 @@ class Parameters:
     surroundings_width: float = 7.0
     spot_rim: float = 1.2  # of its own level, at the mask's edge
     spot_unlike_lesions: float = 1.5  # bright in T1 or dark in T2, as white matter itself is
+    spot_off_tissue: float = 1.5  # of such a spot's own level, where the atlas has no tissue
     spot_beside_mass: float = 1.5
     telling_mass: float = 20_000.0  # cubic millimetres, from which that doubt is full
     wet_fluid: float = 12.0  # in T2, the highest level that fluid is given

@@ -26,26 +26,40 @@ from napari_coseg.scan.views import volume_around
 
 @dataclass(frozen=True, eq=False)
 class Control:
-    """A reference as kept between runs. `normal` is None if it should be a brain but is not."""
+    """A reference as kept between runs. `normal` is None if it should be a brain but is not.
+
+    `tissue` is the size of the automatic mask, in `unit`s.
+    """
 
     name: str
     contrasts: tuple[str | None, ...]
     signature: bytes
-    normal: NormalBrain | Survey | None
+    is_brain: bool
+    tissue: float
+    unit: str
+    normal: NormalBrain | Survey | None = None
     fluids: tuple[float, ...] = ()
+
+    @classmethod
+    def of(cls, name: str, subject: StandardSubject, seen: Recognition) -> Control:
+        tissue = float(np.count_nonzero(seen.tissue) * subject.voxel_size)
+        is_brain = seen.atlas is not None and seen.tissue.ndim == 3
+        return cls(name, seen.contrasts, signature(subject), is_brain, tissue, subject.unit)
 
 
 @dataclass(frozen=True, eq=False)
 class Scans:
     """The subjects' surveys, and the controls that serve the first of them.
 
-    `comparable` says whether two subjects are references for each other.
+    `comparable` says whether two subjects are references for each other. `surplus` is how many
+    times more tissue each has than what it is compared with, and at least 1.
     """
 
     seen: Sequence[Recognition]
     surveys: Sequence[Survey]
     controls: Sequence[Any]
     comparable: bool
+    surplus: Sequence[float]
     notes: tuple[str, ...]
 
 
@@ -64,6 +78,7 @@ def prepared_scans(comparison: Comparison, seen: Sequence[Recognition]) -> Scans
     brains = placed[0]
     if not brains and len(subjects) == 1 and not comparison.references:
         raise _second_image_needed(subjects[0], seen[0])
+    given = list(map(Control.of, names_of(subjects), subjects, seen))
     seen = [
         each if brains and fits else _without_atlas(each, subject, subjects)
         for subject, each, fits in zip(subjects, seen, placed)
@@ -74,14 +89,11 @@ def prepared_scans(comparison: Comparison, seen: Sequence[Recognition]) -> Scans
     surveys = comparison.on_each(
         lambda i: survey(subjects[i], seen[i], options, progress, volumes[i] if brains else None)
     )
-    names = names_of(subjects)
-    first = Control(names[0], seen[0].contrasts, signature(subjects[0]), None, surveys[0].fluids)
+    first, rivals = replace(given[0], fluids=surveys[0].fluids), given[1:]
     notes = []
     if len(subjects) == 2:
         usable = surveys[1] if placed[1] or not brains else None
-        second = Control(
-            names[1], seen[1].contrasts, signature(subjects[1]), usable, surveys[1].fluids
-        )
+        second = replace(given[1], normal=usable, fluids=surveys[1].fluids)
         if reason := _unsuitable(second, first):
             notes.append(f"{reason}, so {_CONSEQUENCES[brains]}.")
         if not brains:
@@ -96,12 +108,22 @@ def prepared_scans(comparison: Comparison, seen: Sequence[Recognition]) -> Scans
         if reason := _unsuitable(control, first):
             notes.append(f"{reason}, so it was not used as a reference.")
         elif isinstance(control.normal, Survey):
+            rivals.append(control)
             controls.append(by_look.matched(control.normal, surveys[-1], options.same_exposure))
         else:
             controls.append(control.normal)
     if not brains and len(subjects) == 1 and not controls:
         raise InputError(f"{' '.join(notes)} Give a normal image like {subjects[0].name}.")
-    return Scans(seen, surveys, controls, comparable, tuple(notes))
+    surplus = [
+        1.0 if brains or subject.mask is not None else _surplus(own, others)
+        for subject, own, others in zip(subjects, given, (rivals, [first]))
+    ]
+    return Scans(seen, surveys, controls, comparable, surplus, tuple(notes))
+
+
+def _surplus(own: Control, others: Sequence[Control]) -> float:
+    sizes = [each.tissue for each in others if each.unit == own.unit and each.tissue]
+    return max(own.tissue / max(sizes, default=own.tissue), 1.0)
 
 
 _CONSEQUENCES = {
@@ -129,6 +151,8 @@ def _unsuitable(control: Control, subject: Control) -> str:
             )
     if any(theirs * ours < 0 for theirs, ours in zip(control.fluids, subject.fluids)):
         return f"{control.name} has another contrast than {subject.name} (fluid is bright in one)"
+    if control.is_brain and not subject.is_brain:
+        return f"{control.name} is a human brain but none was found in {subject.name}"
     if control.normal is None:
         return f"{subject.name} is a brain but no brain was found in {control.name}"
     return ""
@@ -154,7 +178,7 @@ def _control(reference: Reference, brains: bool, comparison: Comparison) -> Cont
     def prepare() -> Control:
         subject = reference.load()
         seen = recognition_of(subject, progress, options.anatomy, options.contrast)
-        control = Control(reference.name, seen.contrasts, signature(subject), None)
+        control = Control.of(reference.name, subject, seen)
         if not brains:
             found = survey(subject, _without_atlas(seen, subject, [subject]), options, progress)
             return replace(control, normal=replace(found, channels=()))

@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
+from napari_coseg._base.errors import InputError
 from napari_coseg.coseg.comparison import Comparison
-from napari_coseg.coseg.recognition import recognition_of
+from napari_coseg.coseg.recognition import is_human_size, recognition_of
 from napari_coseg.coseg.standard import StandardSubject
 from napari_coseg.image import shapes
 from napari_coseg.image.kind import Recognition
@@ -26,10 +29,32 @@ def recognised_scans(comparison: Comparison) -> Sequence[Recognition] | None:
             subjects[i], comparison.progress, options.anatomy, options.contrast
         )
     )
+    if len(seen) == 2 and seen[1].atlas and not seen[0].atlas and len(subjects[0].shape) == 3:
+        seen = [_looked_at_again(subjects[0], seen[0], comparison), seen[1]]
     has_features = options.gradient or options.texture or subjects[0].features is not None
     if options.compare_by == "intensity" or has_features or any(map(_is_medical, subjects, seen)):
         return seen
     return seen if all(map(_is_organ, subjects, seen)) else None
+
+
+def _looked_at_again(
+    subject: StandardSubject, seen: Recognition, comparison: Comparison
+) -> Recognition:
+    """What is set against a brain is likely one too, so a weaker fit will do.
+
+    Failing that it has to be an organ, or a head's scalp, neck and air would be the findings.
+    """
+    with contextlib.suppress(InputError):
+        again = recognition_of(subject, comparison.progress, "brain", comparison.options.contrast)
+        if again.atlas and is_human_size(subject, again):
+            return replace(again, description=f"{again.description}, uncertain atlas fit")
+    if subject.mask is None and not _is_organ(subject, seen):
+        raise InputError(
+            f"{comparison.subjects[1].name} is a human brain, but none was found in "
+            f"{subject.name} ({seen.description}). Check its voxel size, or give a mask of its "
+            "brain. If it shows something else, choose a reference of that kind."
+        )
+    return seen
 
 
 def _is_medical(subject: StandardSubject, seen: Recognition) -> bool:

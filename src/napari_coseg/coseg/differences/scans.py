@@ -71,7 +71,7 @@ def outcome(
         else:
             found = _at_pixels(survey, detected, 0.4999)
         name = notes.names_of(comparison.subjects)[index]
-        found, said = notes.plausible(found, survey, name)
+        found, said = notes.plausible(found, survey, scans.surplus[index], name)
         if judged is not None and judged.shared.any():
             hidden = judged.shared & (survey.place.lattice.shrink(found) < 0.5)
             said += notes.shared_lesion(hidden, survey, subject, name)
@@ -94,8 +94,13 @@ def outcome(
         histograms=histograms,
         boxes=[survey.box for survey in surveys],
         taken_for=[seen.description for seen in scans.seen],
-        to_atlas=[seen.atlas and seen.atlas.to_atlas for seen in scans.seen],
-        notes=(*scans.notes, *sum(said, ()), *notes.both_diseased(found, surveys, comparison)),
+        to_atlas=[seen.atlas.to_atlas if seen.atlas else None for seen in scans.seen],
+        notes=(
+            *scans.notes,
+            *sum(said, ()),
+            *(notes.both_diseased(found, surveys, comparison) if scans.comparable else ()),
+            *notes.about_scan(comparison.subjects[0], scans.seen[0]),
+        ),
     )
 
 

@@ -49,7 +49,7 @@ class Spreader:
         """`found` with what the Lesion strokes spread to, less what the Normal strokes do."""
         painted = np.array(np.unravel_index(np.flatnonzero(seeds), seeds.shape))
         painted = painted[:, self.mask[tuple(painted)]]
-        kept = {}
+        kept: dict[Hashable, np.ndarray] = {}
         for seed, label in ((BACKGROUND_SEED, True), (FOREGROUND_SEED, False)):
             before, found = found, found.copy()
             own = painted[:, seeds[tuple(painted)] == seed]

@@ -87,8 +87,8 @@ def _normal_equations(places: np.ndarray, slopes: np.ndarray) -> tuple[np.ndarra
     each = np.empty((3, 4, places.shape[1]), np.float32)
     np.multiply(slopes[:, None], places - maps.CENTRE.astype(np.float32)[:, None], out=each[:, :3])
     each[:, 3] = slopes
-    each = each.reshape(12, -1)
-    return each.sum(axis=1).astype(float), (each @ each.T).astype(float)
+    rows = each.reshape(12, -1)
+    return rows.sum(axis=1).astype(float), (rows @ rows.T).astype(float)
 
 
 def _moved(change: np.ndarray) -> np.ndarray:

@@ -43,7 +43,7 @@ def explain(odds: Odds, places: np.ndarray, bins: np.ndarray, looks: np.ndarray)
 
 
 @_quick_kernel
-def _likelihood(flat: np.ndarray, at: int, looks: np.ndarray, row: int) -> float:
+def _likelihood(flat: np.ndarray, at: int, looks: np.ndarray, row: int) -> np.float32:
     total = np.float32(0)
     for part in range(np.uint64(PARTS)):
         total += flat[at + part] * looks[row + part]

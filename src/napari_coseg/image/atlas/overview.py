@@ -173,8 +173,8 @@ def _box_around(
         first = max(int(np.floor(origin + side.start * factor - reach)), 0)
         last = int(np.ceil(origin + (side.stop - 1) * factor + reach))
         planes = np.moveaxis(image, axis, 0)[first : last + 1]
-        across = np.ix_(*(shapes.lattice(n, 24) for n in planes.shape[1:]))
-        areas = (planes[:, *across] > threshold).sum(axis=(1, 2))
+        rows, columns = (shapes.lattice(n, 24) for n in planes.shape[1:])
+        areas = (planes[:, rows[:, np.newaxis], columns] > threshold).sum(axis=(1, 2))
         start, stop = (_padding_before(each) for each in (areas, areas[::-1]))
         box.append(slice(first + start, first + len(planes) - stop))
     return tuple(box)

@@ -52,7 +52,7 @@ def place_atlas(
         to_world, shear = left @ right, right.T * stretches @ right
     progress.check()
     view = overview(channel, spacing, unit, shear)
-    return view and (view, _search(view, to_world, progress))
+    return None if view is None else (view, _search(view, to_world, progress))
 
 
 def _search(view: Overview, to_world: np.ndarray | None, progress: Progress) -> Placing:
