@@ -1,4 +1,4 @@
-"""A whole default `cosegment`: two brains, ten times as much, and a slice."""
+"""A whole default `cosegment`: two brains, ten times as much, a stroke and a slice."""
 
 import itertools
 import subprocess
@@ -6,31 +6,30 @@ import sys
 import tempfile
 
 import numpy as np
+from scipy import ndimage
 
 from benchmarks.common import DATA, measure, print_table, timed
-from napari_coseg import Session, cosegment, read_scan
+from napari_coseg import Session, as_scan, brain_phantom_pair, cosegment, read_scan
 
 FILES = DATA / "brats2018/TCIA01_201/flair.nii.gz", DATA / "ms_mni/patient07/flair.nii.gz"
 
 
-def slices():
-    """The tumour's slice and a matching normal one, each padded to 256x256."""
-    planes = (read_scan(path).data[:, :, 100] for path in FILES)
-    return [np.pad(plane, [((256 - n) // 2,) * 2 for n in plane.shape]) for plane in planes]
+def first_run(prepare, *arguments, processes=3):
+    """Atlas fits are remembered, so each timed run needs a process of its own."""
+    runs = (measure(prepare, *arguments, repeats=1) for _ in range(processes))
+    return min(runs, key=lambda run: run.seconds)
 
 
 def warm_up():
-    cosegment(*(read_scan(path).data[::4, ::4, ::4] for path in FILES))
+    cosegment(*brain_phantom_pair()[:2])
 
 
-def from_files():
+def from_files(count):
     warm_up()
-    return lambda: cosegment(*FILES).residual_volume
+    return lambda: cosegment(*FILES[:count]).residual_volume
 
 
 def from_arrays(zoom):
-    from scipy import ndimage
-
     warm_up()
     arrays = [ndimage.zoom(read_scan(path).data, zoom, order=0) for path in FILES]
     spacing = [(1 / zoom,) * 3] * 2
@@ -52,21 +51,24 @@ def two_plain_cuts():
     return lambda: [pymaxflow_cut(*problem).sum() for problem in problems]
 
 
-def one_slice():
-    pair = slices()
-    cosegment(*pair)
-    return lambda: cosegment(*pair).residual_volume
-
-
-def one_more_stroke():
-    session, seeds, rows = (
-        Session(*slices()),
-        np.zeros((256, 256), np.uint8),
-        itertools.count(80, 3),
-    )
+def another_slice():
+    """As in Live, where the volumes' fits serve every slice."""
+    volumes, levels = [read_scan(path) for path in FILES], itertools.count(90)
 
     def work():
-        seeds[next(rows), 90:110] = 2
+        index = slice(None), slice(None), next(levels)
+        return cosegment(*(as_scan(each, index=index) for each in volumes)).residual_volume
+
+    work()
+    return work
+
+
+def another_stroke():
+    session, rows = Session(*FILES), itertools.count(100, 3)
+    seeds = np.zeros(session.case.scans[0].shape, np.uint8)
+
+    def work():
+        seeds[next(rows), 110:120, 100] = 2
         return session.run(seeds=(seeds, None)).residual_volume
 
     work()
@@ -80,26 +82,25 @@ def command_seconds(*arguments):
 
 
 def rows():
-    peer, ours = measure(two_plain_cuts, repeats=2), measure(from_files)
+    peer = measure(two_plain_cuts)
     yield "Two PyMaxflow cuts, cropped to the brains", peer.seconds, round(peer.process_mb), ""
-    speedup = f"{peer.seconds / ours.seconds:.1f}x faster"
-    yield "`cosegment` of the two files", ours.seconds, round(ours.process_mb), speedup
-    small, large = measure(from_arrays, 1), measure(from_arrays, 10 ** (1 / 3), repeats=2)
-    yield "The same as arrays", small.seconds, round(small.process_mb), ""
+    for work, count in ("`cosegment` of the two files", 2), ("Of one file", 1):
+        ours = first_run(from_files, count)
+        yield work, ours.seconds, round(ours.process_mb), f"{ours.seconds / peer.seconds:.2f}x"
+    small, large = first_run(from_arrays, 1), first_run(from_arrays, 10 ** (1 / 3), processes=1)
+    yield "The pair as arrays", small.seconds, round(small.process_mb), ""
     yield (
         f"{large.value / small.value:.1f} times the voxels in the masks",
         *(large.seconds, round(large.process_mb)),
         f"{large.seconds / small.seconds:.1f}x the time, "
         f"{large.process_mb / small.process_mb:.1f}x the memory",
     )
-    yield "A 256x256 slice pair", measure(one_slice, repeats=10).seconds, "", ""
-    yield "The same after one more stroke", measure(one_more_stroke, repeats=10).seconds, "", ""
-    main = "from napari_coseg.cli import main; main()"
+    yield "Another stroke on the volume", measure(another_stroke, repeats=5).seconds, "", ""
+    yield "Another slice", measure(another_slice, repeats=10).seconds, "", ""
     with tempfile.TemporaryDirectory() as folder:
-        run = command_seconds("-c", main, "run", *FILES, "-o", folder, "--overwrite")
+        run = command_seconds("-m", "napari_coseg", "run", *FILES, "-o", folder, "--overwrite")
     yield "`napari-coseg run` on the two files, start to exit", run, "", ""
-    yield "`napari-coseg --help`", command_seconds("-c", main, "--help"), "", ""
-    yield "`import napari_coseg`", command_seconds("-c", "import napari_coseg"), "", ""
+    yield "`napari-coseg --help`", command_seconds("-m", "napari_coseg", "--help"), "", ""
 
 
 def main() -> None:

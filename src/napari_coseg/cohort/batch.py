@@ -132,7 +132,7 @@ def run_cohort(
         progress.report(0.0, "Checking inputs")
         specs = rows = with_ids(rows, folder, partial(inputs_digests, settings=settings))
         if frames:
-            consecutive = options.task == "change"
+            consecutive = TASKS[options.task].compares_times
             specs = [each for row in rows for each in each_frame(row, bool(painted), consecutive)]
         cohort = _open_output(folder, specs, settings, inputs, overwrite)
         write_key(rows, folder)

@@ -17,12 +17,13 @@ from napari_coseg._base.progress import Progress
 from napari_coseg._base.workers import Worker, WorkerDied
 from napari_coseg.cohort.cases import CohortCase
 from napari_coseg.cohort.job import PairJob, run_job
+from napari_coseg.coseg.tasks import TASKS
 from napari_coseg.scan.read import count_values
 
 Finished = Generator[tuple[PairJob, CohortCase], None, None]
 
 _POLL_SECONDS = 0.1
-_WORKER_BYTES, _BYTES_PER_VALUE = 350e6, {"differences": 50, "change": 120, "object": 300}
+_WORKER_BYTES = 350e6
 _DIED = "Its worker stopped, perhaps for lack of memory."
 
 
@@ -78,7 +79,7 @@ def _worker_count(jobs: list[PairJob], wanted: int | None) -> int:
     sizes = {path: count_values(path) for path in set(settings.references).union(*images)}
     largest = max(sum(sizes[path] for path in paths) for paths in images)
     largest += max((sizes[path] for path in settings.references), default=0)  # read one at a time
-    needed = _WORKER_BYTES + _BYTES_PER_VALUE[settings.options.task] * largest
+    needed = _WORKER_BYTES + TASKS[settings.options.task].peak_bytes_per_value * largest
     return max(1, min(count, int(available_memory() // needed)))
 
 

@@ -87,6 +87,10 @@ class Task(ABC, Generic[Prepared, Posed]):
         For medical scans, and for any other images.
     finds_foreground
         Whether its findings are what the images share, rather than the residual.
+    compares_times
+        Whether its images are consecutive times, so that a movie's frames pair up in turn.
+    peak_bytes_per_value
+        About what a whole run takes for each value in the files, for sharing out a batch.
     prepared_by
         The options that `prepare` reads. It runs again only when one of them changes.
     """
@@ -97,6 +101,8 @@ class Task(ABC, Generic[Prepared, Posed]):
     finds_foreground: ClassVar[bool] = False
     takes_one_scan: ClassVar[bool] = False
     takes_references: ClassVar[bool] = False
+    compares_times: ClassVar[bool] = False
+    peak_bytes_per_value: ClassVar[int] = 300
     prepared_by: ClassVar[tuple[str, ...]] = ()
 
     @property

@@ -42,6 +42,8 @@ class ChangeTask(Task[_Prepared, Problem]):
     words_for_pictures = Words(
         ("Before", "After"), ("vanished region", "new region"), "Changed", "Unchanged"
     )
+    compares_times = True
+    peak_bytes_per_value = 120
     prepared_by = ("align", "anatomy", "contrast")
 
     def memory(self, comparison: Comparison) -> float:
