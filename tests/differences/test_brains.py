@@ -159,6 +159,14 @@ def test_a_slice_or_box_takes_its_place_from_the_volume(index):
     assert dice(found, lesion[index]) > 0.85
 
 
+def test_a_box_drawn_tightly_around_a_lesion_keeps_it():
+    patient, _, lesion = pair()
+    box = tuple(slice(each.min() + 2, each.max() - 1) for each in np.nonzero(lesion))
+    result = cosegment(view_scan(patient, box))
+    assert lesion[box].mean() > 0.65
+    assert dice(result.residual[0], lesion[box]) > 0.85 and not result.notes
+
+
 def test_most_of_the_tissue_is_never_a_finding(monkeypatch):
     monkeypatch.setattr("napari_coseg.coseg.differences.scans.outlined", lambda s, *_: s.mask)
     result = cosegment(pair().patient)

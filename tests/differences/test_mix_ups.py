@@ -72,8 +72,11 @@ def test_volumes_by_a_wrong_header_come_with_a_note(tmp_path):
     assert not cosegment(patient).notes
 
 
-def test_a_result_in_t1_alone_is_called_unsure():
+def test_a_result_in_t1_alone_or_an_unknown_contrast_is_called_unsure(monkeypatch):
     assert "In T1 alone" in cosegment(pair().healthy, contrast="t1").notes[0]
+    monkeypatch.setattr("napari_coseg.image.kind._contrast", lambda *_: None)
+    healthy = like(pair().healthy, pair().healthy.data * 1.02)
+    assert "could not be told" in cosegment(healthy).notes[0]
 
 
 def test_a_dark_vessel_on_the_brain_is_no_lesion_in_t2_but_a_bleed_in_it_is():

@@ -74,13 +74,14 @@ def judge(survey: Survey, references: Sequence[NormalBrain], look_for: str) -> J
     brain = _brain(survey)
     wanted = [cue for cue in brain.evidence if _is_wanted(cue, survey.intensities, look_for)]
     own = {cue: _unshared(brain, cue, references) for cue in wanted}
+    alone = np.any([brain.evidence[cue] > P.reluctance for cue in wanted], axis=0)
+    shared = alone & (np.max(list(own.values()), axis=0) < -P.shared_margin / 2)
     sure = np.any([own[cue] > P.reluctance for cue in wanted if cue.kind == "mass"], axis=0)
     size = np.count_nonzero(sure) * survey.place.cell_size / P.telling_mass ** (sure.ndim / 3)
     for cue in wanted:
         if cue.kind == "spot":  # beside a tumour or an infarct, faint spots are mostly age
             own[cue] = own[cue] - np.float32(P.spot_beside_mass * min(size, 1) ** 2)
     best = np.max(list(own.values()), axis=0)
-    alone = np.any([brain.evidence[cue] > P.reluctance for cue in wanted], axis=0)
     cues, strongest = list(own), np.zeros(best.shape, np.int16)
     for number, evidence in enumerate(own.values()):
         strongest[evidence == best] = number
@@ -91,7 +92,7 @@ def judge(survey: Survey, references: Sequence[NormalBrain], look_for: str) -> J
             strongest[margin > P.faintest] = len(cues)
             cues.append(cue._replace(kind="margin"))
             evidence = np.maximum(evidence, margin)
-    return Judged(evidence, best, cues, strongest, alone & (best < -P.shared_margin / 2))
+    return Judged(evidence, best, cues, strongest, shared)
 
 
 def _unshared(brain: Brain, cue: Cue, references: Sequence[NormalBrain]) -> np.ndarray:

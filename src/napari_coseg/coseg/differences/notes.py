@@ -121,8 +121,13 @@ def _no_organ(subject: StandardSubject, seen: Recognition) -> tuple[str, ...]:
 
 def _weak_contrast(subject: StandardSubject, seen: Recognition) -> tuple[str, ...]:
     """About a brain in whose contrasts many lesions look like normal tissue."""
-    if seen.atlas is None or not set(seen.contrasts) <= {"t1", "adc", "ct"}:
+    if seen.atlas is None or not set(seen.contrasts) <= {"t1", "adc", "ct", None}:
         return ()
+    if not any(seen.contrasts):
+        return (
+            f"The contrast of {subject.name} could not be told, so lesions may be missed or "
+            "normal tissue marked. Set the contrast.",
+        )
     names = " and ".join(dict.fromkeys(CONTRAST_NAMES[each] for each in seen.contrasts if each))
     return (
         f"In {names} alone even large lesions can be missed or outlined too widely, so look "

@@ -19,6 +19,7 @@ from napari_coseg.coseg.differences.survey import Survey
 from napari_coseg.coseg.histograms import display_histograms
 from napari_coseg.coseg.task import Outcome, Problem
 from napari_coseg.pair.solution import PairSolution
+from napari_coseg.scan.views import volume_around
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -71,7 +72,10 @@ def outcome(
         else:
             found = _at_pixels(survey, detected, 0.4999)
         name = notes.names_of(comparison.subjects)[index]
-        found, said = notes.plausible(found, survey, scans.surplus[index], name)
+        said: tuple[str, ...] = ()
+        # A part of a brain is judged by the whole one, and may well be mostly lesion.
+        if judged is None or volume_around(subject.scan) is None:
+            found, said = notes.plausible(found, survey, scans.surplus[index], name)
         if judged is not None and judged.shared.any():
             hidden = judged.shared & (survey.place.lattice.shrink(found) < 0.5)
             said += notes.shared_lesion(hidden, survey, subject, name)

@@ -89,6 +89,7 @@ class DifferencesTask(Task[_Prepared, Problem]):
     )
     takes_one_scan = True
     takes_references = True
+    peak_bytes_per_value = 60
     prepared_by = ("gradient", "texture", "anatomy", "contrast", *Pictures.prepared_by)
 
     def memory(self, comparison: Comparison) -> float:
