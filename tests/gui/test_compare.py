@@ -8,6 +8,7 @@ from gui_tools import add_arrays, add_phantoms, layer_of, panels, phantoms, run,
 from napari_coseg import add_result, cosegment, with_edits
 from napari_coseg.gui.hooks import read_layers
 from napari_coseg.gui.layers.geometry import matrix_of
+from napari_coseg.results.folder import MASKS
 from napari_coseg.results.regions import find_regions
 
 
@@ -34,7 +35,7 @@ def test_the_scans_are_centred_and_everything_goes_back(widget, viewer):
     before = state(viewer)
     run(widget)
     assert panels(viewer) == [
-        [name, f"{name} foreground", f"{name} residual"] for name in ("one", "two")
+        [name, *(f"{name} {kind}" for kind in MASKS)] for name in ("one", "two")
     ]
     middles = [
         image.data_to_world(np.argwhere(image.data > 0).mean(axis=0)) for image in (first, second)
@@ -56,7 +57,11 @@ def test_layers_keep_their_panel_as_others_come_and_go(widget, viewer):
     viewer.layers.remove("one foreground")
     viewer.add_image(np.eye(9), name="third")
     viewer.layers.move(viewer.layers.index(first), len(viewer.layers) - 1)
-    expected = [{"one", "one residual"}, {"two", "two foreground", "two residual", "m"}, {"third"}]
+    expected = [
+        {"one", "one residual", "one inconsistent"},
+        {"two", *(f"two {kind}" for kind in MASKS), "m"},
+        {"third"},
+    ]
     until(lambda: list(map(set, panels(viewer))) == expected)
     np.testing.assert_allclose(matrix_of(mask), matrix_of(second))
     viewer.layers.remove("third")
@@ -107,7 +112,7 @@ def test_the_outline_does_not_bury_the_residual_in_3d(ran, viewer):
     foreground = layer_of(ran, 0, "foreground")
     viewer.dims.ndisplay = 3
     run(ran)
-    assert (foreground.visible, layer_of(ran, 0, "residual").visible) == (False, True)
+    assert [layer_of(ran, 0, kind).visible for kind in MASKS] == [False, True, False]
     viewer.dims.ndisplay = 2
     until(lambda: foreground.visible)
 
@@ -143,6 +148,17 @@ def test_a_slice_or_a_box_moves_neither_the_scans_nor_the_sliders_ends(ran, view
     run(ran)
     assert ran.result.scans[0].shape != images[0].data.shape
     np.testing.assert_array_equal([*map(matrix_of, images)], places)
+
+
+def test_adding_our_layers_leaves_the_sliders_alone(widget, viewer):
+    """Each change of theirs makes napari slice every layer again."""
+    add_phantoms(viewer)[1].scale /= 3
+    widget.panels.show_both()
+    before, changes = viewer.dims.range, []
+    viewer.dims.events.range.connect(changes.append)
+    with widget.workspace.compare.held():
+        widget.brushes.layer_for(widget.inputs[0])
+    assert (viewer.dims.range, changes) == (before, [])
 
 
 def test_further_channels_start_in_their_scans_panel(widget, viewer):

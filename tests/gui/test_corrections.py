@@ -91,7 +91,7 @@ class Model:
 class Reviewer:
     def __init__(self, folder, qtbot, seed):
         self.folder, self.qtbot, self.random = folder, qtbot, random.Random(seed)
-        self.models = {}
+        self.models, self.accepted = {}, {}
         for name in "ab":
             result = load_result(folder / name)
             blank = np.zeros(SHAPE, np.uint8)
@@ -198,6 +198,7 @@ class Reviewer:
             self.models[name].reopen()
 
     def accept(self):
+        self.accepted[self.name] = self.model.findings
         self.leave("Accept")
 
     def next(self):
@@ -240,6 +241,8 @@ class Reviewer:
             volume = model.findings.sum() * np.prod(image.header.get_zooms())
             assert float(summary[name]["size1"]) == pytest.approx(volume, rel=1e-4)
             assert int(summary[name]["regions1"]) == len(table)
+            if summary[name]["accepted"] == "yes":
+                np.testing.assert_array_equal(model.findings, self.accepted[name])
             if model.standing:
                 assert summary[name]["review"] == "edited"
 

@@ -27,6 +27,7 @@ def test_no_other_file_uses_anothers_private_names():
 
 def test_this_napari_has_them(window):
     layer = window.add_labels(np.zeros((4, 5, 6), np.uint8))
+    assert hasattr(compat.QtViewer, "_bind_shortcuts")
     assert compat.canvas_widget(window).isVisible()
     assert compat.slice_number_box(window, 0).text() == str(window.dims.current_step[0])
     compat.drop_brush_box(window)

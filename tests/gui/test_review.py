@@ -80,6 +80,9 @@ def test_findings_are_numbered_outlines_with_their_table(shown):
         assert (on_file_grid(shown, residual)[box] == number).all()
     assert residual.features[["index", "pixels"]].values.tolist() == [[1, 36], [2, 8], [3, 1]]
     assert residual.contour
+    inconsistent = layer_of(shown, 0, "inconsistent")
+    assert inconsistent.visible
+    assert inconsistent.opacity <= 0.25
     millilitres = 45 * shown.result.scans[0].voxel_size / 1000
     assert shown.tab.summary.text().startswith(f"Patient: 3 lesions, {millilitres:.3g} ml")
 
@@ -191,20 +194,42 @@ def test_work_without_a_folder_is_rescued_and_recovered(shown, viewer, unsaved):
     assert len(list(unsaved.iterdir())) == 1  # nothing has changed since
 
 
+@pytest.mark.parametrize("from_files", [True, False])
+def test_strokes_without_a_result_are_rescued(widget, viewer, files, unsaved, from_files):
+    widget.open(files) if from_files else add_arrays(viewer, SHAPE)
+    widget.options.controls["task"].value = "object"
+    widget.brushes.buttons["Object"].click()
+    settle(widget)
+    widget.inputs[1].seeds.value.paint((11, 14, 7), 1)
+    painted = widget.inputs[1].seeds.value.data.copy()
+    viewer.layers.clear()  # as napari does when it closes
+    widget.panels.keep_work()
+    widget.options.controls["task"].value = "differences"
+    widget.saving.load(*unsaved.iterdir())
+    assert "Recovered" in settle(widget)
+    assert widget.setup.task.finds_foreground
+    assert painted.any()
+    np.testing.assert_array_equal(widget.inputs[1].seeds.value.data, painted)
+    np.testing.assert_allclose(
+        widget.inputs[1].image.value.data.sum(), phantoms(SHAPE)[1].data.sum(), 1e-4
+    )
+    widget.panels.keep_work()
+    assert len(list(unsaved.iterdir())) == 1  # nothing has changed since
+
+
 def test_the_switches_and_the_truth(shown, viewer):
     views, residual = shown.views, layer_of(shown, 0, "residual")
     for box in (views.fill, views.score, views.reference):
         box.click()
     settle(shown)
     assert not residual.contour
-    assert panels(viewer) == [
-        ["patient", "patient score", "patient foreground", "patient residual"]
-    ]
+    kinds = "", " score", " foreground", " residual", " inconsistent"
+    assert panels(viewer) == [[f"patient{kind}" for kind in kinds]]
     heat = on_file_grid(shown, layer_of(shown, 0, "score"))
     np.testing.assert_array_equal(heat, shown.result.score[0])
-    layer_of(shown, 0, "inconsistent").visible = True  # as with the eye in napari's list
+    layer_of(shown, 0, "inconsistent").visible = False  # as with the eye in napari's list
     views.reference.click()
-    assert layer_of(shown, 1, "inconsistent").visible
+    assert not layer_of(shown, 1, "inconsistent").visible
     assert panels(viewer)[1][:2] == ["healthy", "healthy score"]
     shown.truth.pickers[0].value = viewer.add_labels(residual.data == 1, scale=residual.scale)
     settle(shown)
@@ -349,6 +374,47 @@ def test_each_verdict_is_recorded_and_the_doubtful_come_first(widget, viewer, st
     cases = open_cohort(study).cases
     assert [case.review for case in cases] == ["excluded", "accepted", "unreviewed"]
     assert (cases[0].reason, saved(study / "a").sum()) == ("Motion", before + 2)
+
+
+def test_a_trial_run_withdraws_the_verdict_and_keeps_a_copy(widget, study):
+    widget.batch.autosave.setInterval(10**8)
+    widget.batch.open(study)
+    settle(widget)
+    name = widget.batch.case.id
+    draw(widget)
+    press(widget, "Accept")
+    press(widget, "Previous")
+    assert widget.batch.chooser.currentText() == f"{name}: accepted with edits"
+    accepted = saved(study / name)
+    run(widget)
+    press(widget, "Save edits")
+    assert open_cohort(study)[name].accepted  # the same masks again
+    assert not list(study.glob("*.earlier*"))
+
+    strokes = widget.brushes.layer_for(widget.inputs[0])
+    strokes.data = (
+        2 * layer_of(widget, 0, "foreground").data * (np.indices(strokes.data.shape)[0] == 12)
+    )
+    widget.run_button.click()
+    press(widget, "Accept")  # before the new masks could be seen
+    assert "not accepted yet" in press(widget, "Next")
+    assert not open_cohort(study)[name].accepted
+    assert saved(study / name).sum() > accepted.sum()
+    np.testing.assert_array_equal(saved(study / f"{name}.earlier1"), accepted)
+    assert load_result(study / f"{name}.earlier1").edited
+    assert "1 edited, not accepted" in widget.batch.tally.text()
+
+
+def test_other_work_ends_the_review(widget, viewer, study, known):
+    widget.batch.open(study)
+    settle(widget)
+    assert widget.tab.buttons["Accept"].isVisibleTo(widget.tab)
+    viewer.layers.clear()
+    add_result(viewer, known)
+    assert not widget.tab.buttons["Accept"].isVisibleTo(widget.tab)
+    widget.batch.exclude("Not this patient")
+    settle(widget)
+    assert {case.review for case in open_cohort(study).cases} == {"unreviewed"}
 
 
 def test_one_slice_never_replaces_a_case_but_its_corrections_are_saved(widget, study):

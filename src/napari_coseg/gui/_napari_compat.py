@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 import napari
+from napari.qt import QtViewer
 from packaging.version import Version
 
 from napari_coseg._base.errors import InputError
@@ -19,6 +20,13 @@ def require_napari() -> None:
             f"napari-coseg needs napari {OLDEST_NAPARI} or later, but this is napari "
             f'{napari.__version__}. Close it, and run: pip install --upgrade "napari-coseg[all]"'
         )
+
+
+class ExtraViewer(QtViewer):
+    """A further canvas in napari's window."""
+
+    def _bind_shortcuts(self) -> None:
+        """They are global and bound already. Binding them again takes longer than all else."""
 
 
 def _reach(thing: Any, path: str) -> Any:

@@ -54,7 +54,7 @@ class CosegWidget(Dock):
         self.summary = Summary()
         self.all_frames = AllFrames(workspace, runner, setup)
         self.follow_up = FollowUpTab(workspace, runner, setup)
-        self.new_batch = BatchTab(runner, setup, self.panels.open_batch)
+        self.new_batch = BatchTab(runner, setup, self.batch.open)
         self.example = ExampleButtons(workspace, runner, setup, self.brushes, self._ask_to_apply)
         self._session, self._live_session = KeptSession(), KeptSession()
         self._lay_out_tabs()
@@ -71,7 +71,7 @@ class CosegWidget(Dock):
         self._find_page = page(
             self.open_button(),
             self._form.native,
-            row(self.panels.view_controls, self.live),
+            row(self.side_by_side, self.live),
             self.example,
             self.summary,
             self.all_frames,
@@ -80,7 +80,7 @@ class CosegWidget(Dock):
         )
         self.tabs = QTabWidget()
         own = {"Follow-up": self.follow_up.native, "Batch": self.new_batch.native}
-        for title, tab in {"Find": self._find_page, **self.panels.tabs, **own}.items():
+        for title, tab in {"Find": self._find_page, "Review": self.tab, **own}.items():
             self.tabs.addTab(tab, title)
         self.lay_out(self.tabs)
 
@@ -92,7 +92,7 @@ class CosegWidget(Dock):
         self.closed.connect(self._work_on_whole)
         self.closed.connect(self._forget_sessions)
         self.closed.connect(self.panels.keep_work)
-        self.panels.tab_wanted.connect(self.tabs.setCurrentWidget)
+        self.batch.opened.connect(lambda: self.tabs.setCurrentWidget(self.tab))
         for control in (self.panels, self.extent, self.all_frames):
             control.changed.connect(self._summarise)
         self.tabs.currentChanged.connect(self._on_tab)

@@ -206,13 +206,13 @@ def _style(shown: Shown, reveal: bool) -> None:
         for kind, meaning, colour, opacity, contour in (
             (shown.kinds[0], "findings", findings_colour(placement.image), 1.0, width),
             (shown.kinds[1], "rest", SKY, 0.35, width),
-            ("inconsistent", "inconsistent", YELLOW, 0.5, 0),
+            ("inconsistent", "inconsistent", YELLOW, 0.2, 0),  # faint, so that edges show through
         ):
             layer = shown.layers[kind][side]
             if layer.metadata.get(_STYLED_AS) != meaning:
                 layer.metadata[_STYLED_AS] = meaning
                 layer.colormap, layer.opacity, layer.contour = colours(colour), opacity, contour
-                layer.visible = meaning != "inconsistent"
+                layer.visible = True
         if reveal and not shown.findings_layers[side].visible:
             shown.findings_layers[side].visible = True
 

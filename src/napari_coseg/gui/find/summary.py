@@ -49,7 +49,7 @@ def _texts(result: CosegResult) -> list[str]:
         "\n".join(result.summary) + "\nWith your corrections." * result.edited,
         _taken_for(result),
         "\n".join(result.notes),
-        f"Inconsistent: {result.inconsistent_share:.1%}. {INCONSISTENT_MEANS}",
+        f"Inconsistent, in yellow: {result.inconsistent_share:.1%}. {INCONSISTENT_MEANS}",
         f"Energy {amount_text(result.energy)}, gap {result.gap:.2%}. {GAP_MEANS}",
     ]
 

@@ -197,7 +197,11 @@ class Companions:
         self._all[layer] = companion
         for name in TRANSFORM_EVENTS:
             getattr(image.events, name).connect(self._follow)
-        self._layers.insert(max(map(self._layers.index, below)) + 1, layer)
+        # It lies within its image. napari would lay out the sliders anew, and slice every layer.
+        with self._dims.events.blocker_all():
+            sliders = self._dims.range
+            self._layers.insert(max(map(self._layers.index, below)) + 1, layer)
+            self._dims.range = sliders
         return layer
 
     def set_aside(self, companion: Companion) -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import shutil
 from collections import Counter
 from collections.abc import Callable
 from functools import partial
@@ -11,8 +12,10 @@ from typing import Any
 from qtpy.QtCore import QObject, Signal
 from qtpy.QtWidgets import QComboBox, QFileDialog, QInputDialog, QWidget
 
+from napari_coseg._base.atomic import earlier_name
 from napari_coseg._base.errors import InputError
 from napari_coseg.cohort import Cohort, CohortCase, open_cohort
+from napari_coseg.coseg.result import CosegResult
 from napari_coseg.gui.controls.forms import paragraph, tip
 from napari_coseg.gui.layers.shown import Shown, strokes_kind
 from napari_coseg.gui.layers.snapshot import Draft
@@ -24,6 +27,7 @@ from napari_coseg.gui.workspace import Workspace
 from napari_coseg.results.runfile import SavedRun
 
 _AUTOSAVE_MS = 3000
+_HALF_DONE = "edited, not accepted"
 _REASONS = "Motion or artefact", "Wrong or incomplete scan", "The outline cannot be mended"
 _NOT_THE_CASE = "The result on the screen is of a slice, a box, other scans or another task"
 
@@ -47,6 +51,9 @@ class BatchReview(QObject):
         self.ids: list[str] = []
         self._at = 0
         self._copy: SavedCopy | None = None
+        self._entering = False  # so the next result is the case's
+        self._opened_with: CosegResult | None = None  # the case's run, until a copy is kept
+        self._replaced: list[tuple[CohortCase, Path]] = []  # as it was, and its copy: to be told
         self._added: list[Any] = []
         self._reasons = list(_REASONS)
         self.chooser, self.tally = QComboBox(), paragraph()
@@ -57,7 +64,7 @@ class BatchReview(QObject):
         self.chooser.activated.connect(self.go)
         self._background = Runner(self)  # so that saving never greys out Run
         self._background.failed.connect(runner.failed)
-        self.autosave = delay(self, _AUTOSAVE_MS, partial(self._store, self._background))
+        self.autosave = delay(self, _AUTOSAVE_MS, self._autosave)
 
     @property
     def case(self) -> CohortCase:
@@ -85,16 +92,20 @@ class BatchReview(QObject):
         self._runner.do(lambda: self._go(self._at + by))
 
     def accept(self) -> None:
-        self._runner.do(self._judge, self._at, self._copy, Cohort.accept)
+        self._runner.do(self._judge, self._at, self._workspace.shown, Cohort.accept)
 
     def exclude(self, reason: str = "") -> None:
-        self._runner.do(self._judge, self._at, self._copy, partial(Cohort.exclude, reason=reason))
+        verdict = partial(Cohort.exclude, reason=reason)
+        self._runner.do(self._judge, self._at, self._workspace.shown, verdict)
 
     def save_edits(self) -> None:
         self._runner.do(self._save_edits)
 
     def show_result(self) -> None:
-        """A new run on the whole of the case's scans takes the place of its result."""
+        """A new run on the whole of the case's scans takes the place of its result.
+
+        Any result that comes after the case has left the screen ends the review.
+        """
         shown, copy = self._workspace.shown, self._copy
         if copy and shown is None:
             self.flush()
@@ -102,6 +113,8 @@ class BatchReview(QObject):
         elif copy and shown and _same_question(shown, copy.shown):
             copy.shown = shown
             self.autosave.start()
+        elif shown and not copy and not self._entering:
+            self.cohort, self._added = None, []
 
     def flush(self) -> None:
         """Save now, and wait. What cannot be saved here is left for `Saving.rescue`."""
@@ -117,22 +130,48 @@ class BatchReview(QObject):
             runner.start(self._copy.write, lambda _: self._list(), stoppable=False)
         return due
 
+    def _autosave(self) -> None:
+        if self._store(self._background):
+            self._background.do(lambda: self._replaced and self._runner.do(self._say))
+
     def _write(self, cohort: Cohort, case: str, draft: Draft) -> None:
-        cohort.save_edit(case, draft.result, draft.snapshot.regions)
+        """Accepted masks are replaced only beside a copy, and so are any that a Run replaces."""
+        before, copy = cohort[case], None
+        is_new_run = self._opened_with not in (None, draft.snapshot.automatic)
+        if before.accepted or is_new_run:
+            folder = cohort.folder / before.name
+            copy = shutil.copytree(folder, earlier_name(folder))
+        try:
+            cohort.save_edit(case, draft.result, draft.snapshot.regions)
+        finally:
+            if copy and cohort[case].masks == before.masks:
+                shutil.rmtree(copy, ignore_errors=True)
+            elif copy:
+                self._opened_with = None
+                self._replaced.append((before, copy))
         self._saving.safe = draft
 
     def _list(self) -> None:
-        assert self.cohort is not None
+        if self.cohort is None:  # a save may end after the review
+            return
         cases = {case.id: case for case in self.cohort.cases}
         self.chooser.clear()
         self.chooser.addItems([f"{each}: {_state(cases[each])}" for each in self.ids])
         self.chooser.setCurrentIndex(self._at)
         counts = Counter(map(_state, cases.values()))
-        tally = ", ".join(f"{count} {state}" for state, count in counts.items())
+        tally = "; ".join(f"{count} {state}" for state, count in counts.items())
         self.tally.setText(f"Case {self._at + 1} of {len(cases)}. {tally}.")
 
     def _say(self, *sentences: str) -> str:
-        return " ".join(filter(None, [*sentences, *(self.cohort.notes if self.cohort else ())]))
+        if self.cohort is None:
+            return ""
+        said, now = list(sentences), {case.id: case for case in self.cohort.cases}
+        while self._replaced:
+            case, copy = self._replaced.pop(0)
+            said.append(f"The earlier masks of {case.id} are kept in {copy.name}.")
+            if case.accepted and not now.get(case.id, case).accepted:
+                said.append("The new ones are not accepted yet.")
+        return " ".join(filter(None, [*said, *self.cohort.notes]))
 
     def _begin(self, cohort: Cohort) -> None:
         if not cohort.cases:
@@ -140,23 +179,23 @@ class BatchReview(QObject):
         self._leave(partial(self._take_up, cohort))
 
     def _take_up(self, cohort: Cohort, said: str) -> None:
-        """At the first unseen case, or at an edited one before it, which may be half done."""
+        """At the first case that awaits a verdict."""
         self.cohort = cohort
         cases = [cohort[case.id] for case in cohort.by_doubt()]
-        self.ids, states = [case.id for case in cases], list(map(_state, cases))
-        first = states.index("unreviewed") if "unreviewed" in states else 0
+        self.ids = [case.id for case in cases]
+        waiting = (n for n, case in enumerate(cases) if _state(case) in ("unreviewed", _HALF_DONE))
         self.opened.emit()
-        self._enter(first - (first > 0 and states[first - 1] == "edited"), said)
+        self._enter(next(waiting, 0), said)
 
-    def _go(self, position: int) -> str | None:
+    def _go(self, position: int) -> None:
         if self.cohort is None:
-            return None
+            return
         if not 0 <= position < len(self.ids):
             self._store(self._runner)
-            return "There are no more cases that way."
+            self._runner.do(self._say, "There are no more cases that way.")
+            return
         self._list()  # the chooser stays on this case if it cannot be saved
         self._leave(partial(self._enter, position))
-        return None
 
     def _enter(self, position: int, said: str) -> None:
         cohort, self._at = self.cohort, position
@@ -166,6 +205,7 @@ class BatchReview(QObject):
 
         def show(loaded: tuple[Any, Any]) -> None:
             (result, truth), before = loaded, list(self._workspace.layers)
+            self._entering = True
             try:
                 self._saving.restore(SavedRun(result.case, result.options, cohort.split), result)
             finally:
@@ -175,6 +215,7 @@ class BatchReview(QObject):
         def keep(truth: Any) -> str:
             assert self._workspace.shown is not None
             self._copy = SavedCopy(self._workspace.shown, partial(self._write, cohort, case.id))
+            self._opened_with, self._entering = self._workspace.shown.automatic, False
             self._truth.put(truth)
             return self._say(said, case.reason and f"Excluded: {case.reason}")
 
@@ -221,24 +262,28 @@ class BatchReview(QObject):
             )
 
     def _save_edits(self) -> None:
+        if self.cohort is None:
+            return
         self._require_case()
         self._store(self._runner)
         self._runner.do(lambda: self._say(f"{self.case.id} is saved as it is on the screen."))
 
     def _judge(
-        self, position: int, seen: SavedCopy | None, verdict: Callable[[Cohort, str], Any]
+        self, position: int, seen: Shown | None, verdict: Callable[[Cohort, str], Any]
     ) -> None:
         cohort = self.cohort
-        if cohort is None or position != self._at or seen is not self._copy:
-            return  # a second click, which came before the next case could be seen
+        if cohort is None or position != self._at or seen is not self._workspace.shown:
+            return  # the click came before this case, or its new run, could be seen
         if verdict is Cohort.accept:
             self._require_case()
         self._store(self._runner)
 
-        def go_on(_: Any) -> str | None:
+        def go_on(_: Any) -> None:
             self._list()
-            is_last = position + 1 == len(self.ids)
-            return self._say("That was the last case.") if is_last else self._go(position + 1)
+            if position + 1 == len(self.ids):
+                self._runner.do(self._say, "That was the last case.")
+            else:
+                self._go(position + 1)
 
         self._runner.start(lambda _: verdict(cohort, self.ids[position]), go_on, stoppable=False)
 
@@ -249,4 +294,6 @@ def _same_question(new: Shown, old: Shown) -> bool:
 
 
 def _state(case: CohortCase) -> str:
+    if case.review == "edited" and case.status == "done":
+        return "accepted with edits" if case.accepted else _HALF_DONE
     return case.review if case.status == "done" or case.review == "excluded" else case.status

@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
 from qtpy.QtCore import QCoreApplication, QEvent, QObject, Signal
-from qtpy.QtWidgets import QCheckBox, QWidget
+from qtpy.QtWidgets import QCheckBox
 
 from napari_coseg.coseg.result import CosegResult
-from napari_coseg.gui.controls.forms import row, tip
+from napari_coseg.gui.controls.forms import tip
 from napari_coseg.gui.display.result_layers import end_preview, show_preview
 from napari_coseg.gui.inputs.setup import Setup
 from napari_coseg.gui.layers.placement import Placement
@@ -27,10 +26,9 @@ from napari_coseg.gui.workspace import Workspace
 
 
 class Panels(QObject):
-    """`brushes` and `view_controls` go on the Find tab, and `tabs` after it."""
+    """`brushes` and `side_by_side` go on the Find tab, and `tab` after it."""
 
     changed = Signal()  # the result on the screen, or the user's corrections to it
-    tab_wanted = Signal(QWidget)  # one of `tabs`, to be brought to the front
 
     def __init__(self, workspace: Workspace, runner: Runner, setup: Setup) -> None:
         super().__init__(runner)
@@ -41,7 +39,6 @@ class Panels(QObject):
         self.hand_tools = HandTools(workspace, runner)
         self.side_by_side = QCheckBox("Side by side")
         self.side_by_side.setToolTip(tip("Show the scans upright and centred, a panel for each."))
-        self.view_controls = row(self.side_by_side)
         self.review = RegionList(workspace, runner)
         self.views = ViewSwitches(workspace, runner, self.review)
         self.truth = Truth(workspace, runner, setup.watch)
@@ -51,7 +48,6 @@ class Panels(QObject):
         self.tab = ReviewTab(
             workspace, self.review, tools, self.views, self.truth, self.saving, self.batch
         )
-        self.tabs = {"Review": self.tab}
         self._after_stroke = delay(self, 0, self._on_stroke)
         self._connect()
         self._on_setup()
@@ -67,7 +63,6 @@ class Panels(QObject):
         setup.watch.result_shown.connect(self._on_result)
         self.side_by_side.clicked.connect(lambda wanted: runner.do(self._switch_view, wanted))
         self.review.changed.connect(self._on_renumbered)
-        self.batch.opened.connect(lambda: self.tab_wanted.emit(self.tab))
         self._workspace.clicked.connect(self.review.pick)
         if window := self._workspace.captions and self._workspace.captions.window():
             window.installEventFilter(self)
@@ -102,9 +97,6 @@ class Panels(QObject):
         """In its turn, since a last preview may still be on its way."""
         self._runner.do(end_preview, self._workspace)
 
-    def open_batch(self, folder: str | Path) -> None:
-        self.batch.open(folder)
-
     def show_both(self) -> None:
         show_both(self._workspace, self._setup.chosen)
 
@@ -119,6 +111,7 @@ class Panels(QObject):
         """napari announces some strokes before it paints them, and others after."""
         if shown := self._workspace.shown:
             shown.now()
+        self.saving.note_strokes()
         self._after_stroke.start()
 
     def _on_stroke(self) -> None:

@@ -68,7 +68,9 @@ class RegionList(QObject):
                 self.split.value = shown.split
         self._mark(None)
         self.scan.reset_choices()
-        self.on_edit()
+        self._list()
+        if shown and shown.now() is not shown.numbered:  # corrected while it was being shown
+            self.stale.start()
 
     def on_edit(self) -> None:
         self.stale.start()

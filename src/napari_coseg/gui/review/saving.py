@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -11,17 +12,25 @@ from qtpy.QtWidgets import QApplication, QFileDialog, QWidget
 
 from napari_coseg._base.errors import InputError
 from napari_coseg.coseg.case import Subject
+from napari_coseg.coseg.options import CosegOptions
 from napari_coseg.coseg.result import CosegResult
 from napari_coseg.gui.display.result_layers import corrected_view, measure, steps_to_show
 from napari_coseg.gui.display.scan_layers import find_or_add
 from napari_coseg.gui.inputs.scan_inputs import ScanInputs
 from napari_coseg.gui.inputs.setup import Setup
+from napari_coseg.gui.inputs.sources import Source, load_case
 from napari_coseg.gui.layers.companions import GREEN, colours
 from napari_coseg.gui.layers.placement import Placement
-from napari_coseg.gui.layers.shown import Shown
+from napari_coseg.gui.layers.shown import Shown, strokes_kind
 from napari_coseg.gui.layers.snapshot import Draft
 from napari_coseg.gui.review.brushes import Brushes
-from napari_coseg.gui.review.keeping import keep_unsaved, unsaved_results
+from napari_coseg.gui.review.keeping import (
+    STROKES_FILE,
+    keep_strokes,
+    keep_unsaved,
+    load_strokes,
+    unsaved_results,
+)
 from napari_coseg.gui.running.runner import Runner, explain
 from napari_coseg.gui.workspace import Workspace
 from napari_coseg.results.calls import python_call
@@ -41,6 +50,7 @@ class Saving(QObject):
         self._setup, self._brushes = setup, brushes
         self.safe: Draft | None = None
         self._watched: Shown | None = None
+        self._unrun: tuple[list[Source], CosegOptions] | None = None  # painted, with no result
 
     def ask_where(self, parent: QWidget) -> None:
         if folder := QFileDialog.getExistingDirectory(parent, "Save the result in"):
@@ -62,22 +72,54 @@ class Saving(QObject):
     def show_result(self) -> None:
         shown, watched = self._workspace.shown, self._watched
         if watched and (shown is None or shown.images[0] is not watched.images[0]):
-            self.rescue()
+            self._attempt(self._rescue_result)
         self._watched = shown
+        if self._unrun and self._has_result([each.image for each in self._unrun[0]]):
+            self._unrun = None
+
+    def note_strokes(self) -> None:
+        """Hold on to strokes that are part of no result, since closing first removes the layers."""
+        chosen = self._setup.chosen
+        if self._has_result([each.image.value for each in chosen]):
+            return
+        if self._unrun and self._unrun[0][0].image is not chosen[0].image.value:
+            self._attempt(self._rescue_strokes)
+        with suppress(InputError):  # Run will say what is wrong with the layers
+            self._unrun = [each.snapshot() for each in chosen], self._setup.options.value
+
+    def _has_result(self, images: Sequence[Any]) -> bool:
+        shown = self._workspace.shown
+        return bool(
+            shown and shown.images == images and strokes_kind(shown.task) == self._brushes.kind
+        )
 
     def rescue(self) -> None:
         """Keep corrections and strokes that no folder holds. It waits, as napari may be closing."""
+        self._attempt(self._rescue_result)
+        self._attempt(self._rescue_strokes)
+
+    def _attempt(self, rescue: Callable[[], None]) -> None:
+        try:
+            rescue()
+        except Exception as error:
+            self._runner.failed.emit(f"Your unsaved work could not be kept. {explain(error)}")
+
+    def _rescue_strokes(self) -> None:
+        if self._unrun:
+            case = load_case(self._unrun[0])
+            if any(each.seeds is not None and each.seeds.any() for each in case.subjects):
+                keep_strokes(case, self._unrun[1])
+            self._unrun = None
+
+    def _rescue_result(self) -> None:
         if self._watched is None:
             return
         draft = self._watched.draft()
         painted = any(each is not None for each in draft.strokes)
         corrected = any(marks.any() for marks in draft.snapshot.marks)
         if (painted or corrected) and not (self.safe and draft.same_as(self.safe)):
-            try:
-                keep_unsaved(draft)
-                self.safe = draft
-            except Exception as error:
-                self._runner.failed.emit(f"Your unsaved work could not be kept. {explain(error)}")
+            keep_unsaved(draft)
+            self.safe = draft
 
     def _shown(self) -> Shown:
         if self._workspace.shown is None:
@@ -107,6 +149,10 @@ class Saving(QObject):
         return "The call is on the clipboard."
 
     def _load(self, path: Path) -> None:
+        if (path / STROKES_FILE).exists():
+            self._runner.start(lambda _: load_strokes(path), lambda run: self.restore(run, None))
+            self._runner.do(lambda: "Recovered your strokes. Press Run.")
+            return
         self._setup.reset(load_options(path))
 
         def read(_: Any) -> tuple[SavedRun, CosegResult | None]:
@@ -148,6 +194,7 @@ class Saving(QObject):
         """Put a run's inputs into the viewer and the controls, and show its result if given."""
         setup, workspace = self._setup, self._workspace
         workspace.forget_result()
+        self._attempt(self._rescue_strokes)
         setup.reset(run.options)
         workspace.compare.hide()
         placements: list[Placement] = []
@@ -158,6 +205,7 @@ class Saving(QObject):
         setup.references.paths = [each for each in run.case.references if isinstance(each, Path)]
         for inputs in setup.inputs[len(placements) :]:
             inputs.image.value = None
+        self._unrun = None  # the strokes just painted came from a folder
         if result is not None:
             self.present(result, placements, run.split, keep_view=lambda: False)
             self._runner.do(self._mark_safe)

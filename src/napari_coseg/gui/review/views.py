@@ -48,8 +48,8 @@ class ViewSwitches(QObject):
         self.score = self._box("Heat map", "How sure each pixel is, so that near misses show.")
         self.reference = self._box("Reference", "Untick to give the first scan the whole canvas.")
         self.planes = self._box("3 planes", "Add the other two planes. Click to move the cross.")
-        self.mask.setChecked(True)
-        self.reference.setChecked(True)
+        for box in (self.mask, self.inconsistent, self.reference):
+            box.setChecked(True)
         self.visits = QComboBox()
         self.visits.addItems(_VISITS)
         self.visits.setToolTip(
@@ -135,10 +135,10 @@ class ViewSwitches(QObject):
         for layer, placement in zip(shown.findings_layers, shown.placements):
             if bool(layer.contour) == fill:
                 layer.contour, layer.opacity = (0, 0.5) if fill else (outline_width(placement), 1)
-        # In 3D napari draws an outline as a solid, which would bury the findings.
+        # In 3D napari draws these as solids, which would bury the findings.
         flat = self._workspace.dims.ndisplay == 2
         self._reveal(shown, shown.kinds[1], self.mask.isChecked() and flat)
-        self._reveal(shown, "inconsistent", self.inconsistent.isChecked())
+        self._reveal(shown, "inconsistent", self.inconsistent.isChecked() and flat)
 
     def _show_reference(self, shown: Shown) -> None:
         compare = self._workspace.compare

@@ -9,10 +9,9 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from napari.components import ViewerModel
-from napari.layers import Layer
-from napari.qt import QtViewer
 from qtpy.QtWidgets import QHBoxLayout, QWidget
 
+from napari_coseg.gui._napari_compat import ExtraViewer
 from napari_coseg.gui.running.runner import delay
 from napari_coseg.gui.view.captions import Captions
 from napari_coseg.gui.view.clicks import on_click
@@ -36,7 +35,7 @@ class SideViews(QWidget):
         layout = QHBoxLayout(self)
         layout.setContentsMargins(0, 0, 0, 0)
         for viewer in self.viewers:
-            view = QtViewer(viewer)
+            view = ExtraViewer(viewer)
             view.dims.hide()
             layout.addWidget(view)
             Captions(viewer, view.canvas.native, lambda _: "", frame).cross = True
@@ -83,10 +82,12 @@ class SideViews(QWidget):
             return False
         self._originals = state
         for viewer in self.viewers:
-            viewer.layers.clear()
+            if viewer.layers:  # clearing collects all garbage, even where there is no layer
+                viewer.layers.clear()
             for layer in layers:
                 layer.events.connect(self.follow_soon)
-                viewer.add_layer(Layer.create(*layer.as_layer_data_tuple()))
+                data, settings, _ = layer.as_layer_data_tuple()
+                viewer.add_layer(type(layer)(data, **settings))
             viewer.layers.selection.clear()  # so that no brush is in hand here
         return True
 
