@@ -2,11 +2,13 @@
 
 import time
 from functools import cache
+from unittest.mock import patch
 
 import numpy as np
 from qtpy.QtCore import QCoreApplication, QEvent, QEventLoop, QPointF, Qt, QTimer
 from qtpy.QtGui import QMouseEvent
 
+from napari_coseg.cohort.job import run_job
 from napari_coseg.gui.hooks import layer_data
 from napari_coseg.io.phantom import brain_phantom_pair
 
@@ -36,6 +38,14 @@ def spots(*centres, shape=(64, 72), seed=0):
     for row, column in centres:
         field[np.hypot(y - row, x - column) < 6] = 220
     return (field + np.random.default_rng(seed).normal(0, 3, shape)).astype(np.float32)
+
+
+def batches_here():
+    """Cases run in this process, since starting another takes longer than they do."""
+    return patch(
+        "napari_coseg.cohort.batch.run_locally",
+        lambda jobs, *_: ((job, run_job(job)) for job in jobs),
+    )
 
 
 def choose(widget, **options):

@@ -3,13 +3,31 @@
 import nibabel
 import numpy as np
 import pytest
-from gui_tools import add_arrays, add_phantoms, layer_of, panels, phantoms, run, settle, turn, until
+from gui_tools import (
+    add_arrays,
+    add_phantoms,
+    choose,
+    layer_of,
+    panels,
+    phantoms,
+    run,
+    settle,
+    turn,
+    until,
+)
 
 from napari_coseg import add_result, cosegment, with_edits
 from napari_coseg.gui.hooks import read_layers
 from napari_coseg.gui.layers.geometry import matrix_of
 from napari_coseg.results.folder import MASKS
 from napari_coseg.results.regions import find_regions
+
+
+@pytest.fixture
+def widget(widget):
+    """Recognising the brain is nine tenths of a run, and nothing to the view."""
+    choose(widget, anatomy="other")
+    return widget
 
 
 def state(viewer):

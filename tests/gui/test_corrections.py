@@ -13,7 +13,7 @@ from dataclasses import dataclass, field
 import nibabel
 import numpy as np
 import pytest
-from gui_tools import layer_of, phantoms, run, settle, until
+from gui_tools import batches_here, layer_of, phantoms, run, settle, until
 from napari.components import ViewerModel
 from scipy import ndimage
 
@@ -35,7 +35,8 @@ def computed(tmp_path_factory):
         write_image(folder / f"{name}.nii.gz", data, patient)
     rows = [f"{name},{name}.nii.gz,healthy.nii.gz" for name in "ab"]
     (folder / "pairs.csv").write_text("\n".join(["id,image1,image2", *rows]))
-    assert not run_cohort(folder / "pairs.csv", folder / "out", workers=1).failed
+    with batches_here():
+        assert not run_cohort(folder / "pairs.csv", folder / "out").failed
     return folder / "out"
 
 

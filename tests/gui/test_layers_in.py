@@ -22,6 +22,13 @@ TRANSFORM = {
 }
 
 
+@pytest.fixture
+def widget(widget):
+    """Recognising the brain is nine tenths of a run, and nothing to the geometry."""
+    choose(widget, anatomy="other")
+    return widget
+
+
 def assert_on(layer, image, offset=0, step=1):
     for index in np.eye(layer.ndim + 1, layer.ndim) * 7:
         full = np.r_[np.zeros(image.ndim - layer.ndim), np.add(offset, np.multiply(step, index))]

@@ -8,7 +8,18 @@ import dask.array as da
 import nibabel
 import numpy as np
 import pytest
-from gui_tools import add_arrays, drag, layer_of, panels, phantoms, run, settle, turn, until
+from gui_tools import (
+    add_arrays,
+    batches_here,
+    drag,
+    layer_of,
+    panels,
+    phantoms,
+    run,
+    settle,
+    turn,
+    until,
+)
 from napari.components import ViewerModel
 from qtpy.QtCore import Qt
 from qtpy.QtTest import QTest
@@ -344,7 +355,8 @@ def computed(files):
     folder = files[0].parent
     write_image(folder / "truth.nii.gz", phantoms(SHAPE).lesion, phantoms(SHAPE).patient)
     (folder / "pairs.csv").write_text("\n".join(["id,image1,image2,truth1", *rows]))
-    run_cohort(folder / "pairs.csv", folder / "out", workers=1)
+    with batches_here():
+        run_cohort(folder / "pairs.csv", folder / "out")
     return folder
 
 

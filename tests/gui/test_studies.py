@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 import tifffile
-from gui_tools import choose, layer_of, run, settle, spots, until
+from gui_tools import batches_here, choose, layer_of, run, settle, spots, until
 from qtpy.QtWidgets import QFileDialog, QMessageBox
 
 from napari_coseg import follow_up
@@ -107,7 +107,8 @@ def test_what_is_painted_is_applied_to_a_folder(widget, viewer, folder, monkeypa
     widget.example.paint_from(mask)
     settle(widget)
     np.testing.assert_array_equal(layer_of(widget, 0, "object strokes").data, 2 - (mask.data > 0))
-    run(widget)
+    with batches_here():
+        run(widget)
     cohort = open_cohort(widget.new_batch.output.value)
     found = [cohort.load(case).findings[0] for case in cohort.cases]
     assert [(each[OLD], each[NEW]) for each in found] == [(True, False), (False, True)]
