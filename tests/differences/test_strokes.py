@@ -57,3 +57,12 @@ def test_a_stroke_works_in_a_brain_where_nothing_was_found():
     seeds = LESION * ball(LEFT_WHITE, 3).astype(np.uint8)
     result = session.run(options, seeds=(seeds, None))
     assert dice(result.residual[0], lesion) > 0.85 and not result.notes
+
+
+def test_a_stroke_spreads_over_a_lesion_that_other_tissue_looks_like():
+    z, y, x = np.indices((70,) * 3) - 35
+    lesion = x**2 + y**2 + z**2 < 12**2
+    cortex = abs(x) > 25
+    image = 2.5 * (lesion | cortex) + np.random.default_rng(0).normal(size=lesion.shape)
+    seeds = LESION * ((abs(x) < 5) & (abs(y) < 2) & (z == 0)).astype(np.uint8)
+    assert dice(spread(image, np.zeros_like(lesion), seeds), lesion) > 0.85
