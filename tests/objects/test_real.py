@@ -43,3 +43,8 @@ def test_a_widefield_channel_does_not_stretch_a_nucleus(data, background):
     for found in cosegment(scan, scan, "object", seeds=(strokes, None)).foreground:
         slices = np.flatnonzero(found.any(axis=(1, 2)))  # the confocal channel has it in 17 to 26
         assert 14 <= slices[0] <= 18 and 25 <= slices[-1] <= 29
+
+
+def test_plain_masses_in_ultrasound_and_none_in_normal_ones(data):
+    found, most_of_a_normal = pictures.abnormal("breast_us")
+    assert found >= 0.35 and most_of_a_normal < 1

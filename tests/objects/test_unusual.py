@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from objects.scenes import ball, textured
+from scipy import ndimage
 
 from benchmarks.common import dice
 from napari_coseg import cell_pair, cosegment
@@ -63,6 +64,34 @@ def test_look_for_picks_the_side():
     images[0] += 30.0 * spots["brighter"] - 30.0 * spots["darker"]
     for side, spot in {**spots, "any": spots["brighter"] | spots["darker"]}.items():
         assert dice(compare(*images, look_for=side).residual[0], spot) > 0.9
+
+
+def shadowed(shape, seed):
+    """Speckle, with a shadow along one side that is as dark and as plain as a cyst."""
+    speckle = ndimage.gaussian_filter(np.random.default_rng(seed).normal(size=shape), 1)
+    light = np.interp(np.arange(shape[-1]) / shape[-1], [0.75, 0.8], [1, 0.2])
+    return (100 + 15 * speckle / speckle.std()) * light
+
+
+@pytest.mark.parametrize("sign", [1, -1], ids=["dark", "bright"])
+@pytest.mark.parametrize("shape", [(200, 200), (4, 120, 120)])
+def test_a_plain_mass_is_found_though_a_shadow_looks_like_it(shape, sign):
+    sample, control = shadowed(shape, 0), shadowed(shape, 1)
+    assert not np.any(compare(sign * sample, sign * control).residual)
+    mass = np.broadcast_to(ball(shape[-2:], (0.5, 0.35), 0.15 * shape[-1]), shape)
+    sample = sign * sample * ndimage.gaussian_filter(np.where(mass, 0.2, 1), 2)
+    result = compare(sample, sign * control)
+    assert dice(result.residual[0], mass) > 0.85 and not result.residual[1].any()
+    twin = sample[..., ::-1, :]
+    assert not compare(sample, sign * control, references=[twin]).residual[0].any()
+
+
+def test_background_that_cells_enclose_is_no_mass():
+    images = np.random.default_rng(0).normal(20, 2, (2, 160, 160))
+    ring = ball((160, 160), (0.5, 0.5), 45) & ~ball((160, 160), (0.5, 0.5), 25)
+    images[0] += 100 * ring
+    images[1] += 100 * (ring & ~ball((160, 160), (0.5, 0.75), 30))
+    assert not compare(*images).residual[0][ball((160, 160), (0.5, 0.5), 20)].any()
 
 
 def test_odd_little_inputs_give_sound_results():

@@ -9,6 +9,7 @@ from skimage.feature import match_template
 
 from napari_coseg._base.progress import Progress
 from napari_coseg.coseg.differences.pictures.learned import token_novelty
+from napari_coseg.coseg.differences.pictures.masses import mass_novelty
 from napari_coseg.coseg.differences.pictures.parameters import P
 from napari_coseg.coseg.differences.pictures.survey import Surveyed
 from napari_coseg.coseg.differences.pictures.texture import Normal, Sketch
@@ -23,6 +24,9 @@ def novelty(picture: Surveyed, others: Sequence[Surveyed], progress: Progress) -
     found = _unlike(picture, others, progress)
     if picture.tokens:
         found = P.texture_share * found + P.token_share * _by_tokens(picture, others, progress)
+    else:  # tokens see far enough to know a mass from a shadow
+        masses = mass_novelty(texture, [other.texture for other in others], progress)
+        found = np.where(masses > 0, np.maximum(found, masses), found)
     for other in others:
         progress.check()
         if (repeated := _repeated(texture.sketch, other.texture.sketch)) is not None:

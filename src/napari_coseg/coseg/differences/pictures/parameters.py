@@ -29,6 +29,15 @@ class Parameters:
     rim: float = 1.5  # in those blurs
     most_usual: float = 0.6  # so that a picture can be unusual throughout
 
+    # Plain masses
+    mass_radii: tuple[int, ...] = (1, 2, 3, 5, 8)  # cells
+    least_mass: float = 0.25  # of depth, in the mean departure from the usual brightness
+    mass_margin: float = 1.3  # times the deepest normal hollow, on top of that
+    mass_shore: float = 0.25  # of its depth, where a mass ends
+    like_mass: float = 0.15  # of its depth, within which a brightness is the same as its own
+    background_share: float = 0.35  # of a normal picture, for that brightness to be background
+    mass_roughness: float = 1.25  # times the picture's usual one
+
     # Tokens
     headroom: float = 1.2  # above the control's white
     token_blur: float = 0.7  # patches
