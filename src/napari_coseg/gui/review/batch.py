@@ -131,8 +131,12 @@ class BatchReview(QObject):
         return due
 
     def _autosave(self) -> None:
+        def tell() -> None:
+            if self._replaced:
+                self._runner.do(self._say)
+
         if self._store(self._background):
-            self._background.do(lambda: self._replaced and self._runner.do(self._say))
+            self._background.do(tell)
 
     def _write(self, cohort: Cohort, case: str, draft: Draft) -> None:
         """Accepted masks are replaced only beside a copy, and so are any that a Run replaces."""
