@@ -52,6 +52,15 @@ def test_a_full_mask_stands_in_for_strokes(as_saved):
     assert found.sum() == pytest.approx(second.truth.sum(), rel=0.15)
 
 
+def test_a_mask_of_ones_and_zeros_is_not_taken_for_strokes():
+    first, second = textured(0), textured(1)
+    saved, exact = (
+        fit_object(first.image[..., 0], mask).apply(second.image[..., 0])
+        for mask in ((~first.truth).astype(np.uint8), ~first.truth)
+    )
+    assert np.array_equal(saved, exact) and dice(saved, ~second.truth) > 0.85
+
+
 def test_runs_with_one_example_fit_it_once(monkeypatch):
     fits, fit = [], learning._learn
     monkeypatch.setattr(learning, "_learn", lambda *given: fits.append(1) or fit(*given))

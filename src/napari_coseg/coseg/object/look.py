@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
-from skimage.filters import threshold_otsu
+from skimage import filters
 
 from napari_coseg._base.errors import InputError
 from napari_coseg._base.progress import Progress
@@ -221,6 +221,6 @@ def split_of(score: np.ndarray, view: View) -> tuple[float, float]:
     values = np.concatenate([values, score[*view.points]]).astype(np.float64)
     if np.ptp(values) < 1e-6:
         return float(values[0]), 1.0
-    threshold = threshold_otsu(values)
+    threshold = filters.threshold_otsu(values)
     above = values > threshold
     return float(threshold), float(values[above].mean() - values[~above].mean())

@@ -26,6 +26,8 @@ from napari_coseg.coseg.standardise import standardise
 from napari_coseg.scan.inputs import as_labels, as_scan
 from napari_coseg.scan.scan import Scan
 
+_MOST_STROKED = 0.1  # of an image
+
 
 @dataclass(frozen=True, eq=False)
 class ObjectModel:
@@ -152,7 +154,7 @@ def fit_object(
         On its grid: strokes (1 object, 2 background, 0 unpainted), or a mask of all the object.
     full_mask
         True if `labels` is such a mask, in which 0 is background. By default it is taken for one
-        if it holds booleans or values above 2.
+        if it holds booleans, values above 2, or no 2 and 1 in over a tenth of the image.
     spacing, channel_axis, options, progress, **option_changes
         As for `cosegment`, such as `compare_by="learned"` or `smoothness=2`.
 
@@ -176,7 +178,7 @@ def fit_object(
     scan = as_scan(example, spacing=spacing, channel_axis=channel_axis, name="the example")
     painted = as_labels(labels, scan, "The example's labels")
     if full_mask is None:
-        full_mask = getattr(labels, "dtype", None) == np.bool_ or painted.max() > BACKGROUND_SEED
+        full_mask = getattr(labels, "dtype", None) == np.bool_ or _is_mask(painted)
     case = Case((Subject(scan),)).with_seeds([strokes_from_mask(painted) if full_mask else painted])
     (subject,), _ = standardise(case, progress)
     require_memory(memory_for(subject, options), "Learning from the example")
@@ -188,6 +190,12 @@ def fit_object(
     unnamed = Scan(scan.data, scan.spacing, scan.channel_axis, scan.affine, scan.unit, "example")
     kept = Subject(unnamed, seeds=case.subjects[0].seeds)
     return ObjectModel(look, options, kept if look.single else None)
+
+
+def _is_mask(labels: np.ndarray) -> bool:
+    if (highest := labels.max()) == FOREGROUND_SEED:
+        return bool(np.count_nonzero(labels) > _MOST_STROKED * labels.size)
+    return bool(highest > BACKGROUND_SEED)
 
 
 def strokes_from_mask(mask: np.ndarray) -> np.ndarray:

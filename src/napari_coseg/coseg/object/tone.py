@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import ndimage
-from skimage.filters import threshold_otsu
+from skimage import filters
 
 from napari_coseg._base.progress import Progress
 from napari_coseg.coseg.object.parameters import P
@@ -62,7 +62,7 @@ class Tone:
         values = (planes @ self.mixture).astype(np.float64)
         if not np.ptp(values):
             return replace(self, unevenness=np.inf)
-        tone = self._split(values, threshold_otsu(values), least)
+        tone = self._split(values, filters.threshold_otsu(values), least)
         # Otsu's threshold halves the background if the objects are very few.
         return tone if tone.weight else self._split(values, np.quantile(values, 0.998), least)
 

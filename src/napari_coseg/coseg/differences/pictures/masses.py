@@ -11,7 +11,7 @@ from itertools import pairwise, product
 
 import numpy as np
 from scipy import ndimage
-from skimage.morphology import reconstruction
+from skimage import morphology
 
 from napari_coseg._base.progress import Progress
 from napari_coseg.coseg.differences.pictures.parameters import P
@@ -64,4 +64,5 @@ def _depths(texture: Texture, sign: int, radius: int) -> np.ndarray:
     ground = ndimage.grey_closing(ground, 2 * radii.round().astype(int) + 1, mode="nearest")
     inland = texture.mask.copy()
     inland[..., [0, -1]] = inland[..., [0, -1], :] = False  # a mass may run through a whole stack
-    return reconstruction(np.where(inland, ground.max(), ground), ground, "erosion") - ground
+    flood = np.where(inland, ground.max(), ground)
+    return morphology.reconstruction(flood, ground, "erosion") - ground

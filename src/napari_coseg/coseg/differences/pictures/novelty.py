@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 import numpy as np
-from skimage.feature import match_template
+from skimage import feature
 
 from napari_coseg._base.progress import Progress
 from napari_coseg.coseg.differences.pictures.learned import token_novelty
@@ -66,7 +66,7 @@ def _repeated(sketch: Sketch, other: Sketch) -> np.ndarray | None:
     if ours.shape == theirs.shape or not (is_part or all(np.less_equal(theirs.shape, ours.shape))):
         return None
     whole, part = (theirs, ours) if is_part else (ours, theirs)
-    fits = match_template(whole.astype(np.float64), part)
+    fits = feature.match_template(whole.astype(np.float64), part)
     if fits.max() < P.crop_correlation:
         return None
     corner = np.unravel_index(fits.argmax(), fits.shape)

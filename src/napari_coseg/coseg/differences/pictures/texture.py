@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 from scipy.spatial import KDTree
-from skimage.transform import resize
+from skimage import transform
 
 from napari_coseg._base.progress import Progress
 from napari_coseg.coseg.differences.pictures.parameters import P
@@ -131,4 +131,6 @@ class Normal:
 
 def resized(image: np.ndarray, shape: Sequence[int]) -> np.ndarray:
     """By linear interpolation."""
-    return resize(image.astype(np.float32), shape, 1, "edge", clip=False, anti_aliasing=False)
+    return transform.resize(
+        image.astype(np.float32), shape, 1, "edge", clip=False, anti_aliasing=False
+    )
