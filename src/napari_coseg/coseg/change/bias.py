@@ -13,6 +13,7 @@ from napari_coseg.image.sampling import Lattice
 from napari_coseg.image.shapes import Spacing
 
 _AIR = -1000.0  # in CT, whatever its padding
+_EXTREME = 1e4  # times normal tissue: the powers of larger values would overflow
 
 
 def on_one_scale(
@@ -78,7 +79,9 @@ def on_one_ground(
     if not has_objects.any():
         return None
     one, two = (each - level for each, level in zip(values, ground))
-    heights = np.where(has_objects, high - ground, (high - ground)[has_objects].max())
+    # An empty image borrows the other's height, unless its own range shows it is in other units.
+    borrowed = np.maximum((high - ground)[has_objects].max(), high - low)
+    heights = np.where(has_objects, high - ground, borrowed)
     lit = one > heights[0] / 4, two > heights[1] / 4
     both = lit[0] & lit[1]
     if has_objects.all() and both.sum() > 0.5 * min(lit[0].sum(), lit[1].sum()):
@@ -99,6 +102,7 @@ def without_shading(
     The field is fitted from broad to narrow, down to `shading_width`. Each round ignores
     what the last one could not explain, so even a large new lesion is not taken for shading.
     """
+    first, second = (np.clip(image, -_EXTREME, _EXTREME) for image in (first, second))
     width = shading_width(mask, spacing)
     grid = Lattice(mask.shape, spacing, width / 4)
     share = grid.shrink(mask)
