@@ -251,3 +251,12 @@ def test_real_visits_need_neither_alignment_nor_masks(data):
     folder = data / "ms_longitudinal/patient01/raw"
     found = benchmark.on_common_grid(find(*benchmark.visits(folder)), folder)
     assert dice(found, benchmark.labels("patient01", "change_mask")) > 0.57
+
+
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+@pytest.mark.parametrize("gain", [1e-20, 1e20])
+def test_an_empty_ground_in_other_units_does_not_overflow(gain):
+    rng = np.random.default_rng(0)
+    empty, objects = rng.normal(1, 0.02, (2, *HERE.shape)) / np.sqrt(gain)
+    result = find(gain * empty, objects * (1 + 5 * HERE), anatomy="other", align="never")
+    assert np.isfinite(result.energy) and dice(result.residual[1], HERE) > 0.8
