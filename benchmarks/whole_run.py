@@ -21,7 +21,8 @@ def first_run(prepare, *arguments, processes=3):
 
 
 def warm_up():
-    cosegment(*brain_phantom_pair()[:2])
+    """Loads the libraries and the compiled code, on other scans."""
+    cosegment(read_scan(DATA / "ms_thick/105465/flair.nii.gz"), brain_phantom_pair().healthy)
 
 
 def from_files(count):
