@@ -1,4 +1,8 @@
-"""Cuts on the numba kernel: quantising the weights, and running the search in short bursts."""
+"""Cuts on the numba kernel: quantising the weights, and running the search in short bursts.
+
+Terms are rounded to a power of two q: at most 2^-28 of the most that one node's edges weigh, or
+2^-51 on listed graphs and on grids whose median term would span fewer than 8,192 steps.
+"""
 
 from __future__ import annotations
 

@@ -40,7 +40,8 @@ def minimize_labels(
     """Minimise sum_p costs[p, x_p] + weight * sum_(p, q) w_pq prior(x_p, x_q) on a grid.
 
     Each pair of face neighbours counts once. The optimum is exact for convex priors, for two
-    labels and for grids without cycles; otherwise the result says what is guaranteed.
+    labels and for grids without cycles; otherwise the result says what is guaranteed. "Exact"
+    holds up to the rounding of weights to integers.
 
     Parameters
     ----------
@@ -65,7 +66,11 @@ def minimize_labels(
     delta
         The d at which the Huber prior turns linear, and truncated ones constant. 2 if not given.
     method
-        "auto", or one of "pixelwise", "forest", "bits", "steps", "layers", "expansion", "swap".
+        "auto" takes the first that applies. Exact: "pixelwise" (no pairwise term), "forest" (no
+        cycles), "bits" (linear prior and convex costs, or two labels), "steps" (convex prior and
+        costs) and "layers" (convex prior; in 2D about 55 bytes for each pixel and label, and 32
+        more for each further bend of the prior). "expansion" takes metric priors and is within
+        `factor`, 2 for Potts. "swap" needs equal labels to cost least, and promises nothing.
     engine
         "numba", or "pymaxflow", the slower reference.
     progress
