@@ -1,6 +1,7 @@
 """Machines as users have them: limited, without PyMaxflow, or with a damaged cache."""
 
 import importlib
+import os
 import subprocess
 import sys
 
@@ -80,3 +81,17 @@ def test_ulimit_counts():
     script = "from napari_coseg._base.memory import available_memory as a; print(a())"
     command = ["sh", "-c", 'ulimit -v 400000; exec "$0" -c "$1"', sys.executable, script]
     assert 10**8 < np.int64(subprocess.check_output(command)) < 400_000 * 1024
+
+
+def test_a_brain_gives_the_same_result_on_any_number_of_blas_threads():
+    script = (
+        "import napari_coseg as nc; r = nc.cosegment(nc.brain_phantom_pair((54, 64, 48)).patient);"
+        "print(r.to_atlas[0].tolist(), r.residual_volume)"
+    )
+    one, two = (
+        subprocess.check_output(
+            [sys.executable, "-c", script], env=os.environ | {"OPENBLAS_NUM_THREADS": threads}
+        )
+        for threads in "12"
+    )
+    assert one == two

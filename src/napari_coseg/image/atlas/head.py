@@ -9,7 +9,7 @@ import functools
 from typing import NamedTuple
 
 import numpy as np
-from scipy import ndimage, special
+from scipy import ndimage, sparse, special
 
 from napari_coseg.image.atlas import maps
 
@@ -35,15 +35,18 @@ def head_odds(blur: float) -> Odds:
     else:
         shares = head_odds(0.0).shares
         for axis in range(3):
-            shares = _blurred(shares, blur / maps.STEP, axis)[(slice(None),) * axis + (np.s_[::2],)]
+            shares = _blurred_and_halved(shares, blur / maps.STEP, axis)
     return Odds(np.ascontiguousarray(shares, np.float32), stride * maps.STEP)
 
 
-def _blurred(shares: np.ndarray, width: float, axis: int) -> np.ndarray:
-    # As a matrix product, which is ten times faster than filtering.
+def _blurred_and_halved(shares: np.ndarray, width: float, axis: int) -> np.ndarray:
+    # A matrix product is faster than filtering. BLAS's would round by its number of threads, and
+    # the fit would then differ between a batch's workers and the console.
     mode = "nearest" if axis else "mirror"
     weights = ndimage.gaussian_filter1d(np.eye(shares.shape[axis], dtype="f4"), width, 0, mode=mode)
-    return np.moveaxis(np.tensordot(weights, shares, (1, axis)), 0, axis)
+    front = np.moveaxis(shares, axis, 0)
+    product = sparse.csr_array(weights[::2]) @ front.reshape(len(front), -1)
+    return np.moveaxis(product.reshape(-1, *front.shape[1:]), 0, axis)
 
 
 def _drawn_head() -> np.ndarray:
