@@ -124,7 +124,7 @@ class Parameters:
     stroke_doubt: float = 1.0  # against pixels that do not look like it
     stroke_company: float = 4.0  # its pull among pixels that have its label already
     stroke_company_width: float = 6.0
-    stroke_width: float = 0.4  # levels within which pixels look like the stroke
+    stroke_width: float = 0.6  # levels within which pixels look like the stroke
     stroke_smoothness: float = 1.5
     stroke_contrast: float = 1.0
     stroke_tie: float = 0.1  # the share of its pull where an opposite stroke is as near
