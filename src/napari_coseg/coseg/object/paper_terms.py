@@ -2,8 +2,8 @@
 
 Each label costs the other's share of two RBF densities, learned from the strokes or else from the
 centres and the borders, and never refitted. Smoothness is 2 exp(-step^2 / 2 sigma^2) between face
-neighbours, with sigma the root mean square step. Bins are joint over the channels and the gradient's
-size; the paper uses 30 to 50 along each.
+neighbours, with sigma the root mean square step. Bins are joint over the channels and the
+gradient's size; the paper uses 30 to 50 along each.
 """
 
 from __future__ import annotations
