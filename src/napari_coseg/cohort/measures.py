@@ -13,7 +13,8 @@ from napari_coseg.coseg.result import CosegResult
 from napari_coseg.image.shapes import bounding_box
 from napari_coseg.results.agreement import agreement_on
 from napari_coseg.results.regions import Regions
-from napari_coseg.results.tables import plain_unit, size_unit
+from napari_coseg.results.tables import plain_unit
+from napari_coseg.scan.units import size_unit
 
 SIZES = tuple(f"{name}{n}" for n in (1, 2) for name in ("regions", "size", "largest", "unit"))
 OF_THE_SOLVER = ("inconsistent_share", "energy", "lower_bound", "gap")

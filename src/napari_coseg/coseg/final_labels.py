@@ -5,11 +5,11 @@ from __future__ import annotations
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import ndimage
 
 from napari_coseg.coseg.case import FOREGROUND_SEED
 from napari_coseg.coseg.comparison import Comparison
 from napari_coseg.coseg.task import Outcome, Task
+from napari_coseg.image.shapes import numbered_regions
 
 
 class Labels(NamedTuple):
@@ -48,7 +48,7 @@ def final_labels(
 
 def small_regions(found: np.ndarray, pixels: float, keep: np.ndarray | None) -> np.ndarray:
     """The regions of `found` that have fewer `pixels`, and no pixel in `keep`."""
-    regions, count = ndimage.label(found, np.ones((3,) * found.ndim))
+    regions, count = numbered_regions(found)
     members = regions[found]
     small = np.bincount(members, minlength=count + 1) < pixels * (1 - 1e-6)
     if keep is not None:

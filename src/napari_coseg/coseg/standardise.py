@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import zlib
 from collections.abc import Hashable
 from functools import partial
 from pathlib import Path
@@ -13,6 +12,7 @@ import numpy as np
 from napari_coseg._base.errors import InputError, shape_text
 from napari_coseg._base.memory import require_memory
 from napari_coseg._base.progress import Progress
+from napari_coseg._base.recent import content_key
 from napari_coseg.coseg.case import Case
 from napari_coseg.coseg.comparison import THREADS_FROM
 from napari_coseg.coseg.standard import Reference, StandardSubject
@@ -50,7 +50,7 @@ def standardise(
         return subject
 
     references = (
-        Reference(_name(each), (_content_key(each), grey), partial(load, each))
+        Reference(_name(each), (_reference_key(each), grey), partial(load, each))
         for each in case.references
     )
     return tuple(subjects), tuple(references)
@@ -82,11 +82,10 @@ def _name(reference: Scan | Path) -> str:
     return formats.stem(reference) if isinstance(reference, Path) else reference.name
 
 
-def _content_key(reference: Scan | Path) -> Hashable:
+def _reference_key(reference: Scan | Path) -> Hashable:
     if isinstance(reference, Scan):
         affine = None if reference.affine is None else reference.affine.tobytes()
-        checksum = zlib.crc32(np.ascontiguousarray(reference.data).data)
-        return reference.data.shape, reference.spacing, reference.unit, affine, checksum
+        return content_key(reference.data), reference.spacing, reference.unit, affine
     if not reference.exists():
         raise InputError(f"The reference {reference} does not exist. Check the path.")
     files = sorted(reference.iterdir()) if reference.is_dir() else [reference]

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import numpy as np
-from scipy import ndimage
 
-from napari_coseg.image.shapes import bounding_box
+from napari_coseg.image.shapes import bounding_box, numbered_regions
 from napari_coseg.scan.scan import Scan
+from napari_coseg.scan.units import size_unit
 
 INCONSISTENT_MEANS = (
     "Inconsistent pixels are those that the optimisation could not settle either way, so check "
@@ -20,7 +20,7 @@ GAP_MEANS = (
 
 def findings_text(found: np.ndarray, scan: Scan, noun: str) -> str:
     """Such as "3 new lesions, 1.2 ml" or "no lesions"."""
-    count = found.any() and ndimage.label(found[bounding_box(found)], np.ones((3,) * found.ndim))[1]
+    count = found.any() and numbered_regions(found[bounding_box(found)])[1]
     return counted_text(int(count), noun, float(scan.pixel_sizes(found).sum()), scan)
 
 
@@ -33,7 +33,7 @@ def counted_text(count: int, noun: str, size: float, scan: Scan) -> str:
 
 def size_text(size: float, scan: Scan) -> str:
     """An area or volume for people to read: "23.5 ml", "8 mm³", "1,204 µm²"."""
-    unit = scan.unit + "²³"[scan.ndim - 2]
+    unit = size_unit(scan.unit, scan.ndim)
     if unit == "mm³" and size >= 100:
         size, unit = size / 1000, "ml"
     return f"{size:,.0f} {unit}" if size >= 100 else f"{size:.3g} {unit}"

@@ -17,8 +17,9 @@ from napari_coseg.coseg.summary import counted_text
 from napari_coseg.follow.report import report_html
 from napari_coseg.follow.rows import COUNTED, LesionRow, VisitRow, visit_row
 from napari_coseg.follow.visit import Visit
-from napari_coseg.results.tables import encode_csv, plain_unit, size_unit
+from napari_coseg.results.tables import encode_csv, plain_unit
 from napari_coseg.scan.scan import Scan
+from napari_coseg.scan.units import size_unit
 from napari_coseg.scan.write import default_suffix, encode_image
 
 LESIONS_FILE, VISITS_FILE, REPORT_FILE = "lesions.csv", "visits.csv", "report.html"

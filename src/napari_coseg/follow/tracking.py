@@ -13,7 +13,7 @@ from napari_coseg.follow.presence import Sighting
 from napari_coseg.follow.rows import LesionRow, Status, millilitres
 from napari_coseg.follow.visit import Visit, connected, points_of
 from napari_coseg.image.resampling import moved
-from napari_coseg.results.tables import size_unit
+from napari_coseg.scan.units import size_unit
 
 _TOUCHING = 1.5  # pixels of the coarser visit: alignment and outlines are no surer than this
 

@@ -9,6 +9,7 @@ import numpy as np
 from scipy import ndimage
 
 from napari_coseg.image.resampling import moved
+from napari_coseg.image.shapes import numbered_regions
 from napari_coseg.scan.grid import Grid
 from napari_coseg.scan.scan import Scan
 
@@ -75,7 +76,7 @@ class Visit:
 
 def connected(mask: np.ndarray) -> np.ndarray:
     """The regions of `mask`, numbered. Pixels that touch at a corner are connected."""
-    return ndimage.label(mask, np.ones((3,) * mask.ndim))[0]
+    return numbered_regions(mask)[0]
 
 
 def points_of(labels: np.ndarray) -> dict[int, np.ndarray]:

@@ -6,10 +6,10 @@ import math
 from collections.abc import Sequence
 
 import numpy as np
-from scipy import ndimage
 
 from napari_coseg._base.jit import hot_kernel
 from napari_coseg._base.progress import Progress
+from napari_coseg.image.shapes import numbered_regions
 
 _FAR_AWAY = 1e8  # in units of the edge height: no smoothing crosses such a step
 
@@ -56,7 +56,7 @@ def greatest_nearby(image: np.ndarray, reaches: Sequence[int]) -> np.ndarray:
 
 def joined_to(mask: np.ndarray, marks: np.ndarray, least: float = 1) -> np.ndarray:
     """The connected parts of `mask`, diagonals included, that hold at least so many `marks`."""
-    parts, count = ndimage.label(mask, np.ones((3,) * mask.ndim))
+    parts, count = numbered_regions(mask)
     kept = np.bincount(parts[marks], minlength=count + 1) >= least
     kept[0] = False
     return kept[parts]

@@ -60,6 +60,11 @@ def filled_in_planes(mask: np.ndarray) -> np.ndarray:
     return np.any(list(planes), axis=0)
 
 
+def numbered_regions(mask: np.ndarray) -> tuple[np.ndarray, int]:
+    """Each region's number, and their count. Pixels that touch at a corner are connected."""
+    return ndimage.label(mask, np.ones((3,) * mask.ndim))
+
+
 def main_parts(mask: np.ndarray, share: float = 1.0) -> np.ndarray:
     """The connected parts of `mask` with at least `share` of the largest one's size."""
     labels, _ = ndimage.label(mask)

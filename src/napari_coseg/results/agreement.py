@@ -12,7 +12,7 @@ import numpy as np
 from scipy import ndimage
 from scipy.spatial import KDTree
 
-from napari_coseg.image.shapes import bounding_box
+from napari_coseg.image.shapes import bounding_box, numbered_regions
 from napari_coseg.scan.inputs import as_labels, as_scan
 from napari_coseg.scan.read import read_scan
 from napari_coseg.scan.scan import Scan
@@ -115,7 +115,7 @@ def agreement_on(scan: Scan, mask: Any, truth: Any, min_size: float = 0.0) -> Ag
 
 
 def _share_matched(mask: np.ndarray, other: np.ndarray, min_pixels: float) -> float:
-    labels, count = ndimage.label(mask, np.ones((3,) * mask.ndim))
+    labels, count = numbered_regions(mask)
     counted = np.bincount(labels[mask], minlength=count + 1)[1:] >= min_pixels
     matched = np.bincount(labels[other], minlength=count + 1)[1:] > 0
     return float(matched[counted].mean()) if counted.any() else 1.0

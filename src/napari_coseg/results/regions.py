@@ -9,10 +9,10 @@ import numpy as np
 from scipy import ndimage
 
 from napari_coseg.coseg.result import CosegResult
-from napari_coseg.image.shapes import bounding_box
+from napari_coseg.image.shapes import bounding_box, numbered_regions
 from napari_coseg.pair.solution import Pair
-from napari_coseg.results.tables import size_unit
 from napari_coseg.scan.scan import Scan
+from napari_coseg.scan.units import size_unit
 
 _NECK = 0.1  # a split needs a waist this much narrower than the smaller part
 
@@ -115,7 +115,7 @@ def label_regions(
     if not mask.any():
         return np.zeros(scan.shape, np.uint16), []
     box = bounding_box(mask)
-    parts, count = ndimage.label(mask[box], np.ones((3,) * scan.ndim))
+    parts, count = numbered_regions(mask[box])
     if split:
         parts, count = _split(parts, scan.spacing)
     local = np.nonzero(parts)
@@ -175,7 +175,7 @@ def _split(parts: np.ndarray, spacing: tuple[float, ...]) -> tuple[np.ndarray, i
         depth = ndimage.distance_transform_edt(inside, sampling=spacing)
         lowered = np.minimum(depth * (1 - _NECK), depth - 0.7 * min(spacing))
         peaks = local_maxima(reconstruction(lowered, depth)) & inside
-        markers, found = ndimage.label(peaks, np.ones((3,) * parts.ndim))
+        markers, found = numbered_regions(peaks)
         basins = watershed(-depth, markers, inside.ndim, mask=inside) if found > 1 else inside
         basins = basins[(slice(1, -1),) * parts.ndim]
         pieces[box] += np.where(basins, basins + count, 0).astype(pieces.dtype)

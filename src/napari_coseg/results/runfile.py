@@ -32,8 +32,9 @@ from napari_coseg.results.record import (
     SubjectRecord,
 )
 from napari_coseg.results.stored import OtherVersionWarning, computes_differently
-from napari_coseg.results.tables import plain_unit, size_unit
+from napari_coseg.results.tables import plain_unit
 from napari_coseg.scan.records import GridRecord
+from napari_coseg.scan.units import size_unit
 from napari_coseg.scan.write import encode_image
 
 

@@ -34,11 +34,6 @@ def _cell(value: Any) -> Any:
     return value
 
 
-def size_unit(unit: str, ndim: int) -> str:
-    """The unit of an area or volume: "mm³", "µm²", "px²"."""
-    return unit + "²³"[ndim - 2]
-
-
 def plain_unit(unit: str) -> str:
     """A unit in ASCII, for tables that scripts read: "mm3", "um2"."""
     return unit.translate(str.maketrans("µ²³Å", "u23A"))

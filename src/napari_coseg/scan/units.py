@@ -19,3 +19,8 @@ def unit_symbol(text: object) -> str:
 def factor(unit: str, target: str) -> float:
     """What turns a length in `unit` into one in `target`; 1 unless both are known."""
     return METRES[unit] / METRES[target] if {unit, target} <= METRES.keys() else 1.0
+
+
+def size_unit(unit: str, ndim: int) -> str:
+    """The unit of an area or volume: "mm³", "µm²", "px²"."""
+    return unit + "²³"[ndim - 2]

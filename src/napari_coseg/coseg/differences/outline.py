@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 
 import numpy as np
-from scipy import ndimage
 
 from napari_coseg._base.progress import Progress
 from napari_coseg.coseg.differences.by_evidence import Judged
@@ -19,6 +18,7 @@ from napari_coseg.image import shapes
 from napari_coseg.image.edges import contrast_edges
 from napari_coseg.image.filters import greatest_nearby, joined_to
 from napari_coseg.image.sampling import Box
+from napari_coseg.image.shapes import numbered_regions
 
 _SURE = 30.0  # log odds that no smoothness overcomes
 
@@ -79,7 +79,7 @@ def _solid(
     thick = detected & (place.lattice.blur(detected, P.context_width) > 0.7)
     if not thick.any():
         return thick
-    parts, count = ndimage.label(detected, np.ones((3,) * detected.ndim))
+    parts, count = numbered_regions(detected)
     sizes = np.bincount(parts[thick], minlength=count + 1) * place.cell_size
     least = np.full(count + 1, P.large_mass)
     least[parts[thick & (judged.own > P.sure_mass - math.log(sensitivity))]] = P.least_mass

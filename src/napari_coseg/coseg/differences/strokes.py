@@ -23,6 +23,7 @@ from napari_coseg.image.edges import even_edges
 from napari_coseg.image.filters import blur, joined_to
 from napari_coseg.image.intensity import main_peak
 from napari_coseg.image.sampling import Box, Lattice, cell_width
+from napari_coseg.image.shapes import numbered_regions
 
 _TOGETHER = 4.0  # millimetres within which painted pixels are one stroke
 
@@ -73,7 +74,7 @@ class Spreader:
         sides = np.array([[max(round(_TOGETHER / step), 1)] for step in self.spacing])
         blocks = np.zeros(np.array(self.mask.shape) // sides[:, 0] + 1, bool)
         blocks[tuple(points // sides)] = True
-        groups, count = ndimage.label(blocks, np.ones((3,) * blocks.ndim))
+        groups, count = numbered_regions(blocks)
         numbers = groups[tuple(points // sides)]
         margins = np.ceil(P.stroke_reach / np.array(self.spacing)).astype(int)
         for number in range(1, count + 1):

@@ -22,6 +22,7 @@ from napari_coseg.coseg.object.tone import Tone, blob_peaks
 from napari_coseg.coseg.object.view import View
 from napari_coseg.coseg.options import CosegOptions
 from napari_coseg.image.features import SHAPE_FEATURES, Norms, Weights, smooth_widely
+from napari_coseg.image.shapes import numbered_regions
 from napari_coseg.image.tokens import patch_size, token_grid
 
 _recent: Recent[Look] = Recent(4)
@@ -95,7 +96,7 @@ def _painted(view: View, seeds: np.ndarray) -> _Examples:
     for label in (FOREGROUND_SEED, BACKGROUND_SEED):
         painted = seeds == label
         pixels = np.flatnonzero(painted)
-        strokes = ndimage.label(painted, np.ones((3,) * seeds.ndim))[0].ravel()[pixels]
+        strokes = numbered_regions(painted)[0].ravel()[pixels]
         order = np.argsort(strokes, kind="stable")
         totals = np.cumsum(np.maximum(np.bincount(strokes)[strokes[order]], P.small_stroke) ** -0.5)
         count = min(P.examples, 4 * pixels.size)

@@ -31,7 +31,8 @@ from napari_coseg.gui.running.solving import compute
 from napari_coseg.gui.studies.outlines import put_outlines, show_only
 from napari_coseg.gui.workspace import Workspace
 from napari_coseg.results.regions import find_regions
-from napari_coseg.results.tables import amount_text, encode_csv, plain_unit, size_unit
+from napari_coseg.results.tables import amount_text, encode_csv, plain_unit
+from napari_coseg.scan.units import size_unit
 
 _HEADER = "frame", "finding", "regions", "size", "unit"
 _MOST_NOTES = 3

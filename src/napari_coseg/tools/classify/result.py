@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from napari_coseg.scan.units import size_unit
 from napari_coseg.tools.classify.options import ClassifyOptions
 from napari_coseg.tools.result import ToolResult
 
@@ -41,7 +42,7 @@ class ClassifyResult(ToolResult):
                 "class": number,
                 "pixels": int(counts[number]),
                 "volume": float(volumes[number]),
-                "unit": self.scan.unit + "²³"[self.scan.ndim - 2],
+                "unit": size_unit(self.scan.unit, self.scan.ndim),
                 "share": float(counts[number] / max(inside.size, 1)),
                 **{
                     name: float(total[number] / counts[number]) if counts[number] else np.nan
