@@ -4,7 +4,7 @@ import numpy as np
 from scipy import ndimage
 from scipy.spatial.transform import Rotation
 
-from napari_coseg.io.phantom import brain_phantom_pair
+from napari_coseg.samples.phantom import brain_phantom_pair
 
 
 def brain(shape=(160, 192), seed=0):

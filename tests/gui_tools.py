@@ -10,7 +10,7 @@ from qtpy.QtGui import QMouseEvent
 
 from napari_coseg.cohort.job import run_job
 from napari_coseg.gui.hooks import layer_data
-from napari_coseg.io.phantom import brain_phantom_pair
+from napari_coseg.samples.phantom import brain_phantom_pair
 
 SHAPE = (40, 48, 36)
 

@@ -13,7 +13,7 @@ import pytest
 import napari_coseg
 
 SOURCE = Path(napari_coseg.__file__).parent
-LAYERS = ["_base", "scan", "cut", "multilabel", "pair", "image", "io", "coseg", "tools"]
+LAYERS = ["_base", "scan", "cut", "multilabel", "pair", "image", "samples", "coseg", "tools"]
 LAYERS += ["results", "follow", "cohort", "cli", "gui"]
 PUBLIC = [name for name in napari_coseg.__all__ if name != "__version__"]
 

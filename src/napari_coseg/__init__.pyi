@@ -17,8 +17,6 @@ from .coseg.session import cosegment as cosegment
 from .follow.result import FollowUp as FollowUp
 from .follow.study import follow_up as follow_up
 from .gui.display.result_layers import add_result as add_result
-from .io.cells import cell_pair as cell_pair
-from .io.phantom import brain_phantom_pair as brain_phantom_pair
 from .multilabel.forest import minimize_on_forest as minimize_on_forest
 from .multilabel.minimize import minimize_labels as minimize_labels
 from .multilabel.multiway import multiway_cut as multiway_cut
@@ -34,6 +32,8 @@ from .results.folder import save_result as save_result
 from .results.measurements import region_columns as region_columns
 from .results.regions import find_regions as find_regions
 from .results.runfile import load_run as load_run
+from .samples.cells import cell_pair as cell_pair
+from .samples.phantom import brain_phantom_pair as brain_phantom_pair
 from .scan.inputs import as_scan as as_scan
 from .scan.read import list_series as list_series
 from .scan.read import read_scan as read_scan

@@ -5,7 +5,7 @@ from differences.brains import LEFT_WHITE, RIGHT_WHITE, as_t2, ball, like, paint
 
 from benchmarks.common import dice
 from napari_coseg import CosegOptions, InputError, Session, cosegment
-from napari_coseg.coseg.differences import preparation
+from napari_coseg.coseg.differences.heads import preparation
 from napari_coseg.scan.views import view_scan
 
 SPOTS = ball(LEFT_WHITE, 4.5), ball(RIGHT_WHITE, 4.5)
@@ -168,6 +168,6 @@ def test_a_box_drawn_tightly_around_a_lesion_keeps_it():
 
 
 def test_most_of_the_tissue_is_never_a_finding(monkeypatch):
-    monkeypatch.setattr("napari_coseg.coseg.differences.scans.outlined", lambda s, *_: s.mask)
+    monkeypatch.setattr("napari_coseg.coseg.differences.heads.scans.outlined", lambda s, *_: s.mask)
     result = cosegment(pair().patient)
     assert not result.residual[0].any() and "too much to report" in result.notes[0]

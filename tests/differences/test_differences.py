@@ -3,7 +3,7 @@ import pytest
 
 from benchmarks.common import dice
 from napari_coseg import Scan, Session, cosegment
-from napari_coseg.io.phantom import brain_phantom_pair
+from napari_coseg.samples.phantom import brain_phantom_pair
 
 SHAPE = (96, 96)
 

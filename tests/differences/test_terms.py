@@ -1,11 +1,11 @@
 import numpy as np
 import pytest
 from scipy import ndimage
-from skimage.morphology import reconstruction
+from skimage import morphology
 
 from napari_coseg.cut import GridGraph
 from napari_coseg.image.edges import contrast_edges, even_edges
-from napari_coseg.image.filters import blur, flooded, greatest_nearby, smooth_within_edges
+from napari_coseg.image.filters import blur, maximum_filter, reconstruction, smooth_within_edges
 from napari_coseg.image.intensity import main_peak, rematch, shading
 from napari_coseg.image.sampling import Lattice, cell_width, nearest_pixels
 
@@ -72,12 +72,14 @@ def test_with_even_edges_a_ball_costs_about_its_surface(ndim):
 def test_the_quick_filters_agree_with_the_libraries():
     image = ndimage.gaussian_filter(np.random.default_rng(0).random((12, 15, 9), np.float32), 1)
     expected = ndimage.maximum_filter(image, (5, 1, 3), mode="nearest")
-    assert np.array_equal(greatest_nearby(image, (2, 0, 1)), expected)
+    assert np.array_equal(maximum_filter(image, (2, 0, 1)), expected)
     sources = np.zeros(image.shape, bool)
     sources[0] = True
     faces = ndimage.generate_binary_structure(3, 1)
-    expected = reconstruction(np.where(sources, image, image.min()), image, footprint=faces)
-    assert np.array_equal(flooded(image, sources, rounds=20), expected)
+    expected = morphology.reconstruction(
+        np.where(sources, image, image.min()), image, footprint=faces
+    )
+    assert np.array_equal(reconstruction(image, sources, rounds=20), expected)
 
 
 def test_a_lattice_keeps_slopes_and_expands_any_box():

@@ -5,13 +5,13 @@ from scipy import ndimage, sparse
 from napari_coseg import Progress
 from napari_coseg.coseg.object.cells import Cells, cell_width
 from napari_coseg.coseg.object.geodesic import Geodesics
-from napari_coseg.coseg.object.palette import Palette
 from napari_coseg.coseg.object.paper_terms import joint_bins, rbf_costs
+from napari_coseg.image.codebook import Codebook
 
 
 def test_a_palette_entry_is_the_mean_of_its_pixels():
     values = np.random.default_rng(0).normal(size=(3, 4000)).astype(np.float32)
-    palette = Palette.fit(values, 64)
+    palette = Codebook.fit(values, 64)
     entries = palette.entries(values, Progress())
     means = [values[:, entries == entry].mean(axis=1) for entry in range(64)]
     assert palette.colours == pytest.approx(np.array(means), abs=1e-5)

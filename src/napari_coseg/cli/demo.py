@@ -28,7 +28,7 @@ def demo(arguments: Namespace) -> None:
             show_demo()
             return
         print(f"{obstacle}, so the demo writes its result as files.")
-    from napari_coseg.io.phantom import brain_phantom_pair
+    from napari_coseg.samples.phantom import brain_phantom_pair
 
     folder = arguments.output or _demo_folder(arguments.overwrite)
     check_output(folder, arguments.overwrite)

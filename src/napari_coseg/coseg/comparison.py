@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import numpy as np
 
+from napari_coseg._base.cache import Cache
 from napari_coseg._base.progress import Progress
 from napari_coseg.coseg.options import CosegOptions
 from napari_coseg.coseg.standard import Reference, StandardSubject
@@ -15,19 +16,6 @@ from napari_coseg.coseg.standard import Reference, StandardSubject
 T = TypeVar("T")
 
 THREADS_FROM = 200_000  # pixels in the smaller image, from which each gets a thread
-
-
-class Memo:
-    """Keeps the latest value of each stage between runs on the same images."""
-
-    def __init__(self) -> None:
-        self._stages: dict[str, tuple[Hashable, Any]] = {}
-
-    def get(self, stage: str, depends_on: Hashable, compute: Callable[[], T]) -> T:
-        """`compute()`, or the stored value if `depends_on` is what it was last time."""
-        if stage not in self._stages or self._stages[stage][0] != depends_on:
-            self._stages[stage] = depends_on, compute()
-        return self._stages[stage][1]
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,7 +38,7 @@ class Comparison:
     seeds: tuple[np.ndarray | None, ...]
     references: tuple[Reference, ...]
     options: CosegOptions
-    memo: Memo
+    memo: Cache
     progress: Progress
 
     def on_each(self, work: Callable[[int], T]) -> list[T]:

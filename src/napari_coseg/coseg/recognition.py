@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable
 from dataclasses import replace
 
 import numpy as np
 
+from napari_coseg._base.cache import Cache
 from napari_coseg._base.errors import InputError
 from napari_coseg._base.progress import Progress
-from napari_coseg._base.recent import Recent, content_key
 from napari_coseg.coseg.standard import StandardSubject
 from napari_coseg.image import shapes
 from napari_coseg.image.kind import Recognition, recognise, size_by_header
@@ -17,7 +16,7 @@ from napari_coseg.scan.grid import Grid
 from napari_coseg.scan.scan import Scan
 from napari_coseg.scan.views import lineage, volume_around
 
-_recent: Recent[Recognition] = Recent(8)
+_recent = Cache(8)
 
 
 def recognition_of(
@@ -51,7 +50,7 @@ def _whole(
 ) -> Recognition:
     affine = subject.affine if subject.grid.is_oriented else None
     arrays = subject.values, subject.finite, subject.mask
-    key = *map(_fingerprint, (*arrays, affine)), subject.spacing, subject.unit, anatomy, contrast
+    key = arrays, affine, subject.spacing, subject.unit, anatomy, contrast
 
     def compute() -> Recognition:
         own = subject.grid.detached()
@@ -65,7 +64,7 @@ def _whole(
         tissue = np.ascontiguousarray(grid.put_back(found.tissue))
         return _moved(found, tissue, np.linalg.inv(grid.to_source))
 
-    return _recent.get(key, compute)
+    return _recent.get("subject", key, compute)
 
 
 def _turned_by_content(grid: Grid, image: np.ndarray) -> Grid:
@@ -99,11 +98,8 @@ def _part(
                 raise
             return _whole(StandardSubject.of(volume), "other", contrast, progress)
 
-    # A sample stands for the values, since Live asks again for every slice.
-    given = volume.channels[:, ::3, ::3, ::3], volume.shape, volume.affine, volume.unit
-    found = _recent.get(
-        (*map(_fingerprint, given), anatomy, contrast, subject.mask is None), of_volume
-    )
+    given = np.asarray(volume.channels), volume.affine, volume.spacing, volume.unit
+    found = _recent.get("volume", (given, anatomy, contrast, subject.mask is None), of_volume)
     part = subject.scan.grid
     tissue = subject.take(part.take(standard.put_back(found.tissue), volume.grid))
     to_volume = np.linalg.solve(volume.grid.to_source, part.to_source)
@@ -114,7 +110,3 @@ def _part(
             contrasts = np.atleast_1d(contrasts[view.origin.channel])
     found = replace(found, contrasts=tuple(contrasts[: len(subject.values)]))
     return _moved(found, tissue, to_standard)
-
-
-def _fingerprint(given: Hashable | np.ndarray) -> Hashable:
-    return content_key(given) if isinstance(given, np.ndarray) else given

@@ -8,12 +8,13 @@ from typing import Any
 
 import numpy as np
 
+from napari_coseg._base.cache import Cache
 from napari_coseg._base.errors import InputError
 from napari_coseg._base.memory import require_memory
 from napari_coseg._base.options import lists_options
 from napari_coseg._base.progress import Progress
 from napari_coseg.coseg.case import Case
-from napari_coseg.coseg.comparison import Comparison, Memo
+from napari_coseg.coseg.comparison import Comparison
 from napari_coseg.coseg.corrections import Corrections
 from napari_coseg.coseg.final_labels import final_labels
 from napari_coseg.coseg.options import CosegOptions, TaskName
@@ -129,7 +130,7 @@ class Session:
 
     def __init__(self, image1: Any, *more: Any, **inputs: Any) -> None:
         self.case = image1 if isinstance(image1, Case) else Case.read(image1, *more, **inputs)
-        self._memo = Memo()
+        self._memo = Cache()
 
     def run(
         self,
@@ -147,7 +148,7 @@ class Session:
         subjects, references = self._memo.get("inputs", None, lambda: standardise(case, progress))
         strokes = tuple(each.take(given.seeds) for each, given in zip(subjects, case.subjects))
         settings = task.name, *(getattr(options, name) for name in task.prepared_by)
-        memo = self._memo.get("task", settings, Memo)
+        memo = self._memo.get("task", settings, Cache)
         comparison = Comparison(subjects, strokes, references, options, memo, progress)
 
         def stage(start: float, end: float) -> Comparison:

@@ -9,10 +9,10 @@ from pathlib import Path
 
 import numpy as np
 
+from napari_coseg._base.cache import content_key
 from napari_coseg._base.errors import InputError, shape_text
 from napari_coseg._base.memory import require_memory
 from napari_coseg._base.progress import Progress
-from napari_coseg._base.recent import content_key
 from napari_coseg.coseg.case import Case
 from napari_coseg.coseg.comparison import THREADS_FROM
 from napari_coseg.coseg.standard import Reference, StandardSubject

@@ -10,8 +10,8 @@ import numpy as np
 from qtpy.QtWidgets import QApplication, QInputDialog
 
 from napari_coseg._base.errors import Cancelled, InputError
-from napari_coseg.io.cells import cell_pair
-from napari_coseg.io.phantom import brain_phantom_pair
+from napari_coseg.samples.cells import cell_pair
+from napari_coseg.samples.phantom import brain_phantom_pair
 from napari_coseg.scan.formats import Request
 from napari_coseg.scan.formats.series import SeveralSeriesError
 from napari_coseg.scan.layers import display_layers

@@ -42,7 +42,7 @@ def masked_mean(
     return np.divide(total, weight, out=np.zeros_like(total), where=mask)
 
 
-def greatest_nearby(image: np.ndarray, reaches: Sequence[int]) -> np.ndarray:
+def maximum_filter(image: np.ndarray, reaches: Sequence[int]) -> np.ndarray:
     """The maximum over a box that reaches so many pixels each way. Quick for small boxes."""
     for axis, reach in enumerate(reaches):
         before, after = ((slice(None),) * axis + (part,) for part in (slice(-1), slice(1, None)))
@@ -62,7 +62,7 @@ def joined_to(mask: np.ndarray, marks: np.ndarray, least: float = 1) -> np.ndarr
     return kept[parts]
 
 
-def flooded(image: np.ndarray, sources: np.ndarray, rounds: int = 2) -> np.ndarray:
+def reconstruction(image: np.ndarray, sources: np.ndarray, rounds: int = 2) -> np.ndarray:
     """For each pixel, the highest level at which a path joins it to `sources`.
 
     This is reconstruction by dilation, cut short after `rounds` sweeps there and back, so paths

@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
+from napari_coseg._base.cache import Cache
 from napari_coseg._base.memory import require_memory
 from napari_coseg._base.progress import Progress
-from napari_coseg._base.recent import Recent, content_key
 from napari_coseg.image import shapes
 from napari_coseg.image.sampling import Box
 from napari_coseg.image.tokens_encoder import Encoder, cubic, load_encoder
@@ -22,7 +22,7 @@ _NARROWEST, _WIDEST = 7.0, 42.0  # pixels in a patch's side
 _WINDOW, _OVERLAP = 48, 4  # patches; attention costs the square of their number
 _TAIL = 0.1  # percent of the values at each end that may be clipped
 
-_recent: Recent[np.ndarray] = Recent(8)
+_recent = Cache(8)
 
 
 def patch_size(shape: Sequence[int]) -> float:
@@ -68,7 +68,7 @@ def token_grid(
             grid[box] = tokens
         return grid
 
-    return _recent.get((content_key(values, limits), size, folder), encode)
+    return _recent.get("tokens", (values, limits, size, folder), encode)
 
 
 def token_windows(

@@ -8,7 +8,7 @@ import numpy as np
 
 from napari_coseg.coseg.options import TaskName
 from napari_coseg.coseg.session import cosegment
-from napari_coseg.io.phantom import brain_phantom_pair
+from napari_coseg.samples.phantom import brain_phantom_pair
 from napari_coseg.tools.classify.classify import classify
 from napari_coseg.tools.denoising.denoise import denoise
 from napari_coseg.tools.stereo.disparity import disparity

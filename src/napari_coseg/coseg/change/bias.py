@@ -8,7 +8,7 @@ from scipy import ndimage
 from napari_coseg._base.progress import Progress
 from napari_coseg.coseg.change.parameters import PARAMETERS as P
 from napari_coseg.image import shapes
-from napari_coseg.image.filters import greatest_nearby, masked_mean
+from napari_coseg.image.filters import masked_mean, maximum_filter
 from napari_coseg.image.sampling import Lattice
 from napari_coseg.image.shapes import Spacing
 
@@ -137,7 +137,7 @@ def shading_width(mask: np.ndarray, spacing: Spacing) -> float:
 def _fading(gap: np.ndarray, limit: float, inside: np.ndarray) -> np.ndarray:
     """The broad patches above `limit` that are steep shading: a lesion would end in a step."""
     next_to, misfit = [1] * gap.ndim, inside & (gap > limit)
-    regions = greatest_nearby(ndimage.label(misfit)[0], next_to)
+    regions = maximum_filter(ndimage.label(misfit)[0], next_to)
     count = regions.max() + 1
 
     def means(where: np.ndarray) -> np.ndarray:
@@ -149,8 +149,8 @@ def _fading(gap: np.ndarray, limit: float, inside: np.ndarray) -> np.ndarray:
         return np.zeros_like(misfit)
     height = means(misfit)
     core = misfit & (gap > height[regions] / 2)
-    ring = inside & ~core & greatest_nearby(core, next_to)
-    step = means(core & greatest_nearby(ring, next_to)) - means(ring)
+    ring = inside & ~core & maximum_filter(core, next_to)
+    step = means(core & maximum_filter(ring, next_to)) - means(ring)
     return misfit & (is_broad & (step < P.shading_edge * height))[regions]
 
 

@@ -14,7 +14,7 @@ from napari_coseg.coseg.change.parameters import PARAMETERS as P
 from napari_coseg.coseg.change.visits import Visit
 from napari_coseg.image import shapes
 from napari_coseg.image.atlas.maps import look_up
-from napari_coseg.image.filters import greatest_nearby
+from napari_coseg.image.filters import maximum_filter
 
 _BRIGHT_LESIONS = ("flair", "t2", "dwi")
 
@@ -100,19 +100,19 @@ def _support(score: np.ndarray, afresh: np.ndarray, spacing: shapes.Spacing) -> 
     widths = (np.bincount(regions) * np.prod(spacing)) ** (1 / score.ndim)
     support = score / np.float32(P.core)
     support[faint] *= np.clip((widths / P.speck) ** 0.75, 1, P.core)[regions]
-    return greatest_nearby(support, [int(P.core_reach / step) for step in spacing])
+    return maximum_filter(support, [int(P.core_reach / step) for step in spacing])
 
 
 def _slippage(pair: Difference, bright: np.ndarray, visit: Visit) -> np.ndarray:
     """How much of a change the other visit would show too, had its pixels lain a little aside."""
     reaches = [max(round(wide / step), 1) for wide, step in zip(visit.coarsest, pair.spacing)]
-    above, below = (greatest_nearby(each, reaches) - each for each in (pair.other, -pair.other))
+    above, below = (maximum_filter(each, reaches) - each for each in (pair.other, -pair.other))
     return P.slippage * np.where(bright, above, below)
 
 
 def _share(pair: Difference, size: np.ndarray, score: np.ndarray) -> np.ndarray:
     reaches = [int(P.outline_reach / step) for step in pair.spacing]
-    peak = np.maximum(greatest_nearby(size, reaches), pair.noise)
+    peak = np.maximum(maximum_filter(size, reaches), pair.noise)
     # Where the noise allows, the difference before blurring draws the outline.
     share = np.minimum(size, pair.sharp_gap * np.sign(pair.gap) + 2 * pair.noise) / peak
     if pair.on_ground or not (clear := size[score > P.threshold]).size:

@@ -10,7 +10,7 @@ from napari_coseg._base.progress import Progress
 from napari_coseg.coseg.change.bias import local_mean, robust_deviation, shading_width, within
 from napari_coseg.coseg.change.difference import Difference, curvature
 from napari_coseg.coseg.change.parameters import PARAMETERS as P
-from napari_coseg.image.filters import greatest_nearby
+from napari_coseg.image.filters import maximum_filter
 
 
 class Variances(NamedTuple):
@@ -70,7 +70,7 @@ def _anatomy(pair: Difference, sign: int) -> _Anatomy:
     on this pair, so it is large for fluid and zero for copies.
     """
     reaches = [max(round(1 / step), 1) for step in pair.spacing]
-    own, other = (greatest_nearby(sign * each, reaches) for each in (pair.own, pair.other))
+    own, other = (maximum_filter(sign * each, reaches) for each in (pair.own, pair.other))
     contrast = np.maximum(np.minimum(own, other), 0)
     contrasts, gaps = within(contrast, pair.mask), within(pair.gap, pair.mask)
     near = contrasts > max(float(np.percentile(contrasts, 85)), pair.noise)

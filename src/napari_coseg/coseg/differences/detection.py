@@ -12,8 +12,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from napari_coseg.coseg.differences.parameters import PARAMETERS as P
-from napari_coseg.coseg.differences.survey import Survey
+from napari_coseg.coseg.differences.heads.parameters import PARAMETERS as P
+from napari_coseg.coseg.differences.heads.survey import Survey
 from napari_coseg.cut import GridGraph
 from napari_coseg.image.edges import contrast_edges
 from napari_coseg.pair.energy import NO_BIN, ImageTerms, PairEnergy

@@ -8,7 +8,7 @@ import numpy as np
 from scipy import ndimage
 
 from napari_coseg.coseg.comparison import Comparison
-from napari_coseg.coseg.differences.survey import Survey
+from napari_coseg.coseg.differences.heads.survey import Survey
 from napari_coseg.coseg.recognition import is_human_size
 from napari_coseg.coseg.standard import StandardSubject
 from napari_coseg.coseg.summary import size_text

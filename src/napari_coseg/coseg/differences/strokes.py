@@ -16,8 +16,8 @@ from scipy import ndimage
 
 from napari_coseg._base.progress import Progress
 from napari_coseg.coseg.case import BACKGROUND_SEED, FOREGROUND_SEED
-from napari_coseg.coseg.differences.levels import sample_points
-from napari_coseg.coseg.differences.parameters import PARAMETERS as P
+from napari_coseg.coseg.differences.heads.levels import sample_points
+from napari_coseg.coseg.differences.heads.parameters import PARAMETERS as P
 from napari_coseg.cut import GridGraph, min_cut
 from napari_coseg.image.edges import even_edges
 from napari_coseg.image.filters import blur, joined_to

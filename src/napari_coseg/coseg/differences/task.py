@@ -13,9 +13,10 @@ from typing import Any
 import numpy as np
 
 from napari_coseg.coseg.comparison import Comparison
-from napari_coseg.coseg.differences import notes, scans
+from napari_coseg.coseg.differences import notes
+from napari_coseg.coseg.differences.heads import scans
+from napari_coseg.coseg.differences.heads.preparation import prepared_scans, signature
 from napari_coseg.coseg.differences.pictures import Pictures
-from napari_coseg.coseg.differences.preparation import prepared_scans, signature
 from napari_coseg.coseg.differences.routing import recognised_scans
 from napari_coseg.coseg.differences.strokes import Spreader
 from napari_coseg.coseg.standard import StandardSubject

@@ -12,8 +12,8 @@ from napari_coseg.coseg.object.evidence import Evidence
 from napari_coseg.coseg.object.outline import Outline, OutlineModel
 from napari_coseg.coseg.object.parameters import P
 from napari_coseg.coseg.object.picture import Picture, thickness
-from napari_coseg.coseg.object.view import View
 from napari_coseg.coseg.options import CosegOptions
+from napari_coseg.coseg.view import View
 
 
 class ColourModel:

@@ -8,9 +8,9 @@ import numpy as np
 
 from napari_coseg._base.jit import hot_kernel
 from napari_coseg._base.progress import Progress
-from napari_coseg.coseg.object.colours import sample
-from napari_coseg.coseg.object.palette import Palette
 from napari_coseg.coseg.object.parameters import P
+from napari_coseg.image.codebook import Codebook
+from napari_coseg.image.colours import sample
 
 
 class Densities:
@@ -30,7 +30,7 @@ class Densities:
         progress: Progress,
     ) -> None:
         samples = np.concatenate([sample(*pair) for pair in zip(images, masks)], axis=1)
-        self.palette = Palette.fit(samples, P.density_entries)
+        self.palette = Codebook.fit(samples, P.density_entries)
         self.entries = [self.palette.entries(image, progress) for image in images]
         distances = self.palette.squared_distances()
         # With many channels or much noise the entries lie far apart, and the kernel must span that.

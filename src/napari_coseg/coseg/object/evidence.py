@@ -19,7 +19,7 @@ from napari_coseg.coseg.case import BACKGROUND_SEED, FOREGROUND_SEED
 from napari_coseg.coseg.object.look import Sighting
 from napari_coseg.coseg.object.parameters import P
 from napari_coseg.coseg.object.picture import object_graph
-from napari_coseg.coseg.object.view import View
+from napari_coseg.coseg.view import View
 from napari_coseg.cut import OPEN, GridGraph, min_cut
 from napari_coseg.image.features import SHAPE_FEATURES, smooth
 from napari_coseg.image.sampling import Lattice

@@ -10,19 +10,20 @@ from functools import cached_property
 import numpy as np
 from scipy import ndimage
 
+from napari_coseg._base.cache import Cache
 from napari_coseg._base.progress import Progress
 from napari_coseg.coseg.case import BACKGROUND_SEED, FOREGROUND_SEED
-from napari_coseg.coseg.comparison import THREADS_FROM, Memo
+from napari_coseg.coseg.comparison import THREADS_FROM
 from napari_coseg.coseg.object.colour_model import ColourModel
-from napari_coseg.coseg.object.colours import common_scale
 from napari_coseg.coseg.object.evidence import Evidence
 from napari_coseg.coseg.object.learning import learn
 from napari_coseg.coseg.object.look import Sighting, split_of
 from napari_coseg.coseg.object.parameters import P
 from napari_coseg.coseg.object.picture import Picture, blob_count
-from napari_coseg.coseg.object.view import View
 from napari_coseg.coseg.options import CosegOptions
+from napari_coseg.coseg.view import View
 from napari_coseg.image import shapes
+from napari_coseg.image.colours import common_scale
 from napari_coseg.image.features import smooth_widely
 
 Seeds = Sequence[np.ndarray | None]
@@ -33,7 +34,7 @@ class ImagePair:
 
     def __init__(self, views: Sequence[View]) -> None:
         self.views = views
-        self._memo = Memo()
+        self._memo = Cache()
 
     @cached_property
     def pictures(self) -> list[Picture]:

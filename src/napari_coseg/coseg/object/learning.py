@@ -11,21 +11,21 @@ import numpy as np
 from scipy import ndimage
 from scipy.special import expit
 
+from napari_coseg._base.cache import Cache
 from napari_coseg._base.progress import Progress
-from napari_coseg._base.recent import Recent, content_key
 from napari_coseg.coseg.case import BACKGROUND_SEED, FOREGROUND_SEED
 from napari_coseg.coseg.object.look import Conditions, Learned, Look, finest_planes, split_of
-from napari_coseg.coseg.object.palette import Palette
 from napari_coseg.coseg.object.parameters import P
 from napari_coseg.coseg.object.picture import blob_count, thickness
 from napari_coseg.coseg.object.tone import Tone, blob_peaks
-from napari_coseg.coseg.object.view import View
 from napari_coseg.coseg.options import CosegOptions
+from napari_coseg.coseg.view import View
+from napari_coseg.image.codebook import Codebook
 from napari_coseg.image.features import SHAPE_FEATURES, Norms, Weights, smooth_widely
 from napari_coseg.image.shapes import numbered_regions
 from napari_coseg.image.tokens import patch_size, token_grid
 
-_recent: Recent[Look] = Recent(4)
+_recent = Cache(4)
 
 
 class _Examples(NamedTuple):
@@ -45,12 +45,9 @@ def learn(
 
     The last few looks are remembered, so that a batch with one example fits it once.
     """
-    key = [
-        (content_key(view.values, view.mask, seeds), view.spacing, view.pixel)
-        for view, seeds in painted
-    ]
+    key = [(view.values, view.mask, seeds, view.spacing, view.pixel) for view, seeds in painted]
     settings = options.compare_by, options.model_folder
-    return _recent.get((*key, settings), lambda: _learn(painted, options, progress))
+    return _recent.get("look", (key, settings), lambda: _learn(painted, options, progress))
 
 
 def _learn(
@@ -221,7 +218,7 @@ def _is_large_and_distinct(
     )
     if side > thick * P.single_sides[bool(longest > P.long_stroke * side)]:
         return False
-    palette = Palette.fit(finest_planes(view.samples(view.gains, progress)).T, P.single_colours)
+    palette = Codebook.fit(finest_planes(view.samples(view.gains, progress)).T, P.single_colours)
     colours = finest_planes(view.features(view.gains, progress).at(painted.points)).T
     entries = palette.entries(colours, progress)
     inside, outside = (

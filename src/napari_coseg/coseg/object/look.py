@@ -12,7 +12,7 @@ from napari_coseg._base.errors import InputError
 from napari_coseg._base.progress import Progress
 from napari_coseg.coseg.object.parameters import P
 from napari_coseg.coseg.object.tone import Tone
-from napari_coseg.coseg.object.view import View
+from napari_coseg.coseg.view import View
 from napari_coseg.image import shapes
 from napari_coseg.image.features import (
     SCALES,

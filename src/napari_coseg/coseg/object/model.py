@@ -18,11 +18,11 @@ from napari_coseg.coseg.object.evidence import Evidence
 from napari_coseg.coseg.object.learning import learn
 from napari_coseg.coseg.object.look import Look
 from napari_coseg.coseg.object.task import memory_for
-from napari_coseg.coseg.object.view import View
 from napari_coseg.coseg.options import CosegOptions
 from napari_coseg.coseg.session import Session
 from napari_coseg.coseg.standard import StandardSubject
 from napari_coseg.coseg.standardise import standardise
+from napari_coseg.coseg.view import View
 from napari_coseg.scan.inputs import as_labels, as_scan
 from napari_coseg.scan.scan import Scan
 

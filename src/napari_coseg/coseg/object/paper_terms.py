@@ -13,7 +13,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from napari_coseg._base.progress import Progress
-from napari_coseg.coseg.object.palette import Palette
+from napari_coseg.image.codebook import Codebook
 
 EDGE_WEIGHT = 2.0  # W between equal neighbours
 
@@ -37,7 +37,7 @@ def rbf_costs(
     """
     flat = [image.reshape(len(image), -1) for image in colours]
     samples = np.concatenate([f[:, :: (f.shape[1] // _SAMPLES) | 1] for f in flat], axis=1)
-    palette = Palette.fit(samples, _ENTRIES)
+    palette = Codebook.fit(samples, _ENTRIES)
     entries = [palette.entries(image, progress) for image in colours]
     kernel = np.exp(palette.squared_distances() / (-2 * _KERNEL_WIDTH**2))
 

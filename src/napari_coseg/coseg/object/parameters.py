@@ -7,7 +7,6 @@ from dataclasses import dataclass
 class Parameters:
     # Learning the look
     examples: int = 400  # pixels of each label
-    samples: int = 6_000  # pixels that stand for a whole image
     ridge: float = 0.06
     ridge_per_scale: float = 1.5  # strokes show few independent examples of the wider scales
     ridge_on_tints: float = 6.0
@@ -22,7 +21,6 @@ class Parameters:
 
     # Carrying it to another image
     alike: float = 0.2  # backgrounds this close, in spreads, were taken under the same conditions
-    other_pixel: tuple[float, float] = (1.15, 8.0)  # ratios of pixel sizes that are allowed for
     other_units: float = 100.0  # a ratio of spreads at which images cannot be alike
     most_stretch: float = 4.0  # of the score
     blank: float = 1.6  # the strongest structure, in units of what white noise gives

@@ -10,9 +10,9 @@ from functools import cached_property
 import numpy as np
 
 from napari_coseg.coseg.object.cells import Cells, cell_width
-from napari_coseg.coseg.object.colours import sample_indices
 from napari_coseg.coseg.object.parameters import P
 from napari_coseg.cut import GridGraph
+from napari_coseg.image.colours import sample_indices
 from napari_coseg.image.edges import contrast_edges
 
 

@@ -15,17 +15,17 @@ from napari_coseg.coseg.case import FOREGROUND_SEED
 from napari_coseg.coseg.comparison import THREADS_FROM, Comparison
 from napari_coseg.coseg.histograms import Histograms, display_histograms
 from napari_coseg.coseg.object import paper
-from napari_coseg.coseg.object.colours import common_scale, rank, sample
 from napari_coseg.coseg.object.evidence import Evidence
 from napari_coseg.coseg.object.image_pair import ImagePair
-from napari_coseg.coseg.object.palette import Palette
 from napari_coseg.coseg.object.parameters import P
-from napari_coseg.coseg.object.view import View
 from napari_coseg.coseg.options import CosegOptions
 from napari_coseg.coseg.standard import StandardSubject
 from napari_coseg.coseg.task import Outcome, Problem, Task, Words
+from napari_coseg.coseg.view import View
 from napari_coseg.cut import cut_memory
 from napari_coseg.image import shapes
+from napari_coseg.image.codebook import Codebook
+from napari_coseg.image.colours import common_scale, rank, sample
 from napari_coseg.pair.energy import ImageTerms, PairEnergy
 from napari_coseg.pair.solution import Pair, PairSolution
 
@@ -194,7 +194,7 @@ def _energy(evidence: Sequence[Evidence], weight: float, progress: Progress) -> 
     if any(each.other_colours for each in evidence):  # the images then share only their scores
         described = [each.shrink(each.costs)[np.newaxis] for each in evidence]
     samples = [sample(planes, graph.mask) for planes, graph in zip(described, graphs)]
-    codebook = Palette.fit(
+    codebook = Codebook.fit(
         np.concatenate(samples, axis=1), P.codes[all(each.sharp for each in evidence)]
     )
     # The squared term would trim the larger object, were its pixels not to count for less.

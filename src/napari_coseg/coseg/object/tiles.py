@@ -25,8 +25,8 @@ from napari_coseg.coseg.object.evidence import Evidence
 from napari_coseg.coseg.object.label_store import label_store
 from napari_coseg.coseg.object.look import Learned, Look, Sighting
 from napari_coseg.coseg.object.parameters import P
-from napari_coseg.coseg.object.view import View, pixel_in_metres
 from napari_coseg.coseg.options import CosegOptions
+from napari_coseg.coseg.view import View, pixel_in_metres
 from napari_coseg.image import tokens
 from napari_coseg.image.sampling import Box
 from napari_coseg.image.tokens_encoder import load_encoder

@@ -14,7 +14,7 @@ from skimage import filters
 
 from napari_coseg._base.progress import Progress
 from napari_coseg.coseg.object.parameters import P
-from napari_coseg.coseg.object.view import View
+from napari_coseg.coseg.view import View
 from napari_coseg.image.features import smooth_widely
 
 

@@ -15,7 +15,7 @@ import numpy as np
 from napari_coseg._base.progress import Progress
 from napari_coseg.coseg.differences.pictures.parameters import P
 from napari_coseg.coseg.differences.pictures.texture import Normal, Scale, Sketch, Texture
-from napari_coseg.coseg.object.view import View
+from napari_coseg.coseg.view import View
 
 
 class Match(NamedTuple):

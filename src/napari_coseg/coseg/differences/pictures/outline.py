@@ -13,11 +13,11 @@ from napari_coseg._base.progress import Progress
 from napari_coseg.coseg.differences.pictures.parameters import P
 from napari_coseg.coseg.differences.pictures.survey import Surveyed
 from napari_coseg.coseg.differences.pictures.texture import resized
-from napari_coseg.coseg.object.colours import sample
-from napari_coseg.coseg.object.palette import Palette
-from napari_coseg.coseg.object.view import View
 from napari_coseg.coseg.options import CosegOptions
+from napari_coseg.coseg.view import View
 from napari_coseg.cut import GridGraph, min_cut
+from napari_coseg.image.codebook import Codebook
+from napari_coseg.image.colours import sample
 from napari_coseg.image.edges import contrast_edges
 from napari_coseg.image.features import smooth, smooth_widely
 from napari_coseg.image.shapes import filled
@@ -67,7 +67,7 @@ def _colour_odds(
     planes: np.ndarray, inside: np.ndarray, near: np.ndarray, progress: Progress
 ) -> tuple[np.ndarray, np.ndarray]:
     """The log odds that each pixel's colour is a detection's, and whether only those have it."""
-    palette = Palette.fit(sample(planes, near), P.colours)
+    palette = Codebook.fit(sample(planes, near), P.colours)
     entries = palette.entries(planes, progress)
     unusual, usual = (
         np.bincount(entries[each], minlength=len(palette)) / np.count_nonzero(each)

@@ -13,9 +13,9 @@ from napari_coseg.coseg.differences.pictures.learned import unit_tokens
 from napari_coseg.coseg.differences.pictures.matching import Match, best_match
 from napari_coseg.coseg.differences.pictures.parameters import P
 from napari_coseg.coseg.differences.pictures.texture import Scale, Sketch, Texture, resized
-from napari_coseg.coseg.object.view import View
 from napari_coseg.coseg.options import CosegOptions
 from napari_coseg.coseg.standard import StandardSubject
+from napari_coseg.coseg.view import View
 from napari_coseg.image.sampling import cell_width
 from napari_coseg.image.tokens import display_limits, patch_size, token_grid
 

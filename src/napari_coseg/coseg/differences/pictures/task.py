@@ -8,21 +8,21 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from napari_coseg._base.cache import content_key
 from napari_coseg._base.errors import InputError
 from napari_coseg._base.progress import Progress
-from napari_coseg._base.recent import content_key
 from napari_coseg.coseg.comparison import Comparison
 from napari_coseg.coseg.differences.pictures.novelty import novelty
 from napari_coseg.coseg.differences.pictures.outline import at_pixels, outline
 from napari_coseg.coseg.differences.pictures.parameters import P
 from napari_coseg.coseg.differences.pictures.survey import Surveyed, Surveyor
 from napari_coseg.coseg.histograms import display_histograms
-from napari_coseg.coseg.object.colours import rank, sample
-from napari_coseg.coseg.object.palette import Palette
-from napari_coseg.coseg.object.view import View
 from napari_coseg.coseg.options import CosegOptions
 from napari_coseg.coseg.task import Outcome, Problem
+from napari_coseg.coseg.view import View
 from napari_coseg.cut import GridGraph
+from napari_coseg.image.codebook import Codebook
+from napari_coseg.image.colours import rank, sample
 from napari_coseg.image.edges import contrast_edges
 from napari_coseg.pair.energy import NO_BIN, ImageTerms, PairEnergy
 from napari_coseg.pair.solution import PairSolution
@@ -188,7 +188,7 @@ def _bins(
     pictures: Sequence[Surveyed], references: Sequence[Surveyed], progress: Progress
 ) -> tuple[list[np.ndarray], np.ndarray]:
     """Each picture's cells in a codebook that they share, and the codes' shares in references."""
-    codebook = Palette.fit(np.hstack([sample(each.cells.T) for each in pictures]), P.codes)
+    codebook = Codebook.fit(np.hstack([sample(each.cells.T) for each in pictures]), P.codes)
     normal = np.zeros(len(codebook))
     for each in references:
         counts = np.bincount(codebook.entries(each.cells.T, progress), minlength=len(codebook))

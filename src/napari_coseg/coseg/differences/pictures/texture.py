@@ -12,7 +12,7 @@ from skimage import transform
 
 from napari_coseg._base.progress import Progress
 from napari_coseg.coseg.differences.pictures.parameters import P
-from napari_coseg.coseg.object.view import View
+from napari_coseg.coseg.view import View
 from napari_coseg.image.features import (
     SHAPE_FEATURES,
     Features,

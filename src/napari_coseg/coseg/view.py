@@ -8,14 +8,16 @@ from functools import cached_property
 
 import numpy as np
 
+from napari_coseg._base.cache import Cache
 from napari_coseg._base.progress import Progress
-from napari_coseg.coseg.comparison import Memo
-from napari_coseg.coseg.object.parameters import P
 from napari_coseg.coseg.standard import StandardSubject
 from napari_coseg.image.features import Features, brightness_and_tints, spread_points
 from napari_coseg.image.sampling import Box
 from napari_coseg.image.shapes import bounding_box
 from napari_coseg.scan.units import METRES
+
+_SAMPLES = 6_000  # pixels that stand for a whole image
+_OTHER_PIXEL = 1.15, 8.0  # ratios of pixel sizes that are allowed for
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,7 +34,7 @@ class View:
     spacing: tuple[float, ...]
     box: Box = ()
     pixel: float | None = None
-    _memo: Memo = field(default_factory=Memo)
+    _memo: Cache = field(default_factory=Cache)
 
     @classmethod
     def of(cls, subject: StandardSubject) -> View:
@@ -52,7 +54,7 @@ class View:
         if not (
             pixel
             and self.pixel
-            and P.other_pixel[0] < max(r := self.pixel / pixel, 1 / r) < P.other_pixel[1]
+            and _OTHER_PIXEL[0] < max(r := self.pixel / pixel, 1 / r) < _OTHER_PIXEL[1]
         ):
             return self
         spacing = tuple(size * r for size in self.spacing)
@@ -67,7 +69,7 @@ class View:
     @cached_property
     def points(self) -> np.ndarray:
         """The pixels that stand for the whole mask, `(ndim, n)`."""
-        return spread_points(self.mask, P.samples)
+        return spread_points(self.mask, _SAMPLES)
 
     @cached_property
     def gains(self) -> np.ndarray:
@@ -89,12 +91,12 @@ class View:
         def describe() -> Features:
             return Features(brightness_and_tints(self.filled, gains), self.spacing, progress)
 
-        return self._memo.get("features", gains.tobytes(), describe)
+        return self._memo.get("features", gains, describe)
 
     def samples(self, gains: np.ndarray, progress: Progress) -> np.ndarray:
         """The features at `points`."""
         features = self.features(gains, progress)
-        return self._memo.get("samples", gains.tobytes(), lambda: features.at(self.points))
+        return self._memo.get("samples", gains, lambda: features.at(self.points))
 
 
 def pixel_in_metres(spacing: Sequence[float], unit: str) -> float | None:

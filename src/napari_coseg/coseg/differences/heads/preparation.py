@@ -9,14 +9,14 @@ from typing import Any
 
 import numpy as np
 
+from napari_coseg._base.cache import Cache
 from napari_coseg._base.errors import InputError
-from napari_coseg._base.recent import Recent, content_key
 from napari_coseg.coseg.comparison import Comparison
-from napari_coseg.coseg.differences import by_look
-from napari_coseg.coseg.differences.by_evidence import NormalBrain
-from napari_coseg.coseg.differences.compared_pixels import nominal_spacing, with_compared_mask
+from napari_coseg.coseg.differences.heads import by_look
+from napari_coseg.coseg.differences.heads.by_evidence import NormalBrain
+from napari_coseg.coseg.differences.heads.compared_pixels import nominal_spacing, with_compared_mask
+from napari_coseg.coseg.differences.heads.survey import Survey, survey
 from napari_coseg.coseg.differences.notes import names_of
-from napari_coseg.coseg.differences.survey import Survey, survey
 from napari_coseg.coseg.recognition import recognition_of
 from napari_coseg.coseg.standard import Reference, StandardSubject
 from napari_coseg.image import shapes
@@ -63,8 +63,8 @@ class Scans:
     notes: tuple[str, ...]
 
 
-_controls: Recent[Control] = Recent(128)
-_volumes: Recent[Survey] = Recent(4)
+_controls = Cache(128)
+_volumes = Cache(4)
 
 
 def prepared_scans(comparison: Comparison, seen: Sequence[Recognition]) -> Scans:
@@ -190,7 +190,7 @@ def _control(reference: Reference, brains: bool, comparison: Comparison) -> Cont
         return replace(control, normal=NormalBrain.of(found), fluids=found.fluids)
 
     key = reference.key, brains, *_settings(comparison)
-    return replace(_controls.get(key, prepare), name=reference.name)
+    return replace(_controls.get("control", key, prepare), name=reference.name)
 
 
 def _volume_survey(
@@ -208,10 +208,8 @@ def _volume_survey(
         found = recognition_of(whole, comparison.progress, options.anatomy, options.contrast)
         return replace(survey(whole, found, options, comparison.progress), channels=())
 
-    # A sample stands for the values, since Live asks again for every slice.
-    sample = content_key(volume.channels[:, ::3, ::3, ::3], volume.grid.to_world)
-    key = volume.shape, sample, *_settings(comparison)
-    return _volumes.get(key, prepare)
+    key = np.asarray(volume.channels), volume.grid.to_world, *_settings(comparison)
+    return _volumes.get("survey", key, prepare)
 
 
 def _settings(comparison: Comparison) -> tuple[Hashable, ...]:

@@ -9,13 +9,18 @@ import numpy as np
 
 from napari_coseg.coseg.comparison import Comparison
 from napari_coseg.coseg.differences import notes
-from napari_coseg.coseg.differences.by_evidence import Judged, NormalBrain, binned_brains, judge
-from napari_coseg.coseg.differences.by_look import binned_looks
 from napari_coseg.coseg.differences.detection import excess_energy, suspicion
-from napari_coseg.coseg.differences.outline import outlined
-from napari_coseg.coseg.differences.parameters import PARAMETERS as P
-from napari_coseg.coseg.differences.preparation import Scans
-from napari_coseg.coseg.differences.survey import Survey
+from napari_coseg.coseg.differences.heads.by_evidence import (
+    Judged,
+    NormalBrain,
+    binned_brains,
+    judge,
+)
+from napari_coseg.coseg.differences.heads.by_look import binned_looks
+from napari_coseg.coseg.differences.heads.outline import outlined
+from napari_coseg.coseg.differences.heads.parameters import PARAMETERS as P
+from napari_coseg.coseg.differences.heads.preparation import Scans
+from napari_coseg.coseg.differences.heads.survey import Survey
 from napari_coseg.coseg.histograms import display_histograms
 from napari_coseg.coseg.task import Outcome, Problem
 from napari_coseg.pair.solution import PairSolution

@@ -8,16 +8,21 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from napari_coseg._base.progress import Progress
-from napari_coseg.coseg.differences.evidence import (
+from napari_coseg.coseg.differences.heads.evidence import (
     NO_EVIDENCE,
     Evidence,
     asymmetry,
     evidence_of,
     own_ventricles,
 )
-from napari_coseg.coseg.differences.levels import Scale, derived_channels, on_lattice, scale_of
-from napari_coseg.coseg.differences.parameters import PARAMETERS as P
-from napari_coseg.coseg.differences.place import BrainPlace, Place, place_of
+from napari_coseg.coseg.differences.heads.levels import (
+    Scale,
+    derived_channels,
+    on_lattice,
+    scale_of,
+)
+from napari_coseg.coseg.differences.heads.parameters import PARAMETERS as P
+from napari_coseg.coseg.differences.heads.place import BrainPlace, Place, place_of
 from napari_coseg.coseg.options import CosegOptions
 from napari_coseg.coseg.standard import StandardSubject
 from napari_coseg.image import shapes

@@ -13,10 +13,10 @@ import numpy as np
 from scipy import ndimage
 
 from napari_coseg._base.progress import Progress
-from napari_coseg.coseg.differences.levels import Scale
-from napari_coseg.coseg.differences.parameters import PARAMETERS as P
-from napari_coseg.coseg.differences.place import BrainPlace, Place
-from napari_coseg.image.filters import flooded, greatest_nearby
+from napari_coseg.coseg.differences.heads.levels import Scale
+from napari_coseg.coseg.differences.heads.parameters import PARAMETERS as P
+from napari_coseg.coseg.differences.heads.place import BrainPlace, Place
+from napari_coseg.image.filters import maximum_filter, reconstruction
 
 NO_EVIDENCE = -8.0
 _THICK_RANGE = (-1.5, 4.0)  # levels, so that neither a sulcus nor a vessel outweighs its region
@@ -97,12 +97,12 @@ def evidence_of(
 
 def _thick(level: np.ndarray, place: BrainPlace) -> np.ndarray:
     """The level that is left when thin things, such as sulci and vessels, are worn away."""
-    worn = -greatest_nearby(-np.clip(level, *_THICK_RANGE), place.reaches(P.cell))
+    worn = -maximum_filter(-np.clip(level, *_THICK_RANGE), place.reaches(P.cell))
     return place.mean(worn, P.context_width)
 
 
 def _lopsided(thick: np.ndarray, place: BrainPlace) -> np.ndarray:
-    other = place.mirrored(greatest_nearby(thick, place.reaches(P.cell)))
+    other = place.mirrored(maximum_filter(thick, place.reaches(P.cell)))
     excess = thick - np.maximum(
         P.mass_mirror * other, np.maximum(other, -0.3)
     )  # a dark mass does not make the other side bright
@@ -115,11 +115,11 @@ def _spots(level: np.ndarray, fluid: float, place: BrainPlace) -> np.ndarray:
     """What normally stands out, such as cortex and the ventricles' lining, is on both sides."""
     wet = place.lattice.blur((level < 0.4 * fluid) | ~place.mask, 2.5)
     level = np.clip(level, -3, P.brightest)
-    near, far = (greatest_nearby(level, place.reaches(reach)) for reach in P.spot_mirror_reaches)
+    near, far = (maximum_filter(level, place.reaches(reach)) for reach in P.spot_mirror_reaches)
     other = place.mirrored((near + far) / 2, _USUAL_CORTEX)
     normal = np.maximum(other, 0) * (P.spot_grey * (1 - place.white) + P.spot_wet * np.sqrt(wet))
     # Cortex is one connected sheet, so a patch of it never stands far above the rest.
-    normal += P.spot_joined * flooded(np.clip(level, 0, _MOST_JOINED), place.cortex)
+    normal += P.spot_joined * reconstruction(np.clip(level, 0, _MOST_JOINED), place.cortex)
     normal += P.spot_surroundings * surroundings(level, place)
     height = (np.maximum(level, 0) + 2 * place.mean(level, P.spot_width)) / 3
     height -= P.spot_rim * np.exp(-place.depth / P.rim) * np.maximum(level, 0)
@@ -130,5 +130,5 @@ def _wet_spots(level: np.ndarray, fluid: float, place: BrainPlace) -> np.ndarray
     """In T2 a spot is part of the way to fluid, as the edge of any sulcus or ventricle is too."""
     level = level * np.float32(min(P.wet_fluid / fluid, 1))
     spots = _spots(level, -P.wet_fluid, place) - P.wet_doubt - P.wet_grey * (1 - place.white)
-    beside = greatest_nearby(level > P.wet_share * min(fluid, P.wet_fluid), place.reaches(P.cell))
+    beside = maximum_filter(level > P.wet_share * min(fluid, P.wet_fluid), place.reaches(P.cell))
     return np.where(beside, NO_EVIDENCE, spots)

@@ -10,11 +10,11 @@ from typing import get_args
 import numpy as np
 
 from napari_coseg.coseg.differences.detection import Binned, bin_shares
-from napari_coseg.coseg.differences.evidence import NO_EVIDENCE, Cue, Evidence, Kind
-from napari_coseg.coseg.differences.parameters import PARAMETERS as P
-from napari_coseg.coseg.differences.survey import Brain, Survey
+from napari_coseg.coseg.differences.heads.evidence import NO_EVIDENCE, Cue, Evidence, Kind
+from napari_coseg.coseg.differences.heads.parameters import PARAMETERS as P
+from napari_coseg.coseg.differences.heads.survey import Brain, Survey
 from napari_coseg.coseg.options import CosegOptions
-from napari_coseg.image.filters import greatest_nearby
+from napari_coseg.image.filters import maximum_filter
 from napari_coseg.pair.energy import NO_BIN
 
 SIGNS = {"any": (1, -1), "brighter": (1,), "darker": (-1,)}
@@ -35,7 +35,7 @@ class NormalBrain:
     def of(cls, survey: Survey) -> NormalBrain:
         brain, reaches = _brain(survey), survey.place.reaches(P.cell)
         envelopes = {
-            cue: greatest_nearby(np.clip(each / _QUANTUM, -127, 127).astype(np.int8), reaches)
+            cue: maximum_filter(np.clip(each / _QUANTUM, -127, 127).astype(np.int8), reaches)
             for cue, each in brain.evidence.items()
         }
         return cls(brain.atlas.to_atlas, envelopes)

@@ -7,16 +7,16 @@ import math
 import numpy as np
 
 from napari_coseg._base.progress import Progress
-from napari_coseg.coseg.differences.by_evidence import Judged
-from napari_coseg.coseg.differences.evidence import Cue, surroundings
-from napari_coseg.coseg.differences.masses import Masses, grown
-from napari_coseg.coseg.differences.parameters import PARAMETERS as P
-from napari_coseg.coseg.differences.survey import Survey
+from napari_coseg.coseg.differences.heads.by_evidence import Judged
+from napari_coseg.coseg.differences.heads.evidence import Cue, surroundings
+from napari_coseg.coseg.differences.heads.masses import Masses, grown
+from napari_coseg.coseg.differences.heads.parameters import PARAMETERS as P
+from napari_coseg.coseg.differences.heads.survey import Survey
 from napari_coseg.coseg.options import CosegOptions
 from napari_coseg.cut import GridGraph, min_cut
 from napari_coseg.image import shapes
 from napari_coseg.image.edges import contrast_edges
-from napari_coseg.image.filters import greatest_nearby, joined_to
+from napari_coseg.image.filters import joined_to, maximum_filter
 from napari_coseg.image.sampling import Box
 from napari_coseg.image.shapes import numbered_regions
 
@@ -95,7 +95,7 @@ def _mass_odds(survey: Survey, masses: Masses | None, levels: np.ndarray, box: B
         return np.full(levels.shape[1:], -_SURE, np.float32)
     place = survey.place
     inside = place.mean(masses.cells, P.rounding)
-    inside = np.where(place.mask, inside, greatest_nearby(inside, [1] * inside.ndim))
+    inside = np.where(place.mask, inside, maximum_filter(inside, [1] * inside.ndim))
     by_place = masses.by_place + P.coarse_trust * (2 * inside - 1)
     by_place[inside < 0.05] = -_SURE
     return place.lattice.expand(by_place, box) + masses.by_look(levels)
@@ -108,13 +108,13 @@ def _spot_edge(
     place = survey.place
     assert survey.brain is not None
     level = cue.sign * survey.levels[cue.channel]
-    peak = greatest_nearby(np.minimum(level, P.brightest) * seeds, place.reaches(P.spot_reach))
+    peak = maximum_filter(np.minimum(level, P.brightest) * seeds, place.reaches(P.spot_reach))
     edge = P.spot_edge + P.spot_edge_share * peak + P.spot_edge_grey * (1 - survey.brain.white)
     edge += P.spot_edge_surroundings * surroundings(level, place)
     edge /= options.sensitivity**0.25
     inside = joined_to((peak > 0) & (level > edge), seeds)
     # Pixels between the cells are judged too, and from there the edge rises out of reach.
-    near = greatest_nearby(inside, [min(factor - 1, 1) for factor in place.lattice.factors])
+    near = maximum_filter(inside, [min(factor - 1, 1) for factor in place.lattice.factors])
     edge = np.where(near & (peak > 0), edge, np.maximum(edge, level) + 2)
-    edge[~greatest_nearby(near, [1] * near.ndim)] = np.inf
+    edge[~maximum_filter(near, [1] * near.ndim)] = np.inf
     return np.minimum(edge, np.maximum(level, 0) + _SURE), inside

@@ -9,8 +9,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from napari_coseg._base.progress import Progress
-from napari_coseg.coseg.differences.parameters import PARAMETERS as P
-from napari_coseg.coseg.differences.survey import Survey
+from napari_coseg.coseg.differences.heads.parameters import PARAMETERS as P
+from napari_coseg.coseg.differences.heads.survey import Survey
 from napari_coseg.coseg.options import CosegOptions
 from napari_coseg.cut import Cutter, GridGraph
 from napari_coseg.image import shapes

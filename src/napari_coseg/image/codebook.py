@@ -13,7 +13,7 @@ _CHUNK = 1_000_000  # pixels between checks for cancellation
 
 
 @dataclass(frozen=True, eq=False)
-class Palette:
+class Codebook:
     """The leaves of a k-d tree over colours with any number of channels.
 
     Attributes
@@ -29,7 +29,7 @@ class Palette:
     thresholds: np.ndarray
 
     @classmethod
-    def fit(cls, samples: np.ndarray, size: int) -> Palette:
+    def fit(cls, samples: np.ndarray, size: int) -> Codebook:
         """Split the most scattered cell of `samples`, `(channels, n)`, until there are `size`."""
         return cls(*_grow(np.array(samples.T, np.float32, order="C"), size))
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from napari_coseg.coseg.differences.parameters import PARAMETERS as P
+from napari_coseg.coseg.differences.heads.parameters import PARAMETERS as P
 from napari_coseg.image import shapes
 from napari_coseg.image.atlas.fit import AtlasFit
 from napari_coseg.image.atlas.maps import look_up

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from napari_coseg.coseg.differences.parameters import PARAMETERS as P
-from napari_coseg.coseg.differences.place import BrainPlace, Place
+from napari_coseg.coseg.differences.heads.parameters import PARAMETERS as P
+from napari_coseg.coseg.differences.heads.place import BrainPlace, Place
 from napari_coseg.image import shapes
 from napari_coseg.image.filters import masked_mean, smooth_within_edges
 from napari_coseg.image.intensity import Peak, main_peak, shading

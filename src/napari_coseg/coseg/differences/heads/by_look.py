@@ -12,11 +12,11 @@ from collections.abc import Sequence
 import numpy as np
 from scipy import ndimage
 
-from napari_coseg.coseg.differences.by_evidence import SIGNS
 from napari_coseg.coseg.differences.detection import Binned, bin_shares
-from napari_coseg.coseg.differences.levels import sample_points
-from napari_coseg.coseg.differences.parameters import PARAMETERS as P
-from napari_coseg.coseg.differences.survey import Survey
+from napari_coseg.coseg.differences.heads.by_evidence import SIGNS
+from napari_coseg.coseg.differences.heads.levels import sample_points
+from napari_coseg.coseg.differences.heads.parameters import PARAMETERS as P
+from napari_coseg.coseg.differences.heads.survey import Survey
 from napari_coseg.coseg.options import CosegOptions
 from napari_coseg.image.filters import blur
 from napari_coseg.image.intensity import Peak, compressed, rematch

@@ -1,0 +1,1 @@
+"""The engine of `differences` for heads, which compares them with the atlas."""
