@@ -1,4 +1,4 @@
-"""A coarser grid for work that needs no detail, placed so that flips do not change it."""
+"""Coarse grids and samples of pixels, placed symmetrically so that flips do not change them."""
 
 from __future__ import annotations
 
@@ -12,6 +12,51 @@ from scipy import sparse
 from napari_coseg.image.filters import blur
 
 Box = tuple[slice, ...]
+_ENOUGH = 30_000  # pixels, for quantiles and histograms
+
+
+def spread(n: int, count: int) -> np.ndarray:
+    """At least `count` evenly spaced indices below `n`, the same when counted from the far end."""
+    half = np.arange(0, (n + 1) // 2, max(n // count, 1))
+    return np.union1d(half, n - 1 - half)
+
+
+def thumbnail(image: np.ndarray, count: int = _ENOUGH) -> np.ndarray:
+    """A subsampled copy of `image` with about `count` pixels, its corners among them."""
+    side = round(count ** (1 / image.ndim))
+    return image[np.ix_(*(spread(n, side) for n in image.shape))]
+
+
+def sample_points(mask: np.ndarray, count: int = _ENOUGH) -> tuple[np.ndarray, ...]:
+    """About `count` evenly spread pixels of `mask`, as `np.nonzero` would give them."""
+    inside = int(np.count_nonzero(mask))
+    wanted = count * mask.size / max(inside, 1)
+    side = round(wanted ** (1 / mask.ndim))
+    if mask.ndim == 3 and min(mask.shape) < side:  # a thin stack leaves more to its other axes
+        side = round((wanted / min(mask.shape)) ** 0.5)
+    axes = [spread(n, side) for n in mask.shape]
+    picked = np.nonzero(mask[np.ix_(*axes)])
+    if 20 * picked[0].size < min(count, inside):  # a thin mask, which the grid has missed
+        return np.nonzero(mask)
+    return tuple(axis[chosen] for axis, chosen in zip(axes, picked))
+
+
+def sample(values: np.ndarray, mask: np.ndarray | None = None, count: int = _ENOUGH) -> np.ndarray:
+    """`(channels, *shape)` at `sample_points`, as `(channels, n)`.
+
+    With a `mask`, the channel axis is optional: `sample(image, mask)` stands for `image[mask]`.
+    """
+    if mask is None:
+        return np.array([thumbnail(channel, count).ravel() for channel in values])
+    return values[(..., *sample_points(mask, count))]
+
+
+def sample_lines(image: np.ndarray, axis: int) -> np.ndarray:
+    """A few hundred of the lines of pixels along `axis`, as rows."""
+    along = np.moveaxis(image, axis, -1)
+    count = 20 if image.ndim == 3 else 100
+    picked = along[np.ix_(*(spread(n, count) for n in along.shape[:-1]))]
+    return picked.reshape(-1, along.shape[-1])
 
 
 class Lattice:
