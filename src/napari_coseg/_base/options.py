@@ -5,7 +5,7 @@ from __future__ import annotations
 import inspect
 import textwrap
 from collections.abc import Callable
-from typing import Any, Literal, Self, TypeVar, get_args
+from typing import Any, ClassVar, Literal, Self, TypeVar, get_args
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
@@ -22,11 +22,11 @@ def option(
     help: str,
     *,
     basic: bool = False,
-    tasks: tuple[str, ...] = (),
+    solver: bool = False,
     **limits: Any,
 ) -> Any:
-    """A field. `basic` ones show outside Advanced; `tasks` lists those it affects, if not all."""
-    extra: dict[str, Any] = {"basic": basic, "tasks": list(tasks)}
+    """A field. `basic` ones show outside Advanced; `solver` ones in a group of their own."""
+    extra: dict[str, Any] = {"basic": basic, "solver": solver}
     return Field(default, title=label, description=help, json_schema_extra=extra, **limits)
 
 
@@ -34,9 +34,14 @@ class Options(BaseModel):
     """Validated, immutable settings. A bad value raises `InputError`."""
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+    #: Where there is a `task` to choose: the options that each one takes.
+    by_task: ClassVar[dict[str, Any]] = {}
 
     engine: Engine = option(
-        "numba", "Cut engine", "The minimum-cut code. PyMaxflow is the slower reference."
+        "numba",
+        "Cut engine",
+        "The minimum-cut code. PyMaxflow is the slower reference.",
+        solver=True,
     )
 
     def __init__(self, **values: Any) -> None:
@@ -51,6 +56,17 @@ class Options(BaseModel):
         if problem["type"] == "extra_forbidden":
             return f"There is no option {name!r}; choose from {', '.join(cls.model_fields)}."
         return f"Option {name} cannot be {problem['input']!r}. {problem['msg']}."
+
+    @classmethod
+    def tasks_of(cls, name: str) -> list[str]:
+        """The tasks that an option affects; none if it is for all of them."""
+        tasks = [task for task, own in cls.by_task.items() if name in own.model_fields]
+        return tasks if len(tasks) < len(cls.by_task) else []
+
+    @property
+    def holds_gil(self) -> bool:
+        """Whether the run uses a library that would freeze a window in the same process."""
+        return self.engine == "pymaxflow"
 
     def updated(self, **changes: Any) -> Self:
         return type(self)(**{**self.model_dump(), **changes}) if changes else self

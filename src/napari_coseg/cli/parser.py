@@ -222,12 +222,13 @@ def _channel_axis(inputs: Any) -> None:
 def _options(parser: argparse.ArgumentParser, kind: type[Options], task: str = "") -> None:
     """Flags that are not given leave no attribute, so a saved run's options can show through."""
     groups = {
-        basic: parser.add_argument_group(title)
-        for basic, title in ((True, "settings"), (False, "advanced settings"))
+        title: parser.add_argument_group(title)
+        for title in ("settings", "advanced settings", "solver settings")
     }
-    for name, field in kind.model_fields.items():
+    for name, field in sorted(kind.model_fields.items(), key=lambda item: item[0] != "task"):
         extra: Any = field.json_schema_extra
-        if task and (name == "task" or task not in (extra["tasks"] or [task])):
+        tasks = kind.tasks_of(name)
+        if task and (name == "task" or task not in (tasks or [task])):
             continue
         limits = [
             getattr(rule, key)
@@ -237,7 +238,7 @@ def _options(parser: argparse.ArgumentParser, kind: type[Options], task: str = "
         ]
         facts = [f"default: {field.default}"]
         facts += [" to ".join(f"{limit:g}" for limit in limits)] if len(limits) == 2 else []
-        facts += [f"for {' and '.join(extra['tasks'])}"] if extra["tasks"] and not task else []
+        facts += [f"for {' and '.join(tasks)}"] if tasks and not task else []
         settings: dict[str, Any] = {"type": field.annotation, "metavar": "N"}
         if field.annotation is str:
             settings, facts = {"metavar": "TEXT"}, facts[1:]
@@ -245,7 +246,8 @@ def _options(parser: argparse.ArgumentParser, kind: type[Options], task: str = "
             settings = {"action": argparse.BooleanOptionalAction}
         elif choices := get_args(field.annotation):
             settings = {"choices": choices, "type": type(choices[0])}
-        groups[extra["basic"]].add_argument(
+        group = "" if extra["basic"] else "solver " if extra["solver"] else "advanced "
+        groups[f"{group}settings"].add_argument(
             f"--{name.replace('_', '-')}",
             default=argparse.SUPPRESS,
             help=f"{field.description} ({'; '.join(facts)})".replace("%", "%%"),

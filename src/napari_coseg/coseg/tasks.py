@@ -1,4 +1,4 @@
-"""The table of tasks. A new task is a folder, a line here and a name in `TaskName`."""
+"""The table of tasks. A new task is a folder, a line here and one in `CosegOptions`."""
 
 from __future__ import annotations
 

@@ -9,15 +9,14 @@ from magicgui.widgets import CheckBox, ComboBox, FloatSlider, FloatSpinBox, Spin
 from qtpy.QtCore import QObject, Signal
 
 from napari_coseg._base.options import Options
+from napari_coseg.coseg.options import CosegOptions
 from napari_coseg.gui.controls.forms import Form
 from napari_coseg.gui.controls.paths import PathPicker
 
 AnyOptions = TypeVar("AnyOptions", bound=Options)
 
 _WORDS = {
-    "differences": "Lesions or anomalies",
-    "change": "Change over time",
-    "object": "The object in both",
+    **{task: own.label for task, own in CosegOptions.by_task.items()},
     "any": "Any difference",
     "auto": "Automatic",
     "learned": "Learned (a download)",
@@ -48,7 +47,7 @@ class OptionsForm(QObject, Generic[AnyOptions]):
         self._fields = kind.model_json_schema()["properties"]
         self.basic, self.advanced = Form(), Form()
         self.controls = {name: _control(field) for name, field in self._fields.items()}
-        for name in sorted(self._fields, key=lambda name: name == "engine"):
+        for name in sorted(self._fields, key=lambda name: (name != "task", name == "engine")):
             field = self._fields[name]
             self._form_of(name).add(field["title"], self.controls[name], field["description"])
             self.controls[name].changed.connect(self._on_change)
@@ -74,7 +73,7 @@ class OptionsForm(QObject, Generic[AnyOptions]):
         return self.basic if self._fields[name]["basic"] else self.advanced
 
     def _in_task(self, name: str, values: dict[str, Any]) -> bool:
-        tasks = self._fields[name]["tasks"]
+        tasks = self._kind.tasks_of(name)
         return not tasks or values["task"] in tasks
 
     def show_relevant(self) -> None:
