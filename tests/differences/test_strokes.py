@@ -4,7 +4,7 @@ from differences.brains import LEFT_WHITE, ball, painted, pair
 
 from benchmarks.common import dice
 from napari_coseg import CosegOptions, Progress, Session
-from napari_coseg.coseg.differences.strokes import Spreader
+from napari_coseg.image.strokes import Spreader
 
 NORMAL, LESION = 1, 2
 

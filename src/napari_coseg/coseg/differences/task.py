@@ -18,10 +18,10 @@ from napari_coseg.coseg.differences.heads import scans
 from napari_coseg.coseg.differences.heads.preparation import prepared_scans, signature
 from napari_coseg.coseg.differences.pictures import Pictures
 from napari_coseg.coseg.differences.routing import recognised_scans
-from napari_coseg.coseg.differences.strokes import Spreader
 from napari_coseg.coseg.standard import StandardSubject
 from napari_coseg.coseg.task import Outcome, Problem, Task, Words
 from napari_coseg.image.sampling import Box
+from napari_coseg.image.strokes import Spreader
 from napari_coseg.pair.solution import PairSolution
 
 _BYTES_PER_PIXEL, _BYTES_PER_VALUE = 20, 12

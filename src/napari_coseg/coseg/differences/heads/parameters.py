@@ -117,20 +117,5 @@ class Parameters:
     rounding: float = 2.2  # the blur that takes the lattice's corners off
     fine_smoothness: float = 0.5
 
-    # Strokes
-    stroke_reach: float = 36.0
-    stroke_decay: float = 19.0  # the length over which its pull falls by e
-    stroke_gain: float = 2.4
-    stroke_doubt: float = 1.0  # against pixels that do not look like it
-    stroke_company: float = 4.0  # its pull among pixels that have its label already
-    stroke_company_width: float = 6.0
-    stroke_width: float = 0.6  # levels within which pixels look like the stroke
-    stroke_smoothness: float = 1.5
-    stroke_contrast: float = 1.0
-    stroke_tie: float = 0.1  # the share of its pull where an opposite stroke is as near
-    stroke_beyond: float = 0.3  # see `_Look.likeness`
-    stroke_detail: float = 0.5  # the vote of a pixel's own look
-    stroke_rounding: float = 1.3
-
 
 PARAMETERS = Parameters()
