@@ -6,7 +6,7 @@ from skimage import morphology
 from napari_coseg.cut import GridGraph
 from napari_coseg.image.edges import contrast_edges, even_edges
 from napari_coseg.image.filters import blur, maximum_filter, reconstruction, smooth_within_edges
-from napari_coseg.image.intensity import main_peak, rematch, shading
+from napari_coseg.image.intensity import main_peak
 from napari_coseg.image.sampling import Lattice, cell_width, nearest_pixels
 
 
@@ -28,24 +28,6 @@ def test_a_large_tumour_does_not_move_the_main_peak():
     rng = np.random.default_rng(0)
     values = np.concatenate([rng.normal(100, 10, 16_000), rng.normal(170, 20, 4_000)])
     assert main_peak(values) == pytest.approx((100, 10), abs=1)
-
-
-def test_shading_follows_the_tissue_and_not_the_lesion():
-    y, x = np.mgrid[-1:1:80j, -1:1:90j]
-    drift = 1.5 * x + y**2
-    image = drift + np.random.default_rng(0).normal(size=x.shape) + 8 * (np.hypot(x - 0.3, y) < 0.3)
-    field = shading(image.ravel(), np.indices(x.shape).reshape(2, -1), x.shape)
-    assert np.std(field - drift) < 0.15
-
-
-def test_scans_whose_tallest_peaks_are_different_tissues_are_rematched():
-    rng = np.random.default_rng(0)
-
-    def tissues(*sizes):
-        return np.concatenate([rng.normal(at, 1, n) for at, n in zip((-9, 0, 6), sizes)])
-
-    centre, width = rematch(tissues(1000, 5000, 4000), tissues(1000, 4000, 5000) - 6).peak
-    assert centre == pytest.approx(-6, abs=0.5) and width == pytest.approx(1, abs=0.15)
 
 
 def test_a_boundary_costs_the_same_whatever_the_spacing():

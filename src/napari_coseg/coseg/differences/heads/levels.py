@@ -11,7 +11,7 @@ from napari_coseg.coseg.differences.heads.parameters import PARAMETERS as P
 from napari_coseg.coseg.differences.heads.place import BrainPlace, Place
 from napari_coseg.image import shapes
 from napari_coseg.image.filters import masked_mean, smooth_within_edges
-from napari_coseg.image.intensity import Peak, main_peak, shading
+from napari_coseg.image.intensity import Peak, fit_shading, main_peak
 from napari_coseg.image.sampling import Lattice
 
 _SAMPLES = 12_000
@@ -64,7 +64,7 @@ def scale_of(coarse: np.ndarray, raw_width: float, place: Place, contrast: str |
     if isinstance(place, BrainPlace):
         return _brain_scale(coarse, place, contrast)
     points = sample_points(place.mask)
-    drift = shading(coarse[tuple(points)], points, coarse.shape)
+    drift = fit_shading(coarse[tuple(points)], points, coarse.shape).on_grid()
     centre, width = main_peak((coarse - drift)[tuple(points)])
     return Scale(drift + np.float32(centre), max(width, _LEAST_WIDTH * raw_width))
 
@@ -72,13 +72,13 @@ def scale_of(coarse: np.ndarray, raw_width: float, place: Place, contrast: str |
 def _brain_scale(coarse: np.ndarray, place: BrainPlace, contrast: str | None) -> Scale:
     """From solid tissue that is like its mirror image, so that a large tumour does not count."""
     points = sample_points(_enough(place.solid, place.mask))
-    flat = coarse - shading(coarse[tuple(points)], points, coarse.shape)
+    flat = coarse - fit_shading(coarse[tuple(points)], points, coarse.shape).on_grid()
     centre, width = main_peak(flat[tuple(points)])
     broad = place.mean(np.clip((flat - centre) / width, -2, 2), 2 * P.context_width)
     points = points[:, _enough(abs(broad - place.mirrored(broad))[tuple(points)] < P.lopsided)]
     white, values = place.white[tuple(points)], flat[tuple(points)]
     grey = np.median(values[_enough(white < 0.25)]) - np.median(values[_enough(white > 0.75)])
-    drift = shading(coarse[tuple(points)] + grey * white, points, coarse.shape)
+    drift = fit_shading(coarse[tuple(points)] + grey * white, points, coarse.shape).on_grid()
     flat = coarse - drift
     values = flat[tuple(points)]
     (centre, width), pure = main_peak(values), main_peak(values[_enough(white > 0.75)])
