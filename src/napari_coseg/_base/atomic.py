@@ -1,16 +1,30 @@
-"""Writes that change every file or none, and never an input."""
+"""The one writer: a save is drafted as a whole folder, then swapped in. No input is replaced.
+
+The swap is a redo log. Once the draft is whole, a plan is written beside it, the earlier save's
+files move out, and only then the new ones move in. So a folder never holds files of two saves,
+and `finish_saves` completes a swap that a kill cut short. The folder itself stays where it is,
+since it may be a link, a mount point or a working directory, and may hold the user's own files.
+"""
 
 from __future__ import annotations
 
 import itertools
+import json
 import os
 import shutil
+import time
 import uuid
-from collections.abc import Iterable, Mapping
-from contextlib import suppress
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
 from pathlib import Path
 
 from napari_coseg._base.errors import InputError
+
+Inputs = Iterable[str | os.PathLike[str] | None]
+
+_STAGE, _PLAN = ".saving-", "plan.json"
+_SWAP_SECONDS = 1.0  # a swap that lasts longer is taken to have been killed
 
 
 class OutputExistsError(InputError, FileExistsError):
@@ -30,7 +44,7 @@ def refuse_existing(paths: Iterable[Path]) -> None:
         )
 
 
-def refuse_inputs(outputs: Iterable[Path], inputs: Iterable[str | os.PathLike[str] | None]) -> None:
+def refuse_inputs(outputs: Iterable[Path], inputs: Inputs) -> None:
     """Refuse outputs (files or folders) that are an input, or hold one, under any name."""
     existing = {identity: path for path in outputs if (identity := _identity(path))}
     for given in filter(None, inputs if existing else ()):
@@ -70,68 +84,128 @@ def earlier_name(path: Path) -> Path:
     return next(name for name in names if not os.path.lexists(name))
 
 
+@dataclass(frozen=True)
+class OutputFolder:
+    """A folder to save in. The glob `patterns` match a save's files; all others are the user's."""
+
+    path: Path
+    patterns: Sequence[str] = ()
+
+    def files(self) -> list[Path]:
+        """Those of the save that it holds, in the order of `patterns`."""
+        finish_saves(self.path)
+        return [file for pattern in self.patterns for file in sorted(self.path.glob(pattern))]
+
+    def check(self, overwrite: bool, inputs: Inputs = (), names: Iterable[str] = ()) -> None:
+        """Raise what `write` would, so that no work is done in vain."""
+        require_writable(self.path)
+        replaced = list(dict.fromkeys([*self.files(), *(self.path / name for name in names)]))
+        refuse_inputs(replaced, inputs)
+        if folder := next(filter(Path.is_dir, replaced), None):
+            raise InputError(f"{folder} is a folder, but a file goes there. Choose another place.")
+        if not overwrite:
+            refuse_existing(replaced)
+
+    def write(
+        self, files: Mapping[str, bytes], overwrite: bool = False, inputs: Inputs = ()
+    ) -> list[Path]:
+        """Replace the earlier save with `files`, by relative name; the last marks it as whole.
+
+        A file with "private" in its name is readable by its owner alone.
+        """
+        self.check(overwrite, inputs, files)
+        earlier = (file.relative_to(self.path).as_posix() for file in self.files())
+        with _draft(self.path, [*files], [name for name in earlier if name not in files]) as draft:
+            for name, content in files.items():
+                (path := draft / name).parent.mkdir(parents=True, exist_ok=True)
+                path.touch(0o600 if "private" in path.name.casefold() else 0o666)
+                with path.open("wb") as file:
+                    file.write(content)
+                    file.flush()
+                    os.fsync(file.fileno())
+        return [self.path / name for name in files]
+
+
+def write_file(path: Path, content: bytes, overwrite: bool = False) -> None:
+    OutputFolder(path.parent).write({path.name: content}, overwrite)
+
+
 def write_files(
     contents: Mapping[Path, bytes], overwrite: bool = False, remove: Iterable[Path] = ()
 ) -> None:
-    """Write these files, named in the order given, and remove those; or else change nothing."""
-    if not overwrite:
-        refuse_existing(contents)
-    drafts: dict[Path, Path | None] = {path: None for path in remove if path not in contents}
-    drafts |= {path: _spare_name(path) for path in contents}
-    try:
-        for path, draft in drafts.items():
-            if draft is not None:
-                _write(draft, contents[path])
-        _commit(drafts)
-    finally:
-        _discard(drafts.values())
+    remove = list(remove)
+    if contents or remove:
+        folder = Path(os.path.commonpath([path.parent for path in (*contents, *remove)]))
+        output = OutputFolder(folder, [str(path.relative_to(folder)) for path in remove])
+        output.write({p.relative_to(folder).as_posix(): c for p, c in contents.items()}, overwrite)
 
 
-def _spare_name(path: Path) -> Path:
-    """It ends as the file's own does, so that what a crash leaves of a private file says so."""
-    return path.with_name(f".{uuid.uuid4().hex[:12]}{path.name[-40:]}.partial")
-
-
-def _write(path: Path, content: bytes) -> None:
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """A place to build a file or folder too large for memory. On success it replaces `path`."""
+    path = path.resolve()  # a link stays, and leads to the new one
     require_writable(path.parent)
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with path.open("xb") as file:
-        file.write(content)
-        file.flush()
-        os.fsync(file.fileno())
+    finish_saves(path.parent)
+    with _draft(path.parent, [path.name], []) as draft:
+        yield draft / path.name
 
 
-def _commit(drafts: Mapping[Path, Path | None]) -> None:
-    """Earlier contents are copied, not moved, so that no name is ever without a file."""
-    undoable = list(drafts)[:-1]  # nothing can fail after the last
-    backups = {path: _spare_name(path) for path in undoable if os.path.lexists(path)}
-    changed: list[Path] = []
+def finish_saves(folder: Path) -> None:
+    """Before reading `folder`: wait for a swap that is under way, or complete one that was cut."""
+    for plan in folder.glob(f"{_STAGE}*/{_PLAN}"):
+        with suppress(FileNotFoundError):  # its writer has finished
+            time.sleep(0.05)
+            if plan.stat().st_mtime > time.time() - _SWAP_SECONDS:
+                time.sleep(_SWAP_SECONDS)
+            _swap(plan.parent, *json.loads(plan.read_bytes()))
+
+
+@contextmanager
+def _draft(folder: Path, names: list[str], stale: list[str]) -> Iterator[Path]:
+    stage = folder / f"{_STAGE}{uuid.uuid4().hex[:8]}"
+    (draft := stage / "new").mkdir(parents=True)
     try:
-        for path, backup in backups.items():
-            shutil.copy2(path, backup, follow_symlinks=False)
-        for path, draft in drafts.items():
-            if draft is None:
-                path.unlink(missing_ok=True)
-            else:
-                draft.replace(path)
-            changed.append(path)
-    except BaseException as error:
-        for done in changed if len(changed) < len(drafts) else ():
-            if done in backups:
-                backups[done].replace(done)
-            else:
-                done.unlink(missing_ok=True)
-        _discard(backups.values())
-        if isinstance(error, PermissionError):
-            raise FileInUseError(
-                f"{path.name} cannot be replaced, so nothing was saved. Close it in any other "
-                "program, such as Excel, and try again."
-            ) from error
+        yield draft
+        if len(names) == 1 and not stale and draft.joinpath(*names).is_file():
+            _move(draft.joinpath(*names), folder.joinpath(*names))
+        else:
+            (stage / "plan").write_text(json.dumps([names, stale]))
+            _move(stage / "plan", stage / _PLAN)
+            _swap(stage, names, stale)
+    finally:
+        if not (stage / _PLAN).exists():  # else undoing failed too, and both saves are in here
+            shutil.rmtree(stage, ignore_errors=True)
+
+
+def _swap(stage: Path, names: list[str], stale: list[str]) -> None:
+    """Carry out what is left of a plan. A failure undoes it, unless an earlier try got part way."""
+    folder, resumed = stage.parent, (stage / "old").exists()
+    waiting = [name for name in names if os.path.lexists(stage / "new" / name)]
+    leaving = [name for name in (*waiting[::-1], *stale) if os.path.lexists(folder / name)]
+    if any(Path(name).anchor or ".." in Path(name).parts for name in (*names, *stale)):
+        raise InputError(f"{stage} is damaged. Move it out of {folder}.")
+    moves = [(folder / name, stage / "old" / name) for name in leaving]
+    moves += [(stage / "new" / name, folder / name) for name in waiting]
+    try:
+        for move in moves:
+            _move(*move)
+    except BaseException:
+        if not resumed:  # what has moved is read from the disk, as Ctrl-C can come at any point
+            for source, target in reversed(moves):
+                if os.path.lexists(target) and not os.path.lexists(source):
+                    shutil.move(target, source)
+            (stage / _PLAN).unlink()
         raise
-    _discard(backups.values())
+    (stage / _PLAN).unlink(missing_ok=True)
+    shutil.rmtree(stage, ignore_errors=True)
 
 
-def _discard(paths: Iterable[Path | None]) -> None:
-    for path in filter(None, paths):
-        with suppress(OSError):
-            path.unlink()
+def _move(source: Path, target: Path) -> None:
+    try:
+        target.parent.mkdir(parents=True, exist_ok=True)
+        source.replace(target)
+    except PermissionError as error:
+        raise FileInUseError(
+            f"{target.name} cannot be replaced, so nothing was saved. Close it in any other "
+            "program, such as Excel, and try again."
+        ) from error
