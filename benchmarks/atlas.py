@@ -12,8 +12,8 @@ from napari_coseg import read_scan
 from napari_coseg._base.progress import Progress
 from napari_coseg.coseg.standard import StandardSubject
 from napari_coseg.image.atlas import maps
+from napari_coseg.image.atlas.coarse import Channel
 from napari_coseg.image.atlas.fit import AtlasFit
-from napari_coseg.image.atlas.overview import Channel
 from napari_coseg.image.atlas.search import USUAL_ZOOM, place_atlas
 from napari_coseg.image.kind import recognise
 from napari_coseg.image.masks.tissue import on_dark_air
@@ -70,8 +70,8 @@ def simpleitk_fit(subject: StandardSubject, atlas: sitk.Image) -> np.ndarray:
 
 def our_fit(subject: StandardSubject) -> np.ndarray:
     channel = Channel.of(*on_dark_air(subject.values[0]))
-    view, placing = place_atlas(channel, subject.spacing, "mm", subject.affine, Progress())
-    return placing.matrix @ view.from_volume
+    view, fit = place_atlas(channel, subject.spacing, "mm", subject.affine, Progress())
+    return fit.matrix @ view.from_volume
 
 
 def our_mask(subject: StandardSubject) -> np.ndarray:

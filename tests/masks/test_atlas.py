@@ -6,9 +6,9 @@ from scipy import ndimage
 from scipy.spatial.transform import Rotation
 
 from napari_coseg.image.atlas import maps
-from napari_coseg.image.atlas.fit import AtlasFit, Bend
-from napari_coseg.image.atlas.head import PARTS, head_odds
-from napari_coseg.image.atlas.likelihood import explain
+from napari_coseg.image.atlas.fit import AtlasFit, DisplacementField
+from napari_coseg.image.atlas.likelihood import likelihood
+from napari_coseg.image.atlas.priors import CLASSES, tissue_priors
 from napari_coseg.image.kind import recognise
 
 
@@ -40,7 +40,7 @@ def test_sampling_is_trilinear_mirrored_and_follows_a_part():
     assert np.allclose(fit.on(fit.mirror).sample("grey", shape), expected, atol=1e-3)
 
     shifts = rng.normal(0, 3, (3, 5, 6, 5)).astype(np.float32)
-    bent = AtlasFit(fit.to_atlas, Bend(shifts, np.diag([0.2, 0.2, 0.2, 1])))
+    bent = AtlasFit(fit.to_atlas, DisplacementField(shifts, np.diag([0.2, 0.2, 0.2, 1])))
     plane = np.array([[0, 0, 1, 7], [2, 0, 0, 0], [0, 1, 0, 0], [0, 0, 0, 1.0]])
     whole = bent.sample("depth", shape)
     assert np.allclose(bent.on(plane).sample("depth", (12, 18)), whole[7, ::2], atol=1e-3)
@@ -51,10 +51,15 @@ def test_the_slopes_are_those_of_the_likelihood():
     rng = np.random.default_rng(0)
     # The middles of the atlas's cells, within which the interpolation is smooth.
     places = (rng.integers(-15, 15, (3, 300)) * 4 + 2).astype(np.float32)
-    looks, bins = rng.uniform(0.1, 1, (5, PARTS)).astype("f4"), rng.integers(0, 5, 300, np.uint8)
-    found = explain(head_odds(2.5), places, bins, looks)
+    histograms, bins = (
+        rng.uniform(0.1, 1, (5, CLASSES)).astype("f4"),
+        rng.integers(0, 5, 300, np.uint8),
+    )
+    found = likelihood(tissue_priors(2.5), places, bins, histograms)
     for slopes, step in zip(found.slopes, 0.2 * np.eye(3, dtype="f4")[..., None]):
-        after, before = (explain(head_odds(2.5), places + s, bins, looks) for s in (step, -step))
+        after, before = (
+            likelihood(tissue_priors(2.5), places + s, bins, histograms) for s in (step, -step)
+        )
         assert np.allclose(np.log(after.likelihoods / before.likelihoods) / 0.4, slopes, atol=1e-3)
     assert np.allclose(found.counts.sum(axis=1), np.bincount(bins), rtol=1e-4)
 

@@ -11,10 +11,10 @@ import numpy as np
 from napari_coseg._base.errors import InputError
 from napari_coseg._base.progress import Progress
 from napari_coseg.image import shapes
-from napari_coseg.image.atlas.bending import bend
-from napari_coseg.image.atlas.evidence import Fitted, Tissues
+from napari_coseg.image.atlas.coarse import BODY_FROM, Channel
+from napari_coseg.image.atlas.deformable import register_deformably
 from napari_coseg.image.atlas.fit import AtlasFit
-from napari_coseg.image.atlas.overview import BODY_FROM, Channel
+from napari_coseg.image.atlas.registered import RegisteredVolume, Tissues
 from napari_coseg.image.atlas.search import USUAL_ZOOM, place_atlas
 from napari_coseg.image.masks import brain, ct
 from napari_coseg.image.masks.head_slice import brain_in_slices, shows_skull
@@ -26,7 +26,7 @@ CONTRAST_NAMES = {"t1": "T1", "t2": "T2", "flair": "FLAIR", "dwi": "DWI", "adc":
 _MEDICAL_UNITS = ("mm", "cm", "m", "px")
 _FEWEST_SLICES = 6
 _CT_WINDOW = (-30.0, 110.0)
-_SURE, _LIKELY = 1.0, 0.8  # of `_likeness`
+_SURE, _LIKELY = 1.0, 0.8  # of `_brain_score`
 _STACK_HEIGHTS = (0.8, 0.62, 1.05)  # of a head's length, which thick slices usually cover
 _ECHO_PLANAR = 1.7  # millimetres; diffusion scans have pixels at least this wide
 
@@ -135,28 +135,28 @@ class _Image:
         return None
 
 
-def _brain_in(image: _Image, told: bool) -> Fitted | None:
-    """The first sure fit, bent; failing that the best one, if the user said that it is a brain."""
-    best, likeness = None, -1.0
+def _brain_in(image: _Image, told: bool) -> RegisteredVolume | None:
+    """The first sure fit, deformed; failing that the best, if the user says it is a brain."""
+    best, score = None, -1.0
     for fitted in _fits(image):
-        if _likeness(fitted) > likeness:
-            best, likeness = fitted, _likeness(fitted)
-        if likeness >= _SURE:
+        if _brain_score(fitted) > score:
+            best, score = fitted, _brain_score(fitted)
+        if score >= _SURE:
             break
-    if best and (likeness >= _SURE or (told and (image.mask is not None or _is_bare(best)))):
-        return _bent(best, image.progress)
+    if best and (score >= _SURE or (told and (image.mask is not None or _is_bare(best)))):
+        return _deformed(best, image.progress)
     if image.values.ndim != 4:
         return None
     is_head = told or (image.affine is not None and _shows_skull(image))
-    if best and is_head and likeness >= _LIKELY:
-        return _bent(best, image.progress)
+    if best and is_head and score >= _LIKELY:
+        return _deformed(best, image.progress)
     if is_head and image.mask is None and image.brain_in_slices is None:
         raise _no_brain(image.name)
     return None
 
 
-def _bent(fitted: Fitted, progress: Progress) -> Fitted:
-    return Fitted(fitted.view, *bend(fitted.view, fitted.placing, progress))
+def _deformed(fitted: RegisteredVolume, progress: Progress) -> RegisteredVolume:
+    return RegisteredVolume(fitted.view, *register_deformably(fitted.view, fitted.affine, progress))
 
 
 def _shows_skull(image: _Image) -> bool:
@@ -171,17 +171,17 @@ def _no_brain(name: str) -> InputError:
     )
 
 
-def _fits(image: _Image) -> Iterator[Fitted]:
+def _fits(image: _Image) -> Iterator[RegisteredVolume]:
     if image.values.ndim != 4 or min(image.values.shape[1:]) < _FEWEST_SLICES:
         return
-    for channel, spacing in _readings(image):
+    for channel, spacing in _hypotheses(image):
         unit = image.unit if spacing == image.spacing else "px"
         placed = channel and place_atlas(channel, spacing, unit, image.affine, image.progress)
-        if placed and np.count_nonzero((fitted := Fitted(*placed)).inner) > 100:
+        if placed and np.count_nonzero((fitted := RegisteredVolume(*placed)).inner) > 100:
             yield fitted
 
 
-def _readings(image: _Image) -> Iterator[tuple[Channel | None, Spacing]]:
+def _hypotheses(image: _Image) -> Iterator[tuple[Channel | None, Spacing]]:
     """Ways to look for a brain, the likeliest first."""
     first = image.channel(0)
     yield first, image.spacing
@@ -204,19 +204,19 @@ def _readings(image: _Image) -> Iterator[tuple[Channel | None, Spacing]]:
             yield first, tuple(spacing)
 
 
-def _likeness(fitted: Fitted) -> float:
+def _brain_score(fitted: RegisteredVolume) -> float:
     """1 or more for a brain. Its inside can show that alone, or together with its outline."""
     if fitted.filled < 0.8 or fitted.covered < 0.12 or fitted.stretch > 1.5:
         return 0.0
     outline = fitted.outline if fitted.covered > 0.5 else 0.0
-    return max(fitted.pattern / 0.35, (fitted.pattern + outline) / 0.85)
+    return max(fitted.correlation / 0.35, (fitted.correlation + outline) / 0.85)
 
 
-def _is_bare(fitted: Fitted) -> bool:
+def _is_bare(fitted: RegisteredVolume) -> bool:
     return brain.stripped_mask(without_padding(fitted.view.channel.image[None]), fitted) is not None
 
 
-def _as_brain(image: _Image, fitted: Fitted) -> Recognition:
+def _as_brain(image: _Image, fitted: RegisteredVolume) -> Recognition:
     view = fitted.view
     unpadded = without_padding(image.values)
     if unpadded is None and len(image.values) > 1:
@@ -244,12 +244,12 @@ def _as_brain(image: _Image, fitted: Fitted) -> Recognition:
     return Recognition(mask, mask, fitted.fit, contrasts, ", ".join([kind, *words]), spacing)
 
 
-def _true_spacing(fitted: Fitted) -> Spacing:
+def _true_spacing(fitted: RegisteredVolume) -> Spacing:
     """The header's, give or take a power of ten, if that makes the brain an adult's in size."""
-    view, placing = fitted.view, fitted.placing
+    view, affine = fitted.view, fitted.affine
     scale = view.scale
-    if scale != 1 or placing.zoom != USUAL_ZOOM:
-        scale *= np.cbrt(abs(np.linalg.det(placing.matrix))) / USUAL_ZOOM
+    if scale != 1 or affine.zoom != USUAL_ZOOM:
+        scale *= np.cbrt(abs(np.linalg.det(affine.matrix))) / USUAL_ZOOM
         power = 10.0 ** np.rint(np.log10(scale))
         scale = power if abs(np.log(scale / power)) < 0.12 else scale
     return tuple(
@@ -257,7 +257,7 @@ def _true_spacing(fitted: Fitted) -> Spacing:
     )
 
 
-def _contrasts(image: _Image, fitted: Fitted, coarse: bool) -> tuple[str | None, ...]:
+def _contrasts(image: _Image, fitted: RegisteredVolume, coarse: bool) -> tuple[str | None, ...]:
     found = list(image.contrasts)
     # Grey and white matter are alike in an ADC map, which is likelier coarse and beside its DWI.
     adc_below = 0.07 if not coarse else 0.2 if len(found) == 2 else 0.13

@@ -12,14 +12,14 @@ from napari_coseg._base.jit import hot_kernel
 from napari_coseg.image.atlas import maps
 
 
-class Bend(NamedTuple):
+class DisplacementField(NamedTuple):
     """Smooth `shifts` in MNI millimetres, `(3, *cells)`. `to_cells` leads there from an index."""
 
     shifts: np.ndarray
     to_cells: np.ndarray
 
 
-_STRAIGHT = Bend(np.zeros((3, 2, 2, 2), np.float32), np.eye(4))
+_NO_DISPLACEMENT = DisplacementField(np.zeros((3, 2, 2, 2), np.float32), np.eye(4))
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,11 +27,11 @@ class AtlasFit:
     """`to_atlas` is 4×4, from an index of the fitted array to MNI millimetres.
 
     The atlas is symmetric about x = 0, so the sign of x does not tell left from right. `places`
-    and `sample` add the few millimetres of `bend` by which this brain's shape is its own.
+    and `sample` add the `displacement` of the deformable registration.
     """
 
     to_atlas: np.ndarray
-    bend: Bend | None = None
+    displacement: DisplacementField | None = None
 
     @property
     def mirror(self) -> np.ndarray:
@@ -40,13 +40,15 @@ class AtlasFit:
 
     def on(self, to_index: np.ndarray) -> AtlasFit:
         """The fit for a lattice, box or slice, whose indices `to_index` (4×4) takes to ours."""
-        bend = self.bend and Bend(self.bend.shifts, self.bend.to_cells @ to_index)
-        return AtlasFit(self.to_atlas @ to_index, bend)
+        displacement = self.displacement and DisplacementField(
+            self.displacement.shifts, self.displacement.to_cells @ to_index
+        )
+        return AtlasFit(self.to_atlas @ to_index, displacement)
 
     def places(self, shape: Sequence[int]) -> np.ndarray:
         """MNI millimetres, `(3, *shape)`. A 2D array is the plane `[:, :, 0]`."""
         places = np.empty((3, *shape, 1)[:4], np.float32)
-        shifts, to_cells = self.bend or _STRAIGHT
+        shifts, to_cells = self.displacement or _NO_DISPLACEMENT
         _place(np.array([self.to_atlas, to_cells], float), shifts, places)
         return places.reshape(3, *shape)
 

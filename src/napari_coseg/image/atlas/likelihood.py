@@ -1,7 +1,8 @@
-"""How well a placing of the head explains a scan's brightness, and how to better it.
+"""The likelihood of a scan's intensities under the atlas: a mixture model with spatial priors.
 
-Each part of the head has a histogram of its own, which is learned along with the placing. A
-sample's likelihood is the sum over the parts of (odds at its place) × (share of its brightness).
+    p(bin | place) = sum over tissue classes c of prior_c(place) * histogram_c(bin)
+
+The histograms are estimated along with the registration, so any contrast will do.
 The idea is that of D'Agostino et al. 2004 (doi:10.1007/978-3-540-30135-6_91).
 """
 
@@ -14,16 +15,16 @@ import numpy as np
 
 from napari_coseg._base.jit import kernel
 from napari_coseg.image.atlas import maps
-from napari_coseg.image.atlas.head import PARTS, Odds
+from napari_coseg.image.atlas.priors import CLASSES, TissuePriors
 
 # Fast arithmetic is safe, since every share is finite and above zero.
 _quick_kernel = functools.partial(kernel, fastmath=True, forceinline=True, _nrt=False)
 
 
-class Explanation(NamedTuple):
+class Likelihood(NamedTuple):
     """For each sample, the likelihood and the slope of its logarithm per atlas millimetre.
 
-    `counts`, shaped `(bins, parts)`, shares the samples out among the parts.
+    `counts`, shaped `(bins, classes)`, are the expected counts of the E step.
     """
 
     likelihoods: np.ndarray
@@ -31,32 +32,36 @@ class Explanation(NamedTuple):
     counts: np.ndarray
 
 
-def explain(odds: Odds, places: np.ndarray, bins: np.ndarray, looks: np.ndarray) -> Explanation:
-    """`places` are MNI millimetres, `(3, samples)`; `looks` are histograms, `(bins, parts)`."""
-    found = Explanation(
-        np.empty(len(bins), np.float32), np.empty_like(places), np.zeros(looks.shape, np.float32)
+def likelihood(
+    priors: TissuePriors, places: np.ndarray, bins: np.ndarray, histograms: np.ndarray
+) -> Likelihood:
+    """`places` are MNI millimetres, `(3, samples)`; `histograms` are `(bins, classes)`."""
+    found = Likelihood(
+        np.empty(len(bins), np.float32),
+        np.empty_like(places),
+        np.zeros(histograms.shape, np.float32),
     )
     corner = maps.CORNER.astype(np.float32)
-    atlas = odds.shares.ravel(), odds.shares.shape, np.float32(1 / odds.step), corner
-    _explain(*atlas, places, bins, looks.ravel(), *found[:2], found.counts.ravel())
+    atlas = priors.shares.ravel(), priors.shares.shape, np.float32(1 / priors.step), corner
+    _evaluate(*atlas, places, bins, histograms.ravel(), *found[:2], found.counts.ravel())
     return found
 
 
 @_quick_kernel
-def _likelihood(flat: np.ndarray, at: int, looks: np.ndarray, row: int) -> np.float32:
+def _mixture(flat: np.ndarray, at: int, histograms: np.ndarray, row: int) -> np.float32:
     total = np.float32(0)
-    for part in range(np.uint64(PARTS)):
-        total += flat[at + part] * looks[row + part]
+    for part in range(np.uint64(CLASSES)):
+        total += flat[at + part] * histograms[row + part]
     return total
 
 
 @_quick_kernel
 def _edge(
-    flat: np.ndarray, at: int, looks: np.ndarray, row: int, way: float
+    flat: np.ndarray, at: int, histograms: np.ndarray, row: int, way: float
 ) -> tuple[float, float]:
     """The likelihood part of the `way` to the next point of the atlas, and its rise."""
-    low = _likelihood(flat, at, looks, row)
-    rise = _likelihood(flat, at + np.uint64(PARTS), looks, row) - low
+    low = _mixture(flat, at, histograms, row)
+    rise = _mixture(flat, at + np.uint64(CLASSES), histograms, row) - low
     return low + way * rise, rise
 
 
@@ -66,14 +71,14 @@ def _mix(first: float, second: float, way: float) -> float:
 
 
 @_quick_kernel
-def _explain(
+def _evaluate(
     flat: np.ndarray,
     shape: tuple[int, ...],
     per_mm: float,
     corner: np.ndarray,
     places: np.ndarray,
     bins: np.ndarray,
-    looks: np.ndarray,
+    histograms: np.ndarray,
     likelihoods: np.ndarray,
     slopes: np.ndarray,
     counts: np.ndarray,
@@ -81,7 +86,7 @@ def _explain(
     zero, one = np.float32(0), np.float32(1)
     nx, ny, nz, _ = shape
     # Unsigned indices spare the checks for negative ones.
-    dz, dy, dx = np.uint64(PARTS), np.uint64(PARTS * nz), np.uint64(PARTS * nz * ny)
+    dz, dy, dx = np.uint64(CLASSES), np.uint64(CLASSES * nz), np.uint64(CLASSES * nz * ny)
     for sample in range(len(bins)):
         x = abs(places[0, sample]) * per_mm
         y = (places[1, sample] - corner[1]) * per_mm
@@ -92,21 +97,21 @@ def _explain(
         i, j, k = np.uint64(u), np.uint64(v), np.uint64(w)
         a, b, c = u - np.float32(i), v - np.float32(j), w - np.float32(k)
         first, row = i * dx + j * dy + k * dz, np.uint64(bins[sample]) * dz
-        near, near_z = _edge(flat, first, looks, row, c)
-        near_up, near_up_z = _edge(flat, first + dy, looks, row, c)
-        far, far_z = _edge(flat, first + dx, looks, row, c)
-        far_up, far_up_z = _edge(flat, first + dx + dy, looks, row, c)
+        near, near_z = _edge(flat, first, histograms, row, c)
+        near_up, near_up_z = _edge(flat, first + dy, histograms, row, c)
+        far, far_z = _edge(flat, first + dx, histograms, row, c)
+        far_up, far_up_z = _edge(flat, first + dx + dy, histograms, row, c)
         along_y = _mix(near_up - near, far_up - far, a)
         along_z = _mix(_mix(near_z, near_up_z, b), _mix(far_z, far_up_z, b), a)
         near, far = _mix(near, near_up, b), _mix(far, far_up, b)
         along_x, likelihoods[sample] = far - near, _mix(near, far, a)
-        # The nearest point's odds are good enough for the histograms, and far quicker.
+        # The nearest point's priors are good enough for the histograms, and far quicker.
         nearest = (
             first + dx * np.uint64(a > 0.5) + dy * np.uint64(b > 0.5) + dz * np.uint64(c > 0.5)
         )
-        share = one / _likelihood(flat, nearest, looks, row)
+        share = one / _mixture(flat, nearest, histograms, row)
         for part in range(dz):
-            counts[row + part] += share * flat[nearest + part] * looks[row + part]
+            counts[row + part] += share * flat[nearest + part] * histograms[row + part]
         inverse = per_mm / likelihoods[sample]
         side = inverse if places[0, sample] > 0 else -inverse
         slopes[0, sample] = along_x * side if u == x else zero

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import ndimage
 
 from napari_coseg.image import shapes
-from napari_coseg.image.atlas.overview import BODY_FROM, Channel
+from napari_coseg.image.atlas.coarse import BODY_FROM, Channel
 from napari_coseg.image.sampling import Lattice
 from napari_coseg.image.shapes import Spacing
 

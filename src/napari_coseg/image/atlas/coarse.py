@@ -10,7 +10,7 @@ import numpy as np
 from scipy import ndimage
 
 from napari_coseg.image import shapes
-from napari_coseg.image.atlas.climb import Samples
+from napari_coseg.image.atlas.affine import Samples
 from napari_coseg.image.sampling import Lattice
 from napari_coseg.image.shapes import Spacing
 
@@ -49,7 +49,7 @@ class Channel(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Overview:
+class CoarseVolume:
     """The `box` of a channel, on a `grid`.
 
     Attributes
@@ -88,7 +88,7 @@ class Overview:
         return tuple(step * self.scale for step in self.grid.spacing)
 
     @functools.cached_property
-    def evened(self) -> np.ndarray:
+    def bias_corrected(self) -> np.ndarray:
         """`values` over the body's typical value nearby, which removes the coil's shading."""
         cells = Lattice(self.values.shape, self.spacing, 4 * _CELL)
         coarse = cells.shrink(self.values)
@@ -104,14 +104,14 @@ class Overview:
     @functools.cached_property
     def bins(self) -> np.ndarray:
         """Brightness as a bin number. Half of the edges are even, and half follow the tissue."""
-        small = shapes.sample(self.evened)
+        small = shapes.sample(self.bias_corrected)
         tissue = np.append(small[small > BODY_FROM], 1.0)
         quantiles = np.quantile(tissue, np.linspace(0.03, 0.99, BINS // 2))
         even = np.linspace(_QUIET, quantiles[-1], BINS // 2)[:-1]
         edges = np.sort(np.concatenate([quantiles * 1.0001, even]))
         # A table is much faster than a search among the edges.
         table = np.searchsorted(edges, np.linspace(0, edges[-1] * 1.01, 1024)).astype(np.uint8)
-        return table[np.clip(self.evened * (1013 / edges[-1]), 0, 1023).astype(np.int16)]
+        return table[np.clip(self.bias_corrected * (1013 / edges[-1]), 0, 1023).astype(np.int16)]
 
     def lines(self, gap: float) -> list[np.ndarray]:
         """Indices along each axis, about `gap` millimetres apart, and the same after any flip."""
@@ -133,7 +133,9 @@ def _spread(n: int, count: int) -> np.ndarray:
     return np.union1d(half, n - 1 - half)
 
 
-def overview(channel: Channel, spacing: Spacing, unit: str, shear: np.ndarray) -> Overview | None:
+def coarse_volume(
+    channel: Channel, spacing: Spacing, unit: str, shear: np.ndarray
+) -> CoarseVolume | None:
     """None if there is no one body. `shear` takes steps along the axes to square ones."""
     image, threshold = channel.image, channel.above(BODY_FROM)
     extents = np.multiply(image.shape, spacing)
@@ -159,7 +161,7 @@ def overview(channel: Channel, spacing: Spacing, unit: str, shear: np.ndarray) -
     from_volume[:3, 3] = -from_volume[:3, :3] @ (np.subtract(image.shape, 1) / 2)
     wide = np.argwhere(depth > 0.8501 * radius) * rough.factors + rough.origin
     centres = from_volume[:3, :3] @ wide.T + from_volume[:3, 3:]
-    return Overview(channel, box, grid, from_volume, scale, radius * scale, centres)
+    return CoarseVolume(channel, box, grid, from_volume, scale, radius * scale, centres)
 
 
 def _box_around(

@@ -1,4 +1,4 @@
-"""Measurements that tell whether a fitted volume is a brain, and how its tissues look."""
+"""A volume registered to the atlas: the goodness of the fit, and its tissues' intensities."""
 
 from __future__ import annotations
 
@@ -9,18 +9,18 @@ from typing import NamedTuple
 import numpy as np
 
 from napari_coseg.image.atlas import maps
-from napari_coseg.image.atlas.climb import Placing
-from napari_coseg.image.atlas.fit import AtlasFit, Bend
-from napari_coseg.image.atlas.head import LINING, head_odds
-from napari_coseg.image.atlas.likelihood import explain
-from napari_coseg.image.atlas.overview import BODY_FROM, Channel, Overview
+from napari_coseg.image.atlas.affine import AffineFit
+from napari_coseg.image.atlas.coarse import BODY_FROM, Channel, CoarseVolume
+from napari_coseg.image.atlas.fit import AtlasFit, DisplacementField
+from napari_coseg.image.atlas.likelihood import likelihood
+from napari_coseg.image.atlas.priors import LINING, tissue_priors
 from napari_coseg.image.filters import masked_mean
 
 _INNER_FROM = 5.0  # millimetres of depth, clear of the surface
 _INNER_VOLUME, _TELLING = 1.47e6, 4e3  # cubic millimetres: below that depth, and of any tissue
 _FINE, _BROAD = 2.0, 10.0  # the widths between which the anatomy's pattern lies
 # The ellipsoid with the brain's moments of inertia, as the quadratic form that is 1 on it.
-_EGG = np.linalg.inv(5 * np.array([[1100.0, 0, 0], [0, 1650, 125], [0, 125, 990]]))
+_ELLIPSOID = np.linalg.inv(5 * np.array([[1100.0, 0, 0], [0, 1650, 125], [0, 125, 990]]))
 
 
 class Tissues(NamedTuple):
@@ -31,12 +31,14 @@ class Tissues(NamedTuple):
     fluid: float
 
 
-class Fitted:
-    """An overview with the atlas laid on it."""
+class RegisteredVolume:
+    """A coarse volume with the atlas's maps resampled on it."""
 
-    def __init__(self, view: Overview, placing: Placing, bend: Bend | None = None) -> None:
-        self.view, self.placing = view, placing
-        self.coarse = coarse = AtlasFit(placing.matrix @ view.to_points, bend)
+    def __init__(
+        self, view: CoarseVolume, affine: AffineFit, displacement: DisplacementField | None = None
+    ) -> None:
+        self.view, self.affine = view, affine
+        self.coarse = coarse = AtlasFit(affine.matrix @ view.to_points, displacement)
         self.fit = coarse.on(np.linalg.solve(view.to_points, view.from_volume))
         self._places = coarse.places(view.values.shape)
         self.depth, self.grey, self.fluid = (
@@ -58,28 +60,28 @@ class Fitted:
     @property
     def stretch(self) -> float:
         """The ratio of the largest enlargement, along any direction, to the smallest."""
-        return float(np.linalg.cond(self.placing.matrix[:3, :3]))
+        return float(np.linalg.cond(self.affine.matrix[:3, :3]))
 
     def places(self, where: np.ndarray) -> np.ndarray:
         """MNI millimetres, `(3, n)`."""
         return self._places.reshape(3, -1).compress(where.ravel(), axis=1)
 
-    def brain_odds(self, where: np.ndarray, blur: float) -> np.ndarray:
+    def brain_posterior(self, where: np.ndarray, blur: float) -> np.ndarray:
         """The probability of brain, from place and brightness."""
-        assert self.placing.looks is not None
-        looks = self.placing.looks.copy()
-        given = head_odds(blur), self.places(where), self.view.bins[where]
-        total = explain(*given, looks).likelihoods
-        looks[:, LINING:] = 0
-        return explain(*given, looks).likelihoods / total
+        assert self.affine.histograms is not None
+        histograms = self.affine.histograms.copy()
+        given = tissue_priors(blur), self.places(where), self.view.bins[where]
+        total = likelihood(*given, histograms).likelihoods
+        histograms[:, LINING:] = 0
+        return likelihood(*given, histograms).likelihoods / total
 
     @functools.cached_property
-    def pattern(self) -> float:
+    def correlation(self) -> float:
         """How well grey matter and fluid predict the brain's inside: a correlation.
 
         It is the better side's, since a tumour may have disfigured the other.
         """
-        values = self.view.evened
+        values = self.view.bias_corrected
         clipped = np.clip(values, *np.quantile(values[self.inner], [0.02, 0.98]))
         details = np.array([self._detail(each) for each in (clipped, self.grey, self.fluid)], float)
         across = self._places[0][self.inner]
@@ -95,12 +97,12 @@ class Fitted:
 
     @functools.cached_property
     def outline(self) -> float:
-        """From -1 to 1: whether the tissue follows the brain, and not an egg, where they differ."""
+        """From -1 to 1: whether tissue follows the brain or an ellipsoid, where they differ."""
         near = np.abs(self.depth) < 20
         offsets = self.places(near) - maps.CENTRE[:, None].astype(np.float32)
-        in_egg = np.sum(offsets * (_EGG.astype(np.float32) @ offsets), axis=0) < 1
+        in_ellipsoid = np.sum(offsets * (_ELLIPSOID.astype(np.float32) @ offsets), axis=0) < 1
         depth, bins = self.depth[near], self.view.bins[near]
-        bulges, hollows = bins[(depth > 1) & ~in_egg], bins[(depth < -3) & in_egg]
+        bulges, hollows = bins[(depth > 1) & ~in_ellipsoid], bins[(depth < -3) & in_ellipsoid]
         if min(bulges.size, hollows.size) < 0.004 * self.inner.sum() / self.covered:
             return 0.0
         inside, outside = (
@@ -117,7 +119,7 @@ class Fitted:
         grey = self.inner & (self.grey > 0.8)
         ventricles = (self.depth > 20) & (self.fluid > 0.7)
         least = _TELLING / self._cell
-        found = (view.evened[where] for where in (white, grey, ventricles))
+        found = (view.bias_corrected[where] for where in (white, grey, ventricles))
         return Tissues(
             *(float(np.median(each)) if each.size >= least else np.nan for each in found)
         )

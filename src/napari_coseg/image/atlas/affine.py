@@ -1,4 +1,8 @@
-"""Bettering one placing of the head, by Gauss-Newton steps on an affine map."""
+"""Affine registration of the atlas by generalised expectation-maximisation.
+
+It maximises sum_s log p(bin_s | A x_s) - R(A) over the matrix A. The tissue classes' histograms
+are re-estimated between Gauss-Newton steps on A. R is a Gaussian prior on A's logarithmic strain.
+"""
 
 from __future__ import annotations
 
@@ -7,8 +11,8 @@ from typing import NamedTuple
 import numpy as np
 
 from napari_coseg.image.atlas import maps
-from napari_coseg.image.atlas.head import BONE, FLUID, LINING, PARTS, Odds
-from napari_coseg.image.atlas.likelihood import explain
+from napari_coseg.image.atlas.likelihood import likelihood
+from napari_coseg.image.atlas.priors import BONE, CLASSES, FLUID, LINING, TissuePriors
 
 _ZOOM_SPREAD, _SHAPE_SPREAD = 0.06, 0.04  # of the logarithms of size and of proportions
 _INDEPENDENT = 12.0**3  # cubic millimetres that count as one observation
@@ -28,39 +32,49 @@ class Samples(NamedTuple):
         return self._replace(points=self.points.compress(kept, axis=1), bins=self.bins[kept])
 
 
-class Placing(NamedTuple):
+class AffineFit(NamedTuple):
     """`matrix` takes the samples' points to MNI millimetres, and is expected to enlarge by `zoom`.
 
-    `looks` are the parts' histograms. `doubt` is taken off the score, a logarithm of odds.
+    `histograms` are `(bins, classes)`. `score` is the log posterior, less `penalty`.
     """
 
     matrix: np.ndarray
     zoom: float
-    doubt: float = 0.0
-    looks: np.ndarray | None = None
+    penalty: float = 0.0
+    histograms: np.ndarray | None = None
     score: float = -np.inf
 
     def places(self, samples: Samples) -> np.ndarray:
         return self.matrix[:3].astype(np.float32) @ samples.points
 
 
-def climb(start: Placing, samples: Samples, odds: Odds, steps: int, give: float = 1.0) -> Placing:
-    """The best placing within `steps` of `start`. A `give` under 1 holds size and shape firmer."""
+def optimise(
+    start: AffineFit,
+    samples: Samples,
+    priors: TissuePriors,
+    steps: int,
+    regularisation: float = 1.0,
+) -> AffineFit:
+    """The best fit within `steps` of `start`. `regularisation` multiplies the prior R."""
     weight = samples.volume / _INDEPENDENT
-    looks = start.looks
-    if looks is None:
-        looks = np.ones((samples.bin_count, PARTS), np.float32)
-        looks = histograms(explain(odds, start.places(samples), samples.bins, looks).counts)
+    histograms = start.histograms
+    if histograms is None:
+        histograms = np.ones((samples.bin_count, CLASSES), np.float32)
+        histograms = class_histograms(
+            likelihood(priors, start.places(samples), samples.bins, histograms).counts
+        )
     best, trial = start._replace(score=-np.inf), start
     stride, change = 1.0, np.zeros((3, 4))
     for _ in range(steps):
         places = trial.places(samples)
-        found = explain(odds, places, samples.bins, looks)
-        cost, pull, stiffness = _distortion(trial, give)
-        score = weight * float(np.log(found.likelihoods).sum(dtype=np.float64)) - cost - start.doubt
+        found = likelihood(priors, places, samples.bins, histograms)
+        cost, pull, stiffness = _strain_prior(trial, regularisation)
+        score = (
+            weight * float(np.log(found.likelihoods).sum(dtype=np.float64)) - cost - start.penalty
+        )
         if score >= best.score:
-            looks = histograms(found.counts)
-            best = trial._replace(looks=looks, score=score)
+            histograms = class_histograms(found.counts)
+            best = trial._replace(histograms=histograms, score=score)
             slope, curvature = _normal_equations(places, found.slopes)
             change = np.linalg.solve(weight * curvature + stiffness, weight * slope - pull)
             change = change.reshape(3, 4)
@@ -73,17 +87,17 @@ def climb(start: Placing, samples: Samples, odds: Odds, steps: int, give: float 
     return best
 
 
-def histograms(counts: np.ndarray) -> np.ndarray:
-    """The parts' looks, from an explanation's counts."""
+def class_histograms(counts: np.ndarray) -> np.ndarray:
+    """The M step: each class's normalised histogram, from its expected counts."""
     counts = counts + np.float32(0.02)
-    looks = counts / counts.sum(axis=0)
-    # With a look of its own the lining would pass for cortex, and the atlas would shrink.
-    looks[:, LINING] = 0.3 * looks[:, FLUID] + 0.7 * looks[:, BONE]
-    return looks
+    histograms = counts / counts.sum(axis=0)
+    # With a histogram of its own the lining would pass for cortex, and the atlas would shrink.
+    histograms[:, LINING] = 0.3 * histograms[:, FLUID] + 0.7 * histograms[:, BONE]
+    return histograms
 
 
 def _normal_equations(places: np.ndarray, slopes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The slope for the 12 entries of a change, and Fisher's estimate of the curvature."""
+    """The gradient for the 12 entries of a change, and the Hessian as its outer product."""
     each = np.empty((3, 4, places.shape[1]), np.float32)
     np.multiply(slopes[:, None], places - maps.CENTRE.astype(np.float32)[:, None], out=each[:, :3])
     each[:, 3] = slopes
@@ -92,7 +106,7 @@ def _normal_equations(places: np.ndarray, slopes: np.ndarray) -> tuple[np.ndarra
 
 
 def _moved(change: np.ndarray) -> np.ndarray:
-    """A change about the brain's centre as a matrix, in which a turn stretches nothing."""
+    """A change about the brain's centre as a matrix. Cayley's transform keeps a rotation rigid."""
     half = change[:, :3] / 2
     matrix = np.eye(4)
     matrix[:3, :3] = np.linalg.solve(np.eye(3) - half, np.eye(3) + half)
@@ -113,11 +127,11 @@ _STIFFNESS = _stiffness()
 _DAMPING = np.diag(np.tile([10.0, 10.0, 10.0, 10 / _RADIUS**2], 3))
 
 
-def _distortion(placing: Placing, give: float) -> tuple[float, np.ndarray, np.ndarray]:
-    """How unlikely a brain of this size and shape is: the cost, its slope and its curvature."""
-    squares, axes = np.linalg.eigh(placing.matrix[:3, :3] @ placing.matrix[:3, :3].T)
+def _strain_prior(affine: AffineFit, regularisation: float) -> tuple[float, np.ndarray, np.ndarray]:
+    """R, with its gradient and Hessian: how unlikely a brain of this size and shape is."""
+    squares, axes = np.linalg.eigh(affine.matrix[:3, :3] @ affine.matrix[:3, :3].T)
     strain = np.zeros((3, 4))
-    strain[:, :3] = axes * (np.log(squares) / 2 - np.log(placing.zoom)) @ axes.T
-    stiffness = _STIFFNESS / give**2
+    strain[:, :3] = axes * (np.log(squares) / 2 - np.log(affine.zoom)) @ axes.T
+    stiffness = _STIFFNESS * regularisation
     pull = stiffness @ strain.ravel()
     return float(pull @ strain.ravel()) / 2, pull, stiffness + _DAMPING

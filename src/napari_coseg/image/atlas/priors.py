@@ -1,6 +1,6 @@
-"""What is likely to lie at each place of a head: the atlas's brain, in a drawn skull and neck.
+"""Tissue probability maps of a head: the atlas's brain, in a drawn skull and neck.
 
-No brightness is assumed for any part, so a stripped brain is a head whose skull looks like air.
+No brightness is assumed for any class, so a stripped brain is a head whose skull looks like air.
 """
 
 from __future__ import annotations
@@ -14,29 +14,29 @@ from scipy import ndimage, sparse, special
 from napari_coseg.image.atlas import maps
 
 WHITE, GREY, FLUID, LINING, BONE, SCALP, FACE, AIR = range(8)
-PARTS = 8
+CLASSES = 8
 _LINING, _BONE, _SCALP = 3.0, 10.0, 17.5  # millimetres from the brain at which each ends
-_ANYWHERE = 0.002  # the odds of a part where the atlas has none
+_ANYWHERE = 0.002  # the prior of a class where the atlas has none
 
 
-class Odds(NamedTuple):
-    """Each part's share, shaped `(right, anterior, superior, part)`, at points `step` mm apart."""
+class TissuePriors(NamedTuple):
+    """Each class's probability, shaped `(right, anterior, superior, class)`, `step` mm apart."""
 
     shares: np.ndarray
     step: float
 
 
 @functools.cache
-def head_odds(blur: float) -> Odds:
-    """The head, made vaguer by a Gaussian of `blur` millimetres."""
+def tissue_priors(blur: float) -> TissuePriors:
+    """The maps, smoothed by a Gaussian of `blur` millimetres."""
     stride = 1 if blur < 2 else 2
     if stride == 1:
         shares = _drawn_head()
     else:
-        shares = head_odds(0.0).shares
+        shares = tissue_priors(0.0).shares
         for axis in range(3):
             shares = _blurred_and_halved(shares, blur / maps.STEP, axis)
-    return Odds(np.ascontiguousarray(shares, np.float32), stride * maps.STEP)
+    return TissuePriors(np.ascontiguousarray(shares, np.float32), stride * maps.STEP)
 
 
 def _blurred_and_halved(shares: np.ndarray, width: float, axis: int) -> np.ndarray:
@@ -62,7 +62,7 @@ def _drawn_head() -> np.ndarray:
     within = special.expit((1 - np.hypot(x / 82, (y + 8) / 104)) / 0.05)
     face = low * (0.1 + 0.8 * within)
 
-    shares = np.empty((PARTS, *maps.SHAPE), np.float32)
+    shares = np.empty((CLASSES, *maps.SHAPE), np.float32)
     shares[:LINING] = [maps.atlas_map(name) for name in ("white", "grey", "fluid")]
     shares[LINING] = beyond_brain - beyond_lining
     shares[BONE] = (beyond_lining - beyond_bone) * (1 - 0.5 * low)
