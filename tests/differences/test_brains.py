@@ -108,9 +108,9 @@ def test_what_a_control_has_at_the_same_place_is_normal(tmp_path, monkeypatch):
     one, t2 = painted(pair(1).healthy, (ball(RIGHT_WHITE, 6), 1.7)), as_t2(pair().healthy)
     for name, scan in ("one", one), ("t2", t2):
         nib.save(nib.Nifti1Image(scan.data, scan.affine), tmp_path / f"{name}.nii")
-    surveyed, survey = [], preparation.survey
+    surveyed, normalise = [], preparation.normalise
     monkeypatch.setattr(
-        preparation, "survey", lambda s, *a: surveyed.append(s.name) or survey(s, *a)
+        preparation, "normalise", lambda s, *a: surveyed.append(s.name) or normalise(s, *a)
     )
     for _ in range(2):
         result = cosegment(patient, references=tmp_path)
@@ -168,6 +168,8 @@ def test_a_box_drawn_tightly_around_a_lesion_keeps_it():
 
 
 def test_most_of_the_tissue_is_never_a_finding(monkeypatch):
-    monkeypatch.setattr("napari_coseg.coseg.differences.heads.scans.outlined", lambda s, *_: s.mask)
+    monkeypatch.setattr(
+        "napari_coseg.coseg.differences.heads.scans.trace_outlines", lambda s, *_: s.mask
+    )
     result = cosegment(pair().patient)
     assert not result.residual[0].any() and "too much to report" in result.notes[0]

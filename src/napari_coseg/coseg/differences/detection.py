@@ -12,8 +12,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from napari_coseg.coseg.differences.heads.normalised import NormalisedScan
 from napari_coseg.coseg.differences.heads.parameters import PARAMETERS as P
-from napari_coseg.coseg.differences.heads.survey import Survey
 from napari_coseg.cut import GridGraph
 from napari_coseg.image.edges import contrast_edges
 from napari_coseg.pair.energy import NO_BIN, ImageTerms, PairEnergy
@@ -33,14 +33,14 @@ class Binned:
         The share of the mask that each bin would hold in a normal scan, chance included.
     """
 
-    survey: Survey
+    scan: NormalisedScan
     bins: np.ndarray
     unary: np.ndarray
     normal: np.ndarray
 
     @property
     def cells(self) -> int:
-        return int(np.count_nonzero(self.survey.place.mask))
+        return int(np.count_nonzero(self.scan.priors.mask))
 
 
 def bin_shares(bins: np.ndarray, mask: np.ndarray, count: int) -> np.ndarray:
@@ -48,31 +48,31 @@ def bin_shares(bins: np.ndarray, mask: np.ndarray, count: int) -> np.ndarray:
     return np.bincount(bins[bins != NO_BIN], minlength=count) / max(int(np.count_nonzero(mask)), 1)
 
 
-def smoothness_graph(survey: Survey, weight: float) -> GridGraph:
+def smoothness_graph(scan: NormalisedScan, weight: float) -> GridGraph:
     """Smoothness on the lattice, which gives way at steps of about one level."""
-    place, levels = survey.place, survey.levels[: survey.intensities]
+    priors, levels = scan.priors, scan.levels[: scan.intensities]
     edges = contrast_edges(
-        levels, place.lattice.spacing, weight, len(levels) ** 0.5, floor=P.edge_floor
+        levels, priors.lattice.spacing, weight, len(levels) ** 0.5, floor=P.edge_floor
     )
-    return GridGraph(place.mask.shape, edges, place.mask)
+    return GridGraph(priors.mask.shape, edges, priors.mask)
 
 
 def excess_energy(
-    scans: Sequence[Binned], push: float, saturation: float, smoothness: float
+    parts: Sequence[Binned], push: float, saturation: float, smoothness: float
 ) -> PairEnergy:
     """Of two scans, or of one, whose normal counts then stand for the second histogram.
 
     A cell is pushed by 2 `push` excess / (normal + `saturation` excess) while all are shared.
     """
-    count = len(scans[0].normal)
-    cells = float(np.mean([scan.cells for scan in scans]))
-    shares = [bin_shares(scan.bins, scan.survey.place.mask, count) for scan in scans]
+    count = len(parts[0].normal)
+    cells = float(np.mean([part.cells for part in parts]))
+    shares = [bin_shares(part.bins, part.scan.priors.mask, count) for part in parts]
     terms = [
-        ImageTerms(smoothness_graph(s.survey, smoothness), s.unary, s.bins, cells / s.cells)
-        for s in scans
+        ImageTerms(smoothness_graph(s.scan, smoothness), s.unary, s.bins, cells / s.cells)
+        for s in parts
     ]
-    normals = [scan.normal for scan in scans]
-    if len(scans) == 1:
+    normals = [part.normal for part in parts]
+    if len(parts) == 1:
         terms.append(_settled_twin(terms[0]))
         shares.append(np.zeros(count))
         normals.append(normals[0])

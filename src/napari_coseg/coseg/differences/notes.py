@@ -8,7 +8,7 @@ import numpy as np
 from scipy import ndimage
 
 from napari_coseg.coseg.comparison import Comparison
-from napari_coseg.coseg.differences.heads.survey import Survey
+from napari_coseg.coseg.differences.heads.normalised import NormalisedScan
 from napari_coseg.coseg.recognition import is_human_size
 from napari_coseg.coseg.standard import StandardSubject
 from napari_coseg.coseg.summary import size_text
@@ -34,13 +34,13 @@ def names_of(subjects: Sequence[StandardSubject]) -> list[str]:
 
 
 def plausible(
-    found: np.ndarray, survey: Survey, surplus: float, name: str
+    found: np.ndarray, scan: NormalisedScan, surplus: float, name: str
 ) -> tuple[np.ndarray, tuple[str, ...]]:
     """`found`, or nothing if it is most of the tissue, which only a mismatch can cause.
 
     Where a scan has `surplus` times the tissue of its references, their size is the measure.
     """
-    share = np.count_nonzero(found) / np.count_nonzero(survey.mask)
+    share = np.count_nonzero(found) / np.count_nonzero(scan.mask)
     if surplus > _MORE_ANATOMY and share * surplus > _DOUBTFUL[found.ndim]:
         return np.zeros_like(found), (
             f"{name} has {surplus:.3g} times as much tissue as what it is compared with, and "
@@ -57,29 +57,29 @@ def plausible(
 
 
 def shared_lesion(
-    shared: np.ndarray, survey: Survey, subject: StandardSubject, name: str
+    shared: np.ndarray, scan: NormalisedScan, subject: StandardSubject, name: str
 ) -> tuple[str, ...]:
     """About cells that look abnormal, and were left in because a reference has the same."""
-    share = np.count_nonzero(shared) / np.count_nonzero(survey.place.mask)
+    share = np.count_nonzero(shared) / np.count_nonzero(scan.priors.mask)
     if share < _LARGE:
         return ()
-    lattice = survey.place.lattice
+    lattice = scan.priors.lattice
     cell = np.unravel_index(lattice.blur(shared, 6.0).argmax(), shared.shape)
     index = np.multiply(cell, lattice.factors) + lattice.origin
-    size = size_text(share * np.count_nonzero(survey.mask) * subject.voxel_size, subject.scan)
+    size = size_text(share * np.count_nonzero(scan.mask) * subject.voxel_size, subject.scan)
     return (
-        f"At least {size} of {name}, around {_position(index, survey.box, subject)}, looks "
+        f"At least {size} of {name}, around {_position(index, scan.box, subject)}, looks "
         "like a lesion but counts as shared, because a reference has the same there. "
         "Use a healthy reference, or none.",
     )
 
 
 def both_diseased(
-    found: Sequence[np.ndarray], surveys: Sequence[Survey], comparison: Comparison
+    found: Sequence[np.ndarray], normalised: Sequence[NormalisedScan], comparison: Comparison
 ) -> tuple[str, ...]:
     counts = [np.count_nonzero(each) for each in found]
-    large = [n > _LARGE * np.count_nonzero(survey.mask) for n, survey in zip(counts, surveys)]
-    if large != [True, True] or not surveys[0].brain:
+    large = [n > _LARGE * np.count_nonzero(scan.mask) for n, scan in zip(counts, normalised)]
+    if large != [True, True] or not normalised[0].brain:
         return ()
     sizes = [
         f"{size_text(n * subject.voxel_size, subject.scan)} in {name}"

@@ -103,7 +103,9 @@ class DifferencesTask(Task[_Prepared, Problem]):
         comparison.progress.report(0.0, "Finding the tissue")
         if seen := recognised_scans(comparison):
             surveyed = prepared_scans(comparison, seen)
-            return _Prepared(_ScanStages(), surveyed, [each.spacing for each in surveyed.surveys])
+            return _Prepared(
+                _ScanStages(), surveyed, [each.spacing for each in surveyed.normalised]
+            )
         pictures, subjects = Pictures().prepare(comparison), comparison.subjects
         twice = len({signature(subject) for subject in subjects}) < len(subjects)
         return _Prepared(Pictures(), pictures, pictures.spacings, (notes.SAME_IMAGE,) * twice)

@@ -15,8 +15,8 @@ from scipy import ndimage
 from napari_coseg.coseg.differences.detection import Binned, bin_shares
 from napari_coseg.coseg.differences.heads.by_evidence import SIGNS
 from napari_coseg.coseg.differences.heads.levels import sample_points
+from napari_coseg.coseg.differences.heads.normalised import NormalisedScan
 from napari_coseg.coseg.differences.heads.parameters import PARAMETERS as P
-from napari_coseg.coseg.differences.heads.survey import Survey
 from napari_coseg.coseg.options import CosegOptions
 from napari_coseg.image.filters import blur
 from napari_coseg.image.intensity import Peak, compressed, rematch
@@ -26,9 +26,11 @@ _SIDE = 81  # bins along each of a histogram's two axes
 _FAR = 10.0  # levels, beyond which an error of scale moves a tissue by a whole bin
 
 
-def on_one_scale(surveys: Sequence[Survey], same_exposure: bool) -> tuple[Survey, Survey]:
+def on_one_scale(
+    normalised: Sequence[NormalisedScan], same_exposure: bool
+) -> tuple[NormalisedScan, NormalisedScan]:
     """Of two scales the finer is kept, so that bins still resolve the sharper scan's lesions."""
-    first, second = surveys
+    first, second = normalised
     peaks = _matches(first, second, same_exposure)
     return (
         first.rescaled([peak.inverse if peak.width > 1 else Peak(0, 1) for peak in peaks]),
@@ -36,18 +38,18 @@ def on_one_scale(surveys: Sequence[Survey], same_exposure: bool) -> tuple[Survey
     )
 
 
-def matched(control: Survey, to: Survey, same_exposure: bool) -> Survey:
+def matched(control: NormalisedScan, to: NormalisedScan, same_exposure: bool) -> NormalisedScan:
     return control.rescaled(_matches(to, control, same_exposure))
 
 
-def _matches(fixed: Survey, moving: Survey, same_exposure: bool) -> list[Peak]:
+def _matches(fixed: NormalisedScan, moving: NormalisedScan, same_exposure: bool) -> list[Peak]:
     """For each channel, the levels of `moving` that are level 0 and one level of `fixed`."""
     if same_exposure:
         return [
             Peak(float(one.offset.mean() - other.offset.mean()) / other.unit, one.unit / other.unit)
             for one, other in zip(fixed.scales, moving.scales)
         ]
-    points = [tuple(sample_points(each.place.mask)) for each in (fixed, moving)]
+    points = [tuple(sample_points(each.priors.mask)) for each in (fixed, moving)]
     peaks = []
     for one, other in zip(fixed.levels, moving.levels):
         samples = one[points[0]], other[points[1]]
@@ -58,42 +60,42 @@ def _matches(fixed: Survey, moving: Survey, same_exposure: bool) -> list[Peak]:
 
 
 def binned_looks(
-    surveys: Sequence[Survey], controls: Sequence[Survey], options: CosegOptions
+    normalised: Sequence[NormalisedScan], controls: Sequence[NormalisedScan], options: CosegOptions
 ) -> list[Binned]:
     """Each of `surveys` is a reference for the other, and `controls` are for the first."""
-    scans = [*surveys, *controls]
+    scans = [*normalised, *controls]
     bins = [_bins(scan) for scan in scans]
     count = len(bins[0]) * _SIDE**2
-    shares = [bin_shares(each, scan.place.mask, count) for each, scan in zip(bins, scans)]
+    shares = [bin_shares(each, scan.priors.mask, count) for each, scan in zip(bins, scans)]
     binned = []
-    for index, survey in enumerate(surveys):
+    for index, scan in enumerate(normalised):
         rivals = range(1, len(scans)) if index == 0 else [0]
         most = np.max([shares[rival] for rival in rivals], axis=0)
-        chance = max(P.look_floor, 0.5 / np.count_nonzero(survey.place.mask))
+        chance = max(P.look_floor, 0.5 / np.count_nonzero(scan.priors.mask))
         tolerance = 1 + (P.look_tolerance - 1) / options.sensitivity
         normal = tolerance * np.maximum(most, _spread(most)) + chance / options.sensitivity
-        suspects = _suspects(survey, [scans[rival] for rival in rivals], options.look_for)
-        unary = np.full(survey.place.mask.shape, -(options.sensitivity**-0.5), np.float32)
-        binned.append(Binned(survey, np.where(suspects, bins[index], NO_BIN), unary, normal))
+        suspects = _suspects(scan, [scans[rival] for rival in rivals], options.look_for)
+        unary = np.full(scan.priors.mask.shape, -(options.sensitivity**-0.5), np.float32)
+        binned.append(Binned(scan, np.where(suspects, bins[index], NO_BIN), unary, normal))
     return binned
 
 
-def _axes(survey: Survey) -> list[tuple[int, int]]:
+def _axes(scan: NormalisedScan) -> list[tuple[int, int]]:
     """Each histogram's two channels. A channel that is paired with itself gets its context."""
-    alone = [(channel, channel) for channel in range(len(survey.levels))]
-    return alone + list(itertools.pairwise(range(survey.intensities)))
+    alone = [(channel, channel) for channel in range(len(scan.levels))]
+    return alone + list(itertools.pairwise(range(scan.intensities)))
 
 
-def _bins(survey: Survey) -> np.ndarray:
-    place, levels = survey.place, survey.levels
-    counted = place.depth > P.rim
-    if np.count_nonzero(counted & place.mask) < 0.5 * np.count_nonzero(place.mask):
-        counted = place.mask
+def _bins(scan: NormalisedScan) -> np.ndarray:
+    priors, levels = scan.priors, scan.levels
+    counted = priors.depth > P.rim
+    if np.count_nonzero(counted & priors.mask) < 0.5 * np.count_nonzero(priors.mask):
+        counted = priors.mask
     bins = []
-    for number, (one, other) in enumerate(_axes(survey)):
-        second = place.mean(levels[one], P.context_width) if one == other else levels[other]
+    for number, (one, other) in enumerate(_axes(scan)):
+        second = priors.mean(levels[one], P.context_width) if one == other else levels[other]
         bins.append((number * _SIDE + _step(levels[one])) * _SIDE + _step(second))
-    return np.where(counted & place.mask, bins, NO_BIN).astype(np.int32)
+    return np.where(counted & priors.mask, bins, NO_BIN).astype(np.int32)
 
 
 def _step(levels: np.ndarray) -> np.ndarray:
@@ -101,20 +103,20 @@ def _step(levels: np.ndarray) -> np.ndarray:
     return np.clip(steps, 0, _SIDE - 1).astype(np.int32)
 
 
-def _suspects(survey: Survey, rivals: Sequence[Survey], look_for: str) -> np.ndarray:
+def _suspects(scan: NormalisedScan, rivals: Sequence[NormalisedScan], look_for: str) -> np.ndarray:
     wanted = []
-    for channel, level in enumerate(survey.levels):
-        signs = SIGNS[look_for] if channel < survey.intensities else (1, -1)
-        ordinary = P.ordinary * max(1.0, 1.4826 * np.median(abs(level[survey.place.mask])))
+    for channel, level in enumerate(scan.levels):
+        signs = SIGNS[look_for] if channel < scan.intensities else (1, -1)
+        ordinary = P.ordinary * max(1.0, 1.4826 * np.median(abs(level[scan.priors.mask])))
         darkest = -ordinary
-        if look_for != "darker" and channel < survey.intensities:
+        if look_for != "darker" and channel < scan.intensities:
             # More or less of the fluid that both scans have is anatomy, unless the user asks.
             fluid = min(
-                np.quantile(r.levels[channel][r.place.mask], P.common_fluid) for r in rivals
+                np.quantile(r.levels[channel][r.priors.mask], P.common_fluid) for r in rivals
             )
             darkest = 2 * fluid if fluid < -2.5 * ordinary else darkest
         wanted.append((level > ordinary) & (1 in signs) | (level < darkest) & (-1 in signs))
-    return np.stack([wanted[one] | wanted[other] for one, other in _axes(survey)])
+    return np.stack([wanted[one] | wanted[other] for one, other in _axes(scan)])
 
 
 def _spread(shares: np.ndarray) -> np.ndarray:

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from napari_coseg.coseg.differences.heads.parameters import PARAMETERS as P
-from napari_coseg.coseg.differences.heads.place import BrainPlace, Place
+from napari_coseg.coseg.differences.heads.priors import AtlasPriors, SpatialPriors
 from napari_coseg.image import shapes
 from napari_coseg.image.filters import masked_mean, smooth_within_edges
 from napari_coseg.image.intensity import Peak, fit_shading, main_peak
@@ -30,7 +30,7 @@ _DIRECTIONS = {
 
 
 @dataclass(frozen=True, eq=False)
-class Scale:
+class IntensityScale:
     """A pixel's level is (value - offset) / unit, and `offset` is on the lattice.
 
     In a brain, `fluid` is the level of fluid, and `lesion_sign` the way that most lesions go.
@@ -41,8 +41,10 @@ class Scale:
     fluid: float = 0.0
     lesion_sign: int = 0
 
-    def rescaled(self, peak: Peak) -> Scale:
-        return Scale(self.offset + np.float32(peak.centre * self.unit), peak.width * self.unit)
+    def rescaled(self, peak: Peak) -> IntensityScale:
+        return IntensityScale(
+            self.offset + np.float32(peak.centre * self.unit), peak.width * self.unit
+        )
 
 
 def on_lattice(
@@ -60,35 +62,37 @@ def on_lattice(
     return coarse, unit
 
 
-def scale_of(coarse: np.ndarray, raw_width: float, place: Place, contrast: str | None) -> Scale:
-    if isinstance(place, BrainPlace):
-        return _brain_scale(coarse, place, contrast)
-    points = sample_points(place.mask)
+def fit_scale(
+    coarse: np.ndarray, raw_width: float, priors: SpatialPriors, contrast: str | None
+) -> IntensityScale:
+    if isinstance(priors, AtlasPriors):
+        return _brain_scale(coarse, priors, contrast)
+    points = sample_points(priors.mask)
     drift = fit_shading(coarse[tuple(points)], points, coarse.shape).on_grid()
     centre, width = main_peak((coarse - drift)[tuple(points)])
-    return Scale(drift + np.float32(centre), max(width, _LEAST_WIDTH * raw_width))
+    return IntensityScale(drift + np.float32(centre), max(width, _LEAST_WIDTH * raw_width))
 
 
-def _brain_scale(coarse: np.ndarray, place: BrainPlace, contrast: str | None) -> Scale:
+def _brain_scale(coarse: np.ndarray, priors: AtlasPriors, contrast: str | None) -> IntensityScale:
     """From solid tissue that is like its mirror image, so that a large tumour does not count."""
-    points = sample_points(_enough(place.solid, place.mask))
+    points = sample_points(_enough(priors.solid, priors.mask))
     flat = coarse - fit_shading(coarse[tuple(points)], points, coarse.shape).on_grid()
     centre, width = main_peak(flat[tuple(points)])
-    broad = place.mean(np.clip((flat - centre) / width, -2, 2), 2 * P.context_width)
-    points = points[:, _enough(abs(broad - place.mirrored(broad))[tuple(points)] < P.lopsided)]
-    white, values = place.white[tuple(points)], flat[tuple(points)]
+    broad = priors.mean(np.clip((flat - centre) / width, -2, 2), 2 * P.context_width)
+    points = points[:, _enough(abs(broad - priors.mirrored(broad))[tuple(points)] < P.asymmetric)]
+    white, values = priors.white[tuple(points)], flat[tuple(points)]
     grey = np.median(values[_enough(white < 0.25)]) - np.median(values[_enough(white > 0.75)])
     drift = fit_shading(coarse[tuple(points)] + grey * white, points, coarse.shape).on_grid()
     flat = coarse - drift
     values = flat[tuple(points)]
     (centre, width), pure = main_peak(values), main_peak(values[_enough(white > 0.75)])
 
-    in_ventricles = flat[_enough(place.ventricles, place.mask)] - pure.centre
+    in_ventricles = flat[_enough(priors.ventricles, priors.mask)] - pure.centre
     darkest, brightest = np.percentile(in_ventricles, [15, 85])
     # A tumour may fill the atlas's ventricles, but not all the other places that hold fluid.
-    wet = flat[_enough(~place.solid & (place.depth > P.rim), place.mask)] - centre
+    near_fluid = flat[_enough(~priors.solid & (priors.depth > P.rim), priors.mask)] - centre
     usual = _DIRECTIONS.get(contrast or "")
-    fluid_sign = usual[0] if usual else 1 if np.percentile(wet, [10, 90]).sum() > 0 else -1
+    fluid_sign = usual[0] if usual else 1 if np.percentile(near_fluid, [10, 90]).sum() > 0 else -1
     fluid = float(brightest if fluid_sign > 0 else -darkest)
     lesion_sign = usual[1] if usual else -1 if grey < -0.15 * fluid else 1
 
@@ -96,7 +100,7 @@ def _brain_scale(coarse: np.ndarray, place: BrainPlace, contrast: str | None) ->
     width = max(width, fluid / _FARTHEST_FLUID)  # for images with no noise
     centre = np.clip(centre, pure.centre - width / 2, pure.centre + width / 2)
     fluid = fluid_sign * max(fluid / width, _LEAST_FLUID)
-    return Scale(drift + np.float32(centre), float(width), fluid, lesion_sign)
+    return IntensityScale(drift + np.float32(centre), float(width), fluid, lesion_sign)
 
 
 def _enough(chosen: np.ndarray, otherwise: np.ndarray | None = None) -> np.ndarray:

@@ -9,8 +9,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from napari_coseg._base.progress import Progress
+from napari_coseg.coseg.differences.heads.normalised import NormalisedScan
 from napari_coseg.coseg.differences.heads.parameters import PARAMETERS as P
-from napari_coseg.coseg.differences.heads.survey import Survey
 from napari_coseg.coseg.options import CosegOptions
 from napari_coseg.cut import Cutter, GridGraph
 from napari_coseg.image import shapes
@@ -38,28 +38,30 @@ class Masses:
         return _odds(self.by_step, _steps(levels))
 
 
-def grown(survey: Survey, cores: np.ndarray, options: CosegOptions, progress: Progress) -> Masses:
+def grow_masses(
+    scan: NormalisedScan, cores: np.ndarray, options: CosegOptions, progress: Progress
+) -> Masses:
     """`cores` are the detected cells."""
-    place = survey.place
-    box = shapes.bounding_box(cores, math.ceil(_MARGIN / np.median(place.lattice.spacing)))
-    mask, levels = np.ascontiguousarray(place.mask[box]), survey.levels[:, *box]
-    spacing, own = place.lattice.spacing, levels[: survey.intensities]
+    priors = scan.priors
+    box = shapes.bounding_box(cores, math.ceil(_MARGIN / np.median(priors.lattice.spacing)))
+    mask, levels = np.ascontiguousarray(priors.mask[box]), scan.levels[:, *box]
+    spacing, own = priors.lattice.spacing, levels[: scan.intensities]
     weight = P.mass_smoothness * options.smoothness
     edges = even_edges(own, spacing, weight, len(own) ** 0.5, P.edge_floor)
     cutter = Cutter(GridGraph(mask.shape, edges, mask), options.engine, progress)
-    steps, whole = _steps(levels), _counts(_steps(survey.levels[:, place.mask]))
+    steps, whole = _steps(levels), _counts(_steps(scan.levels[:, priors.mask]))
     broad = Lattice(mask.shape, spacing, P.reach / 1.5)
     tissue = np.maximum(broad.blur(broad.shrink(mask), P.reach), 1e-3)
-    prior = _prior(survey, cores, box, options)
+    prior = _prior(scan, cores, box, options)
 
     found = cores[box]
     prior += np.float32(P.prior_detected) * found
     for _ in range(P.refits):
         inside = _counts(steps[:, found])
         by_step = _log_odds(inside, whole - inside)
-        company = broad.expand(broad.blur(broad.shrink(found), P.reach) / tissue)
-        by_place = prior + P.prior_gain * np.sqrt(company)
-        odds = np.where(company > 1e-3, _odds(by_step, steps) + by_place, -np.inf)
+        density = broad.expand(broad.blur(broad.shrink(found), P.reach) / tissue)
+        by_place = prior + P.prior_gain * np.sqrt(density)
+        odds = np.where(density > 1e-3, _odds(by_step, steps) + by_place, -np.inf)
         before, found = found, cutter.solve(-odds)
         if not found.any() or np.count_nonzero(found ^ before) < 0.01 * np.count_nonzero(found):
             break
@@ -68,18 +70,18 @@ def grown(survey: Survey, cores: np.ndarray, options: CosegOptions, progress: Pr
     return Masses(cells, by_step, everywhere)
 
 
-def _prior(survey: Survey, cores: np.ndarray, box: Box, options: CosegOptions) -> np.ndarray:
-    usual = np.median(survey.levels[:, cores], axis=1)
-    contrast = np.clip(np.median(abs(survey.levels[:, cores]).max(axis=0)), 3, 12)
+def _prior(scan: NormalisedScan, cores: np.ndarray, box: Box, options: CosegOptions) -> np.ndarray:
+    usual = np.median(scan.levels[:, cores], axis=1)
+    contrast = np.clip(np.median(abs(scan.levels[:, cores]).max(axis=0)), 3, 12)
     doubt = P.prior_far + P.prior_contrast * math.log(contrast / _USUAL_CONTRAST)
-    prior = -P.prior_off_tissue * (1 - survey.place.tissue[box])
+    prior = -P.prior_off_tissue * (1 - scan.priors.tissue[box])
     prior += math.log(options.sensitivity) - doubt
-    if brain := survey.brain:
-        channel = int(np.argmax([abs(u / s.fluid) for u, s in zip(usual, survey.scales)]))
-        like_fluid = usual[channel] * survey.scales[channel].fluid > 0
+    if brain := scan.brain:
+        channel = int(np.argmax([abs(u / s.fluid) for u, s in zip(usual, scan.scales)]))
+        like_fluid = usual[channel] * scan.scales[channel].fluid > 0
         weight = P.asymmetry_like_fluid if like_fluid else P.asymmetry
-        lopsided = np.sign(usual[channel]) * brain.asymmetry[channel][box]
-        prior += weight * np.maximum(lopsided, 0)  # a dead core may go the other way
+        asymmetric = np.sign(usual[channel]) * brain.asymmetry[channel][box]
+        prior += weight * np.maximum(asymmetric, 0)  # a dead core may go the other way
         if like_fluid and options.look_for != "darker":
             prior -= P.prior_ventricles * brain.ventricles[box]
     else:
@@ -103,8 +105,10 @@ def _odds(by_step: np.ndarray, steps: np.ndarray) -> np.ndarray:
 def _log_odds(inside: np.ndarray, outside: np.ndarray) -> np.ndarray:
     """A lesion's edge keeps about half its contrast, and what is fainter still is its halo."""
     lesion, normal = (each / max(each[0].sum(), 1) for each in (inside, outside))
-    like_lesion = lesion @ _fading((P.fade, 1.0), 2.0) + P.surprise * normal
-    like_normal = normal @ _fading((1.0, 1.0), 1.0) + P.halo * lesion @ _fading(_HALO, 1.0)
+    like_lesion = lesion @ _partial_volume((P.fade, 1.0), 2.0) + P.surprise * normal
+    like_normal = normal @ _partial_volume((1.0, 1.0), 1.0) + P.halo * lesion @ _partial_volume(
+        _HALO, 1.0
+    )
     odds = np.log((like_lesion + 1e-6) / (like_normal + 1e-5))
     odds = np.clip(odds, -P.most_for_normal, P.most_for_lesion)
     # Else a region that took in some ordinary tissue would learn from it, and flood the rest.
@@ -113,7 +117,7 @@ def _log_odds(inside: np.ndarray, outside: np.ndarray) -> np.ndarray:
 
 
 @functools.cache
-def _fading(shares: tuple[float, float], width: float) -> np.ndarray:
+def _partial_volume(shares: tuple[float, float], width: float) -> np.ndarray:
     """Where each step's pixels go when they keep only such `shares` of their contrast."""
     centres = np.arange(_STEPS) - _STEPS // 2
     contrast = np.outer(np.linspace(*shares, 9), expanded(centres * _STEP))

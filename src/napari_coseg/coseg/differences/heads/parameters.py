@@ -20,7 +20,7 @@ class Parameters:
     texture_width: float = 2.0
     context_width: float = 3.0
     rim: float = 3.0  # masks differ here, with the skull stripping and the partial volume
-    lopsided: float = 0.9  # levels between the two sides that keep a place out of the statistics
+    asymmetric: float = 0.9  # levels between the two sides that keep a place out of the statistics
     widest_peak: float = 1.7  # times white matter's own, so that T1's two tissues are not one peak
     narrowed_fluid: float = 9.0  # levels, up to which the peak is narrowed like that
     ventricle_reach: float = 36.0  # along the scan's fluid, from the atlas's ventricles
@@ -32,7 +32,7 @@ class Parameters:
     spot_width: float = 1.5  # over which the height is measured, so that thin things have less
     spot_mirror_reaches: tuple[float, float] = (2.0, 5.0)
     spot_grey: float = 1.0  # of the other side's level; disease of white matter is often symmetric
-    spot_wet: float = 0.4  # the same beside fluid
+    spot_near_fluid: float = 0.4  # the same beside fluid
     spot_joined: float = 0.55  # of the level at which it is joined to the cortex
     spot_surroundings: float = 1.1  # of the broad level around it
     surroundings_width: float = 7.0
@@ -41,10 +41,10 @@ class Parameters:
     spot_off_tissue: float = 1.5  # of such a spot's own level, where the atlas has no tissue
     spot_beside_mass: float = 1.5
     telling_mass: float = 20_000.0  # cubic millimetres, from which that doubt is full
-    wet_fluid: float = 12.0  # in T2, the highest level that fluid is given
-    wet_share: float = 0.7  # of that, from which a cell and its neighbours are fluid
-    wet_doubt: float = 0.3
-    wet_grey: float = 2.0
+    t2_fluid: float = 12.0  # in T2, the highest level that fluid is given
+    t2_fluid_share: float = 0.7  # of that, from which a cell and its neighbours are fluid
+    t2_spot_threshold: float = 0.3
+    t2_spot_grey: float = 2.0
 
     # Evidence for a mass: its thick level, less the other side's
     mass_gain: float = 2.0
@@ -59,7 +59,7 @@ class Parameters:
     # Detection in brains
     faintest: float = -2.0  # evidence that has no bin
     evidence_step: float = 0.5
-    reluctance: float = 0.1  # what evidence must pass without the histogram term's help
+    threshold: float = 0.1  # what evidence must pass without the histogram term's help
     shared_margin: float = 1.8  # by which evidence must pass a reference's at the same place
     margin_reach: float = 8.0
     margin_gain: float = 3.5  # with the root of the share of mass nearby

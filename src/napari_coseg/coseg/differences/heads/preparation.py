@@ -15,7 +15,7 @@ from napari_coseg.coseg.comparison import Comparison
 from napari_coseg.coseg.differences.heads import by_look
 from napari_coseg.coseg.differences.heads.by_evidence import NormalBrain
 from napari_coseg.coseg.differences.heads.compared_pixels import nominal_spacing, with_compared_mask
-from napari_coseg.coseg.differences.heads.survey import Survey, survey
+from napari_coseg.coseg.differences.heads.normalised import NormalisedScan, normalise
 from napari_coseg.coseg.differences.notes import names_of
 from napari_coseg.coseg.recognition import recognition_of
 from napari_coseg.coseg.standard import Reference, StandardSubject
@@ -37,7 +37,7 @@ class Control:
     is_brain: bool
     tissue: float
     unit: str
-    normal: NormalBrain | Survey | None = None
+    normal: NormalBrain | NormalisedScan | None = None
     fluids: tuple[float, ...] = ()
 
     @classmethod
@@ -56,7 +56,7 @@ class Scans:
     """
 
     seen: Sequence[Recognition]
-    surveys: Sequence[Survey]
+    normalised: Sequence[NormalisedScan]
     controls: Sequence[Any]
     comparable: bool
     surplus: Sequence[float]
@@ -70,7 +70,7 @@ _volumes = Cache(4)
 def prepared_scans(comparison: Comparison, seen: Sequence[Recognition]) -> Scans:
     """With the atlas if the first subject has one."""
     subjects, options, progress = comparison.subjects, comparison.options, comparison.progress
-    volumes = comparison.on_each(lambda i: _volume_survey(subjects[i], seen[i], comparison))
+    volumes = comparison.on_each(lambda i: _whole_volume(subjects[i], seen[i], comparison))
     placed = [
         each.atlas is not None and (volume is not None or volume_around(subject.scan) is None)
         for subject, each, volume in zip(subjects, seen, volumes)
@@ -86,19 +86,19 @@ def prepared_scans(comparison: Comparison, seen: Sequence[Recognition]) -> Scans
     unmasked = [each for subject, each in zip(subjects, seen) if subject.mask is None]
     seen = [with_compared_mask(subject, each, unmasked) for subject, each in zip(subjects, seen)]
     progress.report(0.4, "Comparing with normal tissue")
-    surveys = comparison.on_each(
-        lambda i: survey(subjects[i], seen[i], options, progress, volumes[i] if brains else None)
+    normalised = comparison.on_each(
+        lambda i: normalise(subjects[i], seen[i], options, progress, volumes[i] if brains else None)
     )
-    first, rivals = replace(given[0], fluids=surveys[0].fluids), given[1:]
+    first, rivals = replace(given[0], fluids=normalised[0].fluids), given[1:]
     notes = []
     if len(subjects) == 2:
-        usable = surveys[1] if placed[1] or not brains else None
-        second = replace(given[1], normal=usable, fluids=surveys[1].fluids)
+        usable = normalised[1] if placed[1] or not brains else None
+        second = replace(given[1], normal=usable, fluids=normalised[1].fluids)
         if reason := _unsuitable(second, first):
             notes.append(f"{reason}, so {_CONSEQUENCES[brains]}.")
         if not brains:
             order = slice(None, None, -1 if first.signature > second.signature else 1)
-            surveys = list(by_look.on_one_scale(surveys[order], options.same_exposure))[order]
+            normalised = list(by_look.on_one_scale(normalised[order], options.same_exposure))[order]
     comparable = len(subjects) == 2 and not notes
 
     controls: list[Any] = []
@@ -107,9 +107,9 @@ def prepared_scans(comparison: Comparison, seen: Sequence[Recognition]) -> Scans
         control = _control(reference, brains, comparison)
         if reason := _unsuitable(control, first):
             notes.append(f"{reason}, so it was not used as a reference.")
-        elif isinstance(control.normal, Survey):
+        elif isinstance(control.normal, NormalisedScan):
             rivals.append(control)
-            controls.append(by_look.matched(control.normal, surveys[-1], options.same_exposure))
+            controls.append(by_look.matched(control.normal, normalised[-1], options.same_exposure))
         else:
             controls.append(control.normal)
     if not brains and len(subjects) == 1 and not controls:
@@ -118,7 +118,7 @@ def prepared_scans(comparison: Comparison, seen: Sequence[Recognition]) -> Scans
         1.0 if brains or subject.mask is not None else _surplus(own, others)
         for subject, own, others in zip(subjects, given, (rivals, [first]))
     ]
-    return Scans(seen, surveys, controls, comparable, surplus, tuple(notes))
+    return Scans(seen, normalised, controls, comparable, surplus, tuple(notes))
 
 
 def _surplus(own: Control, others: Sequence[Control]) -> float:
@@ -180,11 +180,11 @@ def _control(reference: Reference, brains: bool, comparison: Comparison) -> Cont
         seen = recognition_of(subject, progress, options.anatomy, options.contrast)
         control = Control.of(reference.name, subject, seen)
         if not brains:
-            found = survey(subject, _without_atlas(seen, subject, [subject]), options, progress)
+            found = normalise(subject, _without_atlas(seen, subject, [subject]), options, progress)
             return replace(control, normal=replace(found, channels=()))
         if not seen.atlas:
             return control
-        found = _volume_survey(subject, seen, comparison) or survey(
+        found = _whole_volume(subject, seen, comparison) or normalise(
             subject, seen, options, progress
         )
         return replace(control, normal=NormalBrain.of(found), fluids=found.fluids)
@@ -193,9 +193,9 @@ def _control(reference: Reference, brains: bool, comparison: Comparison) -> Cont
     return replace(_controls.get("control", key, prepare), name=reference.name)
 
 
-def _volume_survey(
+def _whole_volume(
     subject: StandardSubject, seen: Recognition, comparison: Comparison
-) -> Survey | None:
+) -> NormalisedScan | None:
     """That of the brain which `subject` is a slice or box of, if it has the same channels."""
     volume, options = volume_around(subject.scan), comparison.options
     if volume is None or seen.atlas is None or subject.features is not None:
@@ -203,10 +203,10 @@ def _volume_survey(
     if len(volume.channels) != len(subject.values):
         return None
 
-    def prepare() -> Survey:
+    def prepare() -> NormalisedScan:
         whole = StandardSubject.of(volume)
         found = recognition_of(whole, comparison.progress, options.anatomy, options.contrast)
-        return replace(survey(whole, found, options, comparison.progress), channels=())
+        return replace(normalise(whole, found, options, comparison.progress), channels=())
 
     key = np.asarray(volume.channels), volume.grid.to_world, *_settings(comparison)
     return _volumes.get("survey", key, prepare)

@@ -11,16 +11,16 @@ from napari_coseg.coseg.comparison import Comparison
 from napari_coseg.coseg.differences import notes
 from napari_coseg.coseg.differences.detection import excess_energy, suspicion
 from napari_coseg.coseg.differences.heads.by_evidence import (
-    Judged,
+    Evidence,
     NormalBrain,
     binned_brains,
-    judge,
+    unshared_evidence,
 )
 from napari_coseg.coseg.differences.heads.by_look import binned_looks
-from napari_coseg.coseg.differences.heads.outline import outlined
+from napari_coseg.coseg.differences.heads.normalised import NormalisedScan
+from napari_coseg.coseg.differences.heads.outline import trace_outlines
 from napari_coseg.coseg.differences.heads.parameters import PARAMETERS as P
 from napari_coseg.coseg.differences.heads.preparation import Scans
-from napari_coseg.coseg.differences.heads.survey import Survey
 from napari_coseg.coseg.histograms import display_histograms
 from napari_coseg.coseg.task import Outcome, Problem
 from napari_coseg.pair.solution import PairSolution
@@ -32,96 +32,98 @@ class Detection(Problem):
     """`order` lists the subjects as the energy has them. `judged` is empty without an atlas."""
 
     order: Sequence[int]
-    judged: Sequence[Judged]
+    evidence: Sequence[Evidence]
 
 
 def detection(scans: Scans, comparison: Comparison) -> Detection:
-    surveys, options = scans.surveys, comparison.options
-    brains = [survey for survey in surveys if survey.brain]
-    judged = []
+    normalised, options = scans.normalised, comparison.options
+    brains = [scan for scan in normalised if scan.brain]
+    evidence = []
     if brains:
         mutual = [[NormalBrain.of(s)] for s in brains[::-1]] if scans.comparable else [[], []]
         mutual[0] += scans.controls
-        judged = [judge(s, others, options.look_for) for s, others in zip(brains, mutual)]
-        binned = binned_brains(brains, judged, scans.comparable, options)
+        evidence = [
+            unshared_evidence(s, others, options.look_for) for s, others in zip(brains, mutual)
+        ]
+        binned = binned_brains(brains, evidence, scans.comparable, options)
         push, saturation, smoothness = P.push, P.saturation, P.detection_smoothness
     else:
-        binned = binned_looks(surveys, scans.controls, options)
+        binned = binned_looks(normalised, scans.controls, options)
         push, saturation, smoothness = P.look_push, P.look_saturation, P.look_smoothness
     # So that the solver's ties do not depend on which scan came first.
-    order = sorted(range(len(binned)), key=lambda i: (binned[i].cells, surveys[i].mask.shape))
+    order = sorted(range(len(binned)), key=lambda i: (binned[i].cells, normalised[i].mask.shape))
     energy = excess_energy(
         [binned[index] for index in order],
         push * options.histogram_weight,
         saturation,
         smoothness * options.smoothness,
     )
-    return Detection(energy=energy, order=order, judged=judged)
+    return Detection(energy=energy, order=order, evidence=evidence)
 
 
 def outcome(
     scans: Scans, problem: Detection, solution: PairSolution, comparison: Comparison
 ) -> Outcome:
-    surveys, options = scans.surveys, comparison.options
+    normalised, options = scans.normalised, comparison.options
 
     def finish(index: int) -> tuple[np.ndarray, np.ndarray, np.ndarray, tuple[str, ...]]:
-        survey, subject = surveys[index], comparison.subjects[index]
-        nothing = np.zeros_like(survey.mask)
+        scan, subject = normalised[index], comparison.subjects[index]
+        nothing = np.zeros_like(scan.mask)
         if index not in problem.order:  # a reference that was set aside, and cannot be judged
             return nothing, nothing, np.full(nothing.shape, P.faintest, np.float32), ()
         image = problem.order.index(index)
-        detected = survey.place.mask & ~solution.labels[image]
-        judged = problem.judged[index] if problem.judged else None
+        detected = scan.priors.mask & ~solution.labels[image]
+        evidence = problem.evidence[index] if problem.evidence else None
         if options.refine:
-            found = outlined(survey, detected, judged, options, comparison.progress)
+            found = trace_outlines(scan, detected, evidence, options, comparison.progress)
         else:
-            found = _at_pixels(survey, detected, 0.4999)
+            found = _at_pixels(scan, detected, 0.4999)
         name = notes.names_of(comparison.subjects)[index]
         said: tuple[str, ...] = ()
         # A part of a brain is judged by the whole one, and may well be mostly lesion.
-        if judged is None or volume_around(subject.scan) is None:
-            found, said = notes.plausible(found, survey, scans.surplus[index], name)
-        if judged is not None and judged.shared.any():
-            hidden = judged.shared & (survey.place.lattice.shrink(found) < 0.5)
-            said += notes.shared_lesion(hidden, survey, subject, name)
-        score = _score(survey, suspicion(problem.energy, image), found)
-        return found, _at_pixels(survey, solution.inconsistent[image], 0.2), score, said
+        if evidence is None or volume_around(subject.scan) is None:
+            found, said = notes.plausible(found, scan, scans.surplus[index], name)
+        if evidence is not None and evidence.shared.any():
+            hidden = evidence.shared & (scan.priors.lattice.shrink(found) < 0.5)
+            said += notes.shared_lesion(hidden, scan, subject, name)
+        score = _score(scan, suspicion(problem.energy, image), found)
+        return found, _at_pixels(scan, solution.inconsistent[image], 0.2), score, said
 
     found, inconsistent, scores, said = zip(*comparison.on_each(finish))
     histograms = display_histograms(
         "Intensity, in peak widths from the main peak",
-        [survey.levels[0] for survey in surveys],
-        [survey.place.mask for survey in surveys],
-        [survey.place.lattice.shrink(each) < 0.5 for survey, each in zip(surveys, found)],
+        [scan.levels[0] for scan in normalised],
+        [scan.priors.mask for scan in normalised],
+        [scan.priors.lattice.shrink(each) < 0.5 for scan, each in zip(normalised, found)],
         (-10, 14),
     )
     return Outcome(
-        masks=[survey.mask for survey in surveys],
-        foreground=[survey.mask & ~each for survey, each in zip(surveys, found)],
+        masks=[scan.mask for scan in normalised],
+        foreground=[scan.mask & ~each for scan, each in zip(normalised, found)],
         inconsistent=inconsistent,
         score=scores,
         histograms=histograms,
-        boxes=[survey.box for survey in surveys],
+        boxes=[scan.box for scan in normalised],
         taken_for=[seen.description for seen in scans.seen],
         to_atlas=[seen.atlas.to_atlas if seen.atlas else None for seen in scans.seen],
         notes=(
             *scans.notes,
             *sum(said, ()),
-            *(notes.both_diseased(found, surveys, comparison) if scans.comparable else ()),
+            *(notes.both_diseased(found, normalised, comparison) if scans.comparable else ()),
             *notes.about_scan(comparison.subjects[0], scans.seen[0]),
         ),
     )
 
 
-def _at_pixels(survey: Survey, cells: np.ndarray, least: float) -> np.ndarray:
+def _at_pixels(scan: NormalisedScan, cells: np.ndarray, least: float) -> np.ndarray:
     """The pixels in which `cells` have more than the `least` share."""
     if not cells.any():
-        return np.zeros_like(survey.mask)
-    return survey.mask & (survey.place.lattice.expand(cells) > least)
+        return np.zeros_like(scan.mask)
+    return scan.mask & (scan.priors.lattice.expand(cells) > least)
 
 
-def _score(survey: Survey, odds: np.ndarray, found: np.ndarray) -> np.ndarray:
+def _score(scan: NormalisedScan, odds: np.ndarray, found: np.ndarray) -> np.ndarray:
     """The detection's log odds, bent so that just what was `found` is above zero."""
-    score = survey.place.lattice.expand(-np.logaddexp(0, -np.clip(odds, -20, 10)))
+    score = scan.priors.lattice.expand(-np.logaddexp(0, -np.clip(odds, -20, 10)))
     score[found] = -np.log(-np.expm1(np.minimum(score[found], -1e-6)))
     return score

@@ -17,7 +17,7 @@ _DEEP = 12.0  # millimetres, beyond which depth tells no more
 
 
 @dataclass(frozen=True, eq=False)
-class Place:
+class SpatialPriors:
     """Arrays on `lattice`.
 
     Attributes
@@ -50,7 +50,7 @@ class Place:
 
 
 @dataclass(frozen=True, eq=False)
-class BrainPlace(Place):
+class AtlasPriors(SpatialPriors):
     """`white` is blurred for the fit's errors. The three masks are where the atlas is sure."""
 
     atlas: AtlasFit
@@ -65,11 +65,11 @@ class BrainPlace(Place):
         return np.append(image, image.dtype.type(missing))[self.other_side]
 
 
-def place_of(lattice: Lattice, mask: np.ndarray, atlas: AtlasFit | None) -> Place:
+def spatial_priors(lattice: Lattice, mask: np.ndarray, atlas: AtlasFit | None) -> SpatialPriors:
     """`mask` and `atlas` are on the lattice."""
     if atlas is None:
         depth = np.minimum(shapes.depth(shapes.filled(mask), lattice.spacing, _DEEP), _DEEP)
-        return Place(lattice, mask, depth, 1 - np.exp(-depth / P.rim))
+        return SpatialPriors(lattice, mask, depth, 1 - np.exp(-depth / P.rim))
     inner = (slice(1, -1),) * mask.ndim  # a brain's end slices are as doubtful as its surface
     depth = np.minimum(shapes.depth(np.pad(mask, 1), lattice.spacing, _DEEP)[inner], _DEEP)
     inside = np.flatnonzero(mask)
@@ -80,7 +80,7 @@ def place_of(lattice: Lattice, mask: np.ndarray, atlas: AtlasFit | None) -> Plac
     other_side = nearest_pixels(atlas.mirror, mask.shape, mask.shape)
     other_side[~mask.ravel()[other_side]] = -1
     solid = (grey + white) * mask
-    return BrainPlace(
+    return AtlasPriors(
         lattice,
         mask,
         depth,

@@ -10,19 +10,19 @@ import numpy as np
 from napari_coseg._base.progress import Progress
 from napari_coseg.coseg.differences.heads.evidence import (
     NO_EVIDENCE,
-    Evidence,
+    EvidenceMaps,
     asymmetry,
-    evidence_of,
-    own_ventricles,
+    evidence_maps,
+    ventricle_map,
 )
 from napari_coseg.coseg.differences.heads.levels import (
-    Scale,
+    IntensityScale,
     derived_channels,
+    fit_scale,
     on_lattice,
-    scale_of,
 )
 from napari_coseg.coseg.differences.heads.parameters import PARAMETERS as P
-from napari_coseg.coseg.differences.heads.place import BrainPlace, Place, place_of
+from napari_coseg.coseg.differences.heads.priors import AtlasPriors, SpatialPriors, spatial_priors
 from napari_coseg.coseg.options import CosegOptions
 from napari_coseg.coseg.standard import StandardSubject
 from napari_coseg.image import shapes
@@ -36,18 +36,18 @@ _SAMPLE_FROM = {2: 40_000, 3: 120_000}  # pixels in the mask; a smaller one is u
 
 
 @dataclass(frozen=True, eq=False)
-class Brain:
+class BrainFeatures:
     """What the atlas adds, on the lattice. `asymmetry` has a map for each channel."""
 
     atlas: AtlasFit
     white: np.ndarray
     ventricles: np.ndarray
     asymmetry: np.ndarray
-    evidence: Evidence = field(repr=False)
+    evidence: EvidenceMaps = field(repr=False)
 
 
 @dataclass(frozen=True, eq=False)
-class Survey:
+class NormalisedScan:
     """`mask` and `channels` cover `box` of the scan; `levels` are on `place.lattice`.
 
     The first `intensities` channels are the image's own, and the rest are features.
@@ -58,10 +58,10 @@ class Survey:
     spacing: tuple[float, ...]
     channels: Sequence[np.ndarray]
     intensities: int
-    place: Place
-    scales: Sequence[Scale]
+    priors: SpatialPriors
+    scales: Sequence[IntensityScale]
     levels: np.ndarray
-    brain: Brain | None = None
+    brain: BrainFeatures | None = None
 
     @property
     def fluids(self) -> tuple[float, ...]:
@@ -73,25 +73,25 @@ class Survey:
         widths = [P.noise_width / step for step in self.spacing]
         levels = np.empty((len(self.channels), *self.mask[box].shape), np.float32)
         for level, channel, scale in zip(levels, self.channels, self.scales):
-            np.subtract(channel[box], self.place.lattice.expand(scale.offset, box), out=level)
+            np.subtract(channel[box], self.priors.lattice.expand(scale.offset, box), out=level)
             level /= scale.unit
             level[...] = smooth_within_edges(level, self.mask[box], widths, P.edge)
         return levels
 
-    def rescaled(self, peaks: Sequence[Peak]) -> Survey:
+    def rescaled(self, peaks: Sequence[Peak]) -> NormalisedScan:
         """With each channel's levels counted from `peaks`, which are in its present levels."""
-        levels = [(level - c) / w * self.place.mask for level, (c, w) in zip(self.levels, peaks)]
+        levels = [(level - c) / w * self.priors.mask for level, (c, w) in zip(self.levels, peaks)]
         scales = [scale.rescaled(peak) for scale, peak in zip(self.scales, peaks)]
         return replace(self, levels=np.stack(levels), scales=scales)
 
 
-def survey(
+def normalise(
     subject: StandardSubject,
     seen: Recognition,
     options: CosegOptions,
     progress: Progress,
-    volume: Survey | None = None,
-) -> Survey:
+    volume: NormalisedScan | None = None,
+) -> NormalisedScan:
     """Of `seen.mask`. A slice or box of a brain is given the survey of its `volume`."""
     box = shapes.bounding_box(seen.mask, margin=1)
     mask = np.ascontiguousarray(seen.mask[box])
@@ -104,7 +104,7 @@ def survey(
     to_scan = lattice.matrix
     to_scan[: mask.ndim, 3] += [span.start for span in box]
     atlas = seen.atlas and seen.atlas.on(to_scan)
-    place = place_of(lattice, share > 0.5001, None if volume else atlas)
+    priors = spatial_priors(lattice, share > 0.5001, None if volume else atlas)
 
     own = list(subject.values[:, *box])
     channels = [*own, *(() if subject.features is None else subject.features[:, *box])]
@@ -118,40 +118,44 @@ def survey(
         means, raw_width = on_lattice(channel, mask, share, lattice)
         coarse.append(means)
         if volume is None:
-            scales.append(scale_of(means, raw_width, place, contrast))
+            scales.append(fit_scale(means, raw_width, priors, contrast))
 
     brain = None
     if volume and atlas:
-        place, scales, brain = _part_of(volume, place, atlas)
-    levels = np.stack([(c - s.offset) / s.unit * place.mask for c, s in zip(coarse, scales)])
-    if isinstance(place, BrainPlace):
-        ventricles = own_ventricles(levels, scales[: len(own)], place)
-        brain = Brain(
-            place.atlas,
-            place.white,
+        priors, scales, brain = _part_of(volume, priors, atlas)
+    levels = np.stack([(c - s.offset) / s.unit * priors.mask for c, s in zip(coarse, scales)])
+    if isinstance(priors, AtlasPriors):
+        ventricles = ventricle_map(levels, scales[: len(own)], priors)
+        brain = BrainFeatures(
+            priors.atlas,
+            priors.white,
             ventricles,
-            np.stack([asymmetry(level, place) for level in levels]),
-            evidence_of(levels, scales, ventricles, place, progress),
+            np.stack([asymmetry(level, priors) for level in levels]),
+            evidence_maps(levels, scales, ventricles, priors, progress),
         )
-        place = Place(lattice, place.mask, place.depth, place.tissue)
-    return Survey(box, mask, seen.spacing, channels, len(own), place, scales, levels, brain)
+        priors = SpatialPriors(lattice, priors.mask, priors.depth, priors.tissue)
+    return NormalisedScan(
+        box, mask, seen.spacing, channels, len(own), priors, scales, levels, brain
+    )
 
 
-def _part_of(volume: Survey, place: Place, atlas: AtlasFit) -> tuple[Place, list[Scale], Brain]:
+def _part_of(
+    volume: NormalisedScan, priors: SpatialPriors, atlas: AtlasFit
+) -> tuple[SpatialPriors, list[IntensityScale], BrainFeatures]:
     """What was learned from a whole brain, on the lattice of a part of it."""
     whole = volume.brain
     assert whole is not None
     to_whole = np.linalg.solve(whole.atlas.to_atlas, atlas.to_atlas)
-    cells = nearest_pixels(to_whole, place.mask.shape, whole.white.shape)
+    cells = nearest_pixels(to_whole, priors.mask.shape, whole.white.shape)
 
     def taken(image: np.ndarray, missing: float = 0.0) -> np.ndarray:
         return np.append(image, np.float32(missing))[cells]
 
     scales = [replace(s, offset=taken(s.offset, s.offset.mean())) for s in volume.scales]
     evidence = {
-        cue: np.where(place.mask, taken(each, NO_EVIDENCE), NO_EVIDENCE)
-        for cue, each in whole.evidence.items()
+        kind: np.where(priors.mask, taken(each, NO_EVIDENCE), NO_EVIDENCE)
+        for kind, each in whole.evidence.items()
     }
     sides = np.stack([taken(each) for each in whole.asymmetry])
-    brain = Brain(atlas, taken(whole.white), taken(whole.ventricles), sides, evidence)
-    return replace(place, tissue=taken(volume.place.tissue)), scales, brain
+    brain = BrainFeatures(atlas, taken(whole.white), taken(whole.ventricles), sides, evidence)
+    return replace(priors, tissue=taken(volume.priors.tissue)), scales, brain
