@@ -5,7 +5,7 @@ import numpy as np
 from benchmarks.common import print_table, timed
 from benchmarks.objects import Pair, pairs_of
 from napari_coseg import PairEnergy, Progress, solve
-from napari_coseg.coseg.object.paper_terms import EDGE_WEIGHT, joint_bins, rbf_costs
+from napari_coseg.coseg.object.paper.terms import EDGE_WEIGHT, joint_bins, rbf_costs
 from napari_coseg.image.edges import contrast_edges
 
 NAMES = ("stone", "banana")

@@ -17,7 +17,7 @@ from napari_coseg import (
     fit_object,
     read_scan,
 )
-from napari_coseg.coseg.object import learning
+from napari_coseg.coseg.object.model import training
 
 CELLS = cell_pair((160, 200))
 
@@ -62,8 +62,8 @@ def test_a_mask_of_ones_and_zeros_is_not_taken_for_strokes():
 
 
 def test_runs_with_one_example_fit_it_once(monkeypatch):
-    fits, fit = [], learning._learn
-    monkeypatch.setattr(learning, "_learn", lambda *given: fits.append(1) or fit(*given))
+    fits, fit = [], training._learn
+    monkeypatch.setattr(training, "_learn", lambda *given: fits.append(1) or fit(*given))
     example = cell_pair((80, 80), seed=99)
     for seed in range(3):
         other = cell_pair((80, 120), seed).treated

@@ -5,8 +5,8 @@ from objects.test_object import find, worst_dice
 from scipy import ndimage
 
 from napari_coseg import Progress, cosegment
-from napari_coseg.coseg.object.information import foreground_information
-from napari_coseg.coseg.object.paper import LAMBDAS
+from napari_coseg.coseg.object.paper.energy import LAMBDAS
+from napari_coseg.coseg.object.paper.information import foreground_information
 from napari_coseg.coseg.object.picture import Picture
 
 

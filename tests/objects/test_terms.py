@@ -4,8 +4,8 @@ from scipy import ndimage, sparse
 
 from napari_coseg import Progress
 from napari_coseg.coseg.object.cells import Cells, cell_width
-from napari_coseg.coseg.object.geodesic import Geodesics
-from napari_coseg.coseg.object.paper_terms import joint_bins, rbf_costs
+from napari_coseg.coseg.object.colour.geodesic import Geodesics
+from napari_coseg.coseg.object.paper.terms import joint_bins, rbf_costs
 from napari_coseg.image.codebook import Codebook
 
 

@@ -6,7 +6,7 @@ from argparse import Namespace
 
 from napari_coseg._base.atomic import refuse_inputs
 from napari_coseg.cli.console import chosen_options, progress_bar
-from napari_coseg.coseg.object.model import fit_object
+from napari_coseg.coseg.object.model.model import fit_object
 from napari_coseg.coseg.options import CosegOptions
 
 

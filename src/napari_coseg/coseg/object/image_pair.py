@@ -14,12 +14,12 @@ from napari_coseg._base.cache import Cache
 from napari_coseg._base.progress import Progress
 from napari_coseg.coseg.case import BACKGROUND_SEED, FOREGROUND_SEED
 from napari_coseg.coseg.comparison import THREADS_FROM
-from napari_coseg.coseg.object.colour_model import ColourModel
-from napari_coseg.coseg.object.evidence import Evidence
-from napari_coseg.coseg.object.learning import learn
-from napari_coseg.coseg.object.look import Sighting, split_of
+from napari_coseg.coseg.object.colour.model import ColourModel
+from napari_coseg.coseg.object.model.classifier import Prediction, split_of
+from napari_coseg.coseg.object.model.training import learn
 from napari_coseg.coseg.object.parameters import P
 from napari_coseg.coseg.object.picture import Picture, blob_count
+from napari_coseg.coseg.object.terms import ObjectTerms
 from napari_coseg.coseg.options import CosegOptions
 from napari_coseg.coseg.view import View
 from napari_coseg.image import shapes
@@ -53,32 +53,36 @@ class ImagePair:
             for view, planes in zip(views, zip(*scaled))
         ]
 
-    def evidence(self, seeds: Seeds, options: CosegOptions, progress: Progress) -> list[Evidence]:
+    def evidence(
+        self, seeds: Seeds, options: CosegOptions, progress: Progress
+    ) -> list[ObjectTerms]:
         """By the object's look. One large object is also known by its colours and its place."""
         guessed = not any(_count(each, FOREGROUND_SEED) for each in seeds)
         taught = _guessed_strokes(self.views, seeds) if guessed else seeds
-        sightings = self._sightings(taught, options, progress.span(0.0, 0.8))
+        predictions = self._predictions(taught, options, progress.span(0.0, 0.8))
 
-        def by_look(index: int) -> Evidence:
-            return Evidence.of(sightings[index], seeds[index], options.smoothness, progress)
+        def by_look(index: int) -> ObjectTerms:
+            return ObjectTerms.of(predictions[index], seeds[index], options.smoothness, progress)
 
         # A guess is too rough to learn more than a tone from.
-        if sightings and (_plain(sightings) if guessed else not sightings[0].look.single):
+        if predictions and (_plain(predictions) if guessed else not predictions[0].look.single):
             return [by_look(0), by_look(1)]
         model = self._colour_model(progress)
-        scores = [None, None] if guessed else [each.score for each in sightings]
+        scores = [None, None] if guessed else [each.score for each in predictions]
         carried = [self._carried_strokes(seeds, index) for index in range(2)]
         outlines = model.outlines(carried, scores, options, progress)
         evidence = model.evidence(self.views, carried, outlines, options.smoothness, progress)
         for index, (score, outline) in enumerate(zip(scores, outlines)):
             evidence[index] = replace(evidence[index], seeds=seeds[index])
-            if score is None or carried[index] is not None or sightings[index].conditions.alike:
+            if score is None or carried[index] is not None or predictions[index].conditions.alike:
                 continue
             if outline.labels.mean() < P.least_found * np.mean(score > 0):
                 evidence[index] = replace(by_look(index), other_colours=True)
         return evidence
 
-    def _sightings(self, seeds: Seeds, options: CosegOptions, progress: Progress) -> list[Sighting]:
+    def _predictions(
+        self, seeds: Seeds, options: CosegOptions, progress: Progress
+    ) -> list[Prediction]:
         """The look in each image, or nothing if there are no object strokes to learn it from."""
         counts = [_count(each, FOREGROUND_SEED) for each in seeds]
         if not any(counts):
@@ -87,14 +91,14 @@ class ImagePair:
         painted = [(self.views[i], s) for i in (first, 1 - first) if (s := seeds[i]) is not None]
         look = learn(painted, options, progress.span(0.0, 0.5))
 
-        def sighting(index: int) -> Sighting:
+        def prediction(index: int) -> Prediction:
             enough = counts[index] >= P.fair_share * counts[first]
             taught = enough and _count(seeds[index], BACKGROUND_SEED) > 0
             conditions = look.example if index == first else None
-            return look.sighting(self.views[index], progress.span(0.5, 1.0), conditions, taught)
+            return look.predict(self.views[index], progress.span(0.5, 1.0), conditions, taught)
 
         large = min(view.mask.size for view in self.views) >= THREADS_FROM
-        return progress.in_threads(sighting, range(2), large and look.learned is None)
+        return progress.in_threads(prediction, range(2), large and look.learned is None)
 
     def _colour_model(self, progress: Progress) -> ColourModel:
         return self._memo.get("colours", None, lambda: ColourModel(self.pictures, progress))
@@ -163,8 +167,8 @@ def _rarer_tone(view: View) -> np.ndarray | None:
     return tones if np.mean(tones[*view.points] > 0) < 0.5 else -tones
 
 
-def _plain(sightings: Sequence[Sighting]) -> bool:
-    return all((tone := each.conditions.tone) and tone.weight > 0.5 for each in sightings)
+def _plain(predictions: Sequence[Prediction]) -> bool:
+    return all((tone := each.conditions.tone) and tone.weight > 0.5 for each in predictions)
 
 
 def _count(seeds: np.ndarray | None, label: int) -> int:

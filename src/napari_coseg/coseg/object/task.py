@@ -14,10 +14,10 @@ from napari_coseg._base.progress import Progress
 from napari_coseg.coseg.case import FOREGROUND_SEED
 from napari_coseg.coseg.comparison import THREADS_FROM, Comparison
 from napari_coseg.coseg.histograms import Histograms, display_histograms
-from napari_coseg.coseg.object import paper
-from napari_coseg.coseg.object.evidence import Evidence
 from napari_coseg.coseg.object.image_pair import ImagePair
+from napari_coseg.coseg.object.paper import energy as paper
 from napari_coseg.coseg.object.parameters import P
+from napari_coseg.coseg.object.terms import ObjectTerms
 from napari_coseg.coseg.options import CosegOptions
 from napari_coseg.coseg.standard import StandardSubject
 from napari_coseg.coseg.task import Outcome, Problem, Task, Words
@@ -51,7 +51,7 @@ class _Workspace:
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class _Problem(Problem):
-    evidence: Sequence[Evidence] | None
+    evidence: Sequence[ObjectTerms] | None
     lambda_curve: tuple[tuple[float, float], ...]
     notes: tuple[str, ...]
 
@@ -175,7 +175,7 @@ def _histograms(views: Sequence[View], found: Sequence[np.ndarray]) -> Histogram
 
 
 def _pixels(
-    evidence: Sequence[Evidence] | None, labels: Sequence[np.ndarray], comparison: Comparison
+    evidence: Sequence[ObjectTerms] | None, labels: Sequence[np.ndarray], comparison: Comparison
 ) -> Sequence[np.ndarray]:
     """The solver's labels at full resolution. The paper's energy has no cells."""
     if evidence is None:
@@ -187,7 +187,7 @@ def _pixels(
     )
 
 
-def _energy(evidence: Sequence[Evidence], weight: float, progress: Progress) -> PairEnergy:
+def _energy(evidence: Sequence[ObjectTerms], weight: float, progress: Progress) -> PairEnergy:
     """On each image's cells, with bins from a codebook that the images share."""
     graphs, costs, seeds = zip(*(each.on_cells() for each in evidence))
     described = [np.array([each.shrink(p) for p in each.described]) for each in evidence]

@@ -21,10 +21,10 @@ import numpy as np
 from napari_coseg._base.errors import InputError, shape_text
 from napari_coseg._base.progress import Progress
 from napari_coseg.coseg.final_labels import small_regions
-from napari_coseg.coseg.object.evidence import Evidence
 from napari_coseg.coseg.object.label_store import label_store
-from napari_coseg.coseg.object.look import Learned, Look, Sighting
+from napari_coseg.coseg.object.model.classifier import PixelClassifier, Prediction, TokenClassifier
 from napari_coseg.coseg.object.parameters import P
+from napari_coseg.coseg.object.terms import ObjectTerms
 from napari_coseg.coseg.options import CosegOptions
 from napari_coseg.coseg.view import View, pixel_in_metres
 from napari_coseg.image import tokens
@@ -52,7 +52,7 @@ def lazy_scan(image: Any, spacing: Any, channel_axis: int | None) -> Scan:
 
 
 def write_labels(
-    look: Look,
+    look: PixelClassifier,
     options: CosegOptions,
     scan: Scan,
     path: Path,
@@ -77,7 +77,7 @@ def write_labels(
             return None if patches is None else tokens.at_pixels(patches, image.shape, box)
 
         parts = [part for box in boxes if (part := learned(box)) is not None]
-        conditions = look.conditions_in(sample, _joined(parts) if parts else None, progress)
+        conditions = look.normalisation_for(sample, _joined(parts) if parts else None, progress)
         corners = list(itertools.product(*(range(0, n, side) for n in image.shape)))
         done = itertools.count(1)
 
@@ -94,10 +94,10 @@ def write_labels(
             view = image.view(np.pad(image.read(around), [(0, 0), *padding], "symmetric"))
             if (extra := learned(around)) is not None:
                 extra = np.pad(extra, padding, "symmetric")
-            sighting = Sighting(
+            prediction = Prediction(
                 look, view, conditions, look.score(view, conditions, extra, progress)
             )
-            evidence = Evidence.of(sighting, None, options.smoothness, progress)
+            evidence = ObjectTerms.of(prediction, None, options.smoothness, progress)
             found = replace(evidence, image_pixels=math.prod(image.shape)).alone(
                 options.engine, progress
             )
@@ -117,7 +117,7 @@ def write_labels(
 class _Image:
     """A lazy scan without its axes of length one, read a box at a time."""
 
-    def __init__(self, scan: Scan, look: Look) -> None:
+    def __init__(self, scan: Scan, look: PixelClassifier) -> None:
         kept = [axis for axis, n in enumerate(scan.shape) if n > 1]
         self._planes: Any = scan.channels[:, *(slice(None) if n > 1 else 0 for n in scan.shape)]
         self.shape = self._planes.shape[1:]
@@ -163,7 +163,9 @@ class _Image:
         ]
         return shown[:: math.ceil(len(shown) / P.most_samples)]
 
-    def patch_scores(self, learned: Learned, sample: View, progress: Progress) -> np.ndarray:
+    def patch_scores(
+        self, learned: TokenClassifier, sample: View, progress: Progress
+    ) -> np.ndarray:
         """The tokens' score of every patch of the image, which is one number for many pixels."""
         size, limits = learned.patch_in(sample), tokens.display_limits(sample.filled)
         scores = np.empty(tokens.grid_shape(self.shape, size), np.float32)

@@ -10,7 +10,7 @@ from napari.layers import Labels
 from qtpy.QtCore import QObject
 from qtpy.QtWidgets import QMenu, QPushButton
 
-from napari_coseg.coseg.object.model import strokes_from_mask
+from napari_coseg.coseg.object.model.model import strokes_from_mask
 from napari_coseg.gui.controls.forms import button, row, tip
 from napari_coseg.gui.inputs.setup import Setup
 from napari_coseg.gui.review.brushes import Brushes

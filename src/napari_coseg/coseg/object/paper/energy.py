@@ -10,7 +10,7 @@ import numpy as np
 
 from napari_coseg._base.progress import Progress
 from napari_coseg.coseg.case import BACKGROUND_SEED, FOREGROUND_SEED
-from napari_coseg.coseg.object.paper_terms import EDGE_WEIGHT, joint_bins, rbf_costs
+from napari_coseg.coseg.object.paper.terms import EDGE_WEIGHT, joint_bins, rbf_costs
 from napari_coseg.coseg.object.picture import Picture
 from napari_coseg.coseg.options import CosegOptions
 from napari_coseg.coseg.solver import solve_with_options
@@ -82,7 +82,9 @@ def choose_lambda(
 
     `energy` has the weights that stand for the usual lambda. Ties go to the lambda nearest to that.
     """
-    from napari_coseg.coseg.object.information import foreground_information  # loads SimpleITK
+    from napari_coseg.coseg.object.paper.information import (
+        foreground_information,  # loads SimpleITK
+    )
 
     quick = options.updated(exact_roof=False)
     curve = []

@@ -14,10 +14,10 @@ from napari_coseg._base.memory import require_memory
 from napari_coseg._base.progress import Progress
 from napari_coseg.coseg.case import BACKGROUND_SEED, FOREGROUND_SEED, Case, Subject
 from napari_coseg.coseg.final_labels import small_regions
-from napari_coseg.coseg.object.evidence import Evidence
-from napari_coseg.coseg.object.learning import learn
-from napari_coseg.coseg.object.look import Look
+from napari_coseg.coseg.object.model.classifier import PixelClassifier
+from napari_coseg.coseg.object.model.training import learn
 from napari_coseg.coseg.object.task import memory_for
+from napari_coseg.coseg.object.terms import ObjectTerms
 from napari_coseg.coseg.options import CosegOptions
 from napari_coseg.coseg.session import Session
 from napari_coseg.coseg.standard import StandardSubject
@@ -45,7 +45,7 @@ class ObjectModel:
     (96, 96)
     """
 
-    look: Look = field(repr=False)
+    look: PixelClassifier = field(repr=False)
     options: CosegOptions
     example: Subject | None = field(default=None, repr=False)
 
@@ -84,8 +84,8 @@ class ObjectModel:
             "Use `write_labels`.",
         )
         view = View.of(subject)
-        evidence = Evidence.of(
-            self.look.sighting(view, progress), None, options.smoothness, progress
+        evidence = ObjectTerms.of(
+            self.look.predict(view, progress), None, options.smoothness, progress
         )
         found = np.zeros(subject.shape, bool)
         found[view.box] = evidence.alone(options.engine, progress)

@@ -7,11 +7,11 @@ from collections.abc import Sequence
 import numpy as np
 
 from napari_coseg._base.progress import Progress
-from napari_coseg.coseg.object.densities import Densities, mix
-from napari_coseg.coseg.object.evidence import Evidence
-from napari_coseg.coseg.object.outline import Outline, OutlineModel
+from napari_coseg.coseg.object.colour.densities import Densities, mix
+from napari_coseg.coseg.object.colour.outline import Outline, OutlineModel
 from napari_coseg.coseg.object.parameters import P
 from napari_coseg.coseg.object.picture import Picture, thickness
+from napari_coseg.coseg.object.terms import ObjectTerms
 from napari_coseg.coseg.options import CosegOptions
 from napari_coseg.coseg.view import View
 
@@ -42,7 +42,7 @@ class ColourModel:
         outlines: Sequence[Outline],
         smoothness: float,
         progress: Progress,
-    ) -> list[Evidence]:
+    ) -> list[ObjectTerms]:
         progress.check()
         insides = [
             (picture.cells.expand(outline.labels) > 0.5) & picture.mask
@@ -73,7 +73,7 @@ class ColourModel:
             colours = self._colours[index]
             contrast = P.colour_contrast * float(np.sqrt(np.mean(picture.steps(colours) ** 2)))
             terms.append(
-                Evidence(
+                ObjectTerms(
                     view=views[index],
                     seeds=seeds[index],
                     costs=unary,

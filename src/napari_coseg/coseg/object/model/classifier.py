@@ -10,8 +10,8 @@ from skimage import filters
 
 from napari_coseg._base.errors import InputError
 from napari_coseg._base.progress import Progress
+from napari_coseg.coseg.object.model.threshold import LocalThreshold
 from napari_coseg.coseg.object.parameters import P
-from napari_coseg.coseg.object.tone import Tone
 from napari_coseg.coseg.view import View
 from napari_coseg.image import shapes
 from napari_coseg.image.features import (
@@ -25,7 +25,7 @@ from napari_coseg.image.features import (
 from napari_coseg.image.tokens import at_pixels, token_grid
 
 
-class Learned(NamedTuple):
+class TokenClassifier(NamedTuple):
     """A linear score of tokens, and the share that it has in the whole score."""
 
     weights: np.ndarray
@@ -48,7 +48,7 @@ class Learned(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Conditions:
+class Normalisation:
     """What is particular to one image, or to all that were taken like it.
 
     The features' `gains` and `norms`, and the line that the score is then put through. `alike` says
@@ -59,12 +59,12 @@ class Conditions:
     norms: Norms
     stretch: float = 1.0
     shift: float = 0.0
-    tone: Tone | None = None
+    tone: LocalThreshold | None = None
     alike: bool = False
 
 
 @dataclass(frozen=True, eq=False)
-class Look:
+class PixelClassifier:
     """A linear score of standardised features: the log odds of a pixel's being the object.
 
     Attributes
@@ -85,8 +85,8 @@ class Look:
 
     weights: Weights
     bias: float
-    example: Conditions
-    learned: Learned | None = None
+    example: Normalisation
+    learned: TokenClassifier | None = None
     background: np.ndarray | None = None
     split: tuple[float, float] = (0.0, 1.0)
     thickness: float = 0.0
@@ -107,24 +107,24 @@ class Look:
                 "colours, name it with channel_axis."
             )
 
-    def sighting(
+    def predict(
         self,
         view: View,
         progress: Progress,
-        conditions: Conditions | None = None,
+        conditions: Normalisation | None = None,
         taught: bool = False,
-    ) -> Sighting:
+    ) -> Prediction:
         """The look in one image. If it was `taught` there, those strokes set the threshold."""
         view = view.at_scale(self.pixel)
         learned = self.learned_score(view, progress)
-        conditions = conditions or self.conditions_in(view, learned, progress)
+        conditions = conditions or self.normalisation_for(view, learned, progress)
         if taught:
             conditions = replace(conditions, stretch=1.0, shift=self.example.shift)
-        return Sighting(self, view, conditions, self.score(view, conditions, learned, progress))
+        return Prediction(self, view, conditions, self.score(view, conditions, learned, progress))
 
-    def conditions_in(
+    def normalisation_for(
         self, view: View, learned: np.ndarray | None, progress: Progress
-    ) -> Conditions:
+    ) -> Normalisation:
         """The example's if the backgrounds match. Otherwise the image's own, fitted to the look.
 
         Only in the first case can an image be seen to lack the object, unless it is blank.
@@ -139,7 +139,7 @@ class Look:
             return replace(example, tone=tone.measured(finest_planes(samples), least))
         gains = example.gains if near and self.channels == 1 else view.gains
         samples = view.samples(gains, progress)
-        conditions = Conditions(gains, Norms.of(samples))
+        conditions = Normalisation(gains, Norms.of(samples))
         if is_noise(samples, P.blank):
             return replace(conditions, stretch=0.0, shift=-P.most_evidence)
         threshold, distance = split_of(self.plain_score(view, conditions, learned, progress), view)
@@ -155,7 +155,7 @@ class Look:
         return None if self.learned is None else self.learned.score(view, progress)
 
     def score(
-        self, view: View, conditions: Conditions, learned: np.ndarray | None, progress: Progress
+        self, view: View, conditions: Normalisation, learned: np.ndarray | None, progress: Progress
     ) -> np.ndarray:
         """The log odds at every pixel. `learned` is the tokens' part of it."""
         tone = conditions.tone
@@ -174,7 +174,7 @@ class Look:
         return score if weight == 1 else weight * score + (1 - weight) * by_look()
 
     def plain_score(
-        self, view: View, conditions: Conditions, learned: np.ndarray | None, progress: Progress
+        self, view: View, conditions: Normalisation, learned: np.ndarray | None, progress: Progress
     ) -> np.ndarray:
         """Before the conditions' line and tone."""
         features = view.features(conditions.gains, progress)
@@ -201,12 +201,12 @@ class Look:
         return bool(distances.mean(axis=(0, 1)).max() < P.alike)
 
 
-class Sighting(NamedTuple):
+class Prediction(NamedTuple):
     """A look's log odds at every pixel of one image."""
 
-    look: Look
+    look: PixelClassifier
     view: View
-    conditions: Conditions
+    conditions: Normalisation
     score: np.ndarray
 
 

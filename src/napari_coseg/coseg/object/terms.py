@@ -16,7 +16,7 @@ import numpy as np
 
 from napari_coseg._base.progress import Progress
 from napari_coseg.coseg.case import BACKGROUND_SEED, FOREGROUND_SEED
-from napari_coseg.coseg.object.look import Sighting
+from napari_coseg.coseg.object.model.classifier import Prediction
 from napari_coseg.coseg.object.parameters import P
 from napari_coseg.coseg.object.picture import object_graph
 from napari_coseg.coseg.view import View
@@ -36,7 +36,7 @@ class _Level(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class Evidence:
+class ObjectTerms:
     """Arrays are on the view's pixels.
 
     Attributes
@@ -73,10 +73,10 @@ class Evidence:
 
     @classmethod
     def of(
-        cls, sighting: Sighting, seeds: np.ndarray | None, smoothness: float, progress: Progress
-    ) -> Evidence:
+        cls, prediction: Prediction, seeds: np.ndarray | None, smoothness: float, progress: Progress
+    ) -> ObjectTerms:
         """From the look alone. An outline costs in proportion to the object's thickness."""
-        look, view, conditions, score = sighting
+        look, view, conditions, score = prediction
         finest, norms = view.features(conditions.gains, progress).levels[0], conditions.norms
         slope = -len(SHAPE_FEATURES)
         slopes = norms.centres[:, slope] + norms.spreads[:, slope] / 2

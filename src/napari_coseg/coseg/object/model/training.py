@@ -1,4 +1,4 @@
-"""From strokes to a `Look`."""
+"""From strokes to a `PixelClassifier`."""
 
 from __future__ import annotations
 
@@ -14,10 +14,16 @@ from scipy.special import expit
 from napari_coseg._base.cache import Cache
 from napari_coseg._base.progress import Progress
 from napari_coseg.coseg.case import BACKGROUND_SEED, FOREGROUND_SEED
-from napari_coseg.coseg.object.look import Conditions, Learned, Look, finest_planes, split_of
+from napari_coseg.coseg.object.model.classifier import (
+    Normalisation,
+    PixelClassifier,
+    TokenClassifier,
+    finest_planes,
+    split_of,
+)
+from napari_coseg.coseg.object.model.threshold import LocalThreshold, blob_peaks
 from napari_coseg.coseg.object.parameters import P
 from napari_coseg.coseg.object.picture import blob_count, thickness
-from napari_coseg.coseg.object.tone import Tone, blob_peaks
 from napari_coseg.coseg.options import CosegOptions
 from napari_coseg.coseg.view import View
 from napari_coseg.image.codebook import Codebook
@@ -40,7 +46,7 @@ class _Examples(NamedTuple):
 
 def learn(
     painted: Sequence[tuple[View, np.ndarray]], options: CosegOptions, progress: Progress
-) -> Look:
+) -> PixelClassifier:
     """From images and their strokes. The first is the example, and has object strokes.
 
     The last few looks are remembered, so that a batch with one example fits it once.
@@ -52,19 +58,19 @@ def learn(
 
 def _learn(
     painted: Sequence[tuple[View, np.ndarray]], options: CosegOptions, progress: Progress
-) -> Look:
+) -> PixelClassifier:
     (view, seeds), *others = painted
     progress.report(0.0, "Learning the object's look")
-    example = Conditions(view.gains, Norms.of(view.samples(view.gains, progress)), alike=True)
+    example = Normalisation(view.gains, Norms.of(view.samples(view.gains, progress)), alike=True)
     own = _with_assumed_background(_painted(view, seeds), example, options, progress)
     groups, conditions = [own], [example]
     look = _fit(groups, conditions, options, progress)
     for other, strokes in others:
         groups.append(_painted(other.at_scale(view.pixel), strokes))
-        conditions.append(look.conditions_in(groups[-1].view, None, progress))
+        conditions.append(look.normalisation_for(groups[-1].view, None, progress))
         look = _fit(groups, conditions, options, progress)
 
-    def painted_part(look: Look, learned: np.ndarray | None) -> tuple[float, float]:
+    def painted_part(look: PixelClassifier, learned: np.ndarray | None) -> tuple[float, float]:
         return _painted_part(look.plain_score(view, example, learned, progress), view, seeds)
 
     learned = None
@@ -107,7 +113,7 @@ def _painted(view: View, seeds: np.ndarray) -> _Examples:
 
 
 def _with_assumed_background(
-    painted: _Examples, example: Conditions, options: CosegOptions, progress: Progress
+    painted: _Examples, example: Normalisation, options: CosegOptions, progress: Progress
 ) -> _Examples:
     """Where background strokes are lacking, most of the image and of its rim stand in."""
     view = painted.view
@@ -131,10 +137,10 @@ def _with_assumed_background(
 
 def _fit(
     groups: Sequence[_Examples],
-    conditions: Sequence[Conditions],
+    conditions: Sequence[Normalisation],
     options: CosegOptions,
     progress: Progress,
-) -> Look:
+) -> PixelClassifier:
     features = np.concatenate(
         [
             each.norms.standardise(group.view.features(each.gains, progress).at(group.points))
@@ -154,12 +160,12 @@ def _fit(
         used[:, 1:] = used[..., -len(SHAPE_FEATURES) :] = False
     fitted = np.zeros(ridges.shape)
     fitted[used], bias = _logistic(design[:, used], groups, ridges[used])
-    look = Look(Weights(fitted[0], fitted[1], knots), bias, conditions[0])
+    look = PixelClassifier(Weights(fitted[0], fitted[1], knots), bias, conditions[0])
     samples = groups[0].view.samples(conditions[0].gains, progress)
     return replace(look, background=look.background_of(samples))
 
 
-def _fit_tokens(groups: Sequence[_Examples], folder: str, progress: Progress) -> Learned:
+def _fit_tokens(groups: Sequence[_Examples], folder: str, progress: Progress) -> TokenClassifier:
     patch, examples = patch_size(groups[0].view.mask.shape) * groups[0].view.spacing[-1], []
     for view, points, *_ in groups:
         grid = token_grid(view.filled[: view.channels], patch / view.spacing[-1], folder, progress)
@@ -170,7 +176,9 @@ def _fit_tokens(groups: Sequence[_Examples], folder: str, progress: Progress) ->
     ridges = np.full(centre.size, P.token_ridge)
     weights, bias = _logistic((tokens - centre) / spread, groups, ridges)
     weights /= spread
-    return Learned(weights.astype(np.float32), float(bias - centre @ weights), patch, folder)
+    return TokenClassifier(
+        weights.astype(np.float32), float(bias - centre @ weights), patch, folder
+    )
 
 
 def _logistic(
@@ -234,13 +242,15 @@ def _offset_to_match(scores: np.ndarray, seeds: np.ndarray) -> float:
     return -float(np.quantile(scores[seeds > 0], 1 - share)) if 0 < share < 1 else 0.0
 
 
-def _tone(painted: _Examples, score: np.ndarray, thick: float, progress: Progress) -> Tone | None:
+def _tone(
+    painted: _Examples, score: np.ndarray, thick: float, progress: Progress
+) -> LocalThreshold | None:
     """The tone that marks the object, if the background is plain and the strokes bear it out."""
     view, found = painted.view, score[*painted.view.points] > 0
     if found.all() or not found.any():
         return None
     planes = finest_planes(view.samples(view.gains, progress))
-    tone = Tone.fit(planes, found, P.tone_reach * thick)
+    tone = LocalThreshold.fit(planes, found, P.tone_reach * thick)
     if not tone.weight:
         return None
     finest = view.features(view.gains, progress).levels[0][: planes.shape[1]]

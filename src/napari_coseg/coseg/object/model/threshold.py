@@ -19,7 +19,7 @@ from napari_coseg.image.features import smooth_widely
 
 
 @dataclass(frozen=True, eq=False)
-class Tone:
+class LocalThreshold:
     """A mixture of an image's planes, and the levels that it has in that image.
 
     Attributes
@@ -43,7 +43,7 @@ class Tone:
     least_peak: float | None = None
 
     @classmethod
-    def fit(cls, planes: np.ndarray, inside: np.ndarray, reach: float) -> Tone:
+    def fit(cls, planes: np.ndarray, inside: np.ndarray, reach: float) -> LocalThreshold:
         """Fisher's discriminant of `(n, planes)` samples, some of which are `inside` the object."""
         classes = planes[inside].astype(np.float64), planes[~inside].astype(np.float64)
         scatter = np.sum([np.atleast_2d(np.cov(each.T, bias=True)) for each in classes], axis=0)
@@ -57,7 +57,7 @@ class Tone:
         """From 1 where the background is plain to 0 where it is not."""
         return float(np.interp(self.unevenness, P.plain, (1, 0)))
 
-    def measured(self, planes: np.ndarray, least: float = 0.0) -> Tone:
+    def measured(self, planes: np.ndarray, least: float = 0.0) -> LocalThreshold:
         """With the levels of other samples, and a contrast of `least` or more."""
         values = (planes @ self.mixture).astype(np.float64)
         if not np.ptp(values):
@@ -66,7 +66,7 @@ class Tone:
         # Otsu's threshold halves the background if the objects are very few.
         return tone if tone.weight else self._split(values, np.quantile(values, 0.998), least)
 
-    def _split(self, values: np.ndarray, threshold: float, least: float) -> Tone:
+    def _split(self, values: np.ndarray, threshold: float, least: float) -> LocalThreshold:
         for _ in range(4):
             inside = values > threshold
             if not inside.any():

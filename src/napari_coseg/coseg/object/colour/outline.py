@@ -14,8 +14,8 @@ import numpy as np
 from scipy import ndimage
 
 from napari_coseg._base.progress import Progress
-from napari_coseg.coseg.object.densities import Densities, mix
-from napari_coseg.coseg.object.geodesic import Geodesics
+from napari_coseg.coseg.object.colour.densities import Densities, mix
+from napari_coseg.coseg.object.colour.geodesic import Geodesics
 from napari_coseg.coseg.object.parameters import P
 from napari_coseg.coseg.object.picture import Picture, object_graph
 from napari_coseg.cut import Cutter

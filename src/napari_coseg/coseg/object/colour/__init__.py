@@ -1,0 +1,1 @@
+"""One large object in two photographs, by colour densities as in GrabCut."""

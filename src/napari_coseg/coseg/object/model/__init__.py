@@ -1,0 +1,1 @@
+"""The painted model: a pixel classifier that is trained on strokes."""
