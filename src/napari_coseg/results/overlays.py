@@ -12,6 +12,7 @@ from scipy import ndimage
 from napari_coseg.coseg.result import CosegResult
 from napari_coseg.coseg.summary import counted_text
 from napari_coseg.image.shapes import bounding_box
+from napari_coseg.results.plots import encode_plot, new_axes
 from napari_coseg.results.regions import Regions
 from napari_coseg.results.tables import plain_unit
 from napari_coseg.scan.formats.picture import encode
@@ -102,27 +103,8 @@ def _as_rgb(plane: Scan, mask: np.ndarray) -> np.ndarray:
 def lambda_curve_png(curve: Sequence[tuple[float, float]]) -> bytes:
     """Mutual information against lambda on a log axis, with the best one marked."""
     lambdas, scores = np.array(curve, float).T
-    plot = Image.new("RGB", (720, 460), "white")
-    draw, font = ImageDraw.Draw(plot), ImageFont.load_default(15)
-    left, top, right, bottom = 80, 50, 690, 400
-    powers = np.log10(lambdas)
-    first = np.floor(powers.min())
-    last = max(np.ceil(powers.max()), first + 1)
-    low, high = min(scores.min(), 0.0), max(1.05 * scores.max(), 1e-9)
-    draw.rectangle((left, top, right, bottom), outline="black")
-    for power in np.arange(first, last + 1):
-        x = float(np.interp(power, (first, last), (left, right)))
-        draw.text((x, bottom + 6), f"{10**power:g}", "black", font, "ma")
-    for score, y in zip(np.linspace(low, high, 5), np.linspace(bottom, top, 5)):
-        draw.text((left - 6, y), f"{score:.2g}", "black", font, "rm")
-    xs = np.ravel(np.interp(powers, (first, last), (left, right))).tolist()
-    ys = np.ravel(np.interp(scores, (low, high), (bottom, top))).tolist()
-    draw.line(list(zip(xs, ys)), (0, 114, 178), 2)
     best = int(scores.argmax())
-    for point, (x, y) in enumerate(zip(xs, ys)):
-        radius, colour = (7, _ORANGE) if point == best else (3, (0, 114, 178))
-        draw.ellipse((x - radius, y - radius, x + radius, y + radius), colour)
     title = f"Mutual information of the two foregrounds: best at lambda = {lambdas[best]:.3g}"
-    draw.text(((left + right) / 2, top / 2), title, "black", font, "mm")
-    draw.text(((left + right) / 2, bottom + 42), "lambda", "black", font, "mm")
-    return encode(np.asarray(plot))
+    axes = new_axes(title=title, xlabel="lambda", xscale="log")
+    axes.plot(lambdas, scores, ".-", lambdas[best], scores[best], "o")
+    return encode_plot(axes)
