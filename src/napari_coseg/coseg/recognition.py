@@ -10,8 +10,8 @@ from napari_coseg._base.cache import Cache
 from napari_coseg._base.errors import InputError
 from napari_coseg._base.progress import Progress
 from napari_coseg.coseg.standard import StandardSubject
-from napari_coseg.image import shapes
 from napari_coseg.image.kind import Recognition, recognise, size_by_header
+from napari_coseg.image.sampling import thumbnail
 from napari_coseg.scan.grid import Grid
 from napari_coseg.scan.scan import Scan
 from napari_coseg.scan.views import lineage, volume_around
@@ -71,7 +71,7 @@ def _turned_by_content(grid: Grid, image: np.ndarray) -> Grid:
     """One order of a bare volume's axes, whichever it came in, so that the fit is the very same."""
     if grid.ndim != 3:
         return grid
-    small = shapes.sample(image).astype(float)
+    small = thumbnail(image).astype(float)
     profiles = (np.moveaxis(small, axis, 0).mean(axis=(1, 2)) for axis in range(3))
     leans = [each @ np.linspace(-1, 1, len(each)) for each in profiles]
     axes = sorted(range(3), key=lambda axis: (grid.shape[axis], abs(leans[axis])))

@@ -1,4 +1,4 @@
-"""Whether a comparison is of scans, by brightness and place, or of pictures, by their look."""
+"""Choosing the engine by what the images show. Their data type and file format have no say."""
 
 from __future__ import annotations
 
@@ -14,6 +14,7 @@ from napari_coseg.coseg.recognition import is_human_size, recognition_of
 from napari_coseg.coseg.standard import StandardSubject
 from napari_coseg.image import shapes
 from napari_coseg.image.kind import Recognition
+from napari_coseg.image.sampling import thumbnail
 
 _MOST_OF_IMAGE = 0.85  # that an organ on a background covers
 _IN_ONE_PIECE = 0.8  # of its mask
@@ -32,7 +33,8 @@ def recognised_scans(comparison: Comparison) -> Sequence[Recognition] | None:
     if len(seen) == 2 and seen[1].atlas and not seen[0].atlas and len(subjects[0].shape) == 3:
         seen = [_looked_at_again(subjects[0], seen[0], comparison), seen[1]]
     has_features = options.gradient or options.texture or subjects[0].features is not None
-    if options.compare_by == "intensity" or has_features or any(map(_is_medical, subjects, seen)):
+    is_scan = any(each.atlas or any(each.contrasts) for each in seen)
+    if options.compare_by == "intensity" or has_features or is_scan:
         return seen
     return seen if all(map(_is_organ, subjects, seen)) else None
 
@@ -57,14 +59,18 @@ def _looked_at_again(
     return seen
 
 
-def _is_medical(subject: StandardSubject, seen: Recognition) -> bool:
-    return subject.scan.affine is not None or seen.atlas is not None or any(seen.contrasts)
-
-
 def _is_organ(subject: StandardSubject, seen: Recognition) -> bool:
     """One thing on a plain background, and not a colour photograph of it."""
-    if len(subject.values) in (3, 4) and subject.scan.data.dtype == np.uint8:
+    if _is_photograph(subject):
         return False
-    tissue = shapes.sample(seen.tissue)
+    tissue = thumbnail(seen.tissue)
     whole = np.count_nonzero(shapes.main_parts(tissue)) >= _IN_ONE_PIECE * np.count_nonzero(tissue)
     return bool(whole and tissue.mean() < _MOST_OF_IMAGE)
+
+
+def _is_photograph(subject: StandardSubject) -> bool:
+    """Three colours share their finest detail, where three scans each have their own noise."""
+    if len(subject.values) != 3 or len(subject.shape) != 2:
+        return False
+    red, green, _ = (np.sign(np.diff(thumbnail(each))) for each in subject.values)
+    return bool(np.sum(red * green) > 0.3 * np.count_nonzero(red * green))

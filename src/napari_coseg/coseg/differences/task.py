@@ -1,25 +1,24 @@
 """The `differences` task: what one image has and normal ones lack, with no alignment.
 
-Scans and pictures are detected in their own ways. Strokes and the users' masks then act on either.
+`routing` chooses an `Engine`, which finds them. Strokes and the users' masks then act on either.
 """
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
-from typing import Any
+from functools import cached_property, partial
 
 import numpy as np
 
 from napari_coseg.coseg.comparison import Comparison
 from napari_coseg.coseg.differences import notes
-from napari_coseg.coseg.differences.heads import scans
-from napari_coseg.coseg.differences.heads.preparation import prepared_scans, signature
+from napari_coseg.coseg.differences.engine import Engine, Features
+from napari_coseg.coseg.differences.heads.scans import Heads
 from napari_coseg.coseg.differences.pictures import Pictures
 from napari_coseg.coseg.differences.routing import recognised_scans
 from napari_coseg.coseg.standard import StandardSubject
-from napari_coseg.coseg.task import Outcome, Problem, Task, Words
+from napari_coseg.coseg.task import Outcome, Posed, Problem, Task, Words
 from napari_coseg.image.sampling import Box
 from napari_coseg.image.strokes import Spreader
 from napari_coseg.pair.solution import PairSolution
@@ -27,19 +26,29 @@ from napari_coseg.pair.solution import PairSolution
 _BYTES_PER_PIXEL, _BYTES_PER_VALUE = 20, 12
 
 
-class _ScanStages:
-    energy = staticmethod(scans.detection)
-    refine = staticmethod(scans.outcome)
+@dataclass(frozen=True, eq=False, kw_only=True)
+class _Detection(Problem):
+    """An engine's energy. `outcome` leads from its solution to the findings."""
+
+    outcome: Callable[[PairSolution, Comparison], Outcome]
 
 
 @dataclass(frozen=True, eq=False)
 class _Prepared:
-    """`inner` is what `stages` prepared. `spacings` are in the lengths meant for strokes."""
+    """An engine that is ready to pose its energy. `spacings` are the lengths meant for strokes."""
 
-    stages: _ScanStages | Pictures
-    inner: Any
+    detection: Callable[[Comparison], _Detection]
     spacings: Sequence[tuple[float, ...]]
-    notes: tuple[str, ...] = ()
+
+    @classmethod
+    def of(cls, engine: Engine[Features, Posed], comparison: Comparison) -> _Prepared:
+        features = engine.prepare(comparison)
+
+        def detection(comparison: Comparison) -> _Detection:
+            posed = engine.energy(features, comparison)
+            return _Detection(energy=posed.energy, outcome=partial(engine.refine, features, posed))
+
+        return cls(detection, features.spacings)
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,7 +89,7 @@ class _Answer:
         )
 
 
-class DifferencesTask(Task[_Prepared, Problem]):
+class DifferencesTask(Task[_Prepared, _Detection]):
     """What only one image has is its residual."""
 
     name = "differences"
@@ -102,26 +111,25 @@ class DifferencesTask(Task[_Prepared, Problem]):
     def prepare(self, comparison: Comparison) -> _Prepared:
         comparison.progress.report(0.0, "Finding the tissue")
         if seen := recognised_scans(comparison):
-            surveyed = prepared_scans(comparison, seen)
-            return _Prepared(
-                _ScanStages(), surveyed, [each.spacing for each in surveyed.normalised]
-            )
-        pictures, subjects = Pictures().prepare(comparison), comparison.subjects
-        twice = len({signature(subject) for subject in subjects}) < len(subjects)
-        return _Prepared(Pictures(), pictures, pictures.spacings, (notes.SAME_IMAGE,) * twice)
+            return _Prepared.of(Heads(seen), comparison)
+        return _Prepared.of(Pictures(), comparison)
 
-    def energy(self, prepared: _Prepared, comparison: Comparison) -> Problem:
+    def energy(self, prepared: _Prepared, comparison: Comparison) -> _Detection:
         comparison.progress.report(0.0, "Comparing the histograms")
         options = comparison.options
         settings = options.look_for, options.sensitivity, options.smoothness
         return comparison.memo.get(
             "detection",
             (*settings, options.histogram_weight),
-            lambda: prepared.stages.energy(prepared.inner, comparison),
+            lambda: prepared.detection(comparison),
         )
 
     def refine(
-        self, prepared: _Prepared, problem: Problem, solution: PairSolution, comparison: Comparison
+        self,
+        prepared: _Prepared,
+        problem: _Detection,
+        solution: PairSolution,
+        comparison: Comparison,
     ) -> Outcome:
         options, progress = comparison.options, comparison.progress
         progress.report(0.0, "Tracing the outlines")
@@ -138,7 +146,7 @@ class DifferencesTask(Task[_Prepared, Problem]):
             )
             for answer, seeds in zip(answers, comparison.seeds)
         ]
-        first, said = answers[0], prepared.notes + outcome.notes
+        first, said = answers[0], outcome.notes
         if not any(each.any() for each in found) and first.mask.any():
             said += (notes.nearest_miss(first.score, first.mask, first.box, first.subject),)
         return replace(
@@ -153,10 +161,10 @@ class DifferencesTask(Task[_Prepared, Problem]):
 
 
 def _automatic(
-    prepared: _Prepared, problem: Any, solution: PairSolution, comparison: Comparison
+    prepared: _Prepared, problem: _Detection, solution: PairSolution, comparison: Comparison
 ) -> tuple[Outcome, list[_Answer]]:
     """All that no stroke changes."""
-    outcome = prepared.stages.refine(prepared.inner, problem, solution, comparison)
+    outcome = problem.outcome(solution, comparison)
     answers = []
     for index, subject in enumerate(comparison.subjects):
         box = outcome.boxes[index] if outcome.boxes else tuple(slice(0, n) for n in subject.shape)

@@ -11,7 +11,7 @@ from scipy import ndimage
 
 from napari_coseg.image import shapes
 from napari_coseg.image.atlas.affine import Samples
-from napari_coseg.image.sampling import Lattice
+from napari_coseg.image.sampling import Lattice, spread, thumbnail
 from napari_coseg.image.shapes import Spacing
 
 BINS = 28
@@ -36,7 +36,7 @@ class Channel(NamedTuple):
     @classmethod
     def of(cls, image: np.ndarray, air: float) -> Channel | None:
         """None if next to nothing is brighter than air."""
-        small = shapes.sample(image) - air
+        small = thumbnail(image) - air
         capped = np.minimum(small, np.quantile(small, 0.99))
         bright = capped[capped > max(capped.mean(), 0)]
         if bright.size >= _FEWEST:  # again, for noisy air can reach above the mean
@@ -104,7 +104,7 @@ class CoarseVolume:
     @functools.cached_property
     def bins(self) -> np.ndarray:
         """Brightness as a bin number. Half of the edges are even, and half follow the tissue."""
-        small = shapes.sample(self.bias_corrected)
+        small = thumbnail(self.bias_corrected)
         tissue = np.append(small[small > BODY_FROM], 1.0)
         quantiles = np.quantile(tissue, np.linspace(0.03, 0.99, BINS // 2))
         even = np.linspace(_QUIET, quantiles[-1], BINS // 2)[:-1]
@@ -175,7 +175,7 @@ def _box_around(
         first = max(int(np.floor(origin + side.start * factor - reach)), 0)
         last = int(np.ceil(origin + (side.stop - 1) * factor + reach))
         planes = np.moveaxis(image, axis, 0)[first : last + 1]
-        rows, columns = (shapes.lattice(n, 24) for n in planes.shape[1:])
+        rows, columns = (spread(n, 24) for n in planes.shape[1:])
         areas = (planes[:, rows[:, np.newaxis], columns] > threshold).sum(axis=(1, 2))
         start, stop = (_padding_before(each) for each in (areas, areas[::-1]))
         box.append(slice(first + start, first + len(planes) - stop))

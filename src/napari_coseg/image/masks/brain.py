@@ -9,7 +9,7 @@ from napari_coseg.image import shapes
 from napari_coseg.image.atlas.coarse import Channel
 from napari_coseg.image.atlas.registered import RegisteredVolume
 from napari_coseg.image.filters import blur
-from napari_coseg.image.sampling import nearest_pixels
+from napari_coseg.image.sampling import nearest_pixels, sample_lines
 
 # Depths are millimetres below the atlas's surface; brightness is a share of typical tissue's.
 _SURE, _FURTHEST = 6.0, -9.0
@@ -56,7 +56,7 @@ def _has_sharp_edge(channel: Channel, unpadded: np.ndarray) -> bool:
     image, air, level = channel
     firsts = []
     for axis in range(image.ndim):
-        inside, values = shapes.lines(unpadded, axis), shapes.lines(image, axis)
+        inside, values = sample_lines(unpadded, axis), sample_lines(image, axis)
         firsts.append(values[:, 1:][inside[:, 1:] & ~inside[:, :-1]])
         firsts.append(values[:, :-1][inside[:, :-1] & ~inside[:, 1:]])
     steps = np.abs(np.concatenate(firsts) - air)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from napari_coseg.image import shapes
-from napari_coseg.image.sampling import Lattice
+from napari_coseg.image.sampling import Lattice, thumbnail
 from napari_coseg.image.shapes import Spacing
 
 # From below fat to above fresh blood and most contrast-enhanced tissue.
@@ -14,7 +14,7 @@ _SOFT = (-200.0, 200.0)
 
 def is_ct(image: np.ndarray) -> bool:
     """Whether `image` holds air or lung near -1000 and far more water-like than lighter matter."""
-    values = shapes.sample(image)
+    values = thumbnail(image)
     air = np.mean((values > -1100) & (values < -700))
     between = np.mean((values > -600) & (values < -300))
     soft = np.mean((values > -150) & (values < 150) & (values != 0))

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import ndimage
 
 from napari_coseg.image import shapes
-from napari_coseg.image.sampling import Lattice
+from napari_coseg.image.sampling import Lattice, sample_lines, thumbnail
 
 _WHOLE_ORGAN = 1 / 3
 
@@ -29,7 +29,7 @@ def without_padding(values: np.ndarray) -> np.ndarray | None:
 
 def on_dark_air(image: np.ndarray) -> tuple[np.ndarray, float]:
     """The image with its surround below its tissue, and the value of that surround."""
-    small, padding = shapes.sample(image), _padding(image)
+    small, padding = thumbnail(image), _padding(image)
     if padding is not None and (tissue := small[small != padding]).size:
         darkest, dark, middle = np.quantile(tissue, [0.002, 0.1, 0.5])
         if padding - dark > 0.1 * (middle - darkest):  # z-scores, with zero left outside
@@ -43,7 +43,7 @@ def on_dark_air(image: np.ndarray) -> tuple[np.ndarray, float]:
 
 def _padding(image: np.ndarray) -> float | None:
     """The value around the tissue. A white sky or a quiet camera's usual value is not one."""
-    small = shapes.sample(image)
+    small = thumbnail(image)
     edge = shapes.border(small)
     levels, counts = np.unique(edge, return_counts=True)
     level = levels[counts.argmax()]
@@ -58,7 +58,7 @@ def _is_speckled(mask: np.ndarray) -> bool:
     """Whether the gaps in `mask` are noise that was clipped, and so no padding."""
     changes = area = 0
     for axis in range(mask.ndim):
-        lines = shapes.lines(mask, axis)
+        lines = sample_lines(mask, axis)
         changes += int(np.sum(lines[:, 1:] != lines[:, :-1]))
         area += int(lines.sum())
     return changes > 0.25 * area + 200

@@ -62,6 +62,10 @@ class Scans:
     surplus: Sequence[float]
     notes: tuple[str, ...]
 
+    @property
+    def spacings(self) -> list[tuple[float, ...]]:
+        return [each.spacing for each in self.normalised]
+
 
 _controls = Cache(128)
 _volumes = Cache(4)

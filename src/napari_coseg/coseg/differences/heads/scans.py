@@ -20,9 +20,10 @@ from napari_coseg.coseg.differences.heads.by_look import binned_looks
 from napari_coseg.coseg.differences.heads.normalised import NormalisedScan
 from napari_coseg.coseg.differences.heads.outline import trace_outlines
 from napari_coseg.coseg.differences.heads.parameters import PARAMETERS as P
-from napari_coseg.coseg.differences.heads.preparation import Scans
+from napari_coseg.coseg.differences.heads.preparation import Scans, prepared_scans
 from napari_coseg.coseg.histograms import display_histograms
 from napari_coseg.coseg.task import Outcome, Problem
+from napari_coseg.image.kind import Recognition
 from napari_coseg.pair.solution import PairSolution
 from napari_coseg.scan.views import volume_around
 
@@ -113,6 +114,19 @@ def outcome(
             *notes.about_scan(comparison.subjects[0], scans.seen[0]),
         ),
     )
+
+
+@dataclass(frozen=True)
+class Heads:
+    """The `Engine` for subjects that were recognised as `seen`."""
+
+    seen: Sequence[Recognition]
+
+    def prepare(self, comparison: Comparison) -> Scans:
+        return prepared_scans(comparison, self.seen)
+
+    energy = staticmethod(detection)
+    refine = staticmethod(outcome)
 
 
 def _at_pixels(scan: NormalisedScan, cells: np.ndarray, least: float) -> np.ndarray:

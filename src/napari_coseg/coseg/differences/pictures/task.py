@@ -12,6 +12,7 @@ from napari_coseg._base.cache import content_key
 from napari_coseg._base.errors import InputError
 from napari_coseg._base.progress import Progress
 from napari_coseg.coseg.comparison import Comparison
+from napari_coseg.coseg.differences.notes import SAME_IMAGE
 from napari_coseg.coseg.differences.pictures.novelty import novelty
 from napari_coseg.coseg.differences.pictures.outline import at_pixels, outline
 from napari_coseg.coseg.differences.pictures.parameters import P
@@ -87,6 +88,8 @@ class Pictures:
         )
         pictures, others, notes = [surveyor.sample, surveyor.control], [], []
         itself = content_key(subjects[0].values)
+        if content_key(subjects[1].values) == itself:
+            notes.append(SAME_IMAGE)
         for number, reference in enumerate(references, 2):
             subject = reference.load()
             if content_key(subject.values) == itself:
