@@ -134,7 +134,7 @@ def test_a_killed_batch_leaves_no_worker_and_resumes(tmp_path, rows, computed):
     out, rows = tmp_path / "out", [{**rows[0], "id": f"p{n}"} for n in range(30)]
     words = "batch", table(tmp_path / "pairs.csv", rows), "-o", str(out), "-q", "-j", "1"
     with subprocess.Popen([sys.executable, "-m", "napari_coseg", *words]) as process:
-        while not (out / "p0").exists():
+        while not (out / "p0/case.json").exists():
             assert process.poll() is None
             time.sleep(0.01)
         children = psutil.Process(process.pid).children(recursive=True)

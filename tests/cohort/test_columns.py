@@ -49,7 +49,7 @@ def test_a_truth_added_later_is_measured_and_follows_edits(tmp_path, rows, compu
     (agreed,) = volume_agreements(cohort.cases)
     bias, spread = np.array([-20, 1.96 * np.sqrt(700)]) * result.scans[0].voxel_size
     assert (agreed.bias, *agreed.limits) == pytest.approx((bias, bias - spread, bias + spread))
-    assert (out / "index.html").read_text(encoding="utf-8").count("<circle") == 6
+    assert (out / "index.html").read_text(encoding="utf-8").count('<a xlink:href="#') == 6
 
     edited = with_edits(result, residual=(cohort.truth("c")[0], None))
     assert cohort.save_edit("c", edited).measures["dice1"] == 1

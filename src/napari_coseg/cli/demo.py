@@ -13,7 +13,7 @@ from pathlib import Path
 from napari_coseg.cli.run import run_and_save
 from napari_coseg.coseg.case import Case
 from napari_coseg.coseg.options import CosegOptions
-from napari_coseg.results.folder import check_output
+from napari_coseg.results.folder import result_folder
 from napari_coseg.scan.write import default_suffix, write_image
 
 _DEMO_FOLDER = "napari-coseg-demo"
@@ -31,7 +31,7 @@ def demo(arguments: Namespace) -> None:
     from napari_coseg.samples.phantom import brain_phantom_pair
 
     folder = arguments.output or _demo_folder(arguments.overwrite)
-    check_output(folder, arguments.overwrite)
+    result_folder(folder).check(arguments.overwrite)
     pair = brain_phantom_pair()
     paths = []
     for scan in pair.patient, pair.healthy:

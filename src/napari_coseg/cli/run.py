@@ -18,7 +18,7 @@ from napari_coseg.coseg.case import Case
 from napari_coseg.coseg.options import CosegOptions
 from napari_coseg.coseg.session import Session
 from napari_coseg.coseg.summary import counted_text
-from napari_coseg.results.folder import OVERLAY_FILE, check_output, save_result
+from napari_coseg.results.folder import OVERLAY_FILE, result_folder, save_result
 from napari_coseg.results.regions import find_regions
 from napari_coseg.results.runfile import load_options, load_run
 
@@ -26,7 +26,7 @@ _PICKS = ("channels", "series", "level", "time", "spacing")
 
 
 def run(arguments: Namespace) -> None:
-    check_output(arguments.output, arguments.overwrite, input_paths(arguments))
+    result_folder(arguments.output).check(arguments.overwrite, input_paths(arguments))
     inputs: dict[str, Any]
     if saved_path := _saved_run(arguments):
         saved = load_run(saved_path)

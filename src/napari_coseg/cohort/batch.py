@@ -16,20 +16,20 @@ from filelock import FileLock, Timeout
 
 from napari_coseg._base.atomic import (
     OutputExistsError,
+    OutputFolder,
     refuse_existing,
     refuse_inputs,
     require_writable,
-    write_files,
 )
 from napari_coseg._base.errors import InputError
 from napari_coseg._base.progress import Progress
 from napari_coseg.cohort.example import Example, read_example
 from napari_coseg.cohort.folder import Cohort, CohortRecord
 from napari_coseg.cohort.ids import KEY_TABLE, key_table, with_ids, write_key
-from napari_coseg.cohort.job import Settings, inputs_digests
+from napari_coseg.cohort.job import PairJob, Settings, inputs_digests
 from napari_coseg.cohort.pairs import PairSpec, each_frame, read_pairs
 from napari_coseg.cohort.report import SHEET_FILE
-from napari_coseg.cohort.resume import land, protect_inputs, remove_drafts, unfinished
+from napari_coseg.cohort.resume import keep_result, protect_inputs, save_computed
 from napari_coseg.cohort.runners import Finished, run_locally, run_on_dask
 from napari_coseg.cohort.summary import SUMMARY_FILE, summary_files
 from napari_coseg.cohort.table import PATH_COLUMNS
@@ -134,18 +134,22 @@ def run_cohort(
         if frames:
             consecutive = TASKS[options.task].compares_times
             specs = [each for row in rows for each in each_frame(row, bool(painted), consecutive)]
-        cohort = _open_output(folder, specs, settings, inputs, overwrite)
+        jobs = []
+        for spec in specs:
+            progress.check()
+            jobs.append(PairJob.of(spec, settings, folder))
+        protect_inputs(jobs, inputs)
+        cohort = _open_output(folder, specs, settings, overwrite)
         write_key(rows, folder)
-        cohort.write_report(KEY_TABLE, lambda: {folder / KEY_TABLE: key_table(specs)})
+        cohort.write_report(KEY_TABLE, lambda: {KEY_TABLE: key_table(specs)})
         try:
-            jobs = list(unfinished(cohort, specs, settings, overwrite, progress))
-            cohort.refresh()
+            jobs = [job for job in jobs if not keep_result(job, cohort.run_notes, progress)]
             if jobs and scheduler is not None:
-                _record(cohort, run_on_dask(jobs, scheduler, progress), len(jobs), progress)
-            elif jobs:
-                _record(cohort, run_locally(jobs, workers, progress), len(jobs), progress)
+                finished = run_on_dask(jobs, scheduler, progress)
+            else:
+                finished = run_locally(jobs, workers, progress)
+            _save_each(cohort, finished, len(cohort) - len(jobs), overwrite, progress)
         finally:
-            remove_drafts(folder)
             cohort.refresh()
     progress.report(1.0, f"{len(cohort)} of {len(cohort)} cases")
     for note in cohort.version_notes:
@@ -196,7 +200,7 @@ def _locked(folder: Path) -> AbstractContextManager[Any]:
 
 
 def _open_output(
-    folder: Path, specs: list[PairSpec], settings: Settings, inputs: list[Path], overwrite: bool
+    folder: Path, specs: list[PairSpec], settings: Settings, overwrite: bool
 ) -> Cohort:
     record = CohortRecord(
         options=settings.options.model_dump(exclude=PRIVATE_OPTIONS),
@@ -208,49 +212,36 @@ def _open_output(
     names = Counter(case.name.casefold() for case in cohort.cases)
     if alike := [case.id for case in cohort.cases if names[case.name.casefold()] > 1]:
         raise InputError(f"The ids {alike[0]!r} and {alike[1]!r} differ only in case. Rename one.")
-    protect_inputs(cohort, specs, settings, inputs)
-    path = folder / COHORT_FILE
-    if not overwrite and not path.exists():
-        refuse_existing(folder / name for name in (*_OWN_FILES, *(c.name for c in cohort.cases)))
-    elif not overwrite:
-        earlier = Cohort(folder, CohortRecord.read(path))
+    path, files = folder / COHORT_FILE, {}
+    if path.exists():
+        former = CohortRecord.read(path)
+        earlier = Cohort(folder, former)
         before = earlier.options.model_dump()
         changed = [f"{k} was {before[k]}" for k, v in record.options.items() if before[k] != v]
-        if changed and any(case.status == "done" for case in (*earlier.cases, *cohort.cases)):
+        if changed and not overwrite and any(c.measures for c in (*earlier.cases, *cohort.cases)):
             raise OutputExistsError(
                 f"{folder} holds results made with other options ({', '.join(changed)}). Choose "
                 "another folder, or compute them again with --overwrite, which keeps edits."
             )
-    write_files(_without_former_cells(cohort, record) | {path: record.encode()}, overwrite=True)
-    remove_drafts(folder)
+        # Later, cells that have left the table could not be told from those typed in the summary.
+        if any(former.own_columns.get(spec.id, spec.own) != spec.own for spec in specs):
+            files = summary_files(folder, cohort.cases, record.own_columns, former.own_columns)
+    elif not overwrite:
+        refuse_existing(folder / name for name in (*_OWN_FILES, *(c.name for c in cohort.cases)))
+    OutputFolder(folder).write(files | {COHORT_FILE: record.encode()}, overwrite=True)
     return cohort
 
 
-def _without_former_cells(cohort: Cohort, record: CohortRecord) -> dict[Path, bytes]:
-    """The summary, if cells have left the table. Later they could not be told from typed ones."""
-    try:
-        former = CohortRecord.read(cohort.folder / COHORT_FILE).own_columns
-    except InputError:
-        return {}
-    now = record.own_columns
-    filled = (
-        (case.id, k) for case in cohort.cases for k, v in former.get(case.id, {}).items() if v
-    )
-    if all(now.get(case_id, {}).get(title) for case_id, title in filled):
-        return {}
-    return summary_files(cohort.folder, cohort.cases, now, former)
-
-
-def _record(cohort: Cohort, finished: Finished, waiting: int, progress: Progress) -> None:
-    def report(done: int) -> None:
-        progress.report(done / len(cohort), f"{done} of {len(cohort)} cases")
-
-    report(len(cohort) - waiting)
+def _save_each(
+    cohort: Cohort, finished: Finished, done: int, overwrite: bool, progress: Progress
+) -> None:
+    cohort.refresh()
+    progress.report(done / len(cohort), f"{done} of {len(cohort)} cases")
     reported = time.monotonic()
     with closing(finished):
-        for done, (job, case) in enumerate(finished, len(cohort) - waiting + 1):
-            land(cohort, job, case)
+        for count, (job, computed) in enumerate(finished, done + 1):
+            save_computed(job, computed, overwrite)
             if time.monotonic() - reported > _REPORT_SECONDS:
                 cohort.refresh()
                 reported = time.monotonic()
-            report(done)
+            progress.report(count / len(cohort), f"{count} of {len(cohort)} cases")

@@ -6,18 +6,27 @@ import hashlib
 import os
 import re
 import zlib
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
 
-from napari_coseg._base.atomic import write_files
+from napari_coseg._base.atomic import Inputs, OutputFolder, finish_saves
 from napari_coseg._base.errors import InputError
 from napari_coseg.cohort.measures import measures
 from napari_coseg.coseg.result import CosegResult
-from napari_coseg.results.folder import MASKS, OVERLAY_FILE, REGIONS_FILE, result_files, save_result
+from napari_coseg.results.folder import (
+    MASK_FILES,
+    MASKS,
+    OVERLAY_FILE,
+    REGIONS_FILE,
+    RESULT_FILES,
+    encode_result,
+    load_result,
+)
 from napari_coseg.results.images import INPUTS
 from napari_coseg.results.masks import input_name, read_labels
 from napari_coseg.results.record import RUN_FILE
@@ -27,7 +36,9 @@ from napari_coseg.scan.scan import Scan
 from napari_coseg.scan.write import encode_image
 
 CASE_FILE = "case.json"
+CASE_FILES = (CASE_FILE, *RESULT_FILES, f"{INPUTS}/truth[12].*")
 
+Truths = tuple[np.ndarray | None, ...]
 Status = Literal["pending", "done", "failed"]
 Review = Literal["unreviewed", "accepted", "edited", "excluded"]
 
@@ -45,7 +56,8 @@ class CohortCase:
     message
         Why it failed, or the run's notes.
     measures
-        The summary's figures, by column.
+        The summary's figures, by column. A case that is to be computed again keeps them, and its
+        files, until a new result replaces them.
     reason
         Why it was excluded.
     version
@@ -77,7 +89,8 @@ class CohortCase:
     @property
     def accepted(self) -> bool:
         """Whether a reviewer has accepted the masks as they were last saved, edited or not."""
-        return self.review == "accepted" or (self.review == "edited" and self.edits_accepted)
+        edited = self.review == "edited" and self.edits_accepted
+        return self.status == "done" and (self.review == "accepted" or edited)
 
 
 class _CaseFile(Stored):
@@ -97,52 +110,44 @@ def folder_name(case_id: str) -> str:
     return f"{name or 'case'}-{hashlib.sha256(os.fsencode(case_id)).hexdigest()[:8]}"
 
 
-def recorded_case(folder: Path) -> CohortCase | None:
+def read_case(folder: Path) -> CohortCase:
+    """The case as recorded in its folder; pending if it has no readable record."""
+    finish_saves(folder)
     try:
         return _CaseFile.read(folder / CASE_FILE, _from_version_1).case
     except InputError:
-        return None
+        return CohortCase("", folder.name)
 
 
-def read_case(cohort: Path, case_id: str) -> CohortCase:
-    """The case as recorded; pending if it has no readable record."""
-    name = folder_name(case_id)
-    return replace(recorded_case(cohort / name) or CohortCase("", ""), id=case_id, name=name)
+def write_case(
+    folder: Path, case: CohortCase, files: Mapping[str, bytes], inputs: Inputs = ()
+) -> None:
+    """Its record and, in the same save, the `files` of a result if there are any."""
+    record = {CASE_FILE: _CaseFile(case=case).encode()}
+    OutputFolder(folder, CASE_FILES if files else ()).write({**files, **record}, True, inputs)
 
 
-def write_case(folder: Path, case: CohortCase) -> None:
-    write_files({folder / CASE_FILE: _CaseFile(case=case).encode()}, overwrite=True)
-
-
-def save_case(folder: Path, case: CohortCase, result: CosegResult, regions: Regions) -> CohortCase:
-    """Save the result, and give the case as it then is. `regions` must be the result's."""
-    figures = measures(result, regions, read_truth(folder, result.case.scans))
-    save_result(result, folder, overwrite=True, regions=regions)
+def encode_case(
+    folder: Path, case: CohortCase, result: CosegResult, regions: Regions, truths: Truths
+) -> tuple[CohortCase, dict[str, bytes]]:
+    """The case with this result, and its files. The truths are copied, to go where it goes."""
+    files = {}
+    for index, (truth, scan) in enumerate(zip(truths, result.case.scans)):
+        if truth is not None:
+            name = input_name("truth", index, scan)
+            files[name] = encode_image(name, truth, scan)
+    files |= encode_result(result, regions, folder)
     return replace(
         case,
         status="done",
-        measures=figures,
+        measures=measures(result, regions, truths),
         version=result.version,
         edited=result.edited or findings_digest(result) != case.computed,
-        masks=masks_digest(folder),
-    )
+        masks=zlib.crc32(b"".join(files.get(name, b"") for name in MASK_FILES)),
+    ), files
 
 
-def truth_files(folder: Path) -> list[Path]:
-    return list((folder / INPUTS).glob("truth[12].*"))
-
-
-def write_truth(folder: Path, masks: Sequence[np.ndarray | None], scans: Sequence[Scan]) -> None:
-    """A copy, so that edits are measured against it wherever the folder goes."""
-    contents = {}
-    for index, (mask, scan) in enumerate(zip(masks, scans)):
-        if mask is not None:
-            name = input_name("truth", index, scan)
-            contents[folder / name] = encode_image(name, mask != 0, scan)
-    write_files(contents, overwrite=True, remove=truth_files(folder))
-
-
-def read_truth(folder: Path, scans: Sequence[Scan]) -> tuple[np.ndarray | None, ...]:
+def read_truth(folder: Path, scans: Sequence[Scan]) -> Truths:
     paths = (folder / input_name("truth", *each) for each in enumerate(scans))
     return tuple(
         read_labels(path, scan) != 0 if path.exists() else None for path, scan in zip(paths, scans)
@@ -150,23 +155,27 @@ def read_truth(folder: Path, scans: Sequence[Scan]) -> tuple[np.ndarray | None, 
 
 
 def is_whole(folder: Path, case: CohortCase) -> bool:
-    scans = "12" if "unit2" in case.measures else "1"
-    needed = [f"{n}_{kind}" for n in scans for kind in MASKS]
-    needed += [Path(name).stem for name in (RUN_FILE, REGIONS_FILE, OVERLAY_FILE)]
-    present = {path.name.partition(".")[0] for path in result_files(folder)}
-    return case.status == "done" and present.issuperset(needed)
+    needed = [f"{n}_{kind}.*" for n in "12" if f"unit{n}" in case.measures for kind in MASKS]
+    files = (*needed, RUN_FILE, REGIONS_FILE, OVERLAY_FILE)
+    return bool(needed) and all(any(folder.glob(name)) for name in files)
 
 
 def is_split(folder: Path) -> bool:
-    return any(path.name.startswith("1_regions") for path in result_files(folder))
+    return any(folder.glob("1_regions.*"))
 
 
-def masks_digest(folder: Path) -> int:
-    digest = 0
-    for path in result_files(folder):
-        if path.name[0] in "12" and "score" not in path.name:
-            digest = zlib.crc32(path.read_bytes(), digest)
-    return digest
+def changed_elsewhere(folder: Path, case: CohortCase) -> bool:
+    """Whether its mask files are other than those that were last saved."""
+    saved = b"".join(map(Path.read_bytes, OutputFolder(folder, MASK_FILES).files()))
+    return bool(case.measures) and case.masks != zlib.crc32(saved)
+
+
+def with_digest(folder: Path, case: CohortCase) -> CohortCase:
+    """Version 1 did not record `computed`, which its unedited masks still give."""
+    if case.computed is None and not case.edited and not changed_elsewhere(folder, case):
+        with suppress(InputError):
+            return replace(case, computed=findings_digest(load_result(folder)))
+    return case
 
 
 def findings_digest(result: CosegResult) -> int:

@@ -5,30 +5,26 @@ from __future__ import annotations
 import os
 from collections import Counter
 from collections.abc import Callable, Mapping
-from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 from pydantic import Field
 
-from napari_coseg._base.atomic import write_files
+from napari_coseg._base.atomic import Inputs, OutputFolder
 from napari_coseg._base.errors import InputError
 from napari_coseg._base.version import __version__
 from napari_coseg.cohort import cases as stored
 from napari_coseg.cohort.cases import CohortCase
-from napari_coseg.cohort.measures import of_image1
 from napari_coseg.cohort.report import SHEET_FILE, by_doubt, contact_sheet
 from napari_coseg.cohort.summary import SUMMARY_FILE, regions_files, summary_files
 from napari_coseg.coseg.edits import with_edits
 from napari_coseg.coseg.options import CosegOptions
 from napari_coseg.coseg.result import CosegResult
 from napari_coseg.results.folder import COHORT_FILE, REGIONS_FILE, load_result
+from napari_coseg.results.privacy import case_paths
 from napari_coseg.results.regions import Regions, find_regions
 from napari_coseg.results.stored import Stored, computes_differently
-
-_STALE_FILE = ".reports-are-stale"
 
 
 class CohortRecord(Stored):
@@ -48,7 +44,7 @@ class Cohort:
 
     def __init__(self, folder: Path, record: CohortRecord) -> None:
         self.folder, self.options = folder, CosegOptions(**record.options)
-        self.cases = [stored.read_case(folder, case_id) for case_id in record.cases]
+        self.cases = [*map(self._read, record.cases)]
         self.run_notes: list[str] = []
         self._locked: set[str] = set()
 
@@ -98,9 +94,7 @@ class Cohort:
         """The case's scans and saved masks, edits included, without computing."""
         return load_result(self.folder / self._finished(case).name)
 
-    def truth(
-        self, case: CohortCase | str, result: CosegResult | None = None
-    ) -> tuple[np.ndarray | None, ...]:
+    def truth(self, case: CohortCase | str, result: CosegResult | None = None) -> stored.Truths:
         """Each scan's truth mask or None. Give its loaded `result`, to save reading the scans."""
         scans = (result or self.load(case)).case.scans
         return stored.read_truth(self.folder / self[case].name, scans)
@@ -108,15 +102,16 @@ class Cohort:
     def accept(self, case: CohortCase | str) -> CohortCase:
         """Mark it as good. One that has been edited stays "edited", and is `accepted`."""
         case = self._finished(case)
-        if self._changed_elsewhere(case):
-            case = self.saved(case, self.load(case))
+        if stored.changed_elsewhere(self.folder / case.name, case):
+            case = self.save_edit(case, self.load(case))
         case = replace(case, edits_accepted=case.edited, reason="")
-        return self._record(replace(case, review="edited" if case.edited else "accepted"))
+        return self._record(replace(case, review="edited" if case.edited else "accepted"), {})
 
     def exclude(self, case: CohortCase | str, reason: str = "") -> CohortCase:
         """Mark it as left out of the study. Its files stay."""
-        case = self._current(case)
-        return self._record(replace(case, review="excluded", reason=reason.strip() or case.reason))
+        case = self._read(self[case].id)
+        reason = reason.strip() or case.reason
+        return self._record(replace(case, review="excluded", reason=reason), {})
 
     def save_edit(
         self, case: CohortCase | str, result: CosegResult, regions: Regions | None = None
@@ -126,75 +121,62 @@ class Cohort:
         An excluded case stays so. One that is again as the batch computed it is not "edited".
         One whose masks change is no longer `accepted`.
         """
-        before = self._finished(case)
-        case = self.saved(before, result, regions)
-        still_accepted = before.accepted and case.masks == before.masks
-        if case.review != "excluded" and not still_accepted:
-            case = replace(case, edits_accepted=False)
-            case = replace(case, review="edited" if case.edited else "unreviewed")
-        return self._record(case)
-
-    def saved(
-        self, case: CohortCase, result: CosegResult, regions: Regions | None = None
-    ) -> CohortCase:
-        """Write and measure its result. The caller records the case."""
+        case = before = self._finished(case)
         folder = self.folder / case.name
         if regions is None:
             regions = find_regions(result, stored.is_split(folder))
         else:
             result = with_edits(result, findings=regions.findings)
-        if case.computed is None and not self.is_edited(case):  # version 1 did not record it
-            with suppress(InputError):
-                case = replace(case, computed=stored.findings_digest(self.load(case)))
-        return stored.save_case(folder, case, result, regions)
+        case = stored.with_digest(folder, case)
+        case, files = stored.encode_case(folder, case, result, regions, self.truth(case, result))
+        if case.review != "excluded" and not (before.accepted and case.masks == before.masks):
+            review: stored.Review = "edited" if case.edited else "unreviewed"
+            case = replace(case, review=review, edits_accepted=False)
+        return self._record(case, files, case_paths(result.case))
 
-    def is_edited(self, case: CohortCase) -> bool:
-        """Whether its masks differ from those computed, whichever program changed them."""
-        return case.edited or self._changed_elsewhere(case)
-
-    def _changed_elsewhere(self, case: CohortCase) -> bool:
-        return case.status == "done" and case.masks != stored.masks_digest(self.folder / case.name)
-
-    def _current(self, case: CohortCase | str) -> CohortCase:
+    def _read(self, case_id: str) -> CohortCase:
         """As on disk, where a running batch or another reviewer may have changed it."""
-        return stored.read_case(self.folder, self[case].id)
+        name = stored.folder_name(case_id)
+        return replace(stored.read_case(self.folder / name), id=case_id, name=name)
 
     def _finished(self, case: CohortCase | str) -> CohortCase:
-        case = self._current(case)
+        case = self._read(self[case].id)
         if case.status != "done":
             raise InputError(f"Case {case.id} has no result. {case.message or 'Resume the batch.'}")
         return case
 
-    def _record(self, case: CohortCase) -> CohortCase:
-        stored.write_case(self.folder / case.name, case)
+    def _record(self, case: CohortCase, files: dict[str, bytes], inputs: Inputs = ()) -> CohortCase:
+        stored.write_case(self.folder / case.name, case, files, inputs)
         self.refresh()
         return self[case]
 
     def refresh(self) -> None:
         """Read every case again and rewrite the reports. One that is locked has to wait."""
-        folder = self.folder
-        self.cases = cases = [stored.read_case(folder, case.id) for case in self.cases]
+        folder, record = self.folder, CohortRecord.read(self.folder / COHORT_FILE)
         # A batch that has grown since it was opened keeps its new rows in the reports.
-        if (record := CohortRecord.read(folder / COHORT_FILE)).cases != [c.id for c in cases]:
-            cases = [stored.read_case(folder, case_id) for case_id in record.cases]
-        if record.has_example:  # it is the same in every case, and no finding
-            cases = [replace(case, measures=of_image1(case.measures)) for case in cases]
+        read = {each: self._read(each) for each in {*record.cases, *(c.id for c in self.cases)}}
+        self.cases = [read[case.id] for case in self.cases]
+        cases = [reported(read[case_id], record.has_example) for case_id in record.cases]
         page = contact_sheet(cases, self.options, self.version_notes)
-        self.write_report(SHEET_FILE, lambda: {folder / SHEET_FILE: page})
+        self.write_report(SHEET_FILE, lambda: {SHEET_FILE: page})
         self.write_report(SUMMARY_FILE, lambda: summary_files(folder, cases, record.own_columns))
         self.write_report(REGIONS_FILE, lambda: regions_files(folder, cases))
-        with suppress(PermissionError):
-            if self._locked:
-                (folder / _STALE_FILE).touch()
-            else:
-                (folder / _STALE_FILE).unlink(missing_ok=True)
 
-    def write_report(self, name: str, files: Callable[[], Mapping[Path, bytes]]) -> None:
+    def write_report(self, name: str, files: Callable[[], Mapping[str, bytes]]) -> None:
+        path = self.folder / name
         try:
-            write_files(files(), overwrite=True)
+            contents = files()
+            if not path.is_file() or path.read_bytes() != contents[name]:
+                OutputFolder(self.folder).write(contents, overwrite=True)
             self._locked.discard(name)
         except PermissionError:
             self._locked.add(name)
+
+
+def reported(case: CohortCase, has_example: bool) -> CohortCase:
+    """Without the figures of an outdated result, nor those of an example, which is no finding."""
+    figures = case.measures.items() if case.status == "done" else ()
+    return replace(case, measures={k: v for k, v in figures if not (has_example and k[-1] == "2")})
 
 
 def open_cohort(folder: str | os.PathLike[str]) -> Cohort:
@@ -218,6 +200,6 @@ def open_cohort(folder: str | os.PathLike[str]) -> Cohort:
     if not (folder / COHORT_FILE).is_file():
         raise InputError(f"{folder} has no {COHORT_FILE}. Choose the output folder of a batch.")
     cohort = Cohort(folder, CohortRecord.read(folder / COHORT_FILE))
-    if (folder / _STALE_FILE).exists() and os.access(folder, os.W_OK):
+    if os.access(folder, os.W_OK):
         cohort.refresh()
     return cohort

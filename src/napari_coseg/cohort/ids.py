@@ -11,9 +11,9 @@ from pathlib import Path
 
 from pydantic import BaseModel, Field
 
-from napari_coseg._base.atomic import write_files
+from napari_coseg._base.atomic import write_file
 from napari_coseg._base.errors import InputError
-from napari_coseg.cohort.cases import CASE_FILE, folder_name, recorded_case
+from napari_coseg.cohort.cases import CASE_FILE, folder_name, read_case
 from napari_coseg.cohort.pairs import PairSpec
 from napari_coseg.results.images import PRIVATE_FILE, file_digests
 from napari_coseg.results.privacy import Location
@@ -82,7 +82,7 @@ def write_key(pairs: list[PairSpec], folder: Path) -> None:
     for pair in pairs:
         image1 = Location.of(_first(pair, "image1"), folder)
         key.entries[pair.id] = _Entry(cells=pair.cells, image1=image1)
-    write_files({folder / PRIVATE_FILE: key.encode()}, overwrite=True)
+    write_file(folder / PRIVATE_FILE, key.encode(), overwrite=True)
 
 
 def key_table(pairs: list[PairSpec]) -> bytes:
@@ -100,8 +100,8 @@ def _read_key(folder: Path) -> _Key:
 
 def _finished(folder: Path) -> Iterator[tuple[str, str]]:
     for path in sorted(folder.glob(f"*/{CASE_FILE}")):
-        case = recorded_case(path.parent)
-        if case and case.status == "done" and folder_name(case.id) == path.parent.name:
+        case = read_case(path.parent)
+        if case.measures and folder_name(case.id) == path.parent.name:
             yield case.id, case.inputs
 
 

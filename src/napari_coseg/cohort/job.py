@@ -14,7 +14,7 @@ import numpy as np
 
 from napari_coseg._base.errors import Cancelled, InputError
 from napari_coseg._base.progress import Progress
-from napari_coseg.cohort.cases import CohortCase, findings_digest, save_case, write_truth
+from napari_coseg.cohort.cases import CohortCase, Truths, encode_case, findings_digest, folder_name
 from napari_coseg.cohort.example import Example
 from napari_coseg.cohort.pairs import PairSpec
 from napari_coseg.cohort.table import MAIN_COLUMNS, PATH_COLUMNS, TRUTH_COLUMNS
@@ -57,26 +57,30 @@ class Settings:
         return [path for path in self.references if path.resolve() not in own]
 
 
+Computed = tuple[CohortCase, dict[str, bytes]]
+"""A case, and the files of its result if it has one."""
+
+
 @dataclass(frozen=True)
 class PairJob:
-    """One case to compute.
-
-    Attributes
-    ----------
-    draft
-        The folder to write to. The batch gives it the case's name once it is whole.
-    edited_before
-        An earlier result, whose corrections are kept if its scans are the same.
-    """
+    """One case to compute, for `folder`. The corrections of a result in there are kept."""
 
     pair: PairSpec
     settings: Settings
     case: CohortCase
-    draft: Path
-    edited_before: Path | None = None
+    folder: Path
+    digests: list[str]
 
-    def failed(self, message: str) -> CohortCase:
-        return replace(self.case, status="failed", message=message)
+    @classmethod
+    def of(cls, pair: PairSpec, settings: Settings, batch: Path) -> PairJob:
+        digests, name = inputs_digests(pair, settings), folder_name(pair.id)
+        truths = {column: [*map(file_digests, pair.paths(column))] for column in TRUTH_COLUMNS}
+        truth = _digest(truths) if any(truths.values()) else ""
+        case = CohortCase(pair.id, name, inputs=digests[0], truth=truth)
+        return cls(pair, settings, case, batch / name, digests)
+
+    def failed(self, message: str) -> Computed:
+        return replace(self.case, status="failed", message=message), {}
 
 
 def inputs_digests(pair: PairSpec, settings: Settings) -> list[str]:
@@ -100,30 +104,25 @@ def inputs_digests(pair: PairSpec, settings: Settings) -> list[str]:
     return digests
 
 
-def truth_digest(pair: PairSpec) -> str:
-    truths = {name: [*map(file_digests, pair.paths(name))] for name in TRUTH_COLUMNS}
-    return _digest(truths) if any(truths.values()) else ""
-
-
 def _digest(content: Any) -> str:
     return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()
 
 
-def run_job(job: PairJob, progress: Progress | None = None) -> CohortCase:
-    """Compute and save one case. Any failure comes back as its message."""
+def run_job(job: PairJob, progress: Progress | None = None) -> Computed:
+    """Compute one case, for the batch to save. Any failure comes back as its message."""
     settings = job.settings
     try:
         case = _read_case(job.pair, settings)
-        copy_truth(job.pair, case, job.draft)
+        truths = given_truths(job.pair, case)
         result = Session(case).run(settings.options, progress=progress)
-        done = replace(job.case, computed=findings_digest(result))
-        result = _with_earlier_corrections(result, job.edited_before)
-        done = save_case(job.draft, done, result, find_regions(result, settings.split))
+        result = _with_earlier_corrections(result, job.folder)
+        notes = " ".join(shared_notes(result))
+        done = replace(job.case, computed=findings_digest(result), message=notes)
+        return encode_case(job.folder, done, result, find_regions(result, settings.split), truths)
     except Cancelled:
         raise
     except Exception as error:
         return job.failed(shared_message(error, job.pair, settings))
-    return replace(done, message=" ".join(shared_notes(result)))
 
 
 def _read_case(pair: PairSpec, settings: Settings) -> Case:
@@ -159,22 +158,21 @@ def _movie(path: Path, series: int | None, *digests: str) -> Scan:
     return read_scan(path, series)
 
 
-def copy_truth(pair: PairSpec, case: Case, folder: Path) -> None:
+def given_truths(pair: PairSpec, case: Case) -> Truths:
     if "truth2" in pair.cells and len(case.subjects) == 1:
         raise InputError("The row has a truth2, but no image2.")
-    masks = [
-        as_labels(pair.cells[name], scan, name) if name in pair.cells else None
+    return tuple(
+        as_labels(pair.cells[name], scan, name) != 0 if name in pair.cells else None
         for name, scan in zip(TRUTH_COLUMNS, case.scans)
-    ]
-    write_truth(folder, masks, case.scans)
+    )
 
 
-def _with_earlier_corrections(result: CosegResult, folder: Path | None) -> CosegResult:
+def _with_earlier_corrections(result: CosegResult, folder: Path) -> CosegResult:
     try:
-        earlier = load_result(folder) if folder else None
-    except InputError:  # its scans have changed, and its folder stays as it is
+        earlier = load_result(folder)
+    except InputError:  # there is none, or its scans have changed
         return result
-    if earlier is None or earlier.task is not result.task:
+    if earlier.task is not result.task:
         return result
     moved = zip(earlier.corrections, earlier.case.scans, result.case.scans)
     kept = [_moved(*each) for each in moved]

@@ -50,10 +50,6 @@ def measures(
     return figures
 
 
-def of_image1(figures: dict[str, Any]) -> dict[str, Any]:
-    return {name: value for name, value in figures.items() if not name.endswith("2")}
-
-
 def doubt(result: CosegResult) -> float:
     """From 0 to 1: of the pixels that are or might be findings, the share that is in question.
 

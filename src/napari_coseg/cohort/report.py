@@ -2,53 +2,27 @@
 
 from __future__ import annotations
 
-import math
-import statistics
+import itertools
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any
+from urllib.parse import quote
+
+import numpy as np
 
 from napari_coseg.cohort.cases import CohortCase
 from napari_coseg.cohort.summary import SUMMARY_FILE
 from napari_coseg.coseg.options import CosegOptions
 from napari_coseg.results.folder import OVERLAY_FILE, REGIONS_FILE
 from napari_coseg.results.pages import render
+from napari_coseg.results.plots import inline_svg, new_axes
 from napari_coseg.results.record import PRIVATE_OPTIONS
 
 SHEET_FILE = "index.html"
 
 _LIMITS_FROM = 3  # cases
-
-
-@dataclass(frozen=True)
-class Axis:
-    """Round `ticks` that span the values."""
-
-    title: str
-    ticks: list[float]
-
-    @classmethod
-    def around(cls, title: str, values: Iterable[float]) -> Axis:
-        low, *_, high = sorted([0.0, *values])
-        rough = (high - low) / 5 or 1.0
-        power = 10 ** math.floor(math.log10(rough))
-        step = next(power * times for times in (1, 2, 5, 10) if power * times >= rough)
-        first = math.floor(low / step)
-        last = max(math.ceil(high / step), first + 1)
-        return cls(title, [number * step for number in range(first, last + 1)])
-
-    def share(self, value: float) -> float:
-        return (value - self.ticks[0]) / (self.ticks[-1] - self.ticks[0])
-
-
-@dataclass(frozen=True)
-class Plot:
-    """A point for each case, and lines from the left edge to the right: (from, to, dashed)."""
-
-    x: Axis
-    y: Axis
-    points: list[tuple[CohortCase, float, float]]
-    lines: list[tuple[float, float, bool]]
 
 
 @dataclass(frozen=True)
@@ -61,7 +35,7 @@ class VolumeAgreement:
     dice: float
     bias: float
     limits: tuple[float, ...]
-    plots: tuple[Plot, Plot]
+    plots: tuple[str, str]
 
 
 def by_doubt(cases: list[CohortCase]) -> list[CohortCase]:
@@ -81,41 +55,46 @@ def contact_sheet(cases: list[CohortCase], options: CosegOptions, notes: Iterabl
         counts=counts,
         notes=notes,
         doubtful=by_doubt(waiting)[:5],
-        agreements=list(volume_agreements(cases)),
+        agreements=volume_agreements(cases),
         options={"task": options.task, **chosen},
         files={"summary": SUMMARY_FILE, "overlay": OVERLAY_FILE, "regions": REGIONS_FILE},
     )
 
 
-def volume_agreements(cases: list[CohortCase]) -> Iterator[VolumeAgreement]:
+def volume_agreements(cases: list[CohortCase]) -> list[VolumeAgreement]:
     """One for each image and unit that has a truth. Excluded cases do not count."""
-    groups: dict[tuple[int, str], list[CohortCase]] = {}
-    for case in cases:
-        for image in 1, 2:
-            if f"dice{image}" in case.measures and case.review != "excluded":
-                groups.setdefault((image, case.measures[f"unit{image}"]), []).append(case)
-    for (image, unit), members in sorted(groups.items()):
-        yield _volume_agreement(image, unit, members)
+    groups: dict[tuple[int, str], list[tuple[Any, ...]]] = {}
+    for case, n in itertools.product(cases, (1, 2)):
+        if f"dice{n}" in case.measures and case.review != "excluded":
+            unit, *figures = (
+                case.measures[f"{k}{n}"] for k in ("unit", "dice", "size", "truth_size")
+            )
+            groups.setdefault((n, unit), []).append((case.name, *figures))
+    return [_volume_agreement(*key, *members) for key, members in sorted(groups.items())]
 
 
-def _volume_agreement(image: int, unit: str, cases: list[CohortCase]) -> VolumeAgreement:
+@lru_cache(maxsize=4)  # most reviews change no size, and need not wait for the plots
+def _volume_agreement(
+    image: int, unit: str, *cases: tuple[str, float, float, float]
+) -> VolumeAgreement:
     unit, per_unit = ("ml", 1000) if unit == "mm3" else (unit, 1)
-    found, true = (
-        [case.measures[f"{name}{image}"] / per_unit for case in cases]
-        for name in ("size", "truth_size")
-    )
-    differences = [one - other for one, other in zip(found, true)]
-    means = [(one + other) / 2 for one, other in zip(found, true)]
-    bias = statistics.fmean(differences)
-    signs = (-1, 1) if len(cases) >= _LIMITS_FROM else ()
-    limits = tuple(bias + sign * 1.96 * statistics.stdev(differences) for sign in signs)
-    x, y = (Axis.around(f"{name} ({unit})", found + true) for name in ("Truth", "Found"))
-    scatter = Plot(x, y, list(zip(cases, true, found)), [(0, x.ticks[-1], False)])
-    bland_altman = Plot(
-        Axis.around(f"Mean of the two ({unit})", means),
-        Axis.around(f"Found less truth ({unit})", [*differences, *limits]),
-        list(zip(cases, means, differences)),
-        [(bias, bias, False), *((limit, limit, True) for limit in limits)],
-    )
-    dice = statistics.fmean(case.measures[f"dice{image}"] for case in cases)
-    return VolumeAgreement(image, unit, len(cases), dice, bias, limits, (scatter, bland_altman))
+    names, dice, *sizes = zip(*cases)
+    found, true = np.divide(sizes, per_unit)
+    differences = found - true
+    bias, signs = differences.mean(), (-1, 1) if len(cases) >= _LIMITS_FROM else ()
+    limits = tuple(bias + sign * 1.96 * differences.std(ddof=1) for sign in signs)
+    scatter = scatter_cases(names, true, found, f"Truth ({unit})", f"Found ({unit})")
+    scatter.axline((0, 0), slope=1, color="C1")
+    labels = f"Mean of the two ({unit})", f"Found less truth ({unit})"
+    bland_altman = scatter_cases(names, (found + true) / 2, differences, *labels)
+    for level, style in zip((bias, *limits), "-::"):
+        bland_altman.axhline(level, color="C1", linestyle=style)
+    plots = inline_svg(scatter), inline_svg(bland_altman)
+    return VolumeAgreement(image, unit, len(cases), np.mean(dice), bias, limits, plots)
+
+
+def scatter_cases(names: Iterable[str], x: Any, y: Any, xlabel: str, ylabel: str) -> Any:
+    """A point for each case, which links to its overlay."""
+    axes = new_axes((480, 360), xlabel=xlabel, ylabel=ylabel)
+    axes.scatter(x, y, alpha=0.8).set_urls([f"#{quote(name)}" for name in names])
+    return axes

@@ -15,12 +15,11 @@ from napari_coseg._base.errors import InputError
 from napari_coseg._base.memory import available_memory
 from napari_coseg._base.progress import Progress
 from napari_coseg._base.workers import Worker, WorkerDied
-from napari_coseg.cohort.cases import CohortCase
-from napari_coseg.cohort.job import PairJob, run_job
+from napari_coseg.cohort.job import Computed, PairJob, run_job
 from napari_coseg.coseg.tasks import TASKS
 from napari_coseg.scan.read import count_values
 
-Finished = Generator[tuple[PairJob, CohortCase], None, None]
+Finished = Generator[tuple[PairJob, Computed], None, None]
 
 _POLL_SECONDS = 0.1
 _WORKER_BYTES = 350e6
@@ -41,13 +40,13 @@ def run_locally(jobs: list[PairJob], workers: int | None, progress: Progress) ->
 
 def _in_processes(
     jobs: list[PairJob], count: int, progress: Progress
-) -> Generator[tuple[PairJob, CohortCase | None], None, None]:
+) -> Generator[tuple[PairJob, Computed | None], None, None]:
     """A process for each thread, so that one's death costs only its own job."""
     threads = {name: os.getenv(name, "1") for name in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS")}
     idle: queue.SimpleQueue[Worker] = queue.SimpleQueue()
     stop = Progress()
 
-    def run(job: PairJob) -> CohortCase | None:
+    def run(job: PairJob) -> Computed | None:
         worker = idle.get()
         try:
             return worker.call(partial(run_job, job), stop)

@@ -27,7 +27,7 @@ _OURS = (*_ALWAYS, *_SINCE_VERSION_2, *_WITH_TRUTH)
 
 def summary_files(
     folder: Path, cases: list[CohortCase], own: OwnColumns, former: OwnColumns | None = None
-) -> dict[Path, bytes]:
+) -> dict[str, bytes]:
     """summary.csv, with each id's `own` columns and those that were added to the file.
 
     Cells of the `former` table are no additions, so a column that was made private goes.
@@ -36,9 +36,11 @@ def summary_files(
     path, files = folder / SUMMARY_FILE, {}
     rows = {case.id: _row(case) | _titled(own.get(case.id, {})) for case in cases}
     if path.exists() and not _add_typed_cells(path, rows, former or {}):
-        files[earlier_name(path)] = path.read_bytes()
+        files[earlier_name(path).name] = path.read_bytes()
     with_truth = [name for name in _WITH_TRUTH if any(name in row for row in rows.values())]
-    return files | {path: rows_csv([*_ALWAYS, *_SINCE_VERSION_2, *with_truth], [*rows.values()])}
+    return files | {
+        path.name: rows_csv([*_ALWAYS, *_SINCE_VERSION_2, *with_truth], [*rows.values()])
+    }
 
 
 def _row(case: CohortCase) -> dict[str, Any]:
@@ -90,16 +92,16 @@ def _read(path: Path, needed: str) -> tuple[list[str], list[list[str]]]:
     return header, [cells for _, cells in lines]
 
 
-def regions_files(folder: Path, cases: list[CohortCase]) -> dict[Path, bytes]:
+def regions_files(folder: Path, cases: list[CohortCase]) -> dict[str, bytes]:
     """The cases' regions.csv as one. A table of the user's by that name is kept beside it."""
     path, files, rows = folder / REGIONS_FILE, {}, []
-    for case in cases:
+    for case in (each for each in cases if each.measures):
         try:
             header, lines = _read(folder / case.name / REGIONS_FILE, "region")
-        except (InputError, UnicodeDecodeError, FileNotFoundError, NotADirectoryError):
-            continue  # it has no result
+        except (InputError, UnicodeDecodeError, OSError):
+            continue  # a resumed batch mends it
         own = ({"id": case.id, "review": case.review, **dict(zip(header, c))} for c in lines)
         rows += [row for row in own if row.get("image") != "2" or "unit2" in case.measures]
     if path.exists() and b"id,review,image,region," not in (old := path.read_bytes())[:32]:
-        files[earlier_name(path)] = old
-    return files | {path: rows_csv(["id", "review", *FIRST_COLUMNS], rows)}
+        files[earlier_name(path).name] = old
+    return files | {path.name: rows_csv(["id", "review", *FIRST_COLUMNS], rows)}

@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 import numpy as np
 
-from napari_coseg._base.atomic import refuse_existing, refuse_inputs, require_writable, write_files
+from napari_coseg._base.atomic import OutputFolder
 from napari_coseg._base.errors import InputError
 from napari_coseg.coseg.edits import with_edits
 from napari_coseg.coseg.histograms import Histograms
@@ -19,7 +18,7 @@ from napari_coseg.results import masks
 from napari_coseg.results.images import INPUTS, NO_PRIVATE_FILE, PRIVATE_FILE, is_blank
 from napari_coseg.results.measurements import regions_csv
 from napari_coseg.results.overlays import lambda_curve_png, overlay_png
-from napari_coseg.results.privacy import input_paths, inputs_by_role
+from napari_coseg.results.privacy import case_paths
 from napari_coseg.results.record import RUN_FILE, Outcome, RunRecord
 from napari_coseg.results.regions import Regions, find_regions
 from napari_coseg.results.runfile import encode_run, read_case, read_masks, run_path
@@ -30,34 +29,21 @@ MASKS = ("foreground", "residual", "inconsistent")
 OVERLAY_FILE, REGIONS_FILE, CURVE_FILE = "overlay.png", "regions.csv", "lambda_curve.png"
 COHORT_FILE = "cohort.json"
 
-_KINDS = (*MASKS, "regions", "analysed", "aligned", "score")
-_INPUT_KINDS = ("mask", "seeds", "corrections", "automatic")
-_IMAGES = [f"{n}_{kind}" for n in (1, 2) for kind in _KINDS]
-_IMAGES += [f"{INPUTS}/{kind}{n}" for n in (1, 2) for kind in _INPUT_KINDS]
-_COPIES = ("image[12].npz", "features[12]_[0-9]*.npz", "reference_[0-9]*.npz")
+_INPUT_MASKS = [f"{INPUTS}/{kind}[12]" for kind in ("mask", "seeds", "corrections", "automatic")]
+_KINDS = (*MASKS, "regions", "analysed", "aligned")
+MASK_FILES = [f"{n}_{kind}{end}" for n in (1, 2) for kind in _KINDS for end in (".nii.gz", ".tif")]
+RESULT_FILES = (
+    *(RUN_FILE, PRIVATE_FILE, REGIONS_FILE, OVERLAY_FILE, CURVE_FILE, *MASK_FILES),
+    *(f"{name}{end}" for name in ("[12]_score", *_INPUT_MASKS) for end in (".nii.gz", ".tif")),
+    *(f"{INPUTS}/{name}.npz" for name in ("image[12]", "features[12]_[0-9]*", "reference_[0-9]*")),
+)
 
 
-def result_files(folder: Path) -> list[Path]:
-    """The files in `folder` that belong to a saved result."""
-    names = [RUN_FILE, PRIVATE_FILE, REGIONS_FILE, OVERLAY_FILE, CURVE_FILE]
-    names += [name + suffix for name in _IMAGES for suffix in (".nii.gz", ".tif")]
-    copies = [path for pattern in _COPIES for path in (folder / INPUTS).glob(pattern)]
-    return [folder / name for name in names if os.path.lexists(folder / name)] + copies
-
-
-def check_output(
-    folder: str | os.PathLike[str],
-    overwrite: bool = False,
-    inputs: Iterable[str | os.PathLike[str] | None] = (),
-) -> None:
-    """Raise what `save_result` would, so that no work is done in vain. `inputs` are protected."""
+def result_folder(folder: str | os.PathLike[str]) -> OutputFolder:
     folder = Path(folder).expanduser()
-    require_writable(folder)
     if (folder / COHORT_FILE).exists():  # whose key and table of regions have a result's names
         raise InputError(f"{folder} holds a batch. Choose another folder, or one inside it.")
-    refuse_inputs(result_files(folder), inputs)
-    if not overwrite:
-        refuse_existing(result_files(folder))
+    return OutputFolder(folder, RESULT_FILES)
 
 
 def save_result(
@@ -97,39 +83,34 @@ def save_result(
     >>> save_result(cosegment(*brain_phantom_pair((48, 56))[:2]), "out")[-1].name
     'run.json'
     """
-    folder = Path(folder).expanduser()
-    check_output(folder, overwrite, input_paths(inputs_by_role(result.case).values()))
+    output, inputs = result_folder(folder), case_paths(result.case)
+    output.check(overwrite, inputs)
     if regions is None:
         regions = find_regions(result, split)
     else:
         result = with_edits(result, findings=regions.findings)
-    run = encode_run(result, folder, regions.split)
-    files = {
-        name: encode_image(name, values, scan)
-        for index, scan in enumerate(result.case.scans)
-        for name, values in _images(result, regions, index)
-    }
+    return output.write(encode_result(result, regions, output.path), overwrite, inputs)
+
+
+def encode_result(result: CosegResult, regions: Regions, folder: Path) -> dict[str, bytes]:
+    """A result's files for `folder`, by relative name. `regions` must be its findings."""
+    run, files = encode_run(result, folder, regions.split), {}
+    for index, scan in enumerate(result.case.scans):
+        images = {kind: getattr(result, kind)[index] for kind in MASKS}
+        if regions.split:
+            images["regions"] = regions.labels[index]
+        if result.aligned is not None:
+            images |= {"analysed": result.masks[index], "aligned": result.aligned[index]}
+        if result.score is not None:
+            images["score"] = masks.compact_score(result.score[index])
+        named = {masks.image_name(kind, index, scan): each for kind, each in images.items()}
+        named[masks.input_name("automatic", index, scan)] = masks.automatic_labels(result, index)
+        files |= {name: encode_image(name, values, scan) for name, values in named.items()}
     files[REGIONS_FILE] = regions_csv(result, regions)
     files[OVERLAY_FILE] = overlay_png(result, regions)
     if result.lambda_curve:
         files[CURVE_FILE] = lambda_curve_png(result.lambda_curve)
-    files |= run  # run.json is the last, since it marks a whole result
-    contents = {folder / name: content for name, content in files.items()}
-    write_files(contents, overwrite, remove=result_files(folder))
-    return list(contents)
-
-
-def _images(result: CosegResult, regions: Regions, index: int) -> Iterator[tuple[str, np.ndarray]]:
-    scan = result.scans[index]
-    images = {kind: getattr(result, kind)[index] for kind in MASKS}
-    if regions.split:
-        images["regions"] = regions.labels[index]
-    if result.aligned is not None:
-        images |= {"analysed": result.masks[index], "aligned": result.aligned[index]}
-    if result.score is not None:
-        images["score"] = masks.compact_score(result.score[index])
-    yield from ((masks.image_name(kind, index, scan), each) for kind, each in images.items())
-    yield masks.input_name("automatic", index, scan), masks.automatic_labels(result, index)
+    return files | run
 
 
 def load_result(folder: str | os.PathLike[str]) -> CosegResult:

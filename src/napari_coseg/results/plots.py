@@ -22,3 +22,8 @@ def encode_plot(axes: Axes, kind: str = "png") -> bytes:
     buffer, figure = io.BytesIO(), axes.get_figure()
     figure.savefig(buffer, format=kind, dpi=100, metadata={"Date": None})  # type: ignore[union-attr]
     return buffer.getvalue()
+
+
+def inline_svg(axes: Axes) -> str:
+    """The figure as an element of a page, where its links work."""
+    return "".join(encode_plot(axes, "svg").decode().partition("<svg")[1:])

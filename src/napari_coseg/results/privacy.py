@@ -58,6 +58,10 @@ def input_paths(images: Iterable[Scan | Path]) -> list[Path]:
     return list(dict.fromkeys(filter(None, found)))
 
 
+def case_paths(case: Case) -> list[Path]:
+    return input_paths(inputs_by_role(case).values())
+
+
 def without_names(text: str, images: Mapping[str, Scan | Path], most: int = 1) -> str:
     """`text` with each image's key in place of its names and paths, and of its folder's files.
 

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from napari_coseg._base.atomic import finish_saves
 from napari_coseg._base.version import __version__
 from napari_coseg.coseg.case import Case, Subject
 from napari_coseg.coseg.options import CosegOptions
@@ -102,6 +103,7 @@ def load_options(path: str | os.PathLike[str]) -> CosegOptions:
 
 def run_path(path: str | os.PathLike[str]) -> Path:
     path = Path(path).expanduser()
+    finish_saves(path if path.is_dir() else path.parent)
     return path / RUN_FILE if path.is_dir() else path
 
 
