@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from napari_coseg._base.atomic import write_files
+from napari_coseg._base.atomic import write_file
 from napari_coseg._base.errors import InputError, shape_text
 from napari_coseg.scan import formats
 from napari_coseg.scan.inputs import as_scan
@@ -53,7 +53,7 @@ def write_image(
     'mask.tif'
     """
     path = Path(path).expanduser()
-    write_files({path: encode_image(path.name, values, scan)}, overwrite)
+    write_file(path, encode_image(path.name, values, scan), overwrite)
     return path
 
 
