@@ -28,7 +28,7 @@ from napari_coseg.scan.write import check_suffix, default_suffix, encode_image
 from napari_coseg.tools.classify.options import ClassifyOptions
 from napari_coseg.tools.classify.result import ClassifyResult
 from napari_coseg.tools.denoising.options import DenoiseOptions
-from napari_coseg.tools.result import ToolResult
+from napari_coseg.tools.common import ToolResult
 from napari_coseg.tools.stereo.options import DisparityOptions
 
 

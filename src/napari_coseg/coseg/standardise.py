@@ -34,19 +34,19 @@ def standardise(
         sum(pixels) * (_BYTES_PER_PIXEL + _BYTES_PER_VALUE * len(scans[0].channels)),
         f"Comparing {' with '.join(shape_text(scan.shape) for scan in scans)} pixels",
     )
-    grey, planes = all(map(_is_grey, scans)), _feature_planes(case)
+    grey, planes = all(map(is_grey, scans)), _feature_planes(case)
 
     def standard(index: int) -> StandardSubject:
         progress.check()
         return StandardSubject.of(scans[index], case.subjects[index].mask, planes[index], grey)
 
     subjects = progress.in_threads(standard, range(len(scans)), min(pixels) >= THREADS_FROM)
-    _check_comparable(subjects[0], subjects[-1])
+    check_comparable(subjects[0], subjects[-1])
 
     def load(reference: Scan | Path) -> StandardSubject:
         scan = as_scan(reference)
-        subject = StandardSubject.of(scan, grey=grey and _is_grey(scan))
-        _check_comparable(subjects[0], subject)
+        subject = StandardSubject.of(scan, grey=grey and is_grey(scan))
+        check_comparable(subjects[0], subject)
         return subject
 
     references = (
@@ -56,7 +56,7 @@ def standardise(
     return tuple(subjects), tuple(references)
 
 
-def _is_grey(scan: Scan) -> bool:
+def is_grey(scan: Scan) -> bool:
     planes = scan.channels
     return len(planes) == 1 or bool(len(planes) == 3 and (planes[1:] == planes[0]).all())
 
@@ -92,7 +92,7 @@ def _reference_key(reference: Scan | Path) -> Hashable:
     return tuple((file, file.stat().st_size, file.stat().st_mtime_ns) for file in files)
 
 
-def _check_comparable(first: StandardSubject, second: StandardSubject) -> None:
+def check_comparable(first: StandardSubject, second: StandardSubject) -> None:
     one, other = first.scan, second.scan
     if len(first.shape) != len(second.shape):
         raise InputError(

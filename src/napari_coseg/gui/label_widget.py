@@ -30,12 +30,10 @@ from napari_coseg.results.tables import amount_text, classes_csv
 from napari_coseg.tools.classify.classify import classify, classify_pair, classify_parts
 from napari_coseg.tools.classify.options import ClassifyOptions
 from napari_coseg.tools.classify.result import ClassifyResult
-from napari_coseg.tools.denoising.denoise import denoise
+from napari_coseg.tools.denoising.denoise import DenoiseResult, denoise
 from napari_coseg.tools.denoising.options import DenoiseOptions
-from napari_coseg.tools.denoising.result import DenoiseResult
-from napari_coseg.tools.stereo.disparity import disparity
+from napari_coseg.tools.stereo.disparity import DisparityResult, disparity
 from napari_coseg.tools.stereo.options import DisparityOptions
-from napari_coseg.tools.stereo.result import DisparityResult
 
 _TOOLS = {"classify": ClassifyOptions, "denoise": DenoiseOptions, "disparity": DisparityOptions}
 _TOOL_NAMES = "Sort into classes", "Remove noise", "Depth from a stereo pair"

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any, Literal
 
 import numpy as np
@@ -17,11 +17,13 @@ from napari_coseg.multilabel.minimize import minimize_labels
 from napari_coseg.multilabel.solution import Labelling
 from napari_coseg.pair.solution import Pair
 from napari_coseg.scan.inputs import as_scan
-from napari_coseg.tools import inputs as tool_inputs
-from napari_coseg.tools.classify.inputs import ClassInput, align_channels, match_intensities
-from napari_coseg.tools.classify.learning import Model, Sample, learn
+from napari_coseg.scan.scan import Scan
+from napari_coseg.tools.classify.inputs import ClassInput, match_intensities, read_inputs
+from napari_coseg.tools.classify.learning import Region, learn
+from napari_coseg.tools.classify.mixture import Mixture
 from napari_coseg.tools.classify.options import MOST_CLASSES, ClassifyOptions
 from napari_coseg.tools.classify.result import ClassifyResult
+from napari_coseg.tools.common import joint_guarantee, merged_options
 
 _WEIGHT = 3.0  # shared among the axes, where classes vary by noise alone
 _LEAST_NOISE_SHARE = 0.17
@@ -74,12 +76,9 @@ def classify(
     >>> classify(np.repeat([[10, 50, 90]], 4, axis=0).repeat(2, axis=1)).labels[0].tolist()
     [1, 1, 2, 2, 3, 3]
     """
-    options = tool_inputs.settled_options(
-        options or ClassifyOptions(), option_changes, classes=classes
-    )
-    progress = progress or Progress()
+    options = merged_options(options or ClassifyOptions(), option_changes, classes=classes)
     scan = as_scan(image, spacing=spacing, channel_axis=channel_axis)
-    return _classify([ClassInput(scan, mask, seeds, options, progress)], options, progress)[0]
+    return _classify([scan], [mask], [seeds], options, progress or Progress())[0]
 
 
 def classify_pair(
@@ -117,16 +116,12 @@ def classify_pair(
     >>> [each.labels[0].tolist() for each in classify_pair(stripes, stripes[:, ::-1], 2)]
     [[1, 1, 2, 2], [2, 2, 1, 1]]
     """
-    options = tool_inputs.settled_options(
-        options or ClassifyOptions(), option_changes, classes=classes
-    )
-    progress = progress or Progress()
-    inputs = []
-    for index, image in enumerate((image1, image2)):
-        name = f"image {index + 1}"
-        scan = as_scan(image, spacing=spacing[index], channel_axis=channel_axis, name=name)
-        inputs.append(ClassInput(scan, masks[index], seeds[index], options, progress))
-    first, second = _classify(inputs, options, progress)
+    options = merged_options(options or ClassifyOptions(), option_changes, classes=classes)
+    scans = [
+        as_scan(image, spacing=steps, channel_axis=channel_axis, name=f"image {number}")
+        for number, image, steps in zip((1, 2), (image1, image2), spacing)
+    ]
+    first, second = _classify(scans, masks, seeds, options, progress or Progress())
     return first, second
 
 
@@ -165,55 +160,52 @@ def classify_parts(
     """
     if part not in ("residual", "foreground"):
         raise InputError(f"There is no part {part!r}; choose residual or foreground.")
-    options = tool_inputs.settled_options(
-        options or ClassifyOptions(), option_changes, classes=classes
-    )
-    progress = progress or Progress()
+    options = merged_options(options or ClassifyOptions(), option_changes, classes=classes)
     masks = getattr(result, part)
     if not any(mask.any() for mask in masks):
         raise InputError(f"Both {part}s are empty, so there is nothing to classify.")
-    inputs = [
-        ClassInput(scan, mask, strokes, options, progress, tissue=shared)
-        for scan, mask, strokes, shared in zip(result.scans, masks, seeds, result.foreground)
-    ]
-    first, second = _classify(inputs, options, progress)
+    progress = progress or Progress()
+    first, second = _classify(result.scans, masks, seeds, options, progress, result.foreground)
     return first, second
 
 
 def _classify(
-    inputs: list[ClassInput], options: ClassifyOptions, progress: Progress
+    scans: Sequence[Scan],
+    masks: Sequence[Any],
+    seeds: Sequence[Any],
+    options: ClassifyOptions,
+    progress: Progress,
+    tissues: Sequence[np.ndarray] = (),
 ) -> list[ClassifyResult]:
+    """`tissues` mark what sets each scan's intensity scale, if that is not its mask."""
+    inputs = read_inputs(scans, masks, seeds, options.classes, progress)
     active = [given for given in inputs if given.mask.any()]
-    if not active:
-        tool_inputs.require_pixels(inputs[0].mask, inputs[0].scan)
-    align_channels(inputs)
-    if len(active) == 2 and options.match_intensities:
-        match_intensities(*active)
+    if len(active) == 2 and options.match_intensities and not all(one.is_ct for one in active):
+        shared = [one.subject.take(tissue) for one, tissue in zip(active, tissues) if tissue.any()]
+        match_intensities(active, shared if len(shared) == 2 else [one.mask for one in active])
     painted = _stroke_numbers(active)
     numbers = painted if painted.size else np.arange(1, options.classes + 1)
     progress.report(0.1, "Learning the classes")
-    samples = [Sample(given.region(painted), numbers.size) for given in active]
-    model = learn(samples, numbers.size, options, progress.span(0.15, 0.4))
-    order = np.argsort((model.classes.centres * model.scale.T).sum(axis=1))
-    model = Model(model.classes.ordered(order), model.centre, model.scale)
+    regions = {given: Region(given, numbers.size) for given in active}
+    mixture = learn([*regions.values()], numbers, options.correct_bias, progress.span(0.1, 0.5))
+    order = np.argsort(mixture.means.sum(axis=1))
     names = np.append(numbers[order] if painted.size else numbers, 0)  # the label -1 becomes 0
-    names = names.astype(np.min_scalar_type(names.max()))
     results = []
     for index, given in enumerate(inputs):
-        labels, solved = np.zeros(given.mask.shape, names.dtype), []
-        if given in active:
-            stage = progress.span(0.4, 1.0).span(index / len(inputs), (index + 1) / len(inputs))
-            solved = [_label(samples[active.index(given)], model, order, options, stage)]
-            labels[given.box] = names[solved[0].labels]
+        labels, solved = np.zeros(given.mask.shape, np.min_scalar_type(names.max())), []
+        if region := regions.get(given):
+            stage = progress.span(0.5, 1.0).span(index / len(inputs), (index + 1) / len(inputs))
+            solved = [_label(region, mixture.ordered(order), names[:-1], options, stage)]
+            labels[region.box] = names[solved[0].labels]
         results.append(
             ClassifyResult(
                 labels=np.ascontiguousarray(given.subject.put_back(labels)),
                 classes=tuple(numbers.tolist()),
-                scan=given.scan,
+                scan=given.subject.scan,
                 mask=given.subject.put_back(given.mask),
                 options=options,
-                notes=given.notes,
-                **tool_inputs.joint_guarantee(solved),
+                notes=tuple(given.notes),
+                **joint_guarantee(solved),
             )
         )
     progress.report(1.0, "Done")
@@ -221,11 +213,8 @@ def _classify(
 
 
 def _stroke_numbers(inputs: list[ClassInput]) -> np.ndarray:
-    painted = [one.seeds[one.mask & (one.seeds > 0)] for one in inputs if one.seeds is not None]
-    if not painted:
-        return np.zeros(0, int)
-    numbers = np.unique(np.concatenate(painted)).astype(int)
-    if not 2 <= numbers.size <= MOST_CLASSES:
+    numbers = np.unique(np.concatenate([one.seeds[one.seeds > 0] for one in inputs])).astype(int)
+    if numbers.size == 1 or numbers.size > MOST_CLASSES:
         raise InputError(
             f"The strokes inside the mask have {numbers.size} different labels. Paint each class "
             f"with a label of its own (2 to {MOST_CLASSES} of them), or leave the strokes out."
@@ -234,50 +223,40 @@ def _stroke_numbers(inputs: list[ClassInput]) -> np.ndarray:
 
 
 def _label(
-    sample: Sample, model: Model, order: np.ndarray, options: ClassifyOptions, progress: Progress
+    region: Region, mixture: Mixture, numbers: np.ndarray, options: ClassifyOptions, stage: Progress
 ) -> Labelling:
-    region, classes = sample.region, model.classes
-    ndim, channels = region.mask.ndim, len(region.values)
-    ordered = options.order == "ordered" or (options.order == "auto" and channels == 1)
-    price = classes.ordered_costs if ordered and channels == 1 else classes.costs
-    # What varies within a class and is not noise is structure, which smoothing would erase.
-    noise_share = np.mean(sample.noise / model.scale[:, 0] / classes.spread)
-    noise_share = np.clip(noise_share, _LEAST_NOISE_SHARE, 1)
-    # Smoothing already works against small classes, so their shares need not as well.
-    evening = np.interp(noise_share, [_LEAST_NOISE_SHARE, 1], [0, 1]) * np.log(classes.shares)
-    costs, contrasts = _pixel_terms(sample, model, lambda v: price(v) + evening[:, None], progress)
-    spacing = np.divide(region.spacing, min(region.spacing)).tolist()
-    edges = contrast_edges(contrasts, spacing, 1.0, _EDGE * channels**0.5, floor=_EDGE_WEIGHT)
-    weights = {group.offset.index(1): group.forward for group in edges}
-    return minimize_labels(
-        costs,
-        "linear" if ordered else "potts",
-        _WEIGHT / ndim * noise_share * options.smoothness,
-        mask=region.mask,
-        edge_weights=[weights.get(axis, 0.0) for axis in range(ndim)],
-        fixed=None if region.strokes is None else np.append(order.argsort(), -1)[region.strokes],
-        engine=options.engine,
-        progress=progress.span(0.2, 1.0),
-    )
-
-
-def _pixel_terms(
-    sample: Sample, model: Model, price: Callable[[np.ndarray], np.ndarray], progress: Progress
-) -> tuple[np.ndarray, np.ndarray]:
-    """The costs, shaped `(*shape, classes)`, and the smooth channels in class spreads."""
-    mask, (count, channels) = sample.region.mask, model.classes.centres.shape
+    """Minimise Σ cost_p(x_p) + λ Σ w_pq V(x_p, x_q), with V linear or Potts and w low at edges."""
+    mask, (count, channels) = region.mask, mixture.means.shape
     require_memory(
         8 * mask.size * (count + channels),
         f"Weighing {count} classes for {shape_text(mask.shape)} pixels",
         "Ask for fewer classes, or crop or mask the image.",
     )
-    costs = np.zeros((mask.size, count), np.float32)
-    contrasts = np.zeros((channels, mask.size), np.float32)
-    inside = np.flatnonzero(mask)
+    ordered = options.order == "ordered" or (options.order == "auto" and channels == 1)
+    price = mixture.ordered_costs if ordered and channels == 1 else mixture.costs
+    # What varies within a class and is not noise is structure, which smoothing would erase.
+    noise_share = np.clip(np.mean(region.noise / mixture.spread[:, 0]), _LEAST_NOISE_SHARE, 1)
+    # Smoothing already works against small classes, so their shares need not as well.
+    evening = np.interp(noise_share, [_LEAST_NOISE_SHARE, 1], [0, 1]) * np.log(mixture.shares)
+    costs, inside = np.zeros((mask.size, count), np.float32), np.flatnonzero(mask)
     for pixels in np.array_split(inside, inside.size * count // _CHUNK + 1):
-        progress.check()
-        values, smooth = model.standardised(sample, pixels)
-        own = price(values)
-        costs[pixels] = (own - own.min(axis=0)).T
-        contrasts[:, pixels] = smooth / model.classes.spread[:, np.newaxis]
-    return costs.reshape(*mask.shape, count), contrasts.reshape(channels, *mask.shape)
+        stage.check()
+        values = region.values.reshape(channels, -1)[:, pixels].astype(float)
+        own = price(values, options.distribution) + evening[:, np.newaxis]
+        costs[pixels] = (own - own.min(axis=0)).clip(max=1e8).T
+    spacing = np.divide(region.spacing, min(region.spacing)).tolist()
+    contrasts = (region.smooth.T / mixture.spread[:, 0].astype(np.float32)).T
+    edges = contrast_edges(contrasts, spacing, 1.0, _EDGE * channels**0.5, floor=_EDGE_WEIGHT)
+    weights = {group.offset.index(1): group.forward for group in edges}
+    fixed = np.full(numbers.max() + 1, -1)
+    fixed[numbers] = range(count)
+    return minimize_labels(
+        costs.reshape(*mask.shape, count),
+        "linear" if ordered else "potts",
+        _WEIGHT / mask.ndim * noise_share * options.smoothness,
+        mask=mask,
+        edge_weights=[weights.get(axis, 0.0) for axis in range(mask.ndim)],
+        fixed=fixed[region.seeds] if region.strokes.any() else None,
+        engine=options.engine,
+        progress=stage.span(0.2, 1.0),
+    )

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from typing import Literal
 
-from napari_coseg._base.options import option
-from napari_coseg.tools.settings import Distribution, LabelOptions, smoothness_option
+from napari_coseg._base.options import Options, option
+from napari_coseg.tools.common import Distribution, smoothness_option
 
 MOST_CLASSES = 64
 
 
-class ClassifyOptions(LabelOptions):
+class ClassifyOptions(Options):
     """The settings of `classify`."""
 
     classes: int = option(

@@ -9,7 +9,7 @@ import numpy as np
 
 from napari_coseg.scan.units import size_unit
 from napari_coseg.tools.classify.options import ClassifyOptions
-from napari_coseg.tools.result import ToolResult
+from napari_coseg.tools.common import ToolResult
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from typing import Literal
 
-from napari_coseg._base.options import option
-from napari_coseg.tools.settings import Distribution, LabelOptions
+from napari_coseg._base.options import Options, option
+from napari_coseg.tools.common import Distribution
 
 MOST_LEVELS = 2**16
 
 
-class DenoiseOptions(LabelOptions):
+class DenoiseOptions(Options):
     """The settings of `denoise`."""
 
     strength: float = option(

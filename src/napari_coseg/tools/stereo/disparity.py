@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -13,12 +14,23 @@ from napari_coseg._base.progress import Progress
 from napari_coseg.multilabel.minimize import minimize_labels
 from napari_coseg.scan.inputs import as_scan
 from napari_coseg.scan.scan import Scan
-from napari_coseg.tools import inputs as tool_inputs
+from napari_coseg.tools.common import ToolResult, joint_guarantee, merged_options, usable_pixels
 from napari_coseg.tools.stereo.matching import comparable, depth_edge_weights, matching_costs
 from napari_coseg.tools.stereo.options import DisparityOptions
-from napari_coseg.tools.stereo.result import DisparityResult
 
 _WEIGHTS = {"truncated_linear": 1.0, "linear": 0.6, "quadratic": 0.25, "potts": 1.0}
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class DisparityResult(ToolResult):
+    """The outcome of `disparity`. `scan` is the left image.
+
+    `labels` holds the shifts d, with left[y, x] ~ right[y, x - d], and 0 outside the mask.
+    """
+
+    labels: np.ndarray = field(repr=False)
+    right: Scan = field(repr=False)
+    options: DisparityOptions = field(repr=False)
 
 
 @lists_options(DisparityOptions)
@@ -62,7 +74,7 @@ def disparity(
     >>> int(disparity(left, np.roll(left, -2, axis=1), max_disparity=4).labels[6, 15])
     2
     """
-    options = tool_inputs.settled_options(
+    options = merged_options(
         options or DisparityOptions(), option_changes, max_disparity=max_disparity
     )
     progress = progress or Progress()
@@ -77,10 +89,9 @@ def disparity(
         f"Matching {shape_text(plane)} pixels at {len(shifts)} shifts",
         "Narrow the range of shifts, or crop or shrink the images.",
     )
-    usable, notes = tool_inputs.usable_pixels(first, mask)
-    seen, more_notes = tool_inputs.usable_pixels(second, None)
-    finite = [tool_inputs.usable_pixels(first, None)[0], seen]
-    tool_inputs.require_pixels(usable, first)
+    usable, notes = usable_pixels(first, mask)
+    seen, more_notes = usable_pixels(second, None)
+    finite = [usable_pixels(first, None)[0], seen]
     for scan, inside in zip((first, second), finite):
         values = scan.channels[:, inside]
         if np.all(values == values[:, :1]):
@@ -107,7 +118,7 @@ def disparity(
         mask=usable,
         options=options,
         notes=(*notes, *more_notes),
-        **tool_inputs.joint_guarantee([solved]),
+        **joint_guarantee([solved]),
     )
 
 

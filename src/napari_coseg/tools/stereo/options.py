@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from typing import Literal
 
-from napari_coseg._base.options import option
-from napari_coseg.tools.settings import LabelOptions, smoothness_option
+from napari_coseg._base.options import Options, option
+from napari_coseg.tools.common import smoothness_option
 
 
-class DisparityOptions(LabelOptions):
+class DisparityOptions(Options):
     """The settings of `disparity`."""
 
     max_disparity: int = option(
