@@ -9,9 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from napari_coseg._base.atomic import refuse_existing, refuse_inputs, require_writable, write_files
+from napari_coseg._base.atomic import OutputFolder
 from napari_coseg._base.errors import InputError
-from napari_coseg._base.options import Options
 from napari_coseg.cli.console import (
     chosen_options,
     input_paths,
@@ -28,7 +27,6 @@ from napari_coseg.scan.write import check_suffix, default_suffix, encode_image
 from napari_coseg.tools.classify.options import ClassifyOptions
 from napari_coseg.tools.classify.result import ClassifyResult
 from napari_coseg.tools.denoising.options import DenoiseOptions
-from napari_coseg.tools.common import ToolResult
 from napari_coseg.tools.stereo.options import DisparityOptions
 
 
@@ -37,41 +35,25 @@ class _Output:
 
     def __init__(self, arguments: Namespace, name: str, scans: Sequence[Scan]) -> None:
         self._arguments, self._place = arguments, Path(arguments.output).expanduser()
-        self._is_file = has_suffix(self._place, SUFFIXES)
-        if self._is_file and len(scans) > 1:
-            raise InputError(f"Two scans give two files, so -o needs a folder, not {self._place}.")
-        if self._is_file:
+        if has_suffix(self._place, SUFFIXES):
+            if len(scans) > 1:
+                raise InputError(f"Two scans give two files, so -o needs a folder: {self._place}.")
             check_suffix(self._place.name)
-            self._images = [self._place]
+            self._folder, self._names = OutputFolder(self._place.parent), [self._place.name]
         else:
             prefixes = [""] if len(scans) == 1 else ["1_", "2_"]
-            names = (prefix + name + default_suffix(scan) for prefix, scan in zip(prefixes, scans))
-            self._images = [self._place / each for each in names]
-        self._record = self._place / f"{arguments.command}.json"
-        self._table = self._place / "classes.csv"
-        require_writable(self._images[0].parent)
-        refuse_inputs(self._images, input_paths(arguments))
-        if not arguments.overwrite:
-            tables = [self._table] if arguments.command == "classify" else []
-            refuse_existing([*self._images, self._record, *tables])
+            self._folder = OutputFolder(self._place)
+            self._names = [p + name + default_suffix(scan) for p, scan in zip(prefixes, scans)]
+            self._names += ["classes.csv"] * (name == "labels") + [f"{arguments.command}.json"]
+        self._folder.check(arguments.overwrite, input_paths(arguments), self._names)
 
-    def save(
-        self,
-        results: Sequence[ToolResult],
-        images: Sequence[np.ndarray],
-        options: Options,
-        table: bytes | None = None,
-    ) -> None:
-        files = {
-            path: encode_image(path.name, values, result.scan)
-            for path, values, result in zip(self._images, images, results)
-        }
-        if not self._is_file:
-            figures = ("energy", "exact", "method", "factor")
-            outcome = [{name: getattr(result, name) for name in figures} for result in results]
-            files |= {} if table is None else {self._table: table}
-            files[self._record] = encode_json({"options": options.model_dump(), "results": outcome})
-        write_files(files, self._arguments.overwrite)
+    def save(self, results: Sequence[Any], images: Sequence[np.ndarray], *table: bytes) -> None:
+        figures = ("energy", "exact", "method", "factor")
+        outcome = [{name: getattr(result, name) for name in figures} for result in results]
+        record = encode_json({"options": results[0].options.model_dump(), "results": outcome})
+        encoded = map(encode_image, self._names, images, (result.scan for result in results))
+        files = dict(zip(self._names, [*encoded, *table, record]))
+        self._folder.write(files, self._arguments.overwrite)
         for result in results:
             print(f"{result.scan.name}: energy {result.energy:.6g}, {result.guarantee}")
         print_notes(dict.fromkeys(note for result in results for note in result.notes))
@@ -100,7 +82,7 @@ def classify(arguments: Namespace) -> None:
         for row in result.table:
             print(f"Image {number}, class {row['class']}: {size_text(row['volume'], result.scan)}")
     table = classes_csv([result.table for result in results])
-    output.save(results, [result.labels for result in results], options, table)
+    output.save(results, [result.labels for result in results], table)
 
 
 def denoise(arguments: Namespace) -> None:
@@ -112,7 +94,7 @@ def denoise(arguments: Namespace) -> None:
     with progress_bar(arguments.quiet) as progress:
         result = task.denoise(scan, mask=arguments.mask, options=options, progress=progress)
     print(f"Noise: {', '.join(f'{noise:.3g}' for noise in result.noise)}")
-    output.save([result], [result.image], options)
+    output.save([result], [result.image])
 
 
 def disparity(arguments: Namespace) -> None:
@@ -126,4 +108,4 @@ def disparity(arguments: Namespace) -> None:
         result = task.disparity(
             left, right, mask=arguments.mask, options=options, progress=progress
         )
-    output.save([result], [result.labels], options)
+    output.save([result], [result.labels])

@@ -69,7 +69,7 @@ class Region:
         if 6 * noise > gap:
             width = (6 * noise / max(gap, noise / 2)) ** (2 / channel.ndim) / math.sqrt(4 * math.pi)
             smooth = local_mean(channel, width := min(max(width, 0.5), 2.0), *where)
-            # From white noise of variance 1, a mean with weights w removes 1 − 2 w₀ + Σ w².
+            # From white noise of variance 1, a mean with weights w removes 1 - 2 w₀ + Σ w².
             taps = [mean_taps(width, self.spacing, axis) for axis in range(channel.ndim)]
             share = 1 - 2 * math.prod(map(max, taps)) + math.prod(each @ each for each in taps)
             if np.mean(((raw - smooth[*self.points]) / noise) ** 2) < _ALL_NOISE * share:
@@ -79,7 +79,7 @@ class Region:
         others = smooth.ravel()[_neighbours(self.points, self.mask)]
         self.clustered[index] = own = smooth[*self.points].clip(others.min(0), others.max(0))
         raw.clip(own - 6 * least, own + 6 * least, out=raw)
-        self.roughness += np.abs(others - own).sum(axis=0) / (own.std() or 1.0)
+        self.roughness += np.abs(others - own).sum(axis=0) / (raw.std() or 1.0)
         return noise
 
 

@@ -17,6 +17,7 @@ from napari_coseg.tools.common import Distribution
 
 _LEAST_VARIANCE = 1e-6
 _SHRINKAGE = 0.75  # of each class's covariance towards the pooled one
+_SLIGHT = 0.05  # as a shrinkage, and as a gain in log likelihood per pixel
 _EM_ROUNDS = 10  # more would spend a class on partial-volume pixels
 _RANDOM_STARTS = 3
 
@@ -30,14 +31,14 @@ class Mixture:
     shares: np.ndarray
 
     @classmethod
-    def of(cls, values: np.ndarray, weights: np.ndarray) -> Mixture:
+    def of(cls, values: np.ndarray, weights: np.ndarray, shrinkage: float = _SHRINKAGE) -> Mixture:
         """The M step, from each class's weight for each pixel."""
         sizes = weights.sum(axis=1).clip(min=1e-9)
         means, shares = weights @ values.T / sizes[:, np.newaxis], sizes / sizes.sum()
         offsets = (values - mean[:, np.newaxis] for mean in means)
         own = np.array([(d * w) @ d.T / n for d, w, n in zip(offsets, weights, sizes)])
         pooled = np.tensordot(shares, own, 1) + _LEAST_VARIANCE * np.eye(len(values))
-        return cls(means, (1 - _SHRINKAGE) * own + _SHRINKAGE * pooled, shares)
+        return cls(means, (1 - shrinkage) * own + shrinkage * pooled, shares)
 
     @property
     def spread(self) -> np.ndarray:
@@ -48,7 +49,7 @@ class Mixture:
         return Mixture(self.means[order], self.covariances[order], self.shares[order])
 
     def costs(self, values: np.ndarray, distribution: Distribution = "gaussian") -> np.ndarray:
-        """|z|²/2 (or √2 |z|₁) + log √det Σ − log π, where z = Σ^(−1/2) (value − μ)."""
+        """|z|²/2 (or √2 |z|₁) + log √det Σ - log π, where z = Σ^(-1/2) (value - μ)."""
         roots = np.linalg.cholesky(self.covariances)
         costs = np.empty((len(roots), values.shape[1]), values.dtype)
         for cost, mean, root, share in zip(costs, self.means, roots, self.shares):
@@ -81,18 +82,22 @@ def fit_mixture(
         starts = [kmeans2(values.T, means, minit="matrix")[1]]
         for seed in range(0 if start else _RANDOM_STARTS):
             starts.append(kmeans2(values.T, count, minit="++", seed=seed)[1])
-    fits = [_expectation_maximisation(values, one_hot(each, count), progress) for each in starts]
+    fits = (
+        _expectation_maximisation(values, one_hot(members, count), shrinkage, progress)
+        for members in starts
+        for shrinkage in (_SHRINKAGE, _SLIGHT)
+    )
     return max(fits, key=lambda fit: fit[1])[0]
 
 
 def _expectation_maximisation(
-    values: np.ndarray, weights: np.ndarray, progress: Progress
+    values: np.ndarray, weights: np.ndarray, shrinkage: float, progress: Progress
 ) -> tuple[Mixture, float]:
-    """The mixture, and its mean log likelihood but for a constant."""
+    """The mixture, and its mean log likelihood with a small penalty for unequal covariances."""
     for _ in range(_EM_ROUNDS):
         progress.check()
-        mixture = Mixture.of(values, weights)
+        mixture = Mixture.of(values, weights, shrinkage)
         costs = mixture.costs(values)
         weights = np.exp(((least := costs.min(axis=0)) - costs).clip(min=-60))
         weights /= (total := weights.sum(axis=0))
-    return mixture, float(np.mean(np.log(total) - least))
+    return mixture, float(np.mean(np.log(total) - least)) - _SLIGHT * (shrinkage < _SHRINKAGE)

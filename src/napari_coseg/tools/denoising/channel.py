@@ -58,7 +58,7 @@ class NoisyChannel:
     def solve(
         self, width: float, weight: float, progress: Progress, whole: bool = False
     ) -> tuple[np.ndarray, Labelling]:
-        """The x that minimises ½ Σ (x − value)² + weight Σ w_pq V(r_p − r_q); `whole` numbers.
+        """The x that minimises ½ Σ (x - value)² + weight Σ w_pq V(r_p - r_q); `whole` numbers.
 
         r is x less a Gaussian mean of `width`, if not 0, so that slopes do not become stairs.
         """
@@ -112,7 +112,7 @@ class NoisyChannel:
         """The index in `_WIDTHS`, error and values of the best Gaussian mean, in units of `noise`.
 
         Its error needs no clean image: Stein's unbiased risk estimate (SURE) of an answer x is
-        mean((x − value)² + σ² (2 ∂x/∂value − 1)). The search ends when it is not below `least`.
+        mean((x - value)² + noise² (2 ∂x/∂value - 1)). The search ends when it is not below `least`.
         """
         centred = (self.values - self.values.mean()) / self.noise
         best, inside = (first, least, centred), ... if self.mask is None else self.mask
@@ -126,7 +126,7 @@ class NoisyChannel:
         return best
 
     def _settings_by_trial(self, progress: Progress) -> tuple[float, float]:
-        """By SURE, with ∂x/∂value from a random nudge of σ/3 (Ramani, Blu and Unser 2008)."""
+        """By SURE, with ∂x/∂value from a small random nudge (Ramani, Blu and Unser 2008)."""
         values, inside = self.values, ... if self.mask is None else self.mask
         nudge = self.deviation * np.random.default_rng(0).choice([-1, 1], values.shape) / 3
 

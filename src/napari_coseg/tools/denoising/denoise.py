@@ -13,6 +13,7 @@ from napari_coseg._base.errors import shape_text
 from napari_coseg._base.memory import require_memory
 from napari_coseg._base.options import lists_options
 from napari_coseg._base.progress import Progress
+from napari_coseg.image.masks.tissue import without_padding
 from napari_coseg.image.noise import local_mean, noise_level, shot_noise
 from napari_coseg.image.shapes import bounding_box
 from napari_coseg.scan.inputs import as_scan
@@ -20,9 +21,6 @@ from napari_coseg.scan.scan import Scan
 from napari_coseg.tools.common import ToolResult, joint_guarantee, merged_options, usable_pixels
 from napari_coseg.tools.denoising.channel import NoisyChannel
 from napari_coseg.tools.denoising.options import DenoiseOptions
-
-_SURROUND_WIDTH = 5  # clipped noise is not constant over so many pixels
-_LONE_COUNTS = 0.002  # for each pixel of the surround
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -89,7 +87,7 @@ def denoise(
     scan = as_scan(image, spacing=spacing, channel_axis=channel_axis)
     usable, notes = usable_pixels(scan, mask)
     if options.distribution == "gaussian":
-        _leave_out_surround(scan, usable)
+        usable = _without_surround(scan, usable)
     box = bounding_box(usable)
     inside = usable[box]
     require_memory(220 * inside.size, f"Denoising {shape_text(inside.shape)} pixels")
@@ -122,7 +120,7 @@ def denoise(
             photon = shot.gain if shot else 0.0
             noisy = NoisyChannel(values, *where, noise, deviation, photon, options)
             settings = noisy.best_settings(stage.span(0.0, 0.2)) if detrend else (0.0, 1.0)
-            if whole and photon > 0.5 and noise < 3:  # rounding would add much to the error
+            if whole and photon > 0.5 and noise < 5:  # rounding would add much to the error
                 whole, cleaned = False, cleaned.astype(np.float32, copy=False)
             values, labelling = noisy.solve(*settings, stage.span(0.2, 1.0), whole)
             solved.append(labelling)
@@ -144,19 +142,11 @@ def denoise(
     )
 
 
-def _leave_out_surround(scan: Scan, usable: np.ndarray) -> None:
+def _without_surround(scan: Scan, usable: np.ndarray) -> np.ndarray:
     """A constant surround holds no noise, and is often most of a volume."""
-    plain = (scan.channels == scan.channels[:, *[slice(1)] * scan.ndim]).all(axis=0)
-    if plain.mean() > 0.01 and (usable & ~plain).any() and not _is_speckled(plain):
-        box = bounding_box(usable & ~plain, margin=_SURROUND_WIDTH)
-        rest = usable[box] & ~ndimage.grey_opening(plain[box], _SURROUND_WIDTH, mode="nearest")
-        usable[...] = False
-        usable[box] = rest
-
-
-def _is_speckled(plain: np.ndarray) -> bool:
-    """A dark field with few photons is mostly zeros too, but dotted with lone counts."""
-    lone = (
-        plain[..., :-4] & plain[..., 1:-3] & ~plain[..., 2:-2] & plain[..., 3:-1] & plain[..., 4:]
-    )
-    return bool(np.count_nonzero(lone) > _LONE_COUNTS * np.count_nonzero(plain))
+    inner = without_padding(scan.channels)
+    if inner is None or not (inner & usable).any():
+        return usable
+    box = bounding_box(inner, margin=5)
+    inner[box] = ndimage.grey_closing(inner[box], 5, mode="nearest")  # noise that was clipped
+    return inner & usable

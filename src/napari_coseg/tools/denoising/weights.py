@@ -24,9 +24,9 @@ _UNPROTECTED = 0.6  # the share of that weight that suits plain total variation
 def noise_weights(
     image: np.ndarray, deviation: Any, spacing: Spacing, mask: np.ndarray | None, protect: bool
 ) -> list[Any]:
-    """Each axis's weights: w ∝ σ / √(1 + (detail / 0.125)²) / (1 + 2 step).
+    """Each axis's weights: w ∝ deviation / √(1 + (detail / 0.125)²) / (1 + 2 step).
 
-    `step` is that of the local mean in noise deviations σ, and `detail` its median less what noise
+    `step` is that of the local mean in noise deviations, and `detail` its median less what noise
     accounts for. So weights fall with the image's detail, as a Bayesian threshold would.
     """
     means, finest = local_mean(image, 1.0, spacing, mask), int(np.argmin(spacing))
