@@ -5,29 +5,20 @@ from __future__ import annotations
 import sys
 import warnings
 from argparse import Namespace
+from inspect import signature
 
 from napari_coseg.cli.console import print_notes, progress_bar
 from napari_coseg.cli.run import task_options
+from napari_coseg.cohort import run_cohort
+from napari_coseg.cohort.report import SHEET_FILE, SUMMARY_FILE
 from napari_coseg.results.stored import OtherVersionWarning
 
 
 def batch(arguments: Namespace) -> int:
-    from napari_coseg.cohort import run_cohort
-    from napari_coseg.cohort.report import SHEET_FILE
-    from napari_coseg.cohort.summary import SUMMARY_FILE
-
-    names = ["reference", "pattern", "frames", "channel_axis", "split"]
-    names += ["example", "example_seeds", "example_mask", "workers", "scheduler", "overwrite"]
+    given = {k: v for k, v in vars(arguments).items() if k in signature(run_cohort).parameters}
     printed_below = warnings.catch_warnings(action="ignore", category=OtherVersionWarning)
     with printed_below, progress_bar(arguments.quiet, first_step=0.0) as progress:
-        cohort = run_cohort(
-            arguments.pairs,
-            arguments.output,
-            **{name: getattr(arguments, name) for name in names},
-            references=arguments.references or (),
-            options=task_options(arguments),
-            progress=progress,
-        )
+        cohort = run_cohort(**given, options=task_options(arguments), progress=progress)
     for case in cohort.failed:
         print(f"{case.id} failed: {case.message}", file=sys.stderr)
     print_notes(cohort.notes)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import itertools
 from pathlib import Path
 from typing import Any, NoReturn, get_args
 
@@ -16,6 +17,18 @@ from napari_coseg.tools.stereo.options import DisparityOptions
 _IMAGE = "an image file, or a DICOM or OME-Zarr folder"
 _SEVERAL: dict[str, Any] = {"nargs": "+", "action": "extend"}
 _MASK = "the pixels to analyse"
+_FILE, _NUMBER = {"metavar": "F"}, {"metavar": "N", "type": int}
+_OF_AN_IMAGE: dict[str, tuple[str, dict[str, Any]]] = {
+    "mask": (f"{_MASK} (default: automatic)", _FILE),
+    "seeds": ("strokes: 1 normal or object, 2 lesion or background", _FILE),
+    "channels": ("further channels, on its grid", _FILE | _SEVERAL),
+    "features": ("feature images, on its grid", _FILE | _SEVERAL),
+    "series": ("which series, from 1, if it holds several", _NUMBER),
+    "level": ("which level of a pyramid, from 0 for the finest", _NUMBER),
+    "time": ("which time point, from 0", _NUMBER),
+    "spacing": ("the pixel size along each axis", {"metavar": "S", "type": float, "nargs": "+"}),
+}
+PICKS = ("series", "level", "time", "spacing")
 
 
 class _Parser(argparse.ArgumentParser):
@@ -55,19 +68,8 @@ def _run(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "image2", nargs="?", metavar="B", help="the image to compare it with; a brain needs none"
     )
-    _output(parser, "OUT", "the folder for the masks, regions.csv, overlay.png and run.json")
-    inputs = parser.add_argument_group("inputs")
-    for flag, help, settings in (
-        ("mask", f"{_MASK} (default: automatic)", {}),
-        ("seeds", "strokes: 1 normal or object, 2 lesion or background", {}),
-        ("channels", "further channels, on its grid", _SEVERAL),
-        ("features", "feature images, on its grid", _SEVERAL),
-    ):
-        for n, image in enumerate("AB", 1):
-            inputs.add_argument(
-                f"--{flag}{n}", metavar="F", help=f"for {image}, {help}", **settings
-            )
-    _picks(inputs, {"1": "A", "2": "B"})
+    _output(parser, "the folder for the masks, regions.csv, overlay.png and run.json")
+    inputs = _inputs(parser, {"1": "A", "2": "B"}, *_OF_AN_IMAGE)
     _shared_by_pairs(parser, inputs, "repeat a saved run, or with A and B take only its options")
 
 
@@ -79,12 +81,12 @@ def _batch(parser: argparse.ArgumentParser) -> None:
         help="a CSV file with the column image1 and optionally id, image2, mask1, seeds1, truth1 "
         "and your own; a folder of scans; or a movie, with --frames",
     )
-    _output(parser, "OUT", "the folder for the cases, summary.csv and index.html")
+    _output(parser, "the folder for the cases, summary.csv and index.html")
     parser.add_argument(
         "-j", "--workers", type=int, metavar="N", help="at most this many pairs at a time"
     )
     parser.add_argument("--scheduler", metavar="ADDRESS", help="run on this Dask scheduler")
-    inputs = parser.add_argument_group("inputs")
+    inputs = _inputs(parser, {})
     inputs.add_argument("--reference", metavar="F", help="image 2 wherever none is named")
     inputs.add_argument("--pattern", help="which scans of a folder, such as '*/flair.nii.gz'")
     inputs.add_argument("--frames", action="store_true", help="run on every frame of each movie")
@@ -94,21 +96,19 @@ def _batch(parser: argparse.ArgumentParser) -> None:
         ("example-mask", "or its whole object mask"),
     ):
         inputs.add_argument(f"--{flag}", metavar="F", help=help)
-    _channel_axis(inputs)
     _shared_by_pairs(parser, inputs, "take the options of a saved run")
 
 
 def _follow(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("visits", nargs="+", metavar="VISIT", help=f"oldest first; each {_IMAGE}")
-    _output(parser, "OUT", "the folder for lesions.csv, report.html and the numbered lesions")
-    inputs = parser.add_argument_group("inputs, one for each visit")
+    _output(parser, "the folder for lesions.csv, report.html and the numbered lesions")
+    inputs = _inputs(parser, {})
     for flag, metavar, help in (
         ("names", "NAME", "what the report calls the visits, such as their dates"),
-        ("masks", "F", f"{_MASK}; - for the automatic mask"),
-        ("lesions", "F", "your own lesion masks; - to find the lesions"),
+        ("masks", "F", f"for each visit, {_MASK}; - for the automatic mask"),
+        ("lesions", "F", "for each visit, your own lesion mask; - to find the lesions"),
     ):
         inputs.add_argument(f"--{flag}", metavar=metavar, help=help, **_SEVERAL)
-    _channel_axis(parser)
     help = "the change in size from which a lesion is enlarging or shrinking (default: 0.2)"
     parser.add_argument("--growth", type=float, metavar="SHARE", help=help)
     _options(parser, CosegOptions, task="change")
@@ -118,36 +118,24 @@ def _tiles(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("example", metavar="EXAMPLE", help="a part of the image, or one like it")
     parser.add_argument("labels", metavar="LABELS", help="its strokes: 1 object, 2 background")
     parser.add_argument("image", metavar="IMAGE", help="an OME-Zarr folder or a tiled TIFF")
-    _output(parser, "OUT", "the OME-Zarr folder for the labels")
+    _output(parser, "the OME-Zarr folder for the labels")
     help = "LABELS marks all of the object, and 0 is background"
     parser.add_argument("--full-mask", action="store_true", default=None, help=help)
-    _channel_axis(parser)
+    _inputs(parser, {})
     _options(parser, CosegOptions, task="object")
 
 
 def _shared_by_pairs(parser: argparse.ArgumentParser, inputs: Any, from_help: str) -> None:
-    inputs.add_argument(
-        "--references",
-        nargs="+",
-        action="extend",
-        metavar="F",
-        help="further normal scans, or a folder of them",
-    )
+    help = "further normal scans, or a folder of them"
+    inputs.add_argument("--references", metavar="F", default=[], help=help, **_SEVERAL)
     inputs.add_argument("--from", dest="saved", metavar="RUN_JSON", help=from_help)
     parser.add_argument("--split", action="store_true", help="part touching regions in the table")
     _options(parser, CosegOptions)
 
 
 def _demo(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "-o",
-        "--output",
-        type=Path,
-        metavar="OUT",
-        help="write the result files here instead of opening napari (with no display, a new "
-        "folder named napari-coseg-demo)",
-    )
-    _overwrite(parser)
+    help = "write the result here and open no window (with no display: napari-coseg-demo)"
+    _output(parser, help, required=False)
 
 
 def _classify(parser: argparse.ArgumentParser) -> None:
@@ -155,68 +143,43 @@ def _classify(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "other", nargs="?", metavar="OTHER", help="a scan to share the classes with"
     )
-    _output(parser, "OUT", "a folder for labels and classes.csv, or one image file for the labels")
-    inputs = parser.add_argument_group("inputs")
-    for suffix, whose in ("", "IMAGE"), ("2", "OTHER"):
-        for flag, help, settings in (
-            ("mask", f"{_MASK}, such as a saved residual", {}),
-            ("seeds", "strokes, numbered by class", {}),
-            ("channels", "further channels, on its grid", _SEVERAL),
-        ):
-            inputs.add_argument(
-                f"--{flag}{suffix}", metavar="F", help=f"for {whose}, {help}", **settings
-            )
-    _picks(inputs, {"": "IMAGE", "2": "OTHER"})
+    _output(parser, "a folder for labels and classes.csv, or one image file for the labels")
+    helps = {"mask": f"{_MASK}, such as a saved residual", "seeds": "strokes, numbered by class"}
+    _inputs(parser, {"": "IMAGE", "2": "OTHER"}, *helps, "channels", *PICKS, **helps)
     _options(parser, ClassifyOptions)
 
 
 def _denoise(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("image", metavar="IMAGE", help=_IMAGE)
-    _output(parser, "OUT", "an image file, or a folder for `denoised`")
-    inputs = parser.add_argument_group("inputs")
-    inputs.add_argument("--mask", metavar="F", help=_MASK)
-    _picks(inputs, {"": "IMAGE"})
+    _output(parser, "an image file, or a folder for `denoised`")
+    _inputs(parser, {"": "IMAGE"}, "mask", *PICKS, mask=_MASK)
     _options(parser, DenoiseOptions)
 
 
 def _disparity(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("image", metavar="LEFT", help=_IMAGE)
     parser.add_argument("other", metavar="RIGHT", help="the right view")
-    _output(parser, "OUT", "an image file, or a folder for `disparity`")
-    inputs = parser.add_argument_group("inputs")
+    _output(parser, "an image file, or a folder for `disparity`")
+    inputs = _inputs(parser, {"": "LEFT", "2": "RIGHT"}, *PICKS)
     inputs.add_argument("--mask", metavar="F", help=f"{_MASK}, in LEFT")
-    _picks(inputs, {"": "LEFT", "2": "RIGHT"})
     _options(parser, DisparityOptions)
 
 
-def _output(parser: argparse.ArgumentParser, metavar: str, help: str) -> None:
-    parser.add_argument("-o", "--output", required=True, type=Path, metavar=metavar, help=help)
-    _overwrite(parser)
-
-
-def _overwrite(parser: argparse.ArgumentParser) -> None:
+def _output(parser: argparse.ArgumentParser, help: str, required: bool = True) -> None:
+    parser.add_argument("-o", "--output", required=required, type=Path, metavar="OUT", help=help)
     parser.add_argument("--overwrite", action="store_true", help="replace earlier results in OUT")
 
 
-def _picks(inputs: Any, images: dict[str, str]) -> None:
-    for flag, help, settings in (
-        ("series", "which series, from 1, if it holds several", {"type": int, "metavar": "N"}),
-        ("level", "which level of a pyramid, from 0 for the finest", {"type": int, "metavar": "N"}),
-        ("time", "which time point, from 0", {"type": int, "metavar": "N"}),
-        (
-            "spacing",
-            "the pixel size along each axis",
-            {"type": float, "nargs": "+", "metavar": "S"},
-        ),
-    ):
-        for suffix, image in images.items():
-            inputs.add_argument(f"--{flag}{suffix}", help=f"for {image}, {help}", **settings)
-    _channel_axis(inputs)
-
-
-def _channel_axis(inputs: Any) -> None:
+def _inputs(parser: Any, images: dict[str, str], *flags: str, **helps: str) -> Any:
+    """The group of inputs, with `flags` for each image; `images` names them by a flag's suffix."""
+    inputs = parser.add_argument_group("inputs")
+    for flag, (suffix, image) in itertools.product(flags, images.items()):
+        help, settings = _OF_AN_IMAGE[flag]
+        help = f"for {image}, {helps.get(flag, help)}"
+        inputs.add_argument(f"--{flag}{suffix}", help=help, **settings)
     help = "the axis that holds channels, where a file does not say; -1 for a 4D NIfTI"
-    inputs.add_argument("--channel-axis", type=int, metavar="N", help=help)
+    inputs.add_argument("--channel-axis", help=help, **_NUMBER)
+    return inputs
 
 
 def _options(parser: argparse.ArgumentParser, kind: type[Options], task: str = "") -> None:
@@ -225,19 +188,15 @@ def _options(parser: argparse.ArgumentParser, kind: type[Options], task: str = "
         title: parser.add_argument_group(title)
         for title in ("settings", "advanced settings", "solver settings")
     }
+    schemas = kind.model_json_schema()["properties"]
     for name, field in sorted(kind.model_fields.items(), key=lambda item: item[0] != "task"):
         extra: Any = field.json_schema_extra
         tasks = kind.tasks_of(name)
         if task and (name == "task" or task not in (tasks or [task])):
             continue
-        limits = [
-            getattr(rule, key)
-            for key in ("ge", "le")
-            for rule in field.metadata
-            if hasattr(rule, key)
-        ]
         facts = [f"default: {field.default}"]
-        facts += [" to ".join(f"{limit:g}" for limit in limits)] if len(limits) == 2 else []
+        if {"minimum", "maximum"} <= (schema := schemas[name]).keys():
+            facts.append(f"{schema['minimum']:g} to {schema['maximum']:g}")
         facts += [f"for {' and '.join(tasks)}"] if tasks and not task else []
         settings: dict[str, Any] = {"type": field.annotation, "metavar": "N"}
         if field.annotation is str:

@@ -14,6 +14,7 @@ from napari_coseg.cli.console import (
     progress_bar,
     read_image,
 )
+from napari_coseg.cli.parser import PICKS
 from napari_coseg.coseg.case import Case
 from napari_coseg.coseg.options import CosegOptions
 from napari_coseg.coseg.session import Session
@@ -22,28 +23,29 @@ from napari_coseg.results.folder import OVERLAY_FILE, result_folder, save_result
 from napari_coseg.results.regions import find_regions
 from napari_coseg.results.runfile import load_options, load_run
 
-_PICKS = ("channels", "series", "level", "time", "spacing")
-
 
 def run(arguments: Namespace) -> None:
     result_folder(arguments.output).check(arguments.overwrite, input_paths(arguments))
-    inputs: dict[str, Any]
-    if saved_path := _saved_run(arguments):
-        saved = load_run(saved_path)
-        inputs, options = saved.case.arguments, chosen_options(arguments, saved.options)
-        split = arguments.split or saved.split
-        print_notes(saved.notes)
-    elif arguments.image1 is not None:
-        inputs, options, split = _images(arguments), task_options(arguments), arguments.split
-    else:
+    paths, split = [arguments.image1, arguments.image2], arguments.split
+    if paths[1] is None and (paths[0] or "").lower().endswith(".json"):
+        arguments.saved, paths[0] = paths[0], None
+    if not paths[0] and not arguments.saved:
         raise InputError("Give an image, or --from with a run.json. See napari-coseg run --help.")
+    _refuse_flags_without_image(arguments, paths)
+    inputs: dict[str, Any] = {
+        f"image{n}": read_image(arguments, path, str(n)) for n, path in enumerate(paths, 1) if path
+    }
+    if not inputs:
+        saved = load_run(arguments.saved)
+        inputs, split = saved.case.arguments, split or saved.split
+        print_notes(saved.notes)
     for key, flag in ("masks", "mask"), ("seeds", "seeds"), ("features", "features"):
         before = [*inputs.get(key, ()), None, None]
         inputs[key] = [getattr(arguments, f"{flag}{n}") or before[n - 1] for n in (1, 2)]
     if arguments.references:
         inputs["references"] = arguments.references
     case = Case.read(**inputs, channel_axis=arguments.channel_axis)
-    run_and_save(case, options, arguments, arguments.output, split)
+    run_and_save(case, task_options(arguments), arguments, arguments.output, split)
 
 
 def task_options(arguments: Namespace) -> CosegOptions:
@@ -52,29 +54,14 @@ def task_options(arguments: Namespace) -> CosegOptions:
     return chosen_options(arguments, base)
 
 
-def _images(arguments: Namespace) -> dict[str, Any]:
-    images = {"image1": read_image(arguments, arguments.image1, "1")}
-    if arguments.image2 is not None:
-        images["image2"] = read_image(arguments, arguments.image2, "2")
-    elif flag := _first_given(arguments, [f"{pick}2" for pick in _PICKS]):
-        raise InputError(f"{flag} is for a second image. Name it after the first.")
-    return images
-
-
-def _saved_run(arguments: Namespace) -> str | None:
-    """`--from F`, or a lone run.json where the images would be."""
-    saved = arguments.saved if arguments.image1 is None else None
-    if arguments.image2 is None and (arguments.image1 or "").lower().endswith(".json"):
-        saved = arguments.image1
-    picks = [*(f"{pick}{n}" for pick in _PICKS for n in "12"), "channel_axis"]
-    if saved and (flag := _first_given(arguments, picks)):
-        raise InputError(f"A saved run names its own images, so {flag} needs A and B as well.")
-    return saved
-
-
-def _first_given(arguments: Namespace, names: list[str]) -> str | None:
-    given = (name for name in names if getattr(arguments, name) is not None)
-    return next((f"--{name.replace('_', '-')}" for name in given), None)
+def _refuse_flags_without_image(arguments: Namespace, paths: list[str | None]) -> None:
+    names = [f"{pick}{n}" for pick in ("channels", *PICKS) for n in (1, 2) if not paths[n - 1]]
+    for name in names if paths[0] else (*names, "channel_axis"):
+        if getattr(arguments, name) is not None:
+            flag = f"--{name.replace('_', '-')}"
+            if paths[0]:
+                raise InputError(f"{flag} is for a second image. Name it after the first.")
+            raise InputError(f"A saved run names its own images, so {flag} needs A and B as well.")
 
 
 def run_and_save(

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import itertools
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
@@ -45,31 +45,26 @@ def with_ids(
     ids = [pair.id for pair in pairs]
     if repeated := [name for name, count in Counter(ids).items() if name and count > 1]:
         raise InputError(f"The id {repeated[0]!r} is on several rows. Give each pair its own.")
-    key, taken = _read_key(folder).entries, set(ids)
-
-    def claim(known: Iterable[tuple[Hashable, str]], marks: Callable[[PairSpec], Iterable]) -> None:
-        holders: dict[Hashable, list[str]] = {}
-        for mark, name in known if "" in ids else ():
-            holders.setdefault(mark, []).append(name)
-        for row, pair in enumerate(pairs):
-            if holders and not ids[row]:
-                names = (name for mark in marks(pair) for name in holders.get(mark, ()))
-                ids[row] = next((name for name in names if name not in taken), "")
-                taken.add(ids[row])
-
+    key, done, taken = _read_key(folder).entries, _finished(folder), set(ids)
+    holders: dict[Hashable, list[str]] = defaultdict(list)
+    for name, digest in done.items():
+        holders[digest].append(name)
+    for name, entry in key.items():
+        holders[name in done, _cells(entry.cells, _IDENTITY)].append(name)
+        for place in entry.image1.places(folder):
+            holders[place, _cells(entry.cells, _PICKS)].append(name)
     # The surest signs first. A batch of version 1, or one that has moved, has only the digests.
-    done = dict(_finished(folder))
-    by_cells = [(_cells(entry.cells, _IDENTITY), name) for name, entry in key.items()]
-    claim((each for each in by_cells if each[1] in done), lambda p: [_cells(p.cells, _IDENTITY)])
-    claim(((digest, name) for name, digest in done.items()), digests)
-    claim(by_cells, lambda pair: [_cells(pair.cells, _IDENTITY)])
-    by_image = (
-        ((place, _cells(entry.cells, _PICKS)), name)
-        for name, entry in key.items()
-        for place in entry.image1.places(folder)
+    signs: tuple[Callable[[PairSpec], Iterable[Hashable]], ...] = (
+        lambda pair: [(True, _cells(pair.cells, _IDENTITY))],
+        digests,
+        lambda pair: [(False, _cells(pair.cells, _IDENTITY))],
+        lambda pair: [(_first(pair, "image1"), _cells(pair.cells, _PICKS))],
     )
-    claim(by_image, lambda pair: [(_first(pair, "image1"), _cells(pair.cells, _PICKS))])
-
+    for sign, (row, pair) in itertools.product(signs if holders else (), enumerate(pairs)):
+        if not ids[row]:
+            known = (name for mark in sign(pair) for name in holders[mark])
+            ids[row] = next((name for name in known if name not in taken), "")
+            taken.add(ids[row])
     used = {name.casefold() for name in (*ids, *key)}
     for row, choices in enumerate(_new_ids(pairs)):
         ids[row] = ids[row] or next(name for name in choices if name.casefold() not in used)
@@ -98,11 +93,10 @@ def _read_key(folder: Path) -> _Key:
     return _Key.read(folder / PRIVATE_FILE) if (folder / PRIVATE_FILE).exists() else _Key()
 
 
-def _finished(folder: Path) -> Iterator[tuple[str, str]]:
-    for path in sorted(folder.glob(f"*/{CASE_FILE}")):
-        case = read_case(path.parent)
-        if case.measures and folder_name(case.id) == path.parent.name:
-            yield case.id, case.inputs
+def _finished(folder: Path) -> dict[str, str]:
+    cases = {path.parent.name: read_case(path.parent) for path in folder.glob(f"*/{CASE_FILE}")}
+    ours = (case for name, case in sorted(cases.items()) if folder_name(case.id) == name)
+    return {case.id: case.inputs for case in ours if case.measures}
 
 
 def _cells(cells: dict[str, str], columns: tuple[str, ...]) -> Hashable:

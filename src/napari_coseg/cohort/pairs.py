@@ -10,15 +10,9 @@ from pathlib import Path
 from typing import Any
 
 from napari_coseg._base.errors import InputError
+from napari_coseg.cohort import table
 from napari_coseg.cohort.cases import CASE_FILE
-from napari_coseg.cohort.table import (
-    PATH_COLUMNS,
-    Row,
-    check_titles,
-    holds_path,
-    is_private,
-    read_table,
-)
+from napari_coseg.cohort.table import COLUMNS, PATH_COLUMNS, Row
 from napari_coseg.scan import formats
 from napari_coseg.scan.read import is_scan, read_scan
 
@@ -86,39 +80,36 @@ def read_pairs(
     if not isinstance(source, str | os.PathLike):
         if hasattr(source, "to_dict"):
             source = source.astype(object).where(source.notna(), "").to_dict("records")
-        rows = [Row.of(record.items(), f"Row {n}") for n, record in enumerate(source, 1)]
+        rows = [table.named_cells(each.items(), f"Row {n}") for n, each in enumerate(source, 1)]
     elif (path := Path(source).expanduser()).is_dir():
-        rows = [Row({"image1": str(scan)}) for scan in _scans(path, reference, pattern, output)]
+        rows = [{"image1": str(scan)} for scan in _scans(path, reference, pattern, output)]
     elif formats.has_suffix(path, formats.SUFFIXES):
-        rows = [Row({"image1": str(path)})]
+        rows = [{"image1": str(path)}]
     else:
-        rows, base = read_table(path), path.absolute().parent
-    if not (rows := [row for row in rows if row.cells]):
+        rows, base = table.read_table(path), path.absolute().parent
+    if not (rows := [row for row in rows if any(map(row.get, COLUMNS))]):
         raise InputError("The cohort has no pairs. List one pair in each row below the header.")
-    check_titles(rows, reference is not None)
-    filled = {title for row in rows for title, cell in row.own.items() if cell}
-    withheld = {
-        title
-        for row in rows
-        for title, cell in row.own.items()
-        if is_private(title) or holds_path(cell) or _is_folder(cell, row, base)
-    }
+    table.check_titles(rows, reference is not None)
+    filled = {title for row in rows for title in row if row[title] or "untitled" not in title}
+    withheld = {title for row in rows for title in row if _is_private(title, row, base)}
     pairs = []
     for row in rows:
-        cells = {k: _resolved(v, base) if k in PATH_COLUMNS else v for k, v in row.cells.items()}
+        cells = {k: v for k, v in row.items() if v and k in COLUMNS}
+        cells |= {k: _resolved(v, base) for k, v in cells.items() if k in PATH_COLUMNS}
         if reference is not None:
             cells.setdefault("image2", _resolved(os.fspath(reference), Path.cwd()))
-        own = {k: v for k, v in row.own.items() if k in filled or not k.startswith("untitled")}
+        own = {k: v for k, v in row.items() if k in filled and k not in COLUMNS}
         private = {title: own.pop(title) for title in list(own) if title in withheld}
         pairs.append(PairSpec(cells.pop("id", ""), cells, own, private))
     return pairs
 
 
-def _is_folder(cell: str, row: Row, base: Path) -> bool:
-    """A lone word may be a group that has a folder too, so it counts only as the row's input."""
-    text = cell.replace("\\", "/")
-    nested = "/" in text.strip("/") and os.path.lexists(base / text)
-    return nested or cell in map(row.cells.get, PATH_COLUMNS)
+def _is_private(title: str, row: Row, base: Path) -> bool:
+    """A lone word may be a group that has a folder too, so it is a path only as the row's input."""
+    cell, text = row[title], row[title].replace("\\", "/")
+    is_input = bool(cell) and cell in map(row.get, PATH_COLUMNS)
+    is_folder = "/" in text.strip("/") and os.path.lexists(base / text)
+    return "private" in title.casefold() or table.holds_path(cell) or is_input or is_folder
 
 
 def _resolved(text: str, base: Path) -> str:

@@ -5,9 +5,9 @@ from __future__ import annotations
 import os
 import queue
 import time
-from collections.abc import Generator, Iterable
-from concurrent.futures import FIRST_COMPLETED, ThreadPoolExecutor, wait
-from contextlib import ExitStack
+from collections.abc import Callable, Generator, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, closing, nullcontext
 from functools import partial
 from typing import Any
 
@@ -21,7 +21,7 @@ from napari_coseg.scan.read import count_values
 
 Finished = Generator[tuple[PairJob, Computed], None, None]
 
-_POLL_SECONDS = 0.1
+_POLL_SECONDS = 0.05
 _WORKER_BYTES = 350e6
 _DIED = "Its worker stopped, perhaps for lack of memory."
 
@@ -60,11 +60,16 @@ def _in_processes(
             idle.put(stack.enter_context(Worker(threads)))
         pool = stack.enter_context(ThreadPoolExecutor(count))
         stack.callback(stop.cancel)
-        running = {pool.submit(run, job): job for job in jobs}
-        while running:
-            progress.check()
-            for future in wait(running, _POLL_SECONDS, FIRST_COMPLETED).done:
-                yield running.pop(future), future.result()
+        for job, future in _as_completed({pool.submit(run, j): j for j in jobs}, progress.check):
+            yield job, future.result()
+
+
+def _as_completed(running: dict[Any, PairJob], check: Callable[[], None]) -> Iterator[Any]:
+    """Each job with its future, Python's or Dask's. `check` may raise, to stop the waiting."""
+    while running:
+        check()
+        time.sleep(_POLL_SECONDS)
+        yield from ((running.pop(each), each) for each in list(running) if each.done())
 
 
 def _worker_count(jobs: list[PairJob], wanted: int | None) -> int:
@@ -93,38 +98,25 @@ def run_on_dask(jobs: Iterable[PairJob], scheduler: Any, progress: Progress) -> 
         client = scheduler if connected else Client(scheduler, timeout=10, set_as_default=False)
     except (OSError, ValueError) as error:
         raise InputError(f"No Dask scheduler answers at {scheduler} ({error}).") from None
-    lost = InputError(
-        "The Dask scheduler was lost. Finished cases are kept: start it again, and run the same "
-        "command to resume."
-    )
-    running: dict[Any, PairJob] = {}
-    try:
-        if client.status == "running":
-            running = {client.submit(run_job, job, pure=False): job for job in jobs}
-        while client.status == "running":
-            for future in [each for each in running if each.done()]:
-                if future.cancelled():
-                    raise lost
-                job = running.pop(future)
-                try:
-                    case = future.result()
-                except KilledWorker:
-                    case = job.failed(_DIED)
-                except Exception as error:
-                    if future.status != "error":
-                        raise lost from error
-                    case = job.failed(
-                        f"A Dask worker could not start it ({type(error).__name__}). Install the "
-                        "same napari-coseg there."
-                    )
-                yield job, case
-            if not running:
-                return
-            progress.check()
-            time.sleep(_POLL_SECONDS)
-        raise lost
-    finally:
-        for future in running:
-            future.release()
-        if not connected:
-            client.close()
+
+    def check(lost: bool = False) -> None:
+        progress.check()
+        if lost or client.status != "running":
+            raise InputError(
+                "The Dask scheduler was lost. Finished cases are kept: start it again, and run "
+                "the same command to resume."
+            )
+
+    with nullcontext() if connected else closing(client):  # Dask drops the futures that we drop
+        check()
+        running = {client.submit(run_job, job, pure=False): job for job in jobs}
+        for job, future in _as_completed(running, check):
+            check(lost=future.cancelled())
+            try:
+                yield job, future.result()
+            except KilledWorker:
+                yield job, job.failed(_DIED)
+            except Exception as error:
+                check(lost=future.status != "error")
+                cause = f"A Dask worker could not start it ({type(error).__name__})."
+                yield job, job.failed(f"{cause} Install the same napari-coseg there.")

@@ -8,7 +8,6 @@ import io
 import re
 import unicodedata
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -24,30 +23,21 @@ MAIN_COLUMNS, TRUTH_COLUMNS = _both("image", "mask", "seeds"), _both("truth")
 PATH_COLUMNS = (*MAIN_COLUMNS, *_both("channels", "features"), *TRUTH_COLUMNS)
 COLUMNS = ("id", *PATH_COLUMNS, *_both("series", "time", "spacing"))
 
-_ALIASES = dict(
-    zip(_both("masks", "seed", "feature"), _both("mask", "seeds", "features"), strict=True)
-)
+Row = dict[str, str]
+
+_ALIASES = dict(zip(_both("masks", "seed", "feature"), _both("mask", "seeds", "features")))
 
 
-@dataclass
-class Row:
-    """The filled `cells` of our columns, the user's `own` by their titles, and all `columns`."""
-
-    cells: dict[str, str]
-    own: dict[str, str] = field(default_factory=dict)
-    columns: set[str] = field(default_factory=set)
-
-    @classmethod
-    def of(cls, cells: Iterable[tuple[Any, Any]], where: str) -> Row:
-        row = cls({})
-        for title, value in cells:
-            name, text = column_name(title), "" if value is None else str(value).strip()
-            row.columns.add(name)
-            if name not in COLUMNS:
-                row.own[free_title(str(title).strip(), row.own)] = text
-            elif text and row.cells.setdefault(name, text) != text:
-                raise InputError(f"{where} has two values for {name}. Remove one of the columns.")
-        return row
+def named_cells(cells: Iterable[tuple[Any, Any]], where: str) -> Row:
+    """From (title, value): our columns go by their names, and the user's own by their titles."""
+    row: Row = {}
+    for title, value in cells:
+        name, text = column_name(title), "" if value is None else str(value).strip()
+        name = name if name in COLUMNS else free_title(str(title).strip(), row)
+        if len({row.get(name, ""), text} - {""}) > 1:
+            raise InputError(f"{where} has two values for {name}. Remove one of the columns.")
+        row[name] = text or row.get(name, "")
+    return row
 
 
 def column_name(title: Any) -> str:
@@ -81,7 +71,7 @@ def read_table(path: Path) -> list[Row]:
         ) from None
     header, lines = split_table(text, "image1", path.name)
     rows = (_row(header, cells, f"Line {number} of {path.name}") for number, cells in lines)
-    return [row for row in rows if row and row.cells]
+    return [row for row in rows if row]
 
 
 def split_table(text: str, needed: str, name: str) -> tuple[list[str], list[tuple[int, list[str]]]]:
@@ -96,7 +86,9 @@ def split_table(text: str, needed: str, name: str) -> tuple[list[str], list[tupl
 
     for below in map(lines, ",;\t|"):  # the right one is that which reveals the header
         for _, cells in below:
-            if needed in map(column_name, cells) and not _has_other_separator(cells):
+            # A lone title with empty cells beside it reads as one column, whichever is tried.
+            unsplit = len(cells) == 1 and re.search(r"[;\t|]", cells[0])
+            if needed in map(column_name, cells) and not unsplit:
                 return cells, list(below)
     raise InputError(
         f"{name} has no header with the column {needed}. Add one; it may also have id, "
@@ -104,14 +96,9 @@ def split_table(text: str, needed: str, name: str) -> tuple[list[str], list[tupl
     )
 
 
-def _has_other_separator(cells: list[str]) -> bool:
-    """A lone title with empty cells beside it reads as one column, whichever is tried."""
-    return len(cells) == 1 and bool(re.search(r"[;\t|]", cells[0]))
-
-
 def _row(header: list[str], cells: list[str], where: str) -> Row | None:
-    row = Row.of(zip(header, [*cells, *[""] * len(header)]), where)
-    if any("\n" in row.cells.get(name, "") for name in PATH_COLUMNS):
+    row = named_cells(zip(header, [*cells, *[""] * len(header)]), where)
+    if any("\n" in row.get(name, "") for name in PATH_COLUMNS):
         raise InputError(f"{where} ends a path of several lines. Close the quote that starts it.")
     filled = [cell for cell in cells if cell.strip(" \x1a")]
     is_comment = len(filled) == 1 and cells[0].startswith(("#", "```"))
@@ -127,9 +114,9 @@ def _row(header: list[str], cells: list[str], where: str) -> Row | None:
 
 def check_titles(rows: list[Row], has_reference: bool) -> None:
     """Other columns are the user's own, but a misspelt input must not be dropped in silence."""
-    absent = [name for name in COLUMNS if not any(name in row.columns for row in rows)]
-    for title in dict.fromkeys(title for row in rows for title in row.own):
-        paths = any(holds_path(row.own.get(title, "")) for row in rows)
+    absent = [name for name in COLUMNS if not any(name in row for row in rows)]
+    for title in dict.fromkeys(title for row in rows for title in row if title not in COLUMNS):
+        paths = any(holds_path(row.get(title, "")) for row in rows)
         inputs = PATH_COLUMNS if paths else (*MAIN_COLUMNS, *_both("spacing"))
         near = [name for name in inputs if name in absent]
         alike = difflib.get_close_matches(column_name(title), near, cutoff=0.8)
@@ -138,12 +125,8 @@ def check_titles(rows: list[Row], has_reference: bool) -> None:
                 f"The table has a column {title!r}. Call it {' or '.join(sorted(alike))} if that "
                 "is meant, or else something less alike."
             )
-        if paths and "image2" in absent and not has_reference and not is_private(title):
+        if paths and "image2" in absent and not has_reference and "private" not in title.lower():
             raise InputError(
                 f"The table has no image2, but its column {title!r} holds paths. Call it image2 "
                 f"to compare with those scans, or private_{title} if it is only for your records."
             )
-
-
-def is_private(title: str) -> bool:
-    return "private" in title.casefold()

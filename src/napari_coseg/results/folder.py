@@ -21,7 +21,7 @@ from napari_coseg.results.overlays import lambda_curve_png, overlay_png
 from napari_coseg.results.privacy import case_paths
 from napari_coseg.results.record import RUN_FILE, Outcome, RunRecord
 from napari_coseg.results.regions import Regions, find_regions
-from napari_coseg.results.runfile import encode_run, read_case, read_masks, run_path
+from napari_coseg.results.runfile import encode_run, read_case, run_path
 from napari_coseg.scan.inputs import as_scan, on_grid_of
 from napari_coseg.scan.write import encode_image
 
@@ -137,7 +137,7 @@ def load_result(folder: str | os.PathLike[str]) -> CosegResult:
     path = run_path(folder)
     record, folder = RunRecord.load(path), path.parent
     case, options = read_case(record, folder, to_run=False), record.chosen_options
-    saved = read_masks(record, folder, case)
+    saved = [masks.read_masks(folder, record, *each) for each in enumerate(case.subjects)]
 
     def images(kind: str, required: bool = False) -> Pair[np.ndarray] | None:
         files = [folder / masks.image_name(kind, *each) for each in enumerate(case.scans)]

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
+from napari_coseg.coseg.case import Subject
 from napari_coseg.coseg.corrections import Corrections
 from napari_coseg.coseg.result import CosegResult
 from napari_coseg.coseg.tasks import TASKS
@@ -64,10 +65,9 @@ def read_corrections(path: Path, scan: Scan) -> Corrections:
     return Corrections(labels == _ADDED, labels == _REMOVED)
 
 
-def read_masks(
-    folder: Path, record: RunRecord, index: int, scan: Scan, saved: Corrections | None
-) -> SavedMasks:
-    """What another program has changed in the files joins the `saved` corrections."""
+def read_masks(folder: Path, record: RunRecord, index: int, subject: Subject) -> SavedMasks:
+    """What another program has changed in the files joins the subject's saved corrections."""
+    scan, saved = subject.scan, subject.corrections
     found, rest = (
         read_labels(folder / image_name(kind, index, scan), scan) != 0
         for kind in ("residual", "foreground")

@@ -90,9 +90,8 @@ def load_run(path: str | os.PathLike[str]) -> SavedRun:
     record, folder = RunRecord.load(path), path.parent
     case = read_case(record, folder, to_run=True)
     if (folder / masks.image_name("residual", 0, case.scans[0])).exists():  # else run.json is alone
-        case = case.with_corrections(
-            [each.corrections for each in read_masks(record, folder, case)]
-        )
+        saved = (masks.read_masks(folder, record, *each) for each in enumerate(case.subjects))
+        case = case.with_corrections([each.corrections for each in saved])
     return SavedRun(case, record.chosen_options, record.split, record.software_version)
 
 
@@ -138,13 +137,6 @@ def read_case(record: RunRecord, folder: Path, to_run: bool) -> Case:
             if to_run:
                 raise
     return Case(subjects, tuple(references))
-
-
-def read_masks(record: RunRecord, folder: Path, case: Case) -> list[masks.SavedMasks]:
-    return [
-        masks.read_masks(folder, record, index, subject.scan, subject.corrections)
-        for index, subject in enumerate(case.subjects)
-    ]
 
 
 def shared_notes(result: CosegResult) -> tuple[str, ...]:

@@ -42,18 +42,17 @@ class Stored(BaseModel):
     @classmethod
     def read(cls, path: Path, upgrade: Callable[[dict], dict] = dict) -> Self:
         """`upgrade` turns the content of a version 1 file into today's."""
-        content = read_json(path)
         try:
-            return cls.model_validate(
-                upgrade(content) if content["format_version"] == 1 else content
-            )
+            content = json.loads(path.read_bytes())
+            is_old = _format_version(content, path) == 1
+            return cls.model_validate(upgrade(content) if is_old else content)
+        except OSError as error:
+            raise InputError(f"{path} cannot be read: {error.strerror}. Check the path.") from None
+        except (json.JSONDecodeError, UnicodeDecodeError) as error:
+            fault = f"is not valid JSON ({error})"
         except ValidationError as error:
             first = error.errors()[0]
-            entry = ".".join(map(str, first["loc"]))
-            lacking = first["type"] == "missing"
-            fault = (
-                f"lacks the entry {entry}" if lacking else f"is damaged ({entry}: {first['msg']})"
-            )
+            fault = f"is damaged ({'.'.join(map(str, first['loc']))}: {first['msg']})"
         except KeyError as error:
             fault = f"lacks the entry {error}"
         except (TypeError, AttributeError) as error:
@@ -70,13 +69,7 @@ def encode_json(content: dict[str, Any]) -> bytes:
     return json.dumps(stamped, indent=1, default=lambda value: value.tolist()).encode() + b"\n"
 
 
-def read_json(path: Path) -> dict[str, Any]:
-    try:
-        content = json.loads(path.read_bytes())
-    except OSError as error:
-        raise InputError(f"{path} cannot be read: {error.strerror}. Check the path.") from None
-    except ValueError as error:
-        raise InputError(f"{path} is not valid JSON ({error}). Mend it or save it again.") from None
+def _format_version(content: Any, path: Path) -> int:
     if not isinstance(content, dict) or "format_version" not in content:
         raise InputError(f"{path} has no format_version, so napari-coseg did not write it.")
     if content["format_version"] not in range(1, FORMAT_VERSION + 1):
@@ -84,4 +77,4 @@ def read_json(path: Path) -> dict[str, Any]:
             f"{path} has format version {content['format_version']!r}, but this napari-coseg "
             f"reads up to version {FORMAT_VERSION}. Upgrade napari-coseg."
         )
-    return content
+    return content["format_version"]
