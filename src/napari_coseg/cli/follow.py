@@ -6,13 +6,13 @@ from argparse import Namespace
 
 from napari_coseg.cli.console import chosen_options, print_notes, progress_bar
 from napari_coseg.coseg.options import CosegOptions
-from napari_coseg.follow.result import REPORT_FILE, check_output
+from napari_coseg.follow.result import REPORT_FILE, follow_up_folder
 from napari_coseg.follow.study import GROWTH, follow_up
 
 
 def follow(arguments: Namespace) -> None:
     folder = arguments.output.expanduser()
-    check_output(folder, arguments.overwrite)
+    follow_up_folder(folder).check(arguments.overwrite)
     with progress_bar(arguments.quiet) as progress:
         result = follow_up(
             arguments.visits,

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from napari_coseg._base.atomic import refuse_existing, refuse_inputs, require_writable, write_files
+from napari_coseg._base.atomic import OutputFolder
 from napari_coseg._base.progress import Progress
 from napari_coseg.coseg.options import CosegOptions
 from napari_coseg.coseg.summary import counted_text
@@ -102,8 +102,8 @@ class FollowUp:
         --------
         >>> follow_up(["2023.nii.gz", "2024.nii.gz"]).save("out")  # doctest: +SKIP
         """
-        folder = Path(folder).expanduser()
-        check_output(folder, overwrite)
+        output = follow_up_folder(folder)
+        output.check(overwrite, self._inputs)
         files = {}
         for number, (labels, scan) in enumerate(zip(self.labels, self.scans), 1):
             name = f"visit{number}_lesions{default_suffix(scan)}"
@@ -111,11 +111,7 @@ class FollowUp:
         files[LESIONS_FILE] = _csv(LesionRow, self.lesions)
         files[VISITS_FILE] = _csv(VisitRow, self.visits)
         files[REPORT_FILE] = self._report(progress or Progress())
-        contents = {folder / name: content for name, content in files.items()}
-        earlier = _saved_files(folder)
-        refuse_inputs(earlier, self._inputs)
-        write_files(contents, overwrite, remove=set(earlier) - set(contents))
-        return list(contents)
+        return output.write(files, overwrite, self._inputs)
 
     def _report(self, progress: Progress) -> bytes:
         given = [scan.name for scan, own in zip(self.scans, self.outlined) if own]
@@ -142,17 +138,11 @@ class FollowUp:
         return f"<FollowUp. {'. '.join(self.summary)}>"
 
 
-def check_output(folder: Path, overwrite: bool) -> None:
-    """Refuse a folder that `FollowUp.save` would refuse, so that no work is done in vain."""
-    require_writable(folder)
-    if not overwrite:
-        refuse_existing(_saved_files(folder))
-
-
-def _saved_files(folder: Path) -> list[Path]:
+def follow_up_folder(folder: str | os.PathLike[str]) -> OutputFolder:
     images = (f"visit{'[0-9]' * n}_lesions{end}" for n in (1, 2, 3) for end in (".nii.gz", ".tif"))
-    patterns = LESIONS_FILE, VISITS_FILE, REPORT_FILE, *images
-    return [path for pattern in patterns for path in folder.glob(pattern)]
+    return OutputFolder(
+        Path(folder).expanduser(), (LESIONS_FILE, VISITS_FILE, REPORT_FILE, *images)
+    )
 
 
 def _csv(kind: Any, rows: Sequence[Any]) -> bytes:

@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import math
-import shutil
-import uuid
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -13,7 +11,7 @@ from typing import Any
 import numpy as np
 import zarr
 
-from napari_coseg._base.atomic import refuse_existing, refuse_inputs, require_writable
+from napari_coseg._base.atomic import refuse_existing, refuse_inputs, replacing
 from napari_coseg._base.errors import InputError
 from napari_coseg.scan.scan import Scan
 
@@ -35,9 +33,7 @@ def label_store(
         refuse_existing([path])
     elif path.exists() and not _holds_labels(path):
         raise InputError(f"{path} is not a folder of labels, so it stays. Choose another place.")
-    require_writable(path.parent)
-    draft = path.with_name(f".{uuid.uuid4().hex[:12]}.partial")
-    try:
+    with replacing(path) as draft:
         levels = _create(draft, scan, tile)
 
         def write(corner: Sequence[int], labels: np.ndarray) -> None:
@@ -50,11 +46,6 @@ def label_store(
                 array[*(slice(start, start + n) for start, n in places)] = part
 
         yield write
-        if path.exists():
-            shutil.rmtree(path)
-        draft.rename(path)
-    finally:
-        shutil.rmtree(draft, ignore_errors=True)
 
 
 def _holds_labels(path: Path) -> bool:
