@@ -10,21 +10,20 @@ import numpy as np
 
 from napari_coseg._base.cache import content_key
 from napari_coseg._base.errors import InputError
-from napari_coseg._base.progress import Progress
 from napari_coseg.coseg.comparison import Comparison
 from napari_coseg.coseg.differences.notes import SAME_IMAGE
+from napari_coseg.coseg.differences.pictures.features import FeatureExtractor, PictureFeatures
 from napari_coseg.coseg.differences.pictures.novelty import novelty
-from napari_coseg.coseg.differences.pictures.outline import at_pixels, outline
+from napari_coseg.coseg.differences.pictures.outline import outline
 from napari_coseg.coseg.differences.pictures.parameters import P
-from napari_coseg.coseg.differences.pictures.survey import Surveyed, Surveyor
 from napari_coseg.coseg.histograms import display_histograms
 from napari_coseg.coseg.options import CosegOptions
 from napari_coseg.coseg.task import Outcome, Problem
 from napari_coseg.coseg.view import View
 from napari_coseg.cut import GridGraph
 from napari_coseg.image.codebook import Codebook
-from napari_coseg.image.colours import rank, sample
 from napari_coseg.image.edges import contrast_edges
+from napari_coseg.image.sampling import sample
 from napari_coseg.pair.energy import NO_BIN, ImageTerms, PairEnergy
 from napari_coseg.pair.solution import PairSolution
 
@@ -40,17 +39,14 @@ class Prepared:
     order
         For each subject, its place in that order.
     novelties, bins
-        For each cell.
-    normal
-        The largest share that each bin has in a further reference.
+        On each picture's lattice.
     """
 
     order: Sequence[int]
     views: Sequence[View]
-    pictures: Sequence[Surveyed]
+    pictures: Sequence[PictureFeatures]
     novelties: Sequence[np.ndarray]
     bins: Sequence[np.ndarray]
-    normal: np.ndarray
     notes: tuple[str, ...]
 
     @property
@@ -79,14 +75,13 @@ class Pictures:
                     "give a normal one of the same kind."
                 )
             subjects.append(references.pop(0).load())
-        elif not references and rank(subjects[0].values) > rank(subjects[1].values):
+        elif not references and _rank(subjects[0].values) > _rank(subjects[1].values):
             subjects, order = subjects[::-1], order[::-1]  # so that swapping changes nothing
         progress.report(0.0, "Matching the pictures")
-        first = 1 / (2 + len(references))
-        surveyor = Surveyor(
-            subjects[1], subjects[0], comparison.options, progress.span(0, 1.6 * first)
-        )
-        pictures, others, notes = [surveyor.sample, surveyor.control], [], []
+        extract = FeatureExtractor(subjects[1], subjects[0], comparison.options, progress)
+        step = 0.8 / (2 + len(references))
+        pictures = [extract(subjects[i], progress.span(i * step, (i + 1) * step)) for i in (0, 1)]
+        others, notes = [], []
         itself = content_key(subjects[0].values)
         if content_key(subjects[1].values) == itself:
             notes.append(SAME_IMAGE)
@@ -98,80 +93,56 @@ class Pictures:
                     "used as a reference."
                 )
                 continue
-            stage = progress.span(0.8 * number * first, 0.8 * (number + 1) * first)
-            others.append(surveyor.reference(subject, stage))
+            others.append(extract(subject, progress.span(number * step, (number + 1) * step)))
         progress.report(0.8, "Looking for each place in the other pictures")
         novelties = comparison.progress.in_threads(
             lambda i: novelty(pictures[i], [pictures[1 - i], *others], progress), range(2)
         )
-        bins, normal = _bins(pictures, others, progress)
+        codebook = Codebook.fit(np.hstack([each.vectors.T for each in pictures]), P.codes)
+        bins = [each.cells.on_grid(codebook.entries(each.vectors.T, progress)) for each in pictures]
         if note := _gain_note([pictures[index] for index in (order[0], 1 - order[0])]):
             notes.append(note)
-        return Prepared(
-            order, surveyor.views[::-1], pictures, novelties, bins, normal, tuple(notes)
-        )
+        views = [View.of(each) for each in subjects]
+        return Prepared(order, views, pictures, novelties, bins, tuple(notes))
 
     def energy(self, prepared: Prepared, comparison: Comparison) -> _Problem:
         """D leaves a doubtful cell shared, and the histogram term expels it if it is in excess."""
-        options, count = comparison.options, prepared.normal.size
-        sizes = [int(np.count_nonzero(each.texture.mask)) for each in prepared.pictures]
-        cells = math.sqrt(sizes[0] * sizes[1])
-        images, evidence, shares = [], [], []
-        for picture, found, bins, size in zip(
-            prepared.pictures, prepared.novelties, prepared.bins, sizes
-        ):
-            texture = picture.texture
+        options, images, evidence, counts = comparison.options, [], [], []
+        sizes = [len(each.vectors) for each in prepared.pictures]
+        for picture, found, bins in zip(prepared.pictures, prepared.novelties, prepared.bins):
+            cells = picture.cells
             evidence.append(_evidence(picture, found, options))
-            brightness = texture.on_cells(picture.cells[:, 0])[np.newaxis]
-            spacing = np.divide(texture.lattice.spacing, min(texture.lattice.spacing)).tolist()
-            weight = P.edge_weight * options.smoothness
-            edges = contrast_edges(brightness, spacing, weight, floor=P.edge_floor)
-            graph = GridGraph(texture.mask.shape, edges, texture.mask)
+            brightness = cells.on_grid(picture.vectors[:, 0])[np.newaxis]
+            edges = contrast_edges(brightness, cells.spacing, options.smoothness, floor=0.25)
+            graph = GridGraph(cells.mask.shape, edges, cells.mask)
             # Only the doubtful cells' bins count, since more or fewer ordinary cells mean nothing.
-            doubtful = np.where((evidence[-1] > -P.doubtful) & texture.mask, bins, NO_BIN)[
-                np.newaxis
-            ]
-            images.append(ImageTerms(graph, evidence[-1] - P.reluctance, doubtful, cells / size))
-            shares.append(np.bincount(bins[texture.mask], minlength=count) / size)
-        usual = np.maximum(np.minimum(*shares), prepared.normal)
-        suspects = [each.scale * each.count(each.bins[0] != NO_BIN, count) for each in images]
-        totals = np.maximum(*suspects) + P.tolerance * cells * usual + 1
-        weights = P.histogram_weight * options.histogram_weight / totals
+            doubtful = np.where((evidence[-1] > -1) & cells.mask, bins, NO_BIN)[np.newaxis]
+            scale = math.sqrt(sizes[0] * sizes[1]) / len(picture.vectors)
+            images.append(ImageTerms(graph, evidence[-1] - P.reluctance, doubtful, scale))
+            counts.append(scale * np.bincount(bins[cells.mask], minlength=P.codes))
+        suspects = [each.scale * each.count(each.bins[0] != NO_BIN, P.codes) for each in images]
+        # A bin that both pictures have weighs less.
+        weights = options.histogram_weight / 2 / (np.maximum(*suspects) + np.minimum(*counts) + 1)
         return _Problem(energy=PairEnergy((images[0], images[1]), weights), evidence=evidence)
 
     def refine(
         self, prepared: Prepared, problem: _Problem, solution: PairSolution, comparison: Comparison
     ) -> Outcome:
-        options, parts = comparison.options, []
+        options, progress, parts = comparison.options, comparison.progress, []
         for index in prepared.order:
             picture, view = prepared.pictures[index], prepared.views[index]
-            detected, evidence = (
-                picture.texture.mask & ~solution.labels[index],
-                problem.evidence[index],
-            )
-            if options.refine and detected.any():
-                found, odds = outline(
-                    detected, evidence, picture, view, options, comparison.progress
-                )
-            else:
-                found = (at_pixels(detected, picture, view) > 0.5) & view.mask
-                odds = at_pixels(evidence, picture, view)
-            score = np.where(found, np.maximum(odds, 1e-3), np.minimum(odds, -1e-3))
-            unsure = (at_pixels(solution.inconsistent[index], picture, view) > 0.5) & view.mask
-            match = picture.match
-            brightness = (view.filled[0] - match.offsets[0]) / match.gains[0]
+            cells, evidence = picture.cells, problem.evidence[index]
+            detected = cells.mask & ~solution.labels[index]
+            found, odds = outline(detected, evidence, cells, view, options, progress)
+            score = np.where(found, np.maximum(odds, 1e-6), np.minimum(odds, -1e-6))
+            unsure = (cells.at_pixels(solution.inconsistent[index], view) > 0.5) & view.mask
+            brightness = picture.exposure[0](view.filled[0])
             parts.append((view.mask, view.mask & ~found, unsure, score, view.box, brightness))
         masks, foreground, inconsistent, scores, boxes, brightness = zip(*parts)
-        limits = np.percentile(
-            np.hstack([sample(each[np.newaxis]) for each in brightness]), [0.1, 99.9]
-        )
-        histograms = display_histograms(
-            "brightness, on a scale that the pictures share",
-            brightness,
-            masks,
-            foreground,
-            tuple(limits),
-        )
+        levels = np.concatenate([sample(*each) for each in zip(brightness, masks)])
+        quantity = "brightness, on a scale that the pictures share"
+        limits = levels.min(), levels.max()
+        histograms = display_histograms(quantity, brightness, masks, foreground, limits)
         return Outcome(
             masks=masks,
             foreground=foreground,
@@ -187,32 +158,26 @@ class Pictures:
         )
 
 
-def _bins(
-    pictures: Sequence[Surveyed], references: Sequence[Surveyed], progress: Progress
-) -> tuple[list[np.ndarray], np.ndarray]:
-    """Each picture's cells in a codebook that they share, and the codes' shares in references."""
-    codebook = Codebook.fit(np.hstack([sample(each.cells.T) for each in pictures]), P.codes)
-    normal = np.zeros(len(codebook))
-    for each in references:
-        counts = np.bincount(codebook.entries(each.cells.T, progress), minlength=len(codebook))
-        normal = np.maximum(normal, counts / counts.sum())
-    return [p.texture.on_cells(codebook.entries(p.cells.T, progress)) for p in pictures], normal
+def _rank(values: np.ndarray) -> tuple[object, ...]:
+    """An arbitrary order of pictures, which a change of exposure keeps."""
+    return content_key(np.diff(sample(values)) > 0), content_key(values)
 
 
-def _evidence(picture: Surveyed, found: np.ndarray, options: CosegOptions) -> np.ndarray:
+def _evidence(picture: PictureFeatures, found: np.ndarray, options: CosegOptions) -> np.ndarray:
     """The log odds of each cell's being unusual."""
     evidence = P.steepness * (found * math.sqrt(options.sensitivity) - 1)
     if options.look_for != "any":
-        brightness = picture.texture.on_cells(picture.cells[:, 0])
-        excess = (brightness - np.median(picture.cells[:, 0])) * _SIGNS[options.look_for]
-        evidence[excess < P.least_excess] = -P.steepness
+        brightness = picture.vectors[:, 0] - np.median(picture.vectors[:, 0])
+        evidence[picture.cells.on_grid(brightness * _SIGNS[options.look_for]) < 0.5] = -P.steepness
     return evidence.clip(-P.steepness, P.steepness).astype(np.float32)
 
 
-def _gain_note(pictures: Sequence[Surveyed]) -> str:
+def _gain_note(pictures: Sequence[PictureFeatures]) -> str:
     first, second = pictures
-    gain = math.exp(np.mean(np.log(first.match.gains / second.match.gains)))
-    if max(gain, 1 / gain) < P.notable_gain:
+    gain = math.exp(
+        np.mean([np.log(b.gain / a.gain) for a, b in zip(first.exposure, second.exposure)])
+    )
+    if max(gain, 1 / gain) < P.notable_ratio:
         return ""
     brighter, darker = (first, second) if gain > 1 else (second, first)
     return (
