@@ -13,8 +13,7 @@ from PIL import Image
 from napari_coseg._base.cache import Cache
 from napari_coseg._base.memory import require_memory
 from napari_coseg._base.progress import Progress
-from napari_coseg.image import shapes
-from napari_coseg.image.sampling import Box
+from napari_coseg.image.sampling import Box, sample
 from napari_coseg.image.tokens_encoder import Encoder, cubic, load_encoder
 
 _USUAL_SIDE = 37  # patches, as in the model's training
@@ -37,7 +36,7 @@ def grid_shape(shape: Sequence[int], size: float) -> tuple[int, ...]:
 
 def display_limits(values: np.ndarray) -> np.ndarray:
     """Black and white for each of `(channels, *shape)`. Three keep their balance, as colours."""
-    samples = np.array([shapes.sample(channel).ravel() for channel in values])
+    samples = sample(values)
     limits = np.percentile(samples, [_TAIL, 100 - _TAIL], axis=1)
     flat = limits[0] == limits[1]
     limits[:, flat] = samples[flat].min(axis=1), samples[flat].max(axis=1)

@@ -48,7 +48,7 @@ def outline(
     coloured = min(8 * unusual[unusual > 25 * usual].sum(), 1)
     odds += evidence.clip(None, 1) - np.float32(coloured)
     cell = view.mask.shape[-1] * view.spacing[-1] / cells.mask.shape[-1] / cells.spacing[-1]
-    edges = contrast_edges(planes, view.spacing, cell / 2 * options.smoothness, floor=0.1)
+    edges = contrast_edges(planes, view.spacing, cell / 3 * options.smoothness, floor=0.1)
     graph = GridGraph(near.shape, edges, view.partial_mask)
     found = min_cut(graph, np.where(near, -odds, np.float32(np.inf)), options.engine, progress)
     return found, np.where(near, odds, evidence)

@@ -20,7 +20,7 @@ class Parameters:
     mass_shore: float = 0.25  # of its depth, where a mass ends
     background_share: float = 0.35  # of a normal picture, for a brightness to be background
 
-    token_limit: float = 0.07  # of the cosine distance beyond the usual one
+    token_limit: float = 0.065  # of the cosine distance beyond the usual one
     token_limit_rise: float = 0.2  # with the usual one
     most_tokens: int = 40_000  # in the bank of normal ones
     texture_share: float = 0.2  # of the novelty, beside tokens
