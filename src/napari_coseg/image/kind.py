@@ -25,7 +25,6 @@ from napari_coseg.scan.units import factor
 CONTRAST_NAMES = {"t1": "T1", "t2": "T2", "flair": "FLAIR", "dwi": "DWI", "adc": "ADC", "ct": "CT"}
 _MEDICAL_UNITS = ("mm", "cm", "m", "px")
 _FEWEST_SLICES = 6
-_CT_WINDOW = (-30.0, 110.0)
 _SURE, _LIKELY = 1.0, 0.8  # of `_brain_score`
 _STACK_HEIGHTS = (0.8, 0.62, 1.05)  # of a head's length, which thick slices usually cover
 _ECHO_PLANAR = 1.7  # millimetres; diffusion scans have pixels at least this wide
@@ -115,24 +114,19 @@ class _Image:
 
     def channel(self, index: int, mask: np.ndarray | None = None) -> Channel | None:
         image = self.values[index]
-        in_hounsfield = self.contrasts[index] == "ct" and ct.is_ct(image)
-        image, air = (
-            (np.clip(image, *_CT_WINDOW), _CT_WINDOW[0]) if in_hounsfield else on_dark_air(image)
-        )
+        image, air = ct.brain_window(image) if self.in_hounsfield(index) else on_dark_air(image)
         return Channel.of(image if mask is None else np.where(mask, image, np.float32(air)), air)
 
     @functools.cached_property
     def brain_in_slices(self) -> np.ndarray | None:
         channel = self.channel(0)
-        return channel and brain_in_slices(channel, self.spacing)
+        mask = channel and brain_in_slices(channel, self.spacing)
+        if mask is not None and self.in_hounsfield():
+            mask &= ct.soft_tissue(self.values[0])
+        return mask
 
-    def soft_tissue(self) -> np.ndarray | None:
-        """The mask of the first channel that is in Hounsfield units."""
-        for channel, contrast in zip(self.values, self.contrasts):
-            if contrast == "ct" and ct.is_ct(channel):
-                mask = ct.soft_tissue_mask(channel, self.spacing, self.unit)
-                return mask if mask.any() else None
-        return None
+    def in_hounsfield(self, index: int = 0) -> bool:
+        return self.contrasts[index] == "ct" and ct.is_ct(self.values[index])
 
 
 def _brain_in(image: _Image, told: bool) -> RegisteredVolume | None:
@@ -143,7 +137,9 @@ def _brain_in(image: _Image, told: bool) -> RegisteredVolume | None:
             best, score = fitted, _brain_score(fitted)
         if score >= _SURE:
             break
-    if best and (score >= _SURE or (told and (image.mask is not None or _is_bare(best)))):
+    if best and (
+        score >= _SURE or (told and (image.mask is not None or not brain.has_scalp(best)))
+    ):
         return _deformed(best, image.progress)
     if image.values.ndim != 4:
         return None
@@ -212,23 +208,21 @@ def _brain_score(fitted: RegisteredVolume) -> float:
     return max(fitted.correlation / 0.35, (fitted.correlation + outline) / 0.85)
 
 
-def _is_bare(fitted: RegisteredVolume) -> bool:
-    return brain.stripped_mask(without_padding(fitted.view.channel.image[None]), fitted) is not None
-
-
 def _as_brain(image: _Image, fitted: RegisteredVolume) -> Recognition:
-    view = fitted.view
     unpadded = without_padding(image.values)
     if unpadded is None and len(image.values) > 1:
-        unpadded = without_padding(view.channel.image[None])
-    mask = brain.stripped_mask(unpadded, fitted)
-    words = ["skull on" if mask is None else "skull removed"]
-    if mask is None:
+        unpadded = without_padding(fitted.view.channel.image[None])
+    if unpadded is not None and brain.is_own_edge(unpadded, fitted):
+        mask, words = unpadded, ["skull removed"]
+    else:
         image.progress.check()
-        soft = image.soft_tissue()
-        mask = brain.mask_within_skull(fitted) if soft is None else soft & brain.near_brain(fitted)
+        if image.in_hounsfield():
+            mask = brain.cranial_cavity(ct.soft_tissue(image.values[0]), fitted)
+        else:
+            mask = brain.mask_within_skull(fitted)
         if image.mask is None and not brain.is_plausible(mask, fitted):
             raise _no_brain(image.name)
+        words = ["skull on" if brain.has_scalp(fitted) else "skull removed"]
 
     spacing = _true_spacing(fitted)
     if not 0.7 < (size := size_by_header(image.spacing, image.unit, spacing)) < 1.4:
@@ -287,10 +281,13 @@ def _contrast(tissues: Tissues, adc_below: float) -> str | None:
 
 def _as_other(image: _Image, medical: bool, anatomy: str) -> Recognition:
     values, may_be_head = image.values, medical and anatomy != "other"
+    in_hounsfield = image.in_hounsfield()
     kind = "2D image" if values.ndim == 3 else "volume, no brain atlas fitted"
     ways = {
-        "CT, soft tissue": image.soft_tissue,
         "part of a head, skull left out": lambda: image.brain_in_slices if may_be_head else None,
+        "CT, soft tissue": lambda: (
+            ct.body_mask(values[0], image.spacing) if in_hounsfield else None
+        ),
         "blank surround left out": lambda: without_padding(values),
         "one object on noise": lambda: lone_object(values) if medical else None,
         "every pixel": lambda: np.ones(values.shape[1:], bool),

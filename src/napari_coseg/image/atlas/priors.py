@@ -9,7 +9,7 @@ import functools
 from typing import NamedTuple
 
 import numpy as np
-from scipy import ndimage, sparse, special
+from scipy import ndimage, special
 
 from napari_coseg.image.atlas import maps
 
@@ -29,24 +29,12 @@ class TissuePriors(NamedTuple):
 @functools.cache
 def tissue_priors(blur: float) -> TissuePriors:
     """The maps, smoothed by a Gaussian of `blur` millimetres."""
-    stride = 1 if blur < 2 else 2
-    if stride == 1:
-        shares = _drawn_head()
-    else:
-        shares = tissue_priors(0.0).shares
-        for axis in range(3):
-            shares = _blurred_and_halved(shares, blur / maps.STEP, axis)
-    return TissuePriors(np.ascontiguousarray(shares, np.float32), stride * maps.STEP)
-
-
-def _blurred_and_halved(shares: np.ndarray, width: float, axis: int) -> np.ndarray:
-    # A matrix product is faster than filtering. BLAS's would round by its number of threads, and
-    # the fit would then differ between a batch's workers and the console.
-    mode = "nearest" if axis else "mirror"
-    weights = ndimage.gaussian_filter1d(np.eye(shares.shape[axis], dtype="f4"), width, 0, mode=mode)
-    front = np.moveaxis(shares, axis, 0)
-    product = sparse.csr_array(weights[::2]) @ front.reshape(len(front), -1)
-    return np.moveaxis(product.reshape(-1, *front.shape[1:]), 0, axis)
+    if not blur:
+        return TissuePriors(np.ascontiguousarray(_drawn_head(), np.float32), maps.STEP)
+    step, modes = 2 * maps.STEP, ("mirror", "nearest", "nearest")
+    halved = tissue_priors(0.0).shares[::2, ::2, ::2]
+    shares = ndimage.gaussian_filter(halved, blur / step, mode=modes, axes=(0, 1, 2))
+    return TissuePriors(shares, step)
 
 
 def _drawn_head() -> np.ndarray:

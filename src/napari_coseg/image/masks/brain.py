@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import numpy as np
-from scipy import ndimage
 
 from napari_coseg.image import shapes
 from napari_coseg.image.atlas.coarse import Channel
@@ -20,35 +19,18 @@ _BAY = 7.0
 _LOPSIDED = 4.0  # by which the two sides of a skull can differ
 
 
-def stripped_mask(unpadded: np.ndarray | None, fitted: RegisteredVolume) -> np.ndarray | None:
-    """The scan's own edge, or None if there is more of the head around the brain."""
+def has_scalp(fitted: RegisteredVolume) -> bool:
+    """Whether anything stands out from the air where the atlas has the scalp."""
+    around = fitted.view.values[(fitted.depth > _SCALP[0]) & (fitted.depth < _SCALP[1])]
+    return not around.size or np.mean(around > np.quantile(around, 0.25) + _FAINT) > _STRAY
+
+
+def is_own_edge(unpadded: np.ndarray, fitted: RegisteredVolume) -> bool:
+    """Whether what is not padding is just the brain, as skull stripping leaves it."""
     view = fitted.view
     scalp = (fitted.depth > _SCALP[0]) & (fitted.depth < _SCALP[1])
-    if unpadded is not None and _has_sharp_edge(view.channel, unpadded):
-        left = view.grid.shrink(unpadded[view.box])[scalp] > 0.5
-        if left.sum() <= _STRAY * left.size:
-            return unpadded
-    around = view.values[scalp]
-    if around.size == 0:
-        return None
-    floor = np.quantile(around, 0.25)
-    if np.mean(around > floor + _FAINT) > _STRAY:
-        return None
-    return _mask_halfway_up(float(floor), fitted)
-
-
-def _mask_halfway_up(floor: float, fitted: RegisteredVolume) -> np.ndarray:
-    """Where noise, blur or ringing has spread the edge, it lies halfway up to the tissue nearby."""
-    view = fitted.view
-    nearby = np.minimum(ndimage.maximum_filter(view.values, 3), 1.0)
-    halfway = floor + np.maximum(0.45 * (nearby - floor), 2 * _FAINT)
-    body = shapes.main_parts((view.values > halfway) & (fitted.depth > _SCALP[0]), 0.1)
-    share = view.grid.expand(_without_dents(body | (fitted.depth > _SURE), fitted))
-    image, air, level = view.channel
-    bright = image[view.box] > view.grid.expand(air + level * halfway)
-    mask = np.zeros(image.shape, bool)
-    mask[view.box] = (share > 0.8) | ((share > 0.01) & bright)
-    return mask
+    left = view.grid.shrink(unpadded[view.box])[scalp] > 0.5
+    return left.sum() <= _STRAY * left.size and _has_sharp_edge(view.channel, unpadded)
 
 
 def _has_sharp_edge(channel: Channel, unpadded: np.ndarray) -> bool:
@@ -71,26 +53,23 @@ def mask_within_skull(fitted: RegisteredVolume) -> np.ndarray:
     odds[unsure] = fitted.brain_posterior(unsure, 2.5)
     widths = [1.5 / step for step in view.spacing]
     body = shapes.main_parts(_smooth(odds, widths) > 0.5, 0.1)
-    body = _without_dents(body, fitted)
-    return _on_volume(_smooth(body, widths), fitted)
-
-
-def _without_dents(body: np.ndarray, fitted: RegisteredVolume) -> np.ndarray:
-    """With its sulci, and with any lesion at the surface, where the other side shows brain."""
-    view = fitted.view
     body = shapes.closed(body, view.spacing, _BAY)
+    # A lesion at the surface leaves a dent, which is filled where the other side shows brain.
     core = ~shapes.grown(~body, view.spacing, _LOPSIDED)
     opposite = nearest_pixels(fitted.coarse.mirror, body.shape, body.shape)
-    return body | (core.ravel()[opposite] & (opposite >= 0))
+    return _on_volume(_smooth(body | (core.ravel()[opposite] & (opposite >= 0)), widths), fitted)
+
+
+def cranial_cavity(soft: np.ndarray, fitted: RegisteredVolume) -> np.ndarray:
+    """The `soft` tissue of a CT that is joined to the brain. It reaches the bone, as bleeds do."""
+    view = fitted.view
+    solid = (view.grid.shrink(soft[view.box]) > 0.9) & (fitted.depth > _FURTHEST)
+    core = shapes.main_parts(~shapes.grown(~solid, view.spacing, _LOPSIDED))
+    return soft & _on_volume(solid & shapes.grown(core, view.spacing, _BAY), fitted)
 
 
 def _smooth(image: np.ndarray, widths: list[float]) -> np.ndarray:
     return blur(image, widths) / blur(np.ones_like(image), widths)
-
-
-def near_brain(fitted: RegisteredVolume) -> np.ndarray:
-    """Where in the volume the brain can be at all."""
-    return _on_volume(fitted.depth > _SCALP[0], fitted)
 
 
 def is_plausible(mask: np.ndarray, fitted: RegisteredVolume) -> bool:

@@ -8,8 +8,9 @@ from napari_coseg.image import shapes
 from napari_coseg.image.sampling import Lattice, thumbnail
 from napari_coseg.image.shapes import Spacing
 
-# From below fat to above fresh blood and most contrast-enhanced tissue.
-_SOFT = (-200.0, 200.0)
+_SOFT = 200.0  # either side of water: from below fat to above fresh blood and most enhancement
+_WINDOW = (-30.0, 110.0)
+_CELLS = 128
 
 
 def is_ct(image: np.ndarray) -> bool:
@@ -21,32 +22,21 @@ def is_ct(image: np.ndarray) -> bool:
     return bool(air > max(0.02, 1.5 * between) and soft > max(0.005, 0.5 * between))
 
 
-def soft_tissue_mask(image: np.ndarray, spacing: Spacing, unit: str) -> np.ndarray:
-    """The body without air, padding, table and bone; in a head, what the skull encloses."""
-    if unit != "mm":  # a field of view that fits a head
-        scale = 250 / max(n * step for n, step in zip(image.shape, spacing))
-        spacing = tuple(step * scale for step in spacing)
-    soft = (image > _SOFT[0]) & (image < _SOFT[1])
-    grid = Lattice(image.shape, spacing, 2.0)
-    steps = grid.spacing
-    # The rim of a table or of a bone passes through soft values, but only thinly.
-    solid = grid.shrink(soft) > 0.8999
-    thickness = shapes.depth(solid, steps, 6.0)
-    cranial = _cranial_cavity(grid.shrink(image >= _SOFT[1]) > 0.2499, thickness, steps)
-    if cranial is not None:
-        return soft & grid.expand_mask(solid & cranial)
-    core = shapes.main_parts(thickness > 3.0, 0.02)
-    return soft & grid.expand_mask(shapes.grown(core, steps, 6.0))
+def soft_tissue(image: np.ndarray) -> np.ndarray:
+    """Neither air nor bone."""
+    return abs(image) < _SOFT
 
 
-def _cranial_cavity(bone: np.ndarray, thickness: np.ndarray, steps: Spacing) -> np.ndarray | None:
-    """The largest body of soft tissue and its margin, if bone makes up most of that margin."""
-    radius = 6.0  # wider than the skull's openings, the spinal canal's apart
-    core = shapes.main_parts(thickness > radius)
-    if not core.any():
-        return None
-    distance = shapes.depth(~core, steps, radius + 5.0)
-    wall = (distance <= radius + 5.0) & (thickness == 0)
-    if not wall.any() or np.mean(bone[wall]) < 0.7 or core.sum() < 0.2 * np.sum(thickness > 0):
-        return None
-    return distance <= radius + 4.0
+def brain_window(image: np.ndarray) -> tuple[np.ndarray, float]:
+    """`image` in a brain window with bone as dark as air, as it is in MRI; and that air's value."""
+    return np.where(image < _SOFT, np.clip(image, *_WINDOW), np.float32(_WINDOW[0])), _WINDOW[0]
+
+
+def body_mask(image: np.ndarray, spacing: Spacing) -> np.ndarray | None:
+    """The soft tissue, opened: the rim of a table or a bone passes through its values thinly."""
+    soft = soft_tissue(image)
+    grid = Lattice(image.shape, spacing, max(np.multiply(image.shape, spacing)) / _CELLS)
+    radius = 2 * min(grid.spacing)
+    core = shapes.main_parts(~shapes.grown(grid.shrink(soft) < 0.9, grid.spacing, radius), 0.02)
+    mask = soft & grid.expand_mask(shapes.grown(core, grid.spacing, 2 * radius))
+    return mask if mask.any() else None

@@ -65,32 +65,20 @@ def _is_speckled(mask: np.ndarray) -> bool:
 
 
 def lone_object(values: np.ndarray) -> np.ndarray | None:
-    """One large bright object with its holes, if there is only noise around it."""
-    shape = values.shape[1:]
-    grid = Lattice(shape, (1.0,) * len(shape), max(2.0, max(shape) / 128))
-    mask = np.zeros(shape, bool)
-    for channel in values:
-        coarse = grid.shrink(channel)
-        edge = shapes.border(coarse)
-        low, floor, high = np.percentile(edge, [16, 50, 84])
-        noise = (high - low) / 2
-        if np.std(shapes.border(channel)) < 1.3 * np.std(edge):  # not noise, which averages out
-            return None
-        raised = shapes.filled(coarse > floor + 5 * noise)
-        body = shapes.main_parts(raised)
-        if body.sum() < max(0.05 * body.size, 0.98 * raised.sum()) or not _is_compact(body):
-            return None
-        if coarse.min() < floor - 8 * noise or np.median(coarse[body]) < floor + 10 * noise:
-            return None
-        # The outline lies halfway up the object's edge, which smoothing has spread.
-        rim = body & ~ndimage.binary_erosion(body, iterations=2, border_value=1)
-        inner = grid.expand_mask(body & ~rim)
-        halfway = (floor + np.percentile(coarse[body], 25)) / 2
-        mask |= inner | (grid.expand_mask(body) & (channel > halfway))
-    return mask
-
-
-def _is_compact(body: np.ndarray) -> bool:
-    """Whether `body` is rounded and mostly in view, as a cluster of cells or a skyline is not."""
-    closed = shapes.closed(body, (1.0,) * body.ndim, max(body.shape) / 10)
-    return bool(body.sum() > 0.9 * closed.sum() and shapes.border(body).mean() < 0.2)
+    """One large bright object with its holes, if only noise is around it."""
+    image = values.sum(axis=0)
+    grid = Lattice(image.shape, (1.0,) * image.ndim, max(2.0, max(image.shape) / 128))
+    coarse = grid.shrink(image)
+    edge = shapes.border(coarse)
+    if np.std(shapes.border(image)) <= 1.3 * np.std(edge):  # not noise, which averages out
+        return None
+    raised = shapes.filled(abs(coarse - np.median(edge)) > 5 * np.std(edge))
+    body = shapes.main_parts(raised)
+    # A cluster of cells has bays, and a scene has other things in it.
+    whole = raised | shapes.closed(body, (1.0,) * body.ndim, max(body.shape) / 10)
+    if body.sum() < max(0.05 * body.size, 0.9 * whole.sum()):
+        return None
+    # The outline lies halfway up the object's edge, which shrinking has spread.
+    inner = ndimage.binary_erosion(body, iterations=2, border_value=1)
+    halfway = (np.median(edge) + np.percentile(coarse[body], 25)) / 2
+    return grid.expand_mask(inner) | (grid.expand_mask(body) & (image > halfway))
