@@ -1,12 +1,11 @@
 import numpy as np
 import pytest
-import SimpleITK as sitk
 from change_samples import ball, brain, noisy, rescanned, rigid, shaded
 from scipy import ndimage
 
 from napari_coseg._base.errors import Cancelled
 from napari_coseg._base.progress import Progress
-from napari_coseg.coseg.change.bias import on_one_scale, without_shading
+from napari_coseg.coseg.change.matching import match_shading, tissue_at_one
 from napari_coseg.image.align import MIN_AGREEMENT, Placed, align
 from napari_coseg.image.resampling import grid_matrix, moved, resample
 
@@ -41,8 +40,7 @@ def test_alignment_repeats_and_swapping_inverts_it():
     assert np.allclose(align(second, first, "auto", Progress()).motion @ motion, np.eye(3))
 
 
-def test_aligned_visits_are_not_registered(monkeypatch):
-    monkeypatch.delattr(sitk, "ImageRegistrationMethod")
+def test_aligned_visits_are_not_moved():
     first, second, _ = moved_pair((160, 192), 0, 0)
     assert np.array_equal(align(first, second, "auto", Progress()).motion, np.eye(3))
 
@@ -78,7 +76,7 @@ def test_shading_is_removed_and_a_large_lesion_is_not(offset):
     image, spacing = brain()
     mask, lesion = image != 0, ball(image.shape, spacing, (0.35, 0.5), 22)
     later = 300 * shaded(image * (1 + 0.4 * lesion)) + offset
-    scaled = on_one_scale(image, later.astype("f4"), mask)
-    one, two = without_shading(*scaled, mask, spacing, Progress())
+    scaled = [tissue_at_one(each.astype("f4"), mask, None) for each in (image, later)]
+    one, two = match_shading(np.stack(scaled), mask)
     assert np.percentile(np.abs(two - one)[mask & ~lesion], 95) < 0.03
     assert np.median(two[lesion & mask] / one[lesion & mask]) == pytest.approx(1.4, abs=0.08)

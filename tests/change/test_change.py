@@ -120,14 +120,13 @@ def test_the_sliders_act_in_their_direction():
     assert found(sensitivity=0.25).sum() < found().sum() < found(sensitivity=4).sum()
     rough, smooth = (ndimage.label(found(sensitivity=3, smoothness=s))[1] for s in (0, 3))
     assert rough > smooth >= 1
-    assert found(histogram_weight=0).sum() < found(histogram_weight=30).sum()
 
 
 def test_strokes_are_obeyed_without_comparing_again(monkeypatch):
     session, options = Session(*visits(after=0.5 * HERE)), CosegOptions(task="change")
     before = session.run(options)
     monkeypatch.delattr(change, "compare")
-    monkeypatch.delattr(change, "paired_visits")
+    monkeypatch.delattr(change, "aligned_pair")
     result = session.run(options, (2 * THERE, HERE))
     assert result.residual[0][THERE].all() and not result.residual[1][HERE].any()
     assert np.array_equal(session.run(options).residual, before.residual)

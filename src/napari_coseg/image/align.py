@@ -13,7 +13,7 @@ from scipy import ndimage
 from napari_coseg._base.progress import Progress
 from napari_coseg.image import shapes
 from napari_coseg.image.resampling import box_matrix, grid_matrix, itk_image, moved
-from napari_coseg.image.sampling import Lattice
+from napari_coseg.image.sampling import Lattice, sample, thumbnail
 
 # Cells across the region, from the level that searches widely to the one that is accurate.
 _CELLS = {2: (32, 80, 256), 3: (22, 45, 90)}
@@ -53,7 +53,7 @@ def align(
     `guess` is a rough motion to try early, which need not be quite rigid.
     """
     # A fixed order makes the answer for swapped images the exact inverse.
-    if _rank(second) < _rank(first):
+    if precedence(second) < precedence(first):
         found = align(
             second, first, mode, progress, None if guess is None else np.linalg.inv(guess)
         )
@@ -61,7 +61,7 @@ def align(
     pair = _Pyramid(first, second, progress)
     still = np.eye(len(first.matrix))
     before = pair.fit(still)
-    if mode == "never" or (mode == "auto" and before.is_settled):
+    if mode == "never" or (mode == "auto" and np.isclose(before.agreement, 1, atol=1e-4)):
         return Alignment(still, before.best)
     motion = _search(pair, guess, progress)
     after = pair.fit(motion)
@@ -74,8 +74,9 @@ def align(
     return Alignment(motion, after.best, float(distances.mean()))
 
 
-def _rank(placed: Placed) -> tuple[float, ...]:
-    values = shapes.sample(placed.image).astype(np.float64)
+def precedence(placed: Placed) -> tuple[float, ...]:
+    """A key that sorts finer grids first, and is the same however the images are given."""
+    values = thumbnail(placed.image).astype(np.float64)
     spread = np.abs(values - values.mean()).mean() / (values.std() or 1.0)
     return abs(np.linalg.det(placed.matrix)), spread, *placed.matrix.ravel()
 
@@ -83,15 +84,10 @@ def _rank(placed: Placed) -> tuple[float, ...]:
 class _Fit(NamedTuple):
     agreement: float
     robust_agreement: float  # in which no single lesion counts for much
-    movable: float  # the share of the mismatch that a small motion would remove
 
     @property
     def best(self) -> float:
         return max(self.agreement, self.robust_agreement)
-
-    @property
-    def is_settled(self) -> bool:
-        return self.agreement > 0.9999 or (self.agreement > 0.7 and self.movable < 0.03)
 
 
 class _Pyramid:
@@ -125,31 +121,21 @@ class _Pyramid:
     def fit(self, motion: np.ndarray) -> _Fit:
         self._progress.check()
         to_moving = np.linalg.inv(self.finest[1].matrix) @ motion
-
-        def moving_at(points: np.ndarray) -> np.ndarray:
-            indices = moved(to_moving, points).T
-            return ndimage.map_coordinates(self._details[1], indices, order=1, mode="nearest")
-
         indices = moved(to_moving, self.points)
         inside = np.all((indices > -0.5) & (indices < np.array(self._details[1].shape) - 0.5), 1)
-        points, own = self.points[inside], self._details[0][tuple(self._indices[inside].T)]
-        other = moving_at(points)
+        own = self._details[0][tuple(self._indices[inside].T)]
+        other = ndimage.map_coordinates(
+            self._details[1], indices[inside].T, order=1, mode="nearest"
+        )
         if inside.mean() < 0.1 or not own.any() or not other.any():
-            return _Fit(0.0, 0.0, 1.0)
-        steps = np.eye(self.ndim) * self.cells[-1]
-        slopes = [moving_at(points + step) - moving_at(points - step) for step in steps]
-        arms = (points - self.centre).T
-        planes = itertools.combinations(range(self.ndim), 2)
-        turns = [slopes[i] * arms[j] - slopes[j] * arms[i] for i, j in planes]
-        mismatch = _unexplained(own, [other])
-        movable = 1 - _unexplained(own, [other, *slopes, *turns]) / max(mismatch, 1e-30)
-        return _Fit(_cosine(own, other), _cosine(_capped(own), _capped(other)), movable)
+            return _Fit(0.0, 0.0)
+        return _Fit(_cosine(own, other), _cosine(_capped(own), _capped(other)))
 
 
 def _cropped(placed: Placed) -> Placed:
     box = shapes.bounding_box(placed.region, margin=max(placed.region.shape) // 16)
     image = placed.image[box]
-    inside = shapes.sample(image)[shapes.sample(placed.region[box])]
+    inside = sample(image, placed.region[box])
     if inside.size:  # bone, fat or a hot pixel would otherwise take up most of the histogram
         low, high = np.percentile(inside, [0.5, 99.5])
         if high > low:
@@ -171,11 +157,6 @@ def _capped(values: np.ndarray) -> np.ndarray:
 
 def _cosine(first: np.ndarray, second: np.ndarray) -> float:
     return float(first @ second / np.linalg.norm(first) / np.linalg.norm(second))
-
-
-def _unexplained(target: np.ndarray, columns: list[np.ndarray]) -> float:
-    design = np.stack(columns, axis=1).astype(np.float64)
-    return float(np.sum((target - design @ np.linalg.lstsq(design, target)[0]) ** 2))
 
 
 def _search(pair: _Pyramid, guess: np.ndarray | None, progress: Progress) -> np.ndarray:

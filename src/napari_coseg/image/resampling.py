@@ -53,55 +53,37 @@ def resample(
     shape: tuple[int, ...],
     fill: float,
     progress: Progress,
-    shifts: np.ndarray | None = None,
 ) -> np.ndarray:
     """`array` on a grid of `shape`, whose indices `to_source` takes to those of `array`.
 
     Interpolation is linear and the result float32, with `fill` where `array` does not reach.
-    `shifts`, shaped `(ndim, *shape)`, are added to the grid's indices first, but lead no further
-    than the edge of the grid.
     """
     array = np.ascontiguousarray(array, np.float32)
     unmoved = np.allclose(to_source, np.eye(len(to_source)), atol=1e-4)
-    if array.shape == shape and unmoved and shifts is None:
+    if array.shape == shape and unmoved:
         return array
     # A picture is a volume of one slice.
     lead = 3 - array.ndim
     matrix, result = np.eye(4), np.empty((1,) * lead + shape, np.float32)
     matrix[lead:, lead:] = to_source
     source = array.reshape((1,) * lead + array.shape)
-    shifts = np.empty((0, *shape), np.float32) if shifts is None else shifts
-    shifts = np.ascontiguousarray(shifts, np.float32).reshape(len(shifts), *result.shape)
     slices = max(_PIXELS_AT_ONCE // result[0].size, 1)
     for start in range(0, len(result), slices):
         progress.check()
-        _resample(source, matrix, shifts, fill, start, min(start + slices, len(result)), result)
+        _resample(source, matrix, float(fill), start, min(start + slices, len(result)), result)
     return result.reshape(shape)
 
 
 @hot_kernel
 def _resample(
-    source: np.ndarray,
-    matrix: np.ndarray,
-    shifts: np.ndarray,
-    fill: float,
-    start: int,
-    stop: int,
-    result: np.ndarray,
+    source: np.ndarray, matrix: np.ndarray, fill: float, start: int, stop: int, result: np.ndarray
 ) -> None:
-    axes = len(shifts)
     for i in range(start, stop):
         for j in range(result.shape[1]):
             for k in range(result.shape[2]):
-                a = i + (shifts[0, i, j, k] if axes == 3 else 0.0)
-                b = j + (shifts[axes - 2, i, j, k] if axes else 0.0)
-                c = k + (shifts[axes - 1, i, j, k] if axes else 0.0)
-                a = min(max(a, 0.0), result.shape[0] - 1.0)
-                b = min(max(b, 0.0), result.shape[1] - 1.0)
-                c = min(max(c, 0.0), result.shape[2] - 1.0)
-                x = matrix[0, 0] * a + matrix[0, 1] * b + matrix[0, 2] * c + matrix[0, 3]
-                y = matrix[1, 0] * a + matrix[1, 1] * b + matrix[1, 2] * c + matrix[1, 3]
-                z = matrix[2, 0] * a + matrix[2, 1] * b + matrix[2, 2] * c + matrix[2, 3]
+                x = matrix[0, 0] * i + matrix[0, 1] * j + matrix[0, 2] * k + matrix[0, 3]
+                y = matrix[1, 0] * i + matrix[1, 1] * j + matrix[1, 2] * k + matrix[1, 3]
+                z = matrix[2, 0] * i + matrix[2, 1] * j + matrix[2, 2] * k + matrix[2, 3]
                 result[i, j, k] = _value_at(source, x, y, z, fill)
 
 

@@ -17,7 +17,7 @@ from napari_coseg.image.masks.tissue import is_detail, without_padding
 from napari_coseg.image.resampling import resample
 
 
-class Side(NamedTuple):
+class VisitMasks(NamedTuple):
     """One visit's own masks.
 
     Attributes
@@ -37,7 +37,7 @@ class Side(NamedTuple):
     measured: np.ndarray | None
 
     @classmethod
-    def of(cls, subject: StandardSubject, recognised: Recognition) -> Side:
+    def of(cls, subject: StandardSubject, recognised: Recognition) -> VisitMasks:
         tissue, wanted = recognised.tissue, subject.mask
         if wanted is not None:
             beyond = int((wanted & ~tissue).sum()) / max(int(tissue.sum()), 1)
@@ -58,7 +58,7 @@ class Side(NamedTuple):
 
 
 def common_mask(
-    this: Side, that: Side, to_that: np.ndarray, progress: Progress
+    this: VisitMasks, that: VisitMasks, to_that: np.ndarray, progress: Progress
 ) -> tuple[np.ndarray, np.ndarray]:
     """On the grid of `this`: the pixels to compare, and those with enough tissue around them."""
     own, other = this.subject, that.subject

@@ -8,130 +8,107 @@ import numpy as np
 from scipy import ndimage
 
 from napari_coseg._base.progress import Progress
-from napari_coseg.coseg.change.difference import Difference
-from napari_coseg.coseg.change.noise import variances
+from napari_coseg.coseg.change.pairing import AlignedPair
 from napari_coseg.coseg.change.parameters import PARAMETERS as P
-from napari_coseg.coseg.change.visits import Visit
-from napari_coseg.image import shapes
+from napari_coseg.coseg.change.subtraction import Subtraction
 from napari_coseg.image.atlas.maps import look_up
 from napari_coseg.image.filters import maximum_filter
+from napari_coseg.image.shapes import Spacing
 
-_BRIGHT_LESIONS = ("flair", "t2", "dwi")
+#: Whether lesions are usually brighter (1) or darker (-1) than the tissue around them.
+_USUAL_SIGN = {"flair": 1, "t2": 1, "dwi": 1, "t1": -1}
 
 
 @dataclass(frozen=True, eq=False)
-class Evidence:
-    """One channel's comparison of a visit with the other.
+class ChangeMap:
+    """One channel's changes, on the grid of an `AlignedPair`.
 
     Attributes
     ----------
     score
-        The size of the change, in local standard deviations of unchanged tissue. It is positive
-        where this visit holds the lesion, and negative where the other does.
+        The z-score of the change. It is positive where the fixed visit holds the lesion, and
+        negative where the moving one does.
     share
         The size of the change, over the largest one nearby.
     bright
         Whether the change is of something brighter than the tissue around it.
-    own
-        The visit's departure from that tissue, in units of the tissue's spread.
+    departures
+        Each visit's departure from that tissue, in standard deviations of the tissue.
     """
 
     score: np.ndarray
     share: np.ndarray
     bright: np.ndarray
-    own: np.ndarray
+    departures: tuple[np.ndarray, np.ndarray]
 
 
-def compare(visit: Visit, progress: Progress) -> list[Evidence]:
-    """The evidence of each channel and feature."""
-    trust = _trust(visit)
-    return [_channel(visit, plane, trust, progress) for plane in range(len(visit.own))]
+def compare(visits: AlignedPair, progress: Progress) -> list[ChangeMap]:
+    """The changes in each channel and feature."""
+    prior = visits.context.astype(np.float32)
+    if visits.atlas:  # vessels, flow and the coil disturb the cortex more than the white matter
+        white = look_up("white", visits.atlas.places(prior.shape))
+        prior *= P.outside_white + (1 - P.outside_white) * white
+    return [
+        _changes(Subtraction(visits, channel, progress), contrast, prior, progress)
+        for channel, contrast in enumerate(visits.contrasts)
+    ]
 
 
-def _trust(visit: Visit) -> np.ndarray:
-    """What a difference counts for in each place, from 0 to 1."""
-    # The edge of the mask mixes with whatever lies outside.
-    depth = np.minimum(shapes.depth(visit.context, visit.spacing, P.rim) / P.rim, 1)
-    trust = visit.context * (P.at_edge + (1 - P.at_edge) * depth)
-    if visit.atlas:
-        # Vessels, flow and the coil's nearness disturb the cortex, and seldom the white matter.
-        places = visit.atlas.places(depth.shape)
-        white, deep = look_up("white", places), look_up("depth", places)
-        trust *= P.outside_white + (1 - P.outside_white) * white
-        trust *= np.clip(P.at_surface + (1 - P.at_surface) * deep / P.deep, 0, 1)
-    return trust
-
-
-def _channel(visit: Visit, plane: int, trust: np.ndarray, progress: Progress) -> Evidence:
-    pair = Difference(visit, plane, progress)
-    gap, (variance, fluid, fluid_is_bright) = np.abs(pair.gap), variances(pair, progress)
-    lean = P.lean if visit.contrasts[plane] in _BRIGHT_LESIONS else 0.0
-    bright, clarity = _polarity(pair, gap > 2 * np.sqrt(variance), lean, progress)
-    bright |= pair.on_ground
+def _changes(
+    pair: Subtraction, contrast: str | None, prior: np.ndarray, progress: Progress
+) -> ChangeMap:
+    gap, deviation = np.abs(pair.gap), np.sqrt(pair.variance())
+    usual = _USUAL_SIGN.get(contrast or "", 0)
+    bright, clarity = _polarity(pair, gap > 2 * deviation, P.lean * usual, progress)
+    bright |= pair.is_sparse
     # How far the visit with the lesion departs from normal tissue.
     beyond = np.where(bright, pair.mean, -pair.mean) + gap / 2
-    if not pair.on_ground:
-        # Fluid may show in one visit only, so a change towards its intensity has more to prove.
-        variance += (bright == fluid_is_bright) * (P.flow**2 * fluid + (0.1 * beyond) ** 2)
-    progress.check()
     # Going from one kind of normal tissue to another is no lesion, unless it has a new outline.
     size = np.clip(beyond + pair.noise + clarity * gap, 0, gap)
-    weight = trust * np.clip(1 + P.abnormality * (beyond / pair.spread - P.abnormal), 0.5, 1)
-    weight /= np.sqrt(variance)
-    if lean:
-        weight[~bright] *= P.against_lean
+    score = size * prior / deviation
+    if usual > 0:  # fluid may show in one visit only
+        score[~bright] *= P.against_lean
+    progress.check()
+    np.minimum(score, _support(score, size > P.afresh * beyond, pair.spacing), out=score)
     # A bright change belongs to the brighter visit and a dark one to the darker, so a new bright
     # lesion is not also a vanished dark one.
-    mine = (pair.gap > 0) == bright
-    progress.check()
-    sure = mine * weight * (size - _slippage(pair, bright, visit))
-    support = _support(sure, size > P.afresh * beyond, pair.spacing)
-    score = np.where(mine, np.clip(support, 0, size * weight), -size * weight)
-    return Evidence(score, _share(pair, size * mine, score), bright, pair.own / pair.spread)
+    signed = np.where((pair.gap > 0) == bright, score, -score)
+    departures = pair.fixed / pair.spread, pair.moving / pair.spread
+    return ChangeMap(signed, _share(pair, size, score), bright, departures)
 
 
-def _support(score: np.ndarray, afresh: np.ndarray, spacing: shapes.Spacing) -> np.ndarray:
-    """The highest score that each pixel may keep. A change needs a clear core, or else extent.
+def _support(score: np.ndarray, afresh: np.ndarray, spacing: Spacing) -> np.ndarray:
+    """The highest score that each pixel may keep: a change needs a clear core, or else extent.
 
-    Only tissue that is abnormal `afresh` adds to that: old lesions vary widely with the scanner.
+    Only tissue that is abnormal `afresh` adds to that, as old lesions vary with the scanner.
     """
-    faint = afresh & (score > P.faint)
+    faint = afresh & (score > P.threshold)
     regions = ndimage.label(faint)[0][faint]
     widths = (np.bincount(regions) * np.prod(spacing)) ** (1 / score.ndim)
     support = score / np.float32(P.core)
-    support[faint] *= np.clip((widths / P.speck) ** 0.75, 1, P.core)[regions]
-    return maximum_filter(support, [int(P.core_reach / step) for step in spacing])
+    support[faint] *= np.clip(widths / P.speck, 1, P.core)[regions]
+    return maximum_filter(support, [int(P.speck / step) for step in spacing])
 
 
-def _slippage(pair: Difference, bright: np.ndarray, visit: Visit) -> np.ndarray:
-    """How much of a change the other visit would show too, had its pixels lain a little aside."""
-    reaches = [max(round(wide / step), 1) for wide, step in zip(visit.coarsest, pair.spacing)]
-    above, below = (maximum_filter(each, reaches) - each for each in (pair.other, -pair.other))
-    return P.slippage * np.where(bright, above, below)
-
-
-def _share(pair: Difference, size: np.ndarray, score: np.ndarray) -> np.ndarray:
-    reaches = [int(P.outline_reach / step) for step in pair.spacing]
-    peak = np.maximum(maximum_filter(size, reaches), pair.noise)
-    # Where the noise allows, the difference before blurring draws the outline.
-    share = np.minimum(size, pair.sharp_gap * np.sign(pair.gap) + 2 * pair.noise) / peak
-    if pair.on_ground or not (clear := size[score > P.threshold]).size:
-        return share
-    # Around strong lesions lies a halo of faint change, with peaks of its own. Those get tight
-    # outlines: the scale is stretched so that `level` falls where the usual outline does.
-    least = P.typical_outline * float(np.percentile(clear, P.typical_change))
-    level = np.clip(least / peak, P.outline, P.tightest_outline)
-    return np.maximum(1 - (1 - share) * (1 - P.outline) / (1 - level), 0)
+def _share(pair: Subtraction, size: np.ndarray, score: np.ndarray) -> np.ndarray:
+    """`size` over its local maximum, so that an outline is a level set of this, as in FWHM."""
+    peak = maximum_filter(size, [int(P.outline_reach / step) for step in pair.spacing])
+    if not pair.is_sparse and (clear := size[score > P.threshold]).size:
+        # Around strong lesions lies a halo of faint change, whose own peaks must not count.
+        peak = np.clip(P.halo * np.percentile(clear, 90), peak, 2 * peak)
+    # Where the noise allows, the subtraction before blurring draws the outline.
+    sharp = pair.sharp_gap * np.sign(pair.gap) + 2 * pair.noise
+    return np.minimum(size, sharp) / np.maximum(peak, pair.noise)
 
 
 def _polarity(
-    pair: Difference, changed: np.ndarray, lean: float, progress: Progress
+    pair: Subtraction, changed: np.ndarray, lean: float, progress: Progress
 ) -> tuple[np.ndarray, np.ndarray]:
     """Whether each change is of something bright, and how clearly one visit has its outline.
 
     A changed region decides as a whole. The visit that holds the lesion is the one further from
-    the tissue around, and the one with an edge where the region ends. Each of these makes the
-    mean follow the gap, with a slope of a half.
+    the tissue around, and the one with an edge where the region ends. Either makes the
+    regression of the visits' mean on their gap slope by +1/2 if it is bright, or -1/2 if dark.
     """
     detail = pair.mean - pair.blurred(pair.mean, P.grain)
     bright, clarity = pair.mean > 0, np.zeros_like(pair.mean)

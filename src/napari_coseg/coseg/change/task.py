@@ -3,35 +3,28 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
 
 import numpy as np
 
 from napari_coseg._base.memory import require_memory
+from napari_coseg._base.progress import Progress
 from napari_coseg.coseg.case import BACKGROUND_SEED, FOREGROUND_SEED
-from napari_coseg.coseg.change.bins import tile_bins
-from napari_coseg.coseg.change.evidence import Evidence, compare
+from napari_coseg.coseg.change.evidence import ChangeMap, compare
+from napari_coseg.coseg.change.pairing import AlignedPair, aligned_pair
 from napari_coseg.coseg.change.parameters import PARAMETERS as P
-from napari_coseg.coseg.change.visits import Visit, Visits, paired_visits
 from napari_coseg.coseg.comparison import Comparison
 from napari_coseg.coseg.histograms import display_histograms
 from napari_coseg.coseg.task import Outcome, Problem, Task, Words
 from napari_coseg.cut import GridGraph
 from napari_coseg.image import shapes
 from napari_coseg.image.edges import contrast_edges
-from napari_coseg.pair.energy import ImageTerms, PairEnergy
+from napari_coseg.pair.energy import NO_BIN, ImageTerms, PairEnergy
 from napari_coseg.pair.solution import Pair, PairSolution
 
 _BYTES_PER_PIXEL, _BYTES_PER_VALUE = 80, 16
 
 
-@dataclass(frozen=True, eq=False)
-class _Prepared:
-    visits: Visits
-    evidence: list[list[Evidence]]  # of each visit and channel
-    scales: list[float]
-    bins: list[np.ndarray]
-    bin_weights: np.ndarray
+_Prepared = tuple[AlignedPair, list[ChangeMap]]
 
 
 class ChangeTask(Task[_Prepared, Problem]):
@@ -54,91 +47,87 @@ class ChangeTask(Task[_Prepared, Problem]):
 
     def prepare(self, comparison: Comparison) -> _Prepared:
         progress = comparison.progress
-        visits = paired_visits(comparison, progress.span(0.0, 0.6))
+        pair = aligned_pair(comparison, progress.span(0.0, 0.6))
         progress.report(0.6, "Comparing the visits")
-        needed = (
-            _BYTES_PER_PIXEL * v.mask.size + _BYTES_PER_VALUE * v.own.size for v in visits.each
-        )
-        require_memory(sum(needed), "Comparing the visits")
-        evidence = comparison.on_each(lambda i: compare(visits.each[i], progress))
-        sizes = [math.prod(visit.spacing) for visit in visits.each]
-        scales = [size / max(sizes) for size in sizes]
-        bins, weights = tile_bins(
-            [[channel.own for channel in channels] for channels in evidence],
-            [visit.mask for visit in visits.each],
-            [visit.matrix for visit in visits.each],
-            scales,
-        )
-        return _Prepared(visits, evidence, scales, bins, P.histogram_weight * weights)
+        needed = pair.context.size * (_BYTES_PER_PIXEL + _BYTES_PER_VALUE * len(pair.images))
+        require_memory(needed, "Comparing the visits")
+        return pair, compare(pair, progress)
 
     def energy(self, prepared: _Prepared, comparison: Comparison) -> Problem:
+        """Each visit's Markov random field. Subtraction has already compared the two pixel by
+        pixel, so there is no histogram term."""
         options, memo, progress = comparison.options, comparison.memo, comparison.progress
-        visits, scales = prepared.visits.each, prepared.scales
-        progress.check()
+        pair, maps = prepared
         claims = memo.get(
-            "claims",
-            options.look_for,
-            lambda: [_claim(each, options.look_for) for each in prepared.evidence],
+            "claims", options.look_for, lambda: _claims(pair, maps, options.look_for, progress)
         )
-        progress.check()
-        graphs = memo.get(
-            "graphs",
-            (options.look_for, options.smoothness),
-            lambda: [
-                _graph(visit, score, options.smoothness * scale)
-                for visit, (score, _), scale in zip(visits, claims, scales)
-            ],
-        )
+        sizes = [math.prod(spacing) for spacing in pair.spacings]
 
         def terms(i: int) -> ImageTerms:
             progress.check()
+            mask, spacing, scale = pair.masks[i], pair.spacings[i], sizes[i] / max(sizes)
+            graph = memo.get(
+                f"graph {i}",
+                (options.look_for, options.smoothness),
+                lambda: _graph(mask, spacing, claims[i][0], options.smoothness * scale),
+            )
             seeds = comparison.seeds[i]
-            seeds = None if seeds is None else np.ascontiguousarray(seeds[visits[i].box])
-            unary = _unary(*claims[i], options.sensitivity, seeds, visits[i].spacing)
-            unary *= np.float32(scales[i])
-            return ImageTerms(graphs[i], unary, prepared.bins[i], scales[i], seeds)
+            seeds = None if seeds is None else np.ascontiguousarray(seeds[pair.boxes[i]])
+            unary = _unary(*claims[i], options.sensitivity, seeds, spacing) * np.float32(scale)
+            bins = np.full((1, *mask.shape), NO_BIN, np.int32)
+            return ImageTerms(graph, unary, bins, scale, seeds)
 
-        weights = prepared.bin_weights * options.histogram_weight
-        return Problem(energy=PairEnergy((terms(0), terms(1)), weights))
+        return Problem(energy=PairEnergy((terms(0), terms(1)), np.zeros(0)))
 
     def refine(
         self, prepared: _Prepared, problem: Problem, solution: PairSolution, comparison: Comparison
     ) -> Outcome:
-        visits = prepared.visits
-        masks = [visit.mask for visit in visits.each]
+        pair, maps = prepared
+        departures = comparison.memo.get(
+            "departures",
+            None,
+            lambda: [
+                pair.on_visit(i, maps[0].departures[i != pair.fixed], comparison.progress)
+                for i in (0, 1)
+            ],
+        )
         return Outcome(
-            masks=masks,
+            masks=pair.masks,
             foreground=solution.labels,
             inconsistent=solution.inconsistent,
             score=[image.unary for image in problem.energy.images],
-            boxes=[visit.box for visit in visits.each],
+            boxes=pair.boxes,
             histograms=display_histograms(
                 "Departure from the tissue around (standard deviations)",
-                [channels[0].own for channels in prepared.evidence],
-                masks,
+                departures,
+                pair.masks,
                 solution.labels,
-                (-8.0, 8.0),
+                (-8, 8),
             ),
-            aligned=[visit.aligned for visit in visits.each],
-            motion=visits.motion,
-            taken_for=[each.description for each in visits.recognised],
-            to_atlas=[each.atlas.to_atlas if each.atlas else None for each in visits.recognised],
-            notes=visits.notes,
+            aligned=pair.aligned,
+            motion=pair.motion,
+            taken_for=[each.description for each in pair.recognised],
+            to_atlas=[each.atlas.to_atlas if each.atlas else None for each in pair.recognised],
+            notes=pair.notes,
         )
 
 
-def _claim(channels: list[Evidence], look_for: str) -> Pair[np.ndarray]:
-    """The score and share of the changes that belong to this visit, in their clearest channel."""
-    strongest, claimed, share = (np.zeros_like(channels[0].score) for _ in range(3))
+def _claims(
+    pair: AlignedPair, channels: list[ChangeMap], look_for: str, progress: Progress
+) -> list[Pair[np.ndarray]]:
+    """For each visit, the score and share of the changes that it holds, in the clearest channel."""
+    score, share = np.zeros((2, *pair.context.shape), np.float32)
     for channel in channels:
-        size = np.abs(channel.score)
+        clearest = np.abs(channel.score) > np.abs(score)
         if look_for != "any":
-            size *= channel.bright == (look_for == "brighter")
-        clearest = size > strongest
-        np.copyto(strongest, size, where=clearest)
-        np.copyto(claimed, size * (channel.score > 0), where=clearest)
+            clearest &= channel.bright == (look_for == "brighter")
+        np.copyto(score, channel.score, where=clearest)
         np.copyto(share, channel.share, where=clearest)
-    return claimed, share
+    own = (np.maximum(score if i == pair.fixed else -score, 0) for i in (0, 1))
+    return [
+        (pair.on_visit(i, each, progress), pair.on_visit(i, share, progress))
+        for i, each in enumerate(own)
+    ]
 
 
 def _unary(
@@ -159,12 +148,14 @@ def _unary(
     return np.minimum(np.minimum(evidence, outline) - 1, P.most_evidence)
 
 
-def _graph(visit: Visit, score: np.ndarray, smoothness: float) -> GridGraph:
+def _graph(
+    mask: np.ndarray, spacing: tuple[float, ...], score: np.ndarray, smoothness: float
+) -> GridGraph:
     edges = contrast_edges(
         score[np.newaxis],
-        visit.spacing,
+        spacing,
         P.smoothness * smoothness,
         P.edge_contrast,
         floor=P.edge_floor,
     )
-    return GridGraph(visit.mask.shape, edges, visit.mask)
+    return GridGraph(mask.shape, edges, mask)

@@ -1,4 +1,4 @@
-"""Two visits made ready to compare: aligned, checked, and cut to the tissue that both cover."""
+"""Two visits made ready to subtract: registered, checked, and resampled onto one grid."""
 
 from __future__ import annotations
 
@@ -9,13 +9,12 @@ import numpy as np
 from napari_coseg._base.errors import InputError
 from napari_coseg._base.progress import Progress
 from napari_coseg.coseg.change import mixups
-from napari_coseg.coseg.change.bending import bending
-from napari_coseg.coseg.change.common_mask import Side, common_mask
+from napari_coseg.coseg.change.common_mask import VisitMasks, common_mask
 from napari_coseg.coseg.comparison import Comparison
 from napari_coseg.coseg.recognition import recognition_of
 from napari_coseg.coseg.standard import StandardSubject
 from napari_coseg.image import shapes
-from napari_coseg.image.align import Placed, align
+from napari_coseg.image.align import Placed, align, precedence
 from napari_coseg.image.atlas.fit import AtlasFit
 from napari_coseg.image.filters import blur
 from napari_coseg.image.kind import Recognition
@@ -27,61 +26,63 @@ _BOX, _LINEAR = 1 / 12, 1 / 6  # the variance of a pixel, and that which interpo
 
 
 @dataclass(frozen=True, eq=False)
-class Visit:
-    """One visit and the other, in a `box` of the first's grid.
+class AlignedPair:
+    """Both visits in a box of the finer one's grid. That visit is "fixed", and the other "moving".
 
     Attributes
     ----------
-    own, other
-        `(channels and features, *shape)`, equally sharp and, in a brain, bent to fit.
-    mask, context
-        The pixels to compare, and if they are few the tissue around them too.
-    matrix
-        From an index of the box to a world that the two share, in the finest detail that counts.
-    coarsest
-        Along each axis, the pixel size of whichever visit is coarser there.
-    atlas
-        Where it lies in the box, if both visits are brains.
-    contrasts
-        Of each plane, where the visits agree on it.
+    fixed
+        The index of the fixed visit.
+    images
+        For each channel and feature, `(2, *shape)`: fixed and moving, at the same resolution.
+    context
+        The pixels to compare and, if they are few, the tissue around them too.
+    atlas, contrasts
+        Where the atlas lies in the box, if both are brains; each channel's contrast, if they agree.
+    boxes, masks, spacings
+        For each visit: the box on its own grid, the pixels to compare in it, and the pixel size
+        in units of the finest detail that counts.
+    to_fixed
+        From an index of the moving visit's box to one of the fixed visit's.
     aligned
-        The other visit's channels, rigidly moved onto the whole grid.
+        For each visit, the other's channels on its whole grid.
+    motion
+        4x4, from an index of the first visit's whole grid to one of the second's.
     """
 
-    box: tuple[slice, ...]
-    own: np.ndarray
-    other: np.ndarray
-    mask: np.ndarray
+    fixed: int
+    images: list[np.ndarray]
     context: np.ndarray
-    matrix: np.ndarray
-    coarsest: Spacing
     atlas: AtlasFit | None
-    contrasts: tuple[str | None, ...]
-    aligned: np.ndarray
+    contrasts: list[str | None]
+    boxes: list[tuple[slice, ...]]
+    masks: list[np.ndarray]
+    spacings: list[Spacing]
+    to_fixed: np.ndarray
+    aligned: list[np.ndarray]
+    motion: np.ndarray
+    recognised: list[Recognition]
+    notes: tuple[str, ...]
 
     @property
     def spacing(self) -> Spacing:
-        return _spacing(self.matrix)
+        return self.spacings[self.fixed]
+
+    def on_visit(self, index: int, values: np.ndarray, progress: Progress) -> np.ndarray:
+        """A map on the fixed box, in the box of visit `index`."""
+        if index == self.fixed:
+            return values
+        return resample(values, self.to_fixed, self.masks[index].shape, 0.0, progress)
 
 
-@dataclass(frozen=True, eq=False)
-class Visits:
-    """Both visits, the 4x4 `motion` from an index of the first to one of the second, and notes."""
-
-    each: list[Visit]
-    recognised: list[Recognition]
-    motion: np.ndarray
-    notes: tuple[str, ...]
-
-
-def paired_visits(comparison: Comparison, progress: Progress) -> Visits:
+def aligned_pair(comparison: Comparison, progress: Progress) -> AlignedPair:
     """Both visits, aligned as the options ask. A pair that cannot be two visits is refused."""
     subjects, options = comparison.subjects, comparison.options
     notes = mixups.check_not_twice(*subjects)
     progress.report(0.0, "Finding the tissue")
     matrices = _placements(*subjects)
     sides = comparison.on_each(
-        lambda i: Side.of(
+        lambda i: VisitMasks.of(
             subjects[i], recognition_of(subjects[i], progress, options.anatomy, options.contrast)
         )
     )
@@ -94,60 +95,54 @@ def paired_visits(comparison: Comparison, progress: Progress) -> Visits:
     alignment = align(first, second, options.align, progress.span(0.3, 0.6), guess)
     worlds = _in_details(sides, [matrices[0], np.linalg.solve(alignment.motion, matrices[1])])
     to_other = np.linalg.solve(worlds[1], worlds[0]), np.linalg.solve(worlds[0], worlds[1])
-    if all(each.atlas for each in recognised):
-        moved = resample(second.image, to_other[0], first.image.shape, 0.0, progress)
-        both = first.region & (resample(second.region, to_other[0], moved.shape, 0, progress) > 0.5)
-        folds = mixups.tissue_agreement(first.image, moved, both, _spacing(worlds[0]))
-        may_refuse = options.align != "never" and moved.ndim == 3
-        notes += mixups.check_one_brain(subjects, recognised, alignment, folds, may_refuse)
-    progress.report(0.6, "Resampling the visits")
-    bends = options.align != "never"
-    visits = comparison.on_each(
-        lambda i: _visit(sides[i], sides[1 - i], worlds[i], to_other[i], bends, progress)
-    )
     notes += mixups.alignment_notes(alignment, options.align, subjects[0].unit)
-    return Visits(visits, recognised, as_4x4(to_other[0]), notes + sides[0].notes + sides[1].notes)
 
-
-def _visit(
-    this: Side, that: Side, world: np.ndarray, to_that: np.ndarray, bends: bool, progress: Progress
-) -> Visit:
-    mask, context = common_mask(this, that, to_that, progress)
+    progress.report(0.6, "Resampling the visits")
+    fixed = int(precedence(second) < precedence(first))
+    this, that = sides[fixed], sides[1 - fixed]
+    mask, context = common_mask(this, that, to_other[fixed], progress)
     box = shapes.bounding_box(context, margin=3)
     mask, context = np.ascontiguousarray(mask[box]), np.ascontiguousarray(context[box])
-    from_box = box_matrix(box)
-    from_that = np.linalg.inv(to_that)
-    own = [_as_in(plane[box], from_that, _BOX + _LINEAR) for plane in _planes(this.subject)]
-    theirs = [_as_in(plane, to_that, _BOX) for plane in _planes(that.subject)]
-
-    to_theirs = to_that @ from_box
-    other = np.stack([resample(p, to_theirs, mask.shape, p.min(), progress) for p in theirs])
+    to_moving = to_other[fixed] @ box_matrix(box)
+    moving_mask = resample(mask, np.linalg.inv(to_moving), that.subject.shape, 0, progress) > 0.5
+    moving_mask &= True if that.subject.finite is None else that.subject.finite
+    moving_box = shapes.bounding_box(moving_mask, margin=3)
+    images = []
+    for own, other in zip(_planes(this.subject), _planes(that.subject)):
+        own = _as_in(own[box], to_other[1 - fixed], _BOX + _LINEAR)
+        other = _as_in(other, to_other[fixed], _BOX)
+        images.append(np.stack([own, resample(other, to_moving, own.shape, other.min(), progress)]))
 
     atlas = that.recognised.atlas and this.recognised.atlas
-    atlas = atlas and atlas.on(as_4x4(from_box))
+    if atlas:
+        folds = mixups.tissue_agreement(*images[0], context, _spacing(worlds[fixed]))
+        may_refuse = options.align != "never" and mask.ndim == 3
+        notes += mixups.check_one_brain(subjects, recognised, alignment, folds, may_refuse)
     pairs = zip(this.recognised.contrasts, that.recognised.contrasts)
     contrasts = [one or two if one == two or not (one and two) else None for one, two in pairs]
-    contrasts += [None] * (len(own) - len(contrasts))
-    if atlas and bends and min(mask.shape) > 1:
-        spacing = _spacing(world)
-        shifts = bending(own[0], other[0], context, atlas, spacing, contrasts[0], progress)
-        for plane, unbent in zip(theirs, other):  # what bends out of the other scan stays unbent
-            bent = resample(plane, to_theirs, mask.shape, np.nan, progress, shifts)
-            np.copyto(unbent, bent, where=~np.isnan(bent))
-    shape = this.subject.shape
-    aligned = [resample(p, to_that, shape, p.min(), progress) for p in that.subject.values]
-    return Visit(
-        box=box,
-        own=np.stack(own),
-        other=other,
-        mask=mask,
+    order = -1 if fixed else 1
+    return AlignedPair(
+        fixed=fixed,
+        images=images,
         context=context,
-        matrix=world @ from_box,
-        coarsest=tuple(_spacing(world) * np.maximum(np.abs(from_that[:-1, :-1]).max(axis=1), 1)),
-        atlas=atlas,
-        contrasts=tuple(contrasts),
-        aligned=np.stack(aligned) if len(aligned) > 1 else aligned[0],
+        atlas=atlas and atlas.on(as_4x4(box_matrix(box))),
+        contrasts=contrasts + [None] * (len(images) - len(contrasts)),
+        boxes=[box, moving_box][::order],
+        masks=[mask, np.ascontiguousarray(moving_mask[moving_box])][::order],
+        spacings=[_spacing(world) for world in worlds],
+        to_fixed=np.linalg.solve(to_moving, box_matrix(moving_box)),
+        aligned=[_moved(subjects[1 - i], to_other[i], subjects[i].shape, progress) for i in (0, 1)],
+        motion=as_4x4(to_other[0]),
+        recognised=recognised,
+        notes=notes + sides[0].notes + sides[1].notes,
     )
+
+
+def _moved(
+    subject: StandardSubject, to_subject: np.ndarray, shape: tuple[int, ...], progress: Progress
+) -> np.ndarray:
+    channels = [resample(each, to_subject, shape, each.min(), progress) for each in subject.values]
+    return np.stack(channels) if len(channels) > 1 else channels[0]
 
 
 def _as_in(image: np.ndarray, from_other: np.ndarray, variance: float) -> np.ndarray:
@@ -163,7 +158,7 @@ def _spacing(matrix: np.ndarray) -> Spacing:
     return tuple(map(float, np.linalg.norm(matrix[:-1, :-1], axis=0)))
 
 
-def _in_details(sides: list[Side], matrices: list[np.ndarray]) -> list[np.ndarray]:
+def _in_details(sides: list[VisitMasks], matrices: list[np.ndarray]) -> list[np.ndarray]:
     """Scaled to the finest detail that counts: a millimetre in a clinical scan, else a pixel."""
     detail = pixel = max(min(_spacing(matrix)) for matrix in matrices)
     if any(side.subject.unit == "mm" or side.recognised.atlas for side in sides):
