@@ -71,16 +71,12 @@ def accuracy_rows() -> Iterator[tuple]:
         mask = grown(brain, scans[0].spacing, loose) if loose else None
         session = Session(*scans, masks=(mask, mask))
         seconds, result = timed(lambda: session.run(CHANGE))  # noqa: B023
-        found, without = (
-            each.residual[0] | each.residual[1]
-            if case == patient
-            else on_common_grid(each, FOLDER / case)
-            for each in (result, session.run(CHANGE.updated(histogram_weight=0)))
-        )
+        both = result.residual[0] | result.residual[1]
+        found = both if case == patient else on_common_grid(result, FOLDER / case)
         baseline = best_subtraction(scans, brain, truth) if case == patient and not loose else ""
         name = f"{case}, mask {loose} mm too wide" if loose else case
         measured = scores(found, truth, scans[1].voxel_size)
-        yield name, *measured, dice(without, truth), baseline, seconds
+        yield name, *measured, baseline, seconds
 
 
 def active_rows() -> Iterator[tuple]:
@@ -116,7 +112,7 @@ def slice_rows() -> Iterator[tuple]:
 def main() -> None:
     # First, so that loading compiled code is not timed below.
     print_table("Change on a 256×256 slice", ["Run", "ms"], slice_rows())
-    header = ["Case", "Dice", "Lesion F1", "Without histograms", "Best subtraction", "Seconds"]
+    header = ["Case", "Dice", "Lesion F1", "Best subtraction", "Seconds"]
     print_table("Change between visits", header, accuracy_rows())
     header = ["New tissue", "ml", "Dice with new lesions", "Dice with new and grown"]
     print_table("MSLesSeg P14, visits 1 to 2", header, active_rows())

@@ -8,6 +8,7 @@ import numpy as np
 from scipy import ndimage
 
 from napari_coseg.follow.visit import Visit
+from napari_coseg.image.intensity import match_intensity
 from napari_coseg.image.resampling import moved
 
 _SIDE = 192  # pixels of a crop
@@ -23,7 +24,7 @@ class Crops(NamedTuple):
     width: float
 
 
-class Shown(NamedTuple):
+class LabelledVisit(NamedTuple):
     """A visit, with its first channel and its numbered lesions on `visit.grid`."""
 
     visit: Visit
@@ -31,7 +32,7 @@ class Shown(NamedTuple):
     labels: np.ndarray
 
 
-def crops(before: Shown, after: Shown, lesion: int, grew: bool) -> Crops:
+def crops(before: LabelledVisit, after: LabelledVisit, lesion: int, grew: bool) -> Crops:
     """The slice in which the lesion changed most, of the visit in which it is larger."""
     large, small = (after, before) if grew else (before, after)
     points = np.argwhere(large.labels == lesion)
@@ -70,20 +71,12 @@ def _plane(visit: Visit, points: np.ndarray) -> tuple[np.ndarray, float]:
     return plane, width
 
 
-def _on_one_scale(
-    first: np.ndarray, second: np.ndarray, around: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
+def _on_one_scale(first: np.ndarray, second: np.ndarray, around: np.ndarray) -> np.ndarray:
     """Both between 0 and 1, with the tissue around the lesion equally bright in each."""
     around = around if around.any() else ~around
-    scaled = []
-    for picture in first, second:
-        dark, middle, bright = np.percentile(picture[around], [1, 60, 99])
-        # In an MR scan the middle is tissue, and far above zero; in CT or among cells it is not.
-        span = max(middle, 0) if dark >= 0 and middle > 0.4 * bright else bright - dark
-        scaled.append((picture - middle) / (span or float(np.ptp(picture)) or 1.0))
-    low, high = np.percentile(scaled, [0.5, 99.9])
-    low, high = min(low, -0.4), max(high, 0.4)
-    return (scaled[0] - low) / (high - low), (scaled[1] - low) / (high - low)
+    both = np.stack([first, match_intensity(second[around], first[around])(second)])
+    low, high = np.percentile(both, [0.5, 99.9])
+    return (both - low) / (high - low or 1.0)
 
 
 def _outlined(shades: np.ndarray, inside: np.ndarray) -> np.ndarray:

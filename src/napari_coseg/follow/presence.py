@@ -20,7 +20,7 @@ _MOST_OF_GIVEN, _MOST_OF_FOUND = 3 / 4, 1 / 3
 
 
 @dataclass(eq=False)
-class Sighting:
+class Observation:
     """What is known of one visit, on its `visit.grid`.
 
     Attributes
@@ -48,12 +48,12 @@ class Sighting:
         self.searched |= kind == "found"
 
 
-def lesions_at(now: int, sightings: Sequence[Sighting], progress: Progress) -> np.ndarray:
+def lesions_at(now: int, observations: Sequence[Observation], progress: Progress) -> np.ndarray:
     """The lesion mask of visit `now`."""
-    this = sightings[now]
+    this = observations[now]
     if this.given is not None:
         return this.given
-    points, (found, gained, lost) = _gathered(this.visit, sightings, progress)
+    points, (found, gained, lost) = _gathered(this.visit, observations, progress)
     mask = np.zeros(this.seen.shape, bool)
     mask[tuple(points.T)] = True
     clusters = connected(mask)[tuple(points.T)]
@@ -62,10 +62,10 @@ def lesions_at(now: int, sightings: Sequence[Sighting], progress: Progress) -> n
     spell = np.cumsum(gained | np.roll(lost, 1, axis=0), axis=0)
     alike = spell == spell[now]
     looked = np.array(
-        [each.searched & each.visit.look_up(each.seen, points, this.visit) for each in sightings]
+        [each.searched & each.visit.look_up(each.seen, points, this.visit) for each in observations]
     )
     votes = alike * np.where(found, 1, -1 * looked)
-    by_user = votes[[each.given is not None for each in sightings]].sum(axis=0)
+    by_user = votes[[each.given is not None for each in observations]].sum(axis=0)
     by_scans = (votes.sum(axis=0) >= 0) & (votes > 0).any(axis=0)
     by_change = (alike & (gained | lost)).any(axis=0)
     absent = (alike & (np.roll(lost, 1, axis=0) | np.roll(gained, -1, axis=0))).any(axis=0)
@@ -88,18 +88,20 @@ def lesions_at(now: int, sightings: Sequence[Sighting], progress: Progress) -> n
 
 
 def _gathered(
-    visit: Visit, sightings: Sequence[Sighting], progress: Progress
+    visit: Visit, observations: Sequence[Observation], progress: Progress
 ) -> tuple[np.ndarray, np.ndarray]:
     """The points of `visit` that any region falls on, and `(kinds, visits, points)` flags."""
     shape, carried = visit.grid.shape, []
-    for number, sighting in enumerate(sightings):
-        for kind, regions in sighting.regions.items():
+    for number, observation in enumerate(observations):
+        for kind, regions in observation.regions.items():
             for region in regions:
                 progress.check()
-                pixels = np.ravel_multi_index(tuple(sighting.visit.carry(region, visit).T), shape)
+                pixels = np.ravel_multi_index(
+                    tuple(observation.visit.carry(region, visit).T), shape
+                )
                 carried.append((_KINDS.index(kind), number, pixels))
     used = np.unique(np.concatenate([np.empty(0, np.intp), *(each[2] for each in carried)]))
-    flags = np.zeros((len(_KINDS), len(sightings), len(used)), bool)
+    flags = np.zeros((len(_KINDS), len(observations), len(used)), bool)
     for row, number, pixels in carried:
         flags[row, number, np.searchsorted(used, pixels)] = True
     return np.transpose(np.unravel_index(used, shape)), flags

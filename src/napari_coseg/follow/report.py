@@ -11,7 +11,7 @@ import numpy as np
 
 from napari_coseg._base.progress import Progress
 from napari_coseg.coseg.summary import size_text
-from napari_coseg.follow.crops import Shown, crops
+from napari_coseg.follow.crops import LabelledVisit, crops
 from napari_coseg.follow.rows import COUNTED, LesionRow, VisitRow
 from napari_coseg.follow.visit import Visit
 from napari_coseg.results.pages import render
@@ -33,7 +33,9 @@ def report_html(
     """`labels` are on the scans' own grids, and `texts` go to the template as they are."""
     scan = visits[0].scan
     shown = [
-        Shown(visit, _readable(visit.grid.take(visit.scan.channels[0])), visit.grid.take(numbers))
+        LabelledVisit(
+            visit, _readable(visit.grid.take(visit.scan.channels[0])), visit.grid.take(numbers)
+        )
         for visit, numbers in zip(visits, labels)
     ]
     courses: dict[int, list[LesionRow]] = {}

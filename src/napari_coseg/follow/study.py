@@ -15,7 +15,7 @@ from napari_coseg._base.progress import Progress
 from napari_coseg.coseg.case import Case, Subject
 from napari_coseg.coseg.options import CosegOptions
 from napari_coseg.coseg.session import Session
-from napari_coseg.follow.presence import Sighting, lesions_at
+from napari_coseg.follow.presence import Observation, lesions_at
 from napari_coseg.follow.result import FollowUp
 from napari_coseg.follow.tracking import lesion_rows, numbered
 from napari_coseg.follow.visit import Visit
@@ -93,13 +93,13 @@ def follow_up(
         outlines.append(_mask(lesions[index], scan, "lesion mask"))
     _check_one_unit([subject.scan for subject in subjects])
 
-    sightings, brains, notes = _compare(subjects, options, progress.span(0.05, 0.6))
-    notes += _outline(sightings, subjects, outlines, brains, options, progress.span(0.6, 0.9))
+    observations, brains, notes = _compare(subjects, options, progress.span(0.05, 0.6))
+    notes += _outline(observations, subjects, outlines, brains, options, progress.span(0.6, 0.9))
     progress.report(0.9, "Following the lesions")
-    placed = [sighting.visit for sighting in sightings]
-    present = [lesions_at(now, sightings, progress) for now in range(len(placed))]
+    placed = [observation.visit for observation in observations]
+    present = [lesions_at(now, observations, progress) for now in range(len(placed))]
     labels = numbered(placed, present, progress)
-    rows = lesion_rows(sightings, labels, growth, progress)
+    rows = lesion_rows(observations, labels, growth, progress)
     progress.report(1.0, "Done")
     return FollowUp(
         lesions=rows,
@@ -116,30 +116,30 @@ def follow_up(
 
 def _compare(
     subjects: Sequence[Subject], options: CosegOptions, progress: Progress
-) -> tuple[list[Sighting], list[bool], list[str]]:
+) -> tuple[list[Observation], list[bool], list[str]]:
     """What changed from each visit to the next, which visits are brains, and the notes."""
     first = Visit(subjects[0].scan, np.eye(4))
-    sightings = [Sighting(first, np.zeros(first.grid.shape, bool))]
+    observations = [Observation(first, np.zeros(first.grid.shape, bool))]
     brains, notes, steps = [False] * len(subjects), [], len(subjects) - 1
     for step in range(steps):
         pair = subjects[step], subjects[step + 1]
         stage = progress.span(step / steps, (step + 1) / steps)
         result = Session(Case(pair)).run(options, progress=stage)
         assert result.motion is not None
-        earlier = sightings[-1]
+        earlier = observations[-1]
         visit = Visit(pair[1].scan, earlier.visit.to_first @ np.linalg.inv(result.motion))
-        sightings.append(Sighting(visit, np.array(visit.grid.take(result.masks[1]))))
+        observations.append(Observation(visit, np.array(visit.grid.take(result.masks[1]))))
         earlier.seen |= earlier.visit.grid.take(result.masks[0])
         earlier.note("lost", result.residual[0])
-        sightings[-1].note("gained", result.residual[1])
+        observations[-1].note("gained", result.residual[1])
         brains[step : step + 2] = [matrix is not None for matrix in result.to_atlas]
         names = tuple(each.scan.name for each in pair)
         notes += [n if n.startswith(names) else f"{' to '.join(names)}: {n}" for n in result.notes]
-    return sightings, brains, notes
+    return observations, brains, notes
 
 
 def _outline(
-    sightings: Sequence[Sighting],
+    observations: Sequence[Observation],
     subjects: Sequence[Subject],
     outlines: Sequence[np.ndarray | None],
     brains: Sequence[bool],
@@ -147,12 +147,12 @@ def _outline(
     progress: Progress,
 ) -> list[str]:
     """Add the lesions that each visit shows by itself, which are needed to count stable ones."""
-    for index, (sighting, found) in enumerate(zip(sightings, outlines)):
-        grid = sighting.visit.grid
+    for index, (observation, found) in enumerate(zip(observations, outlines)):
+        grid = observation.visit.grid
         if found is not None:
-            sighting.given = np.ascontiguousarray(grid.take(found))
-            sighting.seen |= sighting.given
-            sighting.note("found", found)
+            observation.given = np.ascontiguousarray(grid.take(found))
+            observation.seen |= observation.given
+            observation.note("found", found)
         elif brains[index]:
             stage = progress.span(index / len(subjects), (index + 1) / len(subjects))
             session = Session(Case((subjects[index],)))
@@ -160,9 +160,9 @@ def _outline(
                 alone = session.run(options.updated(task="differences"), progress=stage)
             except InputError:  # such as a contrast that one scan is not enough for
                 continue
-            sighting.seen |= grid.take(alone.masks[0])
-            sighting.note("found", alone.residual[0])
-    if any(sighting.searched for sighting in sightings):
+            observation.seen |= grid.take(alone.masks[0])
+            observation.note("found", alone.residual[0])
+    if any(observation.searched for observation in observations):
         return []
     return [
         "Only what changed is listed, because lesions cannot be told from one such image alone. "

@@ -9,7 +9,7 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from napari_coseg._base.progress import Progress
-from napari_coseg.follow.presence import Sighting
+from napari_coseg.follow.presence import Observation
 from napari_coseg.follow.rows import LesionRow, Status, millilitres
 from napari_coseg.follow.visit import Visit, connected, points_of
 from napari_coseg.image.resampling import moved
@@ -79,7 +79,10 @@ class _Earlier:
 
 
 def lesion_rows(
-    sightings: Sequence[Sighting], labels: Sequence[np.ndarray], growth: float, progress: Progress
+    observations: Sequence[Observation],
+    labels: Sequence[np.ndarray],
+    growth: float,
+    progress: Progress,
 ) -> list[LesionRow]:
     """A row for each lesion and visit."""
     outlines = [points_of(each) for each in labels]
@@ -87,27 +90,30 @@ def lesion_rows(
     for number in sorted(set().union(*outlines)):
         progress.check()
         course = [each.get(number) for each in outlines]
-        rows += _course_rows(number, course, sightings, growth)
+        rows += _course_rows(number, course, observations, growth)
     return rows
 
 
 def _course_rows(
-    number: int, course: Sequence[np.ndarray | None], sightings: Sequence[Sighting], growth: float
+    number: int,
+    course: Sequence[np.ndarray | None],
+    observations: Sequence[Observation],
+    growth: float,
 ) -> list[LesionRow]:
     known = [Outline(now, points) for now, points in enumerate(course) if points is not None]
     rows, last = [], None  # `last` is the latest visit that covered the lesion's place
 
     def seen_by(now: int, outline: Outline) -> np.ndarray:
-        looking, source = sightings[now], sightings[outline.visit].visit
+        looking, source = observations[now], observations[outline.visit].visit
         return looking.visit.look_up(looking.seen, outline.points, source)
 
     def shared_size(now: int, other: int) -> float:
         if (points := course[now]) is None:
             return 0.0
-        return seen_by(other, Outline(now, points)).sum() * sightings[now].visit.grid.voxel_size
+        return seen_by(other, Outline(now, points)).sum() * observations[now].visit.grid.voxel_size
 
     for now, points in enumerate(course):
-        visit = sightings[now].visit
+        visit = observations[now].visit
         place = max((each for each in known if each.visit <= now), default=known[0], key=_visit)
         size: float | None = 0.0 if points is None else _size(visit, points)
         status: Status = "absent" if points is None else "baseline"
@@ -120,14 +126,14 @@ def _course_rows(
                 status, change = "resolved", -before
             elif course[last] is not None:
                 change = after - before
-                least = max(growth * before, sightings[last].visit.least_size, visit.least_size)
+                least = max(growth * before, observations[last].visit.least_size, visit.least_size)
                 status = "enlarging" if change >= least else "stable"
                 status = "shrinking" if -change >= least else status
             elif seen_by(last, place).mean() >= 0.5:
                 status, change = "new", size
         last = last if status == "not covered" else now
         unit = size_unit(visit.scan.unit, visit.scan.ndim)
-        where = _position(visit, sightings[place.visit].visit.carry(place.points, visit))
+        where = _position(visit, observations[place.visit].visit.carry(place.points, visit))
         measures = size, None if change is None else float(change), unit, millilitres(size, unit)
         rows.append(LesionRow(number, now + 1, visit.scan.name, status, *measures, **where))
     return rows

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import itertools
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 import SimpleITK as sitk
-from scipy import ndimage
+from scipy import linalg, ndimage
 
 from napari_coseg._base.progress import Progress
 from napari_coseg.image import shapes
@@ -18,7 +19,7 @@ from napari_coseg.image.sampling import Lattice, sample, thumbnail
 # Cells across the region, from the level that searches widely to the one that is accurate.
 _CELLS = {2: (32, 80, 256), 3: (22, 45, 90)}
 _SAMPLES = (3_000, 8_000, 30_000)
-_TURNS = np.radians([25.0, -25.0, 50.0, -50.0])
+_TURNS = np.radians(25.0) * np.array([1, -1, 2, -2])
 
 #: Below this agreement the images do not show the same anatomy in the same place.
 MIN_AGREEMENT = 0.65
@@ -129,7 +130,7 @@ class _Pyramid:
         )
         if inside.mean() < 0.1 or not own.any() or not other.any():
             return _Fit(0.0, 0.0)
-        return _Fit(_cosine(own, other), _cosine(_capped(own), _capped(other)))
+        return _Fit(_cosine(own, other), robust_correlation(own, other))
 
 
 def _cropped(placed: Placed) -> Placed:
@@ -151,8 +152,11 @@ def _detail(placed: Placed) -> np.ndarray:
     return fine - broad
 
 
-def _capped(values: np.ndarray) -> np.ndarray:
-    return np.tanh(values / np.abs(values).mean())
+def robust_correlation(first: np.ndarray, second: np.ndarray) -> float:
+    """The correlation of two band-passed samples, squashed by tanh so that lesions weigh little."""
+    if not first.any() or not second.any():
+        return 0.0
+    return _cosine(*(np.tanh(each / np.abs(each).mean()) for each in (first, second)))
 
 
 def _cosine(first: np.ndarray, second: np.ndarray) -> float:
@@ -190,16 +194,11 @@ def _centre_of_mass(placed: Placed) -> np.ndarray:
     return moved(placed.matrix, np.array(ndimage.center_of_mass(weights)))
 
 
-def _turns(ndim: int) -> list[np.ndarray]:
-    turns = []
-    for angle, plane in itertools.product(_TURNS, itertools.combinations(range(ndim), 2)):
-        turn = np.eye(ndim + 1)
-        turn[np.ix_(plane, plane)] = [
-            [np.cos(angle), -np.sin(angle)],
-            [np.sin(angle), np.cos(angle)],
-        ]
-        turns.append(turn)
-    return turns
+def _turns(ndim: int) -> Iterator[np.ndarray]:
+    for angle, (i, j) in itertools.product(_TURNS, itertools.combinations(range(ndim), 2)):
+        generator = np.zeros((ndim + 1, ndim + 1))
+        generator[i, j], generator[j, i] = -angle, angle
+        yield linalg.expm(generator)
 
 
 def _register(

@@ -48,6 +48,8 @@ def compare(visits: AlignedPair, progress: Progress) -> list[ChangeMap]:
     if visits.atlas:  # vessels, flow and the coil disturb the cortex more than the white matter
         white = look_up("white", visits.atlas.places(prior.shape))
         prior *= P.outside_white + (1 - P.outside_white) * white
+    else:
+        prior *= P.without_atlas
     return [
         _changes(Subtraction(visits, channel, progress), contrast, prior, progress)
         for channel, contrast in enumerate(visits.contrasts)
@@ -66,6 +68,7 @@ def _changes(
     # Going from one kind of normal tissue to another is no lesion, unless it has a new outline.
     size = np.clip(beyond + pair.noise + clarity * gap, 0, gap)
     score = size * prior / deviation
+    score *= np.clip(1 + P.abnormality * (beyond / pair.spread - 1.5), 0.5, 1)
     if usual > 0:  # fluid may show in one visit only
         score[~bright] *= P.against_lean
     progress.check()
@@ -82,23 +85,25 @@ def _support(score: np.ndarray, afresh: np.ndarray, spacing: Spacing) -> np.ndar
 
     Only tissue that is abnormal `afresh` adds to that, as old lesions vary with the scanner.
     """
-    faint = afresh & (score > P.threshold)
+    faint = afresh & (score > P.faint)
     regions = ndimage.label(faint)[0][faint]
     widths = (np.bincount(regions) * np.prod(spacing)) ** (1 / score.ndim)
     support = score / np.float32(P.core)
-    support[faint] *= np.clip(widths / P.speck, 1, P.core)[regions]
+    support[faint] *= np.clip((widths / P.speck) ** 0.75, 1, P.core)[regions]
     return maximum_filter(support, [int(P.speck / step) for step in spacing])
 
 
 def _share(pair: Subtraction, size: np.ndarray, score: np.ndarray) -> np.ndarray:
     """`size` over its local maximum, so that an outline is a level set of this, as in FWHM."""
     peak = maximum_filter(size, [int(P.outline_reach / step) for step in pair.spacing])
-    if not pair.is_sparse and (clear := size[score > P.threshold]).size:
-        # Around strong lesions lies a halo of faint change, whose own peaks must not count.
-        peak = np.clip(P.halo * np.percentile(clear, 90), peak, 2 * peak)
+    peak = np.maximum(peak, pair.noise)
     # Where the noise allows, the subtraction before blurring draws the outline.
-    sharp = pair.sharp_gap * np.sign(pair.gap) + 2 * pair.noise
-    return np.minimum(size, sharp) / np.maximum(peak, pair.noise)
+    share = np.minimum(size, pair.sharp_gap * np.sign(pair.gap) + 2 * pair.noise) / peak
+    if pair.is_sparse or not (clear := size[score > P.threshold]).size:
+        return share
+    # Around strong lesions lies a halo of faint change, whose own peaks get tight outlines.
+    level = np.clip(P.halo * float(np.percentile(clear, 90)) / peak, P.outline, P.tightest_outline)
+    return np.maximum(1 - (1 - share) * (1 - P.outline) / (1 - level), 0)
 
 
 def _polarity(

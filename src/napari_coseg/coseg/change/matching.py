@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import numpy as np
+from scipy import ndimage
 
 from napari_coseg.coseg.change.parameters import PARAMETERS as P
 from napari_coseg.image.filters import masked_mean
@@ -42,15 +43,7 @@ def match_gamma(images: np.ndarray, mask: np.ndarray, spacing: Spacing) -> np.nd
 
     Gamma is the ratio of their logarithms' band-passed contrast, at sizes between blur and shading.
     """
-    grid = Lattice(mask.shape, spacing, P.gamma_sizes[0])
-    inside = grid.shrink(mask) > 0.99
-    bands = []
-    for image in images:
-        logs = grid.shrink(_log(image))
-        fine, broad = (
-            masked_mean(logs, inside, [w / s for s in grid.spacing]) for w in P.gamma_sizes
-        )
-        bands.append((fine - broad)[inside])
+    bands = band_pass(_log(images), mask, spacing, P.gamma_sizes)
     mean, gap = (bands[0] + bands[1]) / 2, (bands[1] - bands[0]) / 2
     if not mean.any():
         return images
@@ -62,6 +55,24 @@ def match_gamma(images: np.ndarray, mask: np.ndarray, spacing: Spacing) -> np.nd
     return np.copysign([np.abs(images[0]) ** power, np.abs(images[1]) ** (1 / power)], images)
 
 
+def band_pass(
+    images: np.ndarray,
+    mask: np.ndarray,
+    spacing: Spacing,
+    widths: tuple[float, float],
+    rim: int = 0,
+) -> np.ndarray:
+    """`(images, n)`: a difference of Gaussians in the 2 mm cells of `mask`, but `rim` layers."""
+    grid = Lattice(mask.shape, spacing, 2.0)
+    inner = grid.shrink(mask) > 0.99
+    inner = ndimage.binary_erosion(inner, iterations=rim, border_value=1) if rim else inner
+    fine, broad = ([width / step for step in grid.spacing] for width in widths)
+    cells = map(grid.shrink, images)
+    return np.stack(
+        [(masked_mean(x, inner, fine) - masked_mean(x, inner, broad))[inner] for x in cells]
+    )
+
+
 def match_shading(images: np.ndarray, mask: np.ndarray) -> np.ndarray:
     """Two images with tissue at 1, each corrected by half of the bias field between them.
 
@@ -70,6 +81,7 @@ def match_shading(images: np.ndarray, mask: np.ndarray) -> np.ndarray:
     points = sample_points(mask, P.shading_samples)
     first, second = _log(images[:, *points])
     field = fit_shading(second - first, np.array(points), mask.shape, degree=P.shading_degree)
+    field = field._replace(limit=1.0)  # a surface coil shades far more than tissue varies
     gain = np.median(second - first - field.at(np.array(points)))
     half = np.exp((field.on_grid() + np.float32(gain)) / 2)
     return np.stack([images[0] * half, images[1] / half])

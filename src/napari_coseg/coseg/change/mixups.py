@@ -5,15 +5,13 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 import numpy as np
-from scipy import ndimage
 
 from napari_coseg._base.errors import InputError
+from napari_coseg.coseg.change.matching import band_pass
 from napari_coseg.coseg.change.parameters import PARAMETERS as P
 from napari_coseg.coseg.standard import StandardSubject
-from napari_coseg.image.align import MIN_AGREEMENT, Alignment
-from napari_coseg.image.filters import masked_mean
+from napari_coseg.image.align import MIN_AGREEMENT, Alignment, robust_correlation
 from napari_coseg.image.kind import CONTRAST_NAMES, Recognition, could_match
-from napari_coseg.image.sampling import Lattice
 from napari_coseg.image.shapes import Spacing
 
 _ANYWAY = 'To compare them all the same, set Anatomy to "other".'
@@ -31,24 +29,13 @@ def check_not_twice(first: StandardSubject, second: StandardSubject) -> tuple[st
     return ("The two images are identical: the same scan was given twice.",)
 
 
-def tissue_agreement(
-    first: np.ndarray, second: np.ndarray, brain: np.ndarray, spacing: Spacing
-) -> float | None:
+def tissue_agreement(images: np.ndarray, brain: np.ndarray, spacing: Spacing) -> float | None:
     """The correlation of two aligned brains' folds, or None if they have too few in common.
 
     Their outlines, which are alike in everyone, are left out.
     """
-    lattice = Lattice(brain.shape, spacing, 2.0)
-    inner = lattice.shrink(brain) > 0.99
-    inner = ndimage.binary_erosion(inner, iterations=2, border_value=1)
-    details = []
-    for image in map(lattice.shrink, (first, second)):
-        fine, broad = (masked_mean(image, inner, [w / s for s in lattice.spacing]) for w in (1, 6))
-        detail = (fine - broad)[inner]
-        if detail.size < 1000 or not detail.any():
-            return None
-        details.append(np.tanh(detail / np.abs(detail).mean()))  # no lesion counts for much
-    return float(np.corrcoef(details)[0, 1])
+    bands = band_pass(images, brain, spacing, (1, 6), rim=2)
+    return robust_correlation(*bands) if bands.shape[1] >= 1000 else None
 
 
 def check_one_brain(

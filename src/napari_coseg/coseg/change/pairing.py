@@ -115,7 +115,7 @@ def aligned_pair(comparison: Comparison, progress: Progress) -> AlignedPair:
 
     atlas = that.recognised.atlas and this.recognised.atlas
     if atlas:
-        folds = mixups.tissue_agreement(*images[0], context, _spacing(worlds[fixed]))
+        folds = mixups.tissue_agreement(images[0], context, _spacing(worlds[fixed]))
         may_refuse = options.align != "never" and mask.ndim == 3
         notes += mixups.check_one_brain(subjects, recognised, alignment, folds, may_refuse)
     pairs = zip(this.recognised.contrasts, that.recognised.contrasts)

@@ -33,22 +33,26 @@ class Parameters:
     denoising: float = 1.0
     grain: float = 1.5  # the cut-off of its high-pass filter
     surroundings: float = 4.0
-    heavy_tails: float = 1.3  # errors at anatomy are far from Gaussian
+    heavy_tails: float = 1.6  # errors at anatomy are far from Gaussian
     most_mismatch: float = 0.4  # of the contrast there
 
     # Detection.
-    outside_white: float = 0.55  # what a change counts for there
+    outside_white: float = 0.65  # what a change counts for there
+    without_atlas: float = 0.8  # and anywhere in other images
+    abnormality: float = 0.27  # is gained for each spread of normal tissue that a lesion departs by
     lean: float = 0.3  # the head start of a contrast's usual kind of lesion
     against_lean: float = 0.5  # what a dark change counts for where lesions are bright
-    threshold: float = 1.65
-    core: float = 1.9  # a speck needs a pixel this many times as clear
+    threshold: float = 1.62
+    core: float = 1.7  # a speck needs a pixel this many times as clear
     speck: float = 4.0  # a wider change needs less
+    faint: float = 1.5  # the score from which a pixel adds to that width
     afresh: float = 0.6  # the share of a pixel's abnormality that the change must account for
 
     # Outlines.
     outline: float = 0.31  # a change ends where it has fallen to this share of its height
     outline_reach: float = 2.5
-    halo: float = 1.3  # times the pair's strong changes: the height that a faint one is held to
+    halo: float = 0.42  # a faint change ends at this share of the pair's strong ones
+    tightest_outline: float = 0.75  # or at most at this share of its own height
 
     # Energy.
     most_evidence: float = 2.0  # so that a few extreme pixels cannot outweigh the smoothness
