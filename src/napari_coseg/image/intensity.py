@@ -20,18 +20,11 @@ _NEAR_GAIN = 0.25  # as a logarithm
 _SAME_SHAPE = 0.95  # as a Bhattacharyya coefficient, like the next two
 _SLIGHT = 0.003
 _CLEAR = 0.15
-_CLOSE_ENOUGH = 0.07
-_CLEARLY_BETTER = 0.5
 
 
 class Peak(NamedTuple):
     centre: float
     width: float
-
-    @property
-    def inverse(self) -> Peak:
-        """The peak by which to normalise values so as to undo this one."""
-        return Peak(-self.centre / self.width, 1 / self.width)
 
 
 def main_peak(values: np.ndarray) -> Peak:
@@ -152,6 +145,10 @@ class LinearMap(NamedTuple):
     def __call__(self, values: np.ndarray) -> np.ndarray:
         return values * self.gain + self.offset
 
+    @property
+    def inverse(self) -> LinearMap:
+        return LinearMap(1 / self.gain, -self.offset / self.gain)
+
 
 def quantile_maps(moving: np.ndarray, fixed: np.ndarray) -> list[LinearMap]:
     """The maps under which two samples agree in their bulk, in their tails, and by gain alone."""
@@ -197,46 +194,3 @@ def match_intensity(moving: np.ndarray, fixed: np.ndarray, margin: float = _SLIG
         costs = _SLIGHT * (offsets != 0)
     costs[0] = -margin
     return maps[int(np.argmax(overlaps - costs))]
-
-
-class Match(NamedTuple):
-    """The peak by which to normalise a scan again, and the Hellinger mismatch that is left."""
-
-    peak: Peak
-    mismatch: float
-
-
-def rematch(fixed: np.ndarray, moving: np.ndarray) -> Match:
-    """Another scale for `moving`, if one fits the histogram of `fixed` clearly better.
-
-    Both are samples, normalised by their main peaks. That fails where the scans have their tallest
-    peak in different tissues, or differ much in noise.
-    """
-    edges = expanded(np.linspace(-20, 20, 81))
-    target = _root_shares(np.sort(fixed), edges)
-    ordered = np.sort(moving)
-
-    def mismatch(centres: np.ndarray, widths: np.ndarray) -> np.ndarray:
-        moved = centres[..., np.newaxis] + widths[..., np.newaxis] * edges
-        return 1 - _root_shares(ordered, moved) @ target
-
-    unchanged = Match(Peak(0.0, 1.0), float(mismatch(np.zeros(1), np.ones(1))[0]))
-    if unchanged.mismatch < _CLOSE_ENOUGH:
-        return unchanged
-    centres = np.append(ordered[np.linspace(0, ordered.size - 1, 19).astype(int)], 0)
-    widths = np.geomspace(1 / 10, 10, 25)
-    for _ in range(2):
-        grid = np.meshgrid(centres, widths)
-        mismatches = mismatch(*grid)
-        centre, width = (float(axis.flat[np.argmin(mismatches)]) for axis in grid)
-        centres = centre + width * np.linspace(-0.6, 0.6, 9)
-        widths = width * np.geomspace(0.85, 1 / 0.85, 9)
-    best = Match(Peak(centre, width), float(mismatches.min()))
-    return best if best.mismatch < _CLEARLY_BETTER * unchanged.mismatch else unchanged
-
-
-def _root_shares(ordered: np.ndarray, edges: np.ndarray) -> np.ndarray:
-    """Of a blurred histogram, so that where the tissues lie counts more than their noise."""
-    below = np.searchsorted(ordered, edges.astype(ordered.dtype)) / ordered.size
-    shares = np.diff(below, prepend=0, append=1)
-    return np.sqrt(blur(shares, [0] * (shares.ndim - 1) + [1.5]))

@@ -12,9 +12,8 @@ from napari_coseg.coseg.differences.heads.normalised import NormalisedScan
 from napari_coseg.coseg.recognition import is_human_size
 from napari_coseg.coseg.standard import StandardSubject
 from napari_coseg.coseg.summary import size_text
-from napari_coseg.image import shapes
 from napari_coseg.image.kind import CONTRAST_NAMES, Recognition, size_by_header
-from napari_coseg.image.sampling import Box
+from napari_coseg.image.sampling import Box, thumbnail
 from napari_coseg.scan.views import volume_around
 
 SAME_IMAGE = "The second is the same image as the first, so all is shared. Choose a normal one."
@@ -111,7 +110,7 @@ def _no_organ(subject: StandardSubject, seen: Recognition) -> tuple[str, ...]:
     """About a scanner's volume of which the automatic mask leaves out next to nothing."""
     is_scan = subject.scan.affine is not None and seen.mask.ndim == 3
     chosen = subject.mask is not None or volume_around(subject.scan) is not None
-    if not is_scan or seen.atlas or chosen or shapes.sample(seen.mask).mean() < _WHOLE_IMAGE:
+    if not is_scan or seen.atlas or chosen or thumbnail(seen.mask).mean() < _WHOLE_IMAGE:
         return ()
     return (
         f"No organ was outlined in {subject.name}, so all of it was compared, which can hide a "
@@ -139,7 +138,7 @@ def nearest_miss(score: np.ndarray, mask: np.ndarray, box: Box, subject: Standar
     """For an empty result: where `score`, which covers `box`, is highest."""
     inside = np.where(mask, score, -np.inf)
     best = tuple(map(int, np.unravel_index(inside.argmax(), inside.shape)))
-    if inside[best] <= np.median(shapes.sample(score)[shapes.sample(mask)].tolist() or [0]):
+    if inside[best] <= np.median(thumbnail(score)[thumbnail(mask)].tolist() or [0]):
         return f"Nothing was found in {subject.name}, and nothing came near."
     around = tuple(slice(max(at - _NEAR_MISS, 0), at + _NEAR_MISS + 1) for at in best)
     usual = np.median(inside[around][mask[around]])

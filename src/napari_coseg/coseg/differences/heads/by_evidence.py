@@ -1,4 +1,4 @@
-"""Bins and data terms for brains: two cells share a bin if they are as odd, and in the same way."""
+"""Data terms and bins for brains: cells share a bin if their evidence is of one kind and size."""
 
 from __future__ import annotations
 
@@ -25,8 +25,6 @@ from napari_coseg.pair.energy import NO_BIN
 SIGNS = {"any": (1, -1), "brighter": (1,), "darker": (-1,)}
 _STEPS = 14  # of evidence, from the faintest that counts
 _PATTERNS = get_args(Pattern)
-_QUANTUM = 0.125  # of evidence that is kept in a byte
-_BRAIN_SIZE = 1.4e6  # cubic millimetres
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,10 +37,8 @@ class NormalBrain:
     @classmethod
     def of(cls, scan: NormalisedScan) -> NormalBrain:
         brain, reaches = _brain(scan), scan.priors.reaches(P.cell)
-        envelopes = {
-            kind: maximum_filter(np.clip(each / _QUANTUM, -127, 127).astype(np.int8), reaches)
-            for kind, each in brain.evidence.items()
-        }
+        envelopes = {kind: maximum_filter(each, reaches) for kind, each in brain.evidence.items()}
+        envelopes = {kind: each.astype(np.float16) for kind, each in envelopes.items()}
         return cls(brain.atlas.to_atlas, envelopes)
 
     def at(self, kind: EvidenceKind, places: np.ndarray) -> np.ndarray:
@@ -55,21 +51,19 @@ class NormalBrain:
                 index = np.rint(to_index[:3] @ places).astype(int)
                 index[envelope.ndim :] = 0  # a slice speaks for its neighbours
                 inside = ((index >= 0) & (index < shape)).all(axis=0)
-                found = envelope[tuple(index[: envelope.ndim, inside])] * np.float32(_QUANTUM)
+                found = envelope[tuple(index[: envelope.ndim, inside])]
                 most[inside] = np.maximum(most[inside], found)
         return most
 
 
 @dataclass(frozen=True, eq=False)
 class Evidence:
-    """Each cell's strongest evidence that no reference shares, and the number of its cue.
+    """Each cell's highest log `odds` that no reference shares, and its index in `kinds`.
 
-    `own` is that before a neighbouring mass adds to it. `shared` marks what would have been found
-    if no reference had it too.
+    `shared` marks what would have been found if no reference had it too.
     """
 
     odds: np.ndarray
-    own: np.ndarray
     kinds: list[EvidenceKind]
     strongest: np.ndarray
     shared: np.ndarray
@@ -83,23 +77,12 @@ def unshared_evidence(
     own = {kind: _unshared(brain, kind, references) for kind in wanted}
     alone = np.any([brain.evidence[kind] > P.threshold for kind in wanted], axis=0)
     shared = alone & (np.max(list(own.values()), axis=0) < -P.shared_margin / 2)
-    sure = np.any([own[kind] > P.threshold for kind in wanted if kind.pattern == "mass"], axis=0)
-    size = np.count_nonzero(sure) * scan.priors.cell_size / P.telling_mass ** (sure.ndim / 3)
     for kind in wanted:
-        if kind.pattern == "spot":  # beside a tumour or an infarct, faint spots are mostly age
-            own[kind] = own[kind] - np.float32(P.spot_beside_mass * min(size, 1) ** 2)
-    best = np.max(list(own.values()), axis=0)
-    kinds, strongest = list(own), np.zeros(best.shape, np.int16)
-    for number, evidence in enumerate(own.values()):
-        strongest[evidence == best] = number
-    evidence = best
-    for kind in wanted:
-        if kind.pattern == "mass" and (margin := _margin(scan, kind, own[kind])) is not None:
-            # A mass gets bins of its own, so that its excess does not push out spots elsewhere.
-            strongest[margin > P.faintest] = len(kinds)
-            kinds.append(kind._replace(pattern="margin"))
-            evidence = np.maximum(evidence, margin)
-    return Evidence(evidence, best, kinds, strongest, shared)
+        # A mass's margin has bins of its own, so that its excess pushes out no spots elsewhere.
+        if kind.pattern == "mass" and (sure := own[kind] > P.threshold).any():
+            own[kind._replace(pattern="margin")] = _margin(scan, sure)
+    maps = np.stack(list(own.values()))
+    return Evidence(maps.max(axis=0), list(own), maps.argmax(axis=0), shared)
 
 
 def _unshared(
@@ -119,15 +102,10 @@ def _unshared(
     return evidence
 
 
-def _margin(scan: NormalisedScan, kind: EvidenceKind, evidence: np.ndarray) -> np.ndarray | None:
-    """Around a sure mass, much less is suspect. None if there is no such mass."""
-    priors, sure = scan.priors, evidence > P.threshold
-    if np.count_nonzero(sure) * priors.cell_size < P.least_mass ** (sure.ndim / 3):
-        return None
-    level = np.clip(kind.sign * scan.levels[kind.channel], 0, 3)
-    density = priors.mean(sure, P.margin_reach)
-    margin = P.margin_gain * np.sqrt(density) + P.margin_level * level
-    return np.where(density > 0.002, np.minimum(margin - P.margin_doubt, 0), NO_EVIDENCE)
+def _margin(scan: NormalisedScan, sure: np.ndarray) -> np.ndarray:
+    """Doubt around a mass, which rises to even odds with the local density of `sure` cells."""
+    density = scan.priors.mean(sure, P.reach)
+    return np.minimum(P.margin_gain * np.sqrt(density) - P.margin_doubt, 0)
 
 
 def binned_brains(
@@ -136,7 +114,7 @@ def binned_brains(
     comparable: bool,
     options: CosegOptions,
 ) -> list[Binned]:
-    """Bins by cue, by white matter or not, and by evidence. Only `comparable` scans share any."""
+    """Bins by kind, by white matter or not, and by evidence. Only `comparable` scans share any."""
     count = len(normalised[0].levels) * 2 * len(_PATTERNS) * 2 * _STEPS
     firsts = (0, 0) if comparable else (0, count)
     bins = [_bins(*each) for each in zip(normalised, evidence, firsts)]
@@ -148,14 +126,14 @@ def binned_brains(
         normal = np.max(
             [_normal_counts(shares[index]), *shares[:index], *shares[index + 1 :]], axis=0
         )
-        chance = max(P.twin_floor / _BRAIN_SIZE, 1 / max(int(scan.priors.mask.sum()), 1))
+        chance = max(P.chance, 1 / max(int(scan.priors.mask.sum()), 1))
         unary = each.odds + np.float32(math.log(options.sensitivity) - P.threshold)
         binned.append(Binned(scan, bins[index], unary, (normal + chance) / options.sensitivity))
     return binned
 
 
 def _normal_counts(shares: np.ndarray) -> np.ndarray:
-    """The counts of the scan without lesions: its own at first, then falling as normal ones do."""
+    """The histogram of the scan without lesions: its faintest bin, continued as a Gaussian tail."""
     fall = np.exp(-0.5 * (np.arange(_STEPS) * P.evidence_step / P.twin_width) ** 2)
     return (shares.reshape(-1, _STEPS)[:, :1] * fall).ravel()
 

@@ -8,20 +8,22 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from scipy import ndimage
 
 from napari_coseg.coseg.differences.detection import Binned, bin_shares
 from napari_coseg.coseg.differences.heads.by_evidence import SIGNS
-from napari_coseg.coseg.differences.heads.levels import sample_points
 from napari_coseg.coseg.differences.heads.normalised import NormalisedScan
 from napari_coseg.coseg.differences.heads.parameters import PARAMETERS as P
 from napari_coseg.coseg.options import CosegOptions
 from napari_coseg.image.filters import blur
-from napari_coseg.image.intensity import Peak, compressed, rematch
+from napari_coseg.image.intensity import LinearMap, compressed, expanded
+from napari_coseg.image.sampling import sample
 from napari_coseg.pair.energy import NO_BIN
 
+_CLOSE_ENOUGH = 0.07  # a large tumour alone causes this much mismatch
 _SIDE = 81  # bins along each of a histogram's two axes
 _FAR = 10.0  # levels, beyond which an error of scale moves a tissue by a whole bin
 
@@ -31,10 +33,10 @@ def on_one_scale(
 ) -> tuple[NormalisedScan, NormalisedScan]:
     """Of two scales the finer is kept, so that bins still resolve the sharper scan's lesions."""
     first, second = normalised
-    peaks = _matches(first, second, same_exposure)
+    maps = _matches(first, second, same_exposure)
     return (
-        first.rescaled([peak.inverse if peak.width > 1 else Peak(0, 1) for peak in peaks]),
-        second.rescaled([peak if peak.width <= 1 else Peak(0, 1) for peak in peaks]),
+        first.rescaled([each.inverse if each.gain < 1 else LinearMap() for each in maps]),
+        second.rescaled([each if each.gain >= 1 else LinearMap() for each in maps]),
     )
 
 
@@ -42,21 +44,45 @@ def matched(control: NormalisedScan, to: NormalisedScan, same_exposure: bool) ->
     return control.rescaled(_matches(to, control, same_exposure))
 
 
-def _matches(fixed: NormalisedScan, moving: NormalisedScan, same_exposure: bool) -> list[Peak]:
-    """For each channel, the levels of `moving` that are level 0 and one level of `fixed`."""
+def _matches(fixed: NormalisedScan, moving: NormalisedScan, same_exposure: bool) -> list[LinearMap]:
+    """For each channel, the map from the levels of `moving` to those of `fixed`."""
     if same_exposure:
         return [
-            Peak(float(one.offset.mean() - other.offset.mean()) / other.unit, one.unit / other.unit)
-            for one, other in zip(fixed.scales, moving.scales)
+            LinearMap(two.unit / one.unit, float(two.offset.mean() - one.offset.mean()) / one.unit)
+            for one, two in zip(fixed.scales, moving.scales)
         ]
-    points = [tuple(sample_points(each.priors.mask)) for each in (fixed, moving)]
-    peaks = []
-    for one, other in zip(fixed.levels, moving.levels):
-        samples = one[points[0]], other[points[1]]
+    maps = []
+    for pair in zip(*(np.sort(sample(each.levels, each.priors.mask)) for each in (fixed, moving))):
         # Both ways, since a noisy peak hides a sharp one's match but not the reverse.
-        there, back = rematch(*samples), rematch(*samples[::-1])
-        peaks.append(there.peak if there.mismatch <= back.mismatch else back.peak.inverse)
-    return peaks
+        (there, left), (back, left_back) = _align_peaks(*pair), _align_peaks(*pair[::-1])
+        maps.append(there if left <= left_back else back.inverse)
+    return maps
+
+
+def _align_peaks(fixed: np.ndarray, moving: np.ndarray) -> tuple[LinearMap, float]:
+    """A grid search for sorted levels whose main peaks differ in tissue or in noise.
+
+    The identity stands unless the Hellinger mismatch, which is returned too, is halved.
+    """
+    edges = expanded(np.linspace(-20, 20, 81))
+
+    def roots(ordered: np.ndarray, centres: Any = 0, widths: Any = 1) -> np.ndarray:
+        moved = np.expand_dims(centres, -1) + np.expand_dims(widths, -1) * edges
+        shares = np.diff(ordered.searchsorted(moved) / ordered.size, prepend=0, append=1)
+        return np.sqrt(blur(shares, [0] * (shares.ndim - 1) + [1.5]))
+
+    before = float(1 - roots(moving) @ roots(fixed))
+    centres = np.append(np.quantile(moving, np.linspace(0, 1, 19)), 0)
+    widths = np.geomspace(1 / 10, 10, 25)
+    for _ in range(2):
+        grid = np.meshgrid(centres, widths)
+        mismatches = 1 - roots(moving, *grid) @ roots(fixed)
+        centre, width = (float(axis.flat[np.argmin(mismatches)]) for axis in grid)
+        centres = centre + width * np.linspace(-0.6, 0.6, 9)
+        widths = width * np.geomspace(0.85, 1 / 0.85, 9)
+    if before < _CLOSE_ENOUGH or mismatches.min() >= before / 2:
+        return LinearMap(), before
+    return LinearMap(width, centre).inverse, float(mismatches.min())
 
 
 def binned_looks(

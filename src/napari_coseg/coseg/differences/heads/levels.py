@@ -1,4 +1,4 @@
-"""Putting a channel on a scale that scanners share: widths of its main peak, less shading."""
+"""Intensity normalisation. A level is a z-score about the main peak, after bias correction."""
 
 from __future__ import annotations
 
@@ -9,10 +9,9 @@ import numpy as np
 
 from napari_coseg.coseg.differences.heads.parameters import PARAMETERS as P
 from napari_coseg.coseg.differences.heads.priors import AtlasPriors, SpatialPriors
-from napari_coseg.image import shapes
 from napari_coseg.image.filters import masked_mean, smooth_within_edges
-from napari_coseg.image.intensity import Peak, fit_shading, main_peak
-from napari_coseg.image.sampling import Lattice
+from napari_coseg.image.intensity import fit_shading, main_peak
+from napari_coseg.image.sampling import Lattice, sample_points
 
 _SAMPLES = 12_000
 _FEWEST = 200
@@ -41,11 +40,6 @@ class IntensityScale:
     fluid: float = 0.0
     lesion_sign: int = 0
 
-    def rescaled(self, peak: Peak) -> IntensityScale:
-        return IntensityScale(
-            self.offset + np.float32(peak.centre * self.unit), peak.width * self.unit
-        )
-
 
 def on_lattice(
     channel: np.ndarray, mask: np.ndarray, share: np.ndarray, lattice: Lattice
@@ -54,7 +48,7 @@ def on_lattice(
 
     `share` is how much of each cell the mask holds.
     """
-    unit = main_peak(channel[tuple(sample_points(mask))]).width
+    unit = main_peak(channel[sample_points(mask, _SAMPLES)]).width
     coarse = lattice.shrink(channel * mask) / np.maximum(share, 1e-6)
     widths = [P.noise_width / s * (k == 1) for s, k in zip(lattice.spacing, lattice.factors)]
     if max(widths) > 0.45:
@@ -67,7 +61,7 @@ def fit_scale(
 ) -> IntensityScale:
     if isinstance(priors, AtlasPriors):
         return _brain_scale(coarse, priors, contrast)
-    points = sample_points(priors.mask)
+    points = np.array(sample_points(priors.mask, _SAMPLES))
     drift = fit_shading(coarse[tuple(points)], points, coarse.shape).on_grid()
     centre, width = main_peak((coarse - drift)[tuple(points)])
     return IntensityScale(drift + np.float32(centre), max(width, _LEAST_WIDTH * raw_width))
@@ -75,7 +69,7 @@ def fit_scale(
 
 def _brain_scale(coarse: np.ndarray, priors: AtlasPriors, contrast: str | None) -> IntensityScale:
     """From solid tissue that is like its mirror image, so that a large tumour does not count."""
-    points = sample_points(_enough(priors.solid, priors.mask))
+    points = np.array(sample_points(_enough(priors.solid, priors.mask), _SAMPLES))
     flat = coarse - fit_shading(coarse[tuple(points)], points, coarse.shape).on_grid()
     centre, width = main_peak(flat[tuple(points)])
     broad = priors.mean(np.clip((flat - centre) / width, -2, 2), 2 * P.context_width)
@@ -96,7 +90,6 @@ def _brain_scale(coarse: np.ndarray, priors: AtlasPriors, contrast: str | None) 
     fluid = float(brightest if fluid_sign > 0 else -darkest)
     lesion_sign = usual[1] if usual else -1 if grey < -0.15 * fluid else 1
 
-    width = min(width, max(P.widest_peak * pure.width, fluid / P.narrowed_fluid))
     width = max(width, fluid / _FARTHEST_FLUID)  # for images with no noise
     centre = np.clip(centre, pure.centre - width / 2, pure.centre + width / 2)
     fluid = fluid_sign * max(fluid / width, _LEAST_FLUID)
@@ -110,16 +103,6 @@ def _enough(chosen: np.ndarray, otherwise: np.ndarray | None = None) -> np.ndarr
     return np.ones_like(chosen) if otherwise is None else otherwise
 
 
-def sample_points(mask: np.ndarray) -> np.ndarray:
-    """Enough indices in `mask` for statistics, `(dimensions, n)`, that flips leave the same."""
-    stride = max(round((np.count_nonzero(mask) / _SAMPLES) ** (1 / mask.ndim)), 1)
-    picked = [shapes.lattice(n, max(n // stride, 2)) for n in mask.shape]
-    inside = np.nonzero(mask[np.ix_(*picked)])
-    if inside[0].size < _SAMPLES / 20:  # a small or thin mask
-        return np.array(np.nonzero(mask))
-    return np.array([indices[chosen] for indices, chosen in zip(picked, inside)])
-
-
 def derived_channels(
     channels: Sequence[np.ndarray],
     mask: np.ndarray,
@@ -130,7 +113,7 @@ def derived_channels(
     """The logarithms of edge strength and of local variance, whichever are asked for."""
     if not (gradient or texture):
         return []
-    points = tuple(sample_points(mask))
+    points = sample_points(mask, _SAMPLES)
     peaks = [main_peak(channel[points]) for channel in channels]
     scaled = [(channel - np.float32(c)) / np.float32(w) for channel, (c, w) in zip(channels, peaks)]
 
@@ -142,8 +125,8 @@ def derived_channels(
         smooth = [mean(channel, P.noise_width) for channel in scaled]
         axes = [axis for axis, n in enumerate(mask.shape) if n > 1]
         slopes = [np.gradient(each, spacing[axis], axis=axis) for each in smooth for axis in axes]
-        derived.append(mean(np.square(slopes).sum(axis=0), P.texture_width / 2))
+        derived.append(mean(np.square(slopes).sum(axis=0), P.cell / 2))
     if texture:
-        details = [channel - mean(channel, P.texture_width / 2) for channel in scaled]
-        derived.append(mean(np.square(details).sum(axis=0), P.texture_width))
+        details = [channel - mean(channel, P.cell / 2) for channel in scaled]
+        derived.append(mean(np.square(details).sum(axis=0), P.cell))
     return [np.log(each + 0.01) for each in derived]

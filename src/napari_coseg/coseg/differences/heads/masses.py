@@ -1,4 +1,4 @@
-"""Growing detected masses to their outlines, by refitting what they look like and cutting again."""
+"""Growing detected masses to their outlines, as GrabCut does: refit the histograms, cut, repeat."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ from napari_coseg.image.sampling import Box, Lattice
 
 _STEPS, _STEP = 161, 0.25  # of the compressed scale
 _ORDINARY = slice(_STEPS // 2 - 4, _STEPS // 2 + 5)  # within about a level of the peak
-_HALO = (0.1, 0.4)  # shares of a lesion's contrast
+_HALO = (0.1, 0.4)  # shares of a lesion's contrast that count as its normal surroundings
 _MARGIN = 30.0  # millimetres that a mass may grow
 _USUAL_CONTRAST = 5.0
 
@@ -74,7 +74,7 @@ def _prior(scan: NormalisedScan, cores: np.ndarray, box: Box, options: CosegOpti
     usual = np.median(scan.levels[:, cores], axis=1)
     contrast = np.clip(np.median(abs(scan.levels[:, cores]).max(axis=0)), 3, 12)
     doubt = P.prior_far + P.prior_contrast * math.log(contrast / _USUAL_CONTRAST)
-    prior = -P.prior_off_tissue * (1 - scan.priors.tissue[box])
+    prior = -P.off_tissue * (1 - scan.priors.tissue[box])
     prior += math.log(options.sensitivity) - doubt
     if brain := scan.brain:
         channel = int(np.argmax([abs(u / s.fluid) for u, s in zip(usual, scan.scales)]))
@@ -83,7 +83,7 @@ def _prior(scan: NormalisedScan, cores: np.ndarray, box: Box, options: CosegOpti
         asymmetric = np.sign(usual[channel]) * brain.asymmetry[channel][box]
         prior += weight * np.maximum(asymmetric, 0)  # a dead core may go the other way
         if like_fluid and options.look_for != "darker":
-            prior -= P.prior_ventricles * brain.ventricles[box]
+            prior -= P.in_ventricles * brain.ventricles[box]
     else:
         prior += P.prior_without_mirror
     return prior
@@ -103,12 +103,11 @@ def _odds(by_step: np.ndarray, steps: np.ndarray) -> np.ndarray:
 
 
 def _log_odds(inside: np.ndarray, outside: np.ndarray) -> np.ndarray:
-    """A lesion's edge keeps about half its contrast, and what is fainter still is its halo."""
+    """Each step's log likelihood ratio. A lesion's edge keeps only part of its contrast."""
     lesion, normal = (each / max(each[0].sum(), 1) for each in (inside, outside))
     like_lesion = lesion @ _partial_volume((P.fade, 1.0), 2.0) + P.surprise * normal
-    like_normal = normal @ _partial_volume((1.0, 1.0), 1.0) + P.halo * lesion @ _partial_volume(
-        _HALO, 1.0
-    )
+    like_normal = normal @ _partial_volume((1.0, 1.0), 1.0)
+    like_normal += P.halo * lesion @ _partial_volume(_HALO, 1.0)
     odds = np.log((like_lesion + 1e-6) / (like_normal + 1e-5))
     odds = np.clip(odds, -P.most_for_normal, P.most_for_lesion)
     # Else a region that took in some ordinary tissue would learn from it, and flood the rest.

@@ -28,7 +28,7 @@ from napari_coseg.coseg.standard import StandardSubject
 from napari_coseg.image import shapes
 from napari_coseg.image.atlas.fit import AtlasFit
 from napari_coseg.image.filters import smooth_within_edges
-from napari_coseg.image.intensity import Peak
+from napari_coseg.image.intensity import LinearMap
 from napari_coseg.image.kind import Recognition
 from napari_coseg.image.sampling import Box, Lattice, cell_width, nearest_pixels
 
@@ -48,7 +48,7 @@ class BrainFeatures:
 
 @dataclass(frozen=True, eq=False)
 class NormalisedScan:
-    """`mask` and `channels` cover `box` of the scan; `levels` are on `place.lattice`.
+    """`mask` and `channels` cover `box` of the scan; `levels` are on `priors.lattice`.
 
     The first `intensities` channels are the image's own, and the rest are features.
     """
@@ -69,7 +69,7 @@ class NormalisedScan:
         return tuple(scale.fluid for scale in self.scales[: self.intensities])
 
     def fine_levels(self, box: Box) -> np.ndarray:
-        """The levels at full resolution, in a part of the survey's own box."""
+        """The levels at full resolution, in a part of the scan's own box."""
         widths = [P.noise_width / step for step in self.spacing]
         levels = np.empty((len(self.channels), *self.mask[box].shape), np.float32)
         for level, channel, scale in zip(levels, self.channels, self.scales):
@@ -78,10 +78,13 @@ class NormalisedScan:
             level[...] = smooth_within_edges(level, self.mask[box], widths, P.edge)
         return levels
 
-    def rescaled(self, peaks: Sequence[Peak]) -> NormalisedScan:
-        """With each channel's levels counted from `peaks`, which are in its present levels."""
-        levels = [(level - c) / w * self.priors.mask for level, (c, w) in zip(self.levels, peaks)]
-        scales = [scale.rescaled(peak) for scale, peak in zip(self.scales, peaks)]
+    def rescaled(self, maps: Sequence[LinearMap]) -> NormalisedScan:
+        """With each channel's levels put through its map."""
+        levels = [each(level) * self.priors.mask for level, each in zip(self.levels, maps)]
+        scales = [
+            IntensityScale(s.offset - np.float32(offset / gain * s.unit), s.unit / gain)
+            for s, (gain, offset) in zip(self.scales, maps)
+        ]
         return replace(self, levels=np.stack(levels), scales=scales)
 
 
@@ -92,7 +95,7 @@ def normalise(
     progress: Progress,
     volume: NormalisedScan | None = None,
 ) -> NormalisedScan:
-    """Of `seen.mask`. A slice or box of a brain is given the survey of its `volume`."""
+    """Of `seen.mask`. A slice or box of a brain takes its scale and evidence from its `volume`."""
     box = shapes.bounding_box(seen.mask, margin=1)
     mask = np.ascontiguousarray(seen.mask[box])
     small = np.count_nonzero(mask) < _SAMPLE_FROM[mask.ndim] and volume is None

@@ -30,10 +30,8 @@ def trace_outlines(
     options: CosegOptions,
     progress: Progress,
 ) -> np.ndarray:
-    """The lesions in the survey's box. Without an atlas, `judged` is None and all are masses."""
+    """The lesions in the scan's box. Without an atlas, `evidence` is None and all are masses."""
     lattice, found = scan.priors.lattice, np.zeros_like(scan.mask)
-    if evidence is not None:  # how far a mass reaches is decided anew
-        detected = detected & (evidence.own > P.least_core)
     seeds = {} if evidence is None else _spot_seeds(scan, detected, evidence)
     cores = (
         detected
@@ -86,7 +84,7 @@ def _solid(
     parts, count = numbered_regions(detected)
     sizes = np.bincount(parts[eroded], minlength=count + 1) * priors.cell_size
     least = np.full(count + 1, P.large_mass)
-    least[parts[eroded & (evidence.own > P.sure_mass - math.log(sensitivity))]] = P.least_mass
+    least[parts[eroded & (evidence.odds > P.sure_mass - math.log(sensitivity))]] = P.least_mass
     for kind, cells in seeds.items():
         if kind.sign * scan.scales[kind.channel].fluid < 0:  # like fluid, only a core ever shows
             least[parts[cells]] = P.large_mass
@@ -100,7 +98,7 @@ def _mass_odds(
     if masses is None:
         return np.full(levels.shape[1:], -_SURE, np.float32)
     priors = scan.priors
-    inside = priors.mean(masses.cells, P.rounding)
+    inside = priors.mean(masses.cells, P.cell)
     inside = np.where(priors.mask, inside, maximum_filter(inside, [1] * inside.ndim))
     by_place = masses.by_place + P.coarse_trust * (2 * inside - 1)
     by_place[inside < 0.05] = -_SURE
@@ -112,11 +110,9 @@ def _spot_edge(
 ) -> tuple[np.ndarray, np.ndarray]:
     """The level at which spots end, which is a share of their peak, and the cells that pass it."""
     priors = scan.priors
-    assert scan.brain is not None
     level = kind.sign * scan.levels[kind.channel]
     peak = maximum_filter(np.minimum(level, P.brightest) * seeds, priors.reaches(P.spot_reach))
-    edge = P.spot_edge + P.spot_edge_share * peak + P.spot_edge_grey * (1 - scan.brain.white)
-    edge += P.spot_edge_surroundings * background(level, priors)
+    edge = P.spot_edge + P.spot_edge_share * peak + background(level, priors)
     edge /= options.sensitivity**0.25
     inside = joined_to((peak > 0) & (level > edge), seeds)
     # Pixels between the cells are judged too, and from there the edge rises out of reach.

@@ -17,30 +17,23 @@ class Parameters:
     cell: float = 2.0
     noise_width: float = 0.8
     edge: float = 2.5  # a step of so many levels is not smoothed over
-    texture_width: float = 2.0
     context_width: float = 3.0
+    side_width: float = 2.5  # the blur under which the two hemispheres match
     rim: float = 3.0  # masks differ here, with the skull stripping and the partial volume
     asymmetric: float = 0.9  # levels between the two sides that keep a place out of the statistics
-    widest_peak: float = 1.7  # times white matter's own, so that T1's two tissues are not one peak
-    narrowed_fluid: float = 9.0  # levels, up to which the peak is narrowed like that
     ventricle_reach: float = 36.0  # along the scan's fluid, from the atlas's ventricles
 
     # Evidence for a spot: its height, less what is normal there
-    spot_threshold: float = 1.25
+    spot_threshold: float = 1.35
     spot_least: float = 2.1  # the level below which nothing is one
     brightest: float = 14.0  # the level beyond which all are alike
     spot_width: float = 1.5  # over which the height is measured, so that thin things have less
-    spot_mirror_reaches: tuple[float, float] = (2.0, 5.0)
-    spot_grey: float = 1.0  # of the other side's level; disease of white matter is often symmetric
-    spot_near_fluid: float = 0.4  # the same beside fluid
+    mirror_reach: float = 5.0
+    spot_background: float = 1.1
+    spot_near_fluid: float = 0.5  # the same beside fluid
     spot_joined: float = 0.55  # of the level at which it is joined to the cortex
-    spot_surroundings: float = 1.1  # of the broad level around it
-    surroundings_width: float = 7.0
     spot_rim: float = 1.2  # of its own level, at the mask's edge
     spot_unlike_lesions: float = 1.5  # bright in T1 or dark in T2, as white matter itself is
-    spot_off_tissue: float = 1.5  # of such a spot's own level, where the atlas has no tissue
-    spot_beside_mass: float = 1.5
-    telling_mass: float = 20_000.0  # cubic millimetres, from which that doubt is full
     t2_fluid: float = 12.0  # in T2, the highest level that fluid is given
     t2_fluid_share: float = 0.7  # of that, from which a cell and its neighbours are fluid
     t2_spot_threshold: float = 0.3
@@ -51,22 +44,18 @@ class Parameters:
     mass_threshold: float = 1.1
     mass_mirror: float = 1.5  # where the other side is high too
     mass_like_fluid: float = 0.5  # bright in T2, or dark in T1
-    mass_unlike_lesions: float = 1.0  # like fluid, in a contrast in which lesions go the other way
-    mass_in_ventricles: float = 4.0
-    mass_off_tissue: float = 3.0
-    usual_asymmetry: float = 0.2  # a scan's own, beyond this, is added to the threshold
+    in_ventricles: float = 2.0
+    off_tissue: float = 3.0
 
     # Detection in brains
     faintest: float = -2.0  # evidence that has no bin
     evidence_step: float = 0.5
     threshold: float = 0.1  # what evidence must pass without the histogram term's help
     shared_margin: float = 1.8  # by which evidence must pass a reference's at the same place
-    margin_reach: float = 8.0
     margin_gain: float = 3.5  # with the root of the share of mass nearby
-    margin_level: float = 0.3
-    margin_doubt: float = 2.75
+    margin_doubt: float = 2.45
     twin_width: float = 0.43  # of the Gaussian by which a normal brain's counts fall from there
-    twin_floor: float = 8.0  # cubic millimetres in a bin that could be chance
+    chance: float = 6e-6  # the share of a brain in one bin that could be chance
     push: float = 0.3  # see `excess_energy`
     saturation: float = 0.2
     detection_smoothness: float = 0.12
@@ -86,15 +75,12 @@ class Parameters:
     large_mass: float = 6000.0  # the same, for a region that is faint or would do as a spot
     sure_mass: float = 1.6  # the evidence from which it is not faint
     spot_seed: float = -0.35  # the least evidence of a detected cell that starts a spot
-    least_core: float = -1.0  # the same for a mass
     refits: int = 8
     reach: float = 8.0  # over which a mass makes its surroundings suspect
     prior_detected: float = 0.5  # in favour of the detected cells
     prior_far: float = 2.2
     prior_gain: float = 4.3
     prior_without_mirror: float = 0.35  # makes up for the asymmetry that is then unknown
-    prior_off_tissue: float = 2.0
-    prior_ventricles: float = 3.0
     prior_contrast: float = 1.2  # the stronger a mass's contrast, the less doubt is left
     asymmetry: float = 0.5
     asymmetry_like_fluid: float = 0.9
@@ -108,13 +94,10 @@ class Parameters:
 
     # Outlines of spots, and at full resolution
     spot_reach: float = 4.0
-    spot_edge: float = 0.35
+    spot_edge: float = 0.55
     spot_edge_share: float = 0.33  # of the peak
-    spot_edge_grey: float = 0.4
-    spot_edge_surroundings: float = 0.9
     spot_sharpness: float = 3.0  # log odds for each level beyond the edge
     coarse_trust: float = 3.0  # in the lattice's outline, at full resolution
-    rounding: float = 2.2  # the blur that takes the lattice's corners off
     fine_smoothness: float = 0.5
 
 

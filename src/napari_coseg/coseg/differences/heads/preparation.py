@@ -1,4 +1,4 @@
-"""Surveying a run's scans and references, and setting aside those that cannot serve as one."""
+"""Normalising a run's scans and references, and setting aside those that cannot serve as one."""
 
 from __future__ import annotations
 
@@ -19,8 +19,8 @@ from napari_coseg.coseg.differences.heads.normalised import NormalisedScan, norm
 from napari_coseg.coseg.differences.notes import names_of
 from napari_coseg.coseg.recognition import recognition_of
 from napari_coseg.coseg.standard import Reference, StandardSubject
-from napari_coseg.image import shapes
 from napari_coseg.image.kind import CONTRAST_NAMES, Recognition, could_match
+from napari_coseg.image.sampling import thumbnail
 from napari_coseg.scan.views import volume_around
 
 
@@ -49,7 +49,7 @@ class Control:
 
 @dataclass(frozen=True, eq=False)
 class Scans:
-    """The subjects' surveys, and the controls that serve the first of them.
+    """The subjects, normalised, and the controls that serve the first of them.
 
     `comparable` says whether two subjects are references for each other. `surplus` is how many
     times more tissue each has than what it is compared with, and at least 1.
@@ -166,7 +166,7 @@ def signature(subject: StandardSubject) -> bytes:
     """Unlike for any two scans, and the same after a change of intensity scale."""
     planes = [*subject.values, *(() if subject.features is None else subject.features)]
     checksums = [zlib.crc32(np.packbits(p.ravel()[1:] > p.ravel()[:-1]).data) for p in planes]
-    extremes = [int(shapes.sample(plane).argmax()) for plane in planes]
+    extremes = [int(thumbnail(plane).argmax()) for plane in planes]
     return np.array([*subject.shape, *checksums, *extremes]).tobytes()
 
 
@@ -200,7 +200,7 @@ def _control(reference: Reference, brains: bool, comparison: Comparison) -> Cont
 def _whole_volume(
     subject: StandardSubject, seen: Recognition, comparison: Comparison
 ) -> NormalisedScan | None:
-    """That of the brain which `subject` is a slice or box of, if it has the same channels."""
+    """The normalised brain which `subject` is a slice or box of, if it has the same channels."""
     volume, options = volume_around(subject.scan), comparison.options
     if volume is None or seen.atlas is None or subject.features is not None:
         return None
@@ -213,7 +213,7 @@ def _whole_volume(
         return replace(normalise(whole, found, options, comparison.progress), channels=())
 
     key = np.asarray(volume.channels), volume.grid.to_world, *_settings(comparison)
-    return _volumes.get("survey", key, prepare)
+    return _volumes.get("volume", key, prepare)
 
 
 def _settings(comparison: Comparison) -> tuple[Hashable, ...]:

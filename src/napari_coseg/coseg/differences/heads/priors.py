@@ -1,4 +1,4 @@
-"""Where each cell of a scan's lattice lies: in the atlas if one fits, else only in its mask."""
+"""Spatial priors on a scan's lattice: from the atlas if one fits, else only from its mask."""
 
 from __future__ import annotations
 
@@ -72,23 +72,24 @@ def spatial_priors(lattice: Lattice, mask: np.ndarray, atlas: AtlasFit | None) -
         return SpatialPriors(lattice, mask, depth, 1 - np.exp(-depth / P.rim))
     inner = (slice(1, -1),) * mask.ndim  # a brain's end slices are as doubtful as its surface
     depth = np.minimum(shapes.depth(np.pad(mask, 1), lattice.spacing, _DEEP)[inner], _DEEP)
-    inside = np.flatnonzero(mask)
-    places = atlas.places(mask.shape).reshape(3, -1).take(inside, axis=1)
-    grey, white, below = np.zeros((3, *mask.shape), np.float32)
-    for name, image in (("grey", grey), ("white", white), ("depth", below)):
-        image.ravel()[inside] = look_up(name, places)
+    places = atlas.places(mask.shape)[:, mask]
+    grey, white, below, affine = np.zeros((4, *mask.shape), np.float32)
+    grey[mask], white[mask], below[mask] = (look_up(n, places) for n in ("grey", "white", "depth"))
+    # The deformation can draw the ventricles over a large lesion, which the affine fit cannot.
+    places = AtlasFit(atlas.to_atlas).places(mask.shape)[:, mask]
+    affine[mask] = look_up("grey", places) + look_up("white", places)
     other_side = nearest_pixels(atlas.mirror, mask.shape, mask.shape)
     other_side[~mask.ravel()[other_side]] = -1
-    solid = (grey + white) * mask
+    solid = grey + white
     return AtlasPriors(
         lattice,
         mask,
         depth,
-        tissue=lattice.blur(solid * (other_side >= 0), P.context_width),
+        tissue=lattice.blur(affine * (other_side >= 0), P.context_width),
         atlas=atlas,
         white=lattice.blur(white, P.context_width),
         solid=(solid > 0.7) & (depth > P.rim),
         cortex=(grey > 0.6) & (below < _DEEP) | (below < P.rim),
-        ventricles=mask & (solid < 0.4) & (below > 1.5 * _DEEP),
+        ventricles=mask & (np.maximum(solid, affine) < 0.4) & (below > 1.5 * _DEEP),
         other_side=other_side,
     )

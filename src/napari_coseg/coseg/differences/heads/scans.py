@@ -30,7 +30,7 @@ from napari_coseg.scan.views import volume_around
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Detection(Problem):
-    """`order` lists the subjects as the energy has them. `judged` is empty without an atlas."""
+    """`order` lists the subjects as the energy has them. `evidence` is empty without an atlas."""
 
     order: Sequence[int]
     evidence: Sequence[Evidence]
