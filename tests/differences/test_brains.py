@@ -5,7 +5,9 @@ from differences.brains import LEFT_WHITE, RIGHT_WHITE, as_t2, ball, like, paint
 
 from benchmarks.common import dice
 from napari_coseg import CosegOptions, InputError, Session, cosegment
-from napari_coseg.coseg.differences.heads import preparation
+from napari_coseg.coseg.differences.heads import preparation, scans
+from napari_coseg.coseg.differences.heads.by_evidence import Evidence
+from napari_coseg.coseg.differences.heads.evidence import EvidenceKind
 from napari_coseg.scan.views import view_scan
 
 SPOTS = ball(LEFT_WHITE, 4.5), ball(RIGHT_WHITE, 4.5)
@@ -51,6 +53,17 @@ def test_a_mass_that_is_no_brighter_than_fluid_is_found_by_its_place():
     assert not cosegment(as_t2(pair().healthy)).residual[0].any()
 
 
+def test_in_t2_small_lesions_are_found_though_fluid_is_brighter():
+    found = cosegment(as_t2(pair().healthy, *((s, 1.9) for s in SPOTS))).residual[0]
+    assert dice(found, SPOTS[0] | SPOTS[1]) > 0.7
+
+
+def test_a_mass_as_faint_as_cortex_is_outlined_by_its_asymmetry():
+    core, oedema = ball((-30, -10, 14), 11), ball((-30, -10, 14), 22) & (pair().healthy.data > 0)
+    found = cosegment(as_t2(pair().healthy, (oedema, 1.4), (core, 2.2))).residual[0]
+    assert dice(found, oedema) > 0.8
+
+
 def test_look_for_in_a_brain():
     cavity = ball((34, -10, 14), 14)
     session = Session(painted(pair().healthy, (SPOTS[0], 1.8), (cavity, 0.25)))
@@ -59,20 +72,45 @@ def test_look_for_in_a_brain():
     assert darker.residual[0][cavity].mean() > 0.8 and not darker.residual[0][SPOTS[0]].any()
 
 
-def test_the_histogram_term_finds_what_the_data_term_does_not(faint):
-    session, lesion = faint
-    score = dice(session.run().residual[0], lesion)
-    assert score > 0.6
+MASS, MIDDLE = ball(LEFT_WHITE, 13), ball(LEFT_WHITE, 9)
+
+
+@pytest.fixture
+def with_evidence(monkeypatch):
+    """Runs on a scan whose evidence is set by the test: `odds` in the middle of its lesion."""
+    scan = painted(pair().healthy, (MASS, 1.8))
+    session = Session(scan)
+
+    def run(odds, refine=False, **options):
+        def evidence(normalised, *_):
+            middle = scan.grid.standard().take(MIDDLE)[normalised.box]
+            fixed = np.where(middle, np.float32(odds), np.float32(-6))
+            return Evidence(fixed, [EvidenceKind(0, 1, "mass")], 0 * middle, middle & False)
+
+        monkeypatch.setattr(scans, "unshared_evidence", evidence)
+        return session.run(CosegOptions(refine=refine, **options))
+
+    return run
+
+
+def test_the_histogram_term_finds_what_the_data_term_does_not(with_evidence):
+    assert dice(with_evidence(-0.15).residual[0], MIDDLE) > 0.6
     for without in ({"method": "independent"}, {"histogram_weight": 0}):
-        assert dice(session.run(CosegOptions(**without)).residual[0], lesion) < score - 0.2
+        assert not with_evidence(-0.15, **without).residual[0].any()
 
 
-def test_the_rounding_decides_what_the_sweeps_leave_open(faint):
-    session, lesion = faint
-    tight, plain = session.run(), session.run(CosegOptions(rounding="independent"))
-    assert tight.inconsistent[0][lesion].any()
-    assert tight.energy < plain.energy and tight.gap < 0.02
-    assert dice(tight.residual[0], lesion) > dice(plain.residual[0], lesion) + 0.2
+def test_the_rounding_decides_what_the_sweeps_leave_open(with_evidence):
+    tight, plain = with_evidence(-0.15), with_evidence(-0.15, rounding="independent")
+    assert tight.inconsistent[0][MIDDLE].all()
+    assert tight.energy < plain.energy and tight.gap < plain.gap
+    assert tight.residual[0].any() and not plain.residual[0].any()
+
+
+def test_refine_off_shows_the_detection(with_evidence):
+    detected, outlined = with_evidence(3), with_evidence(3, refine=True)
+    assert detected.energy == outlined.energy
+    assert np.array_equal(detected.residual[0], MIDDLE)
+    assert dice(outlined.residual[0], MASS) > 0.9
 
 
 def test_the_sweeps_settle_all_but_the_lesions_margin(session):
@@ -81,13 +119,6 @@ def test_the_sweeps_settle_all_but_the_lesions_margin(session):
     assert 0 < unsure.sum() < 0.05 * result.masks[0].sum()
     assert not unsure[ball((33, 16, 14), 6)].any()
     assert unsure[result.residual[0] ^ lesion].mean() > 0.5
-
-
-def test_refine_off_shows_the_detection(session):
-    detected, outlined = session.run(CosegOptions(refine=False)), session.run()
-    assert detected.energy == outlined.energy
-    scores = [dice(result.residual[0], pair().lesion) for result in (detected, outlined)]
-    assert 0.6 < scores[0] < scores[1]
 
 
 def test_the_score_is_positive_on_the_residual_and_shows_near_misses(session, faint):
