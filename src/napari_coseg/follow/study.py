@@ -15,7 +15,7 @@ from napari_coseg._base.progress import Progress
 from napari_coseg.coseg.case import Case, Subject
 from napari_coseg.coseg.options import CosegOptions
 from napari_coseg.coseg.session import Session
-from napari_coseg.follow.presence import Observation, lesions_at
+from napari_coseg.follow.presence import Observation, lesion_masks
 from napari_coseg.follow.result import FollowUp
 from napari_coseg.follow.tracking import lesion_rows, numbered
 from napari_coseg.follow.visit import Visit
@@ -97,8 +97,7 @@ def follow_up(
     notes += _outline(observations, subjects, outlines, brains, options, progress.span(0.6, 0.9))
     progress.report(0.9, "Following the lesions")
     placed = [observation.visit for observation in observations]
-    present = [lesions_at(now, observations, progress) for now in range(len(placed))]
-    labels = numbered(placed, present, progress)
+    labels = numbered(placed, lesion_masks(observations, progress), progress)
     rows = lesion_rows(observations, labels, growth, progress)
     progress.report(1.0, "Done")
     return FollowUp(
@@ -119,7 +118,7 @@ def _compare(
 ) -> tuple[list[Observation], list[bool], list[str]]:
     """What changed from each visit to the next, which visits are brains, and the notes."""
     first = Visit(subjects[0].scan, np.eye(4))
-    observations = [Observation(first, np.zeros(first.grid.shape, bool))]
+    observations = [Observation(first, *np.zeros((3, *first.grid.shape), bool))]
     brains, notes, steps = [False] * len(subjects), [], len(subjects) - 1
     for step in range(steps):
         pair = subjects[step], subjects[step + 1]
@@ -128,10 +127,10 @@ def _compare(
         assert result.motion is not None
         earlier = observations[-1]
         visit = Visit(pair[1].scan, earlier.visit.to_first @ np.linalg.inv(result.motion))
-        observations.append(Observation(visit, np.array(visit.grid.take(result.masks[1]))))
+        seen, gained = (np.array(visit.grid.take(x[1])) for x in (result.masks, result.residual))
+        observations.append(Observation(visit, seen, gained, np.zeros_like(seen)))
         earlier.seen |= earlier.visit.grid.take(result.masks[0])
-        earlier.note("lost", result.residual[0])
-        observations[-1].note("gained", result.residual[1])
+        earlier.lost |= earlier.visit.grid.take(result.residual[0])
         brains[step : step + 2] = [matrix is not None for matrix in result.to_atlas]
         names = tuple(each.scan.name for each in pair)
         notes += [n if n.startswith(names) else f"{' to '.join(names)}: {n}" for n in result.notes]
@@ -150,9 +149,8 @@ def _outline(
     for index, (observation, found) in enumerate(zip(observations, outlines)):
         grid = observation.visit.grid
         if found is not None:
-            observation.given = np.ascontiguousarray(grid.take(found))
-            observation.seen |= observation.given
-            observation.note("found", found)
+            observation.outline, observation.is_given = np.array(grid.take(found)), True
+            observation.seen |= observation.outline
         elif brains[index]:
             stage = progress.span(index / len(subjects), (index + 1) / len(subjects))
             session = Session(Case((subjects[index],)))
@@ -161,8 +159,8 @@ def _outline(
             except InputError:  # such as a contrast that one scan is not enough for
                 continue
             observation.seen |= grid.take(alone.masks[0])
-            observation.note("found", alone.residual[0])
-    if any(observation.searched for observation in observations):
+            observation.outline = np.array(grid.take(alone.residual[0]))
+    if any(each.outline is not None for each in observations):
         return []
     return [
         "Only what changed is listed, because lesions cannot be told from one such image alone. "
