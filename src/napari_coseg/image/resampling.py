@@ -92,6 +92,13 @@ def _value_at(source: np.ndarray, x: float, y: float, z: float, fill: float) -> 
     n, m, o = source.shape
     if not (-0.5 <= x < n - 0.5 and -0.5 <= y < m - 0.5 and -0.5 <= z < o - 0.5):
         return fill
+    return interpolate(source, x, y, z)
+
+
+@hot_kernel
+def interpolate(source: np.ndarray, x: float, y: float, z: float) -> float:
+    """The trilinear value at an index; beyond the volume, that at its edge."""
+    n, m, o = source.shape
     x0, x1, p = _neighbours(x, n)
     y0, y1, q = _neighbours(y, m)
     z0, z1, r = _neighbours(z, o)
@@ -112,7 +119,7 @@ def _value_at(source: np.ndarray, x: float, y: float, z: float, fill: float) -> 
 
 @hot_kernel
 def _neighbours(place: float, count: int) -> tuple[np.uint32, np.uint32, float]:
-    place = max(place, 0.0)
+    place = min(max(place, 0.0), count - 1.0)
     return np.uint32(place), np.uint32(min(int(place) + 1, count - 1)), place - int(place)
 
 

@@ -10,6 +10,7 @@ import numpy as np
 
 from napari_coseg._base.jit import hot_kernel
 from napari_coseg.image.atlas import maps
+from napari_coseg.image.resampling import interpolate
 
 
 class DisplacementField(NamedTuple):
@@ -69,7 +70,7 @@ def _place(matrices: np.ndarray, shifts: np.ndarray, places: np.ndarray) -> None
                     _row(to_cells, 2, i, j, k),
                 )
                 for axis in range(3):
-                    shift = maps.interpolate(shifts[axis], x, y, z)
+                    shift = interpolate(shifts[axis], x, y, z)
                     places[axis, i, j, k] = _row(to_atlas, axis, i, j, k) + shift
 
 

@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from napari_coseg._base.jit import hot_kernel
+from napari_coseg.image.resampling import interpolate
 
 FILE = Path(__file__).with_name("icbm152.npz")
 STEP = 2.0
@@ -44,21 +45,3 @@ def _look_up(half: np.ndarray, places: np.ndarray, found: np.ndarray) -> None:
     for i in range(len(found)):
         x, y, z = abs(places[0, i]), places[1, i] - CORNER[1], places[2, i] - CORNER[2]
         found[i] = interpolate(half, x / STEP, y / STEP, z / STEP)
-
-
-@hot_kernel
-def interpolate(volume: np.ndarray, x: float, y: float, z: float) -> float:
-    """The trilinear value at an index; beyond the volume, that at its edge."""
-    x = min(max(x, 0.0), volume.shape[0] - 1.001)
-    y = min(max(y, 0.0), volume.shape[1] - 1.001)
-    z = min(max(z, 0.0), volume.shape[2] - 1.001)
-    i, j, k, one = np.uint32(x), np.uint32(y), np.uint32(z), np.uint32(1)
-    a, b, c = x - i, y - j, z - k
-    near = _along(volume, i, j, k, c) * (1 - b) + _along(volume, i, j + one, k, c) * b
-    far = _along(volume, i + one, j, k, c) * (1 - b) + _along(volume, i + one, j + one, k, c) * b
-    return near + a * (far - near)
-
-
-@hot_kernel
-def _along(volume: np.ndarray, i: int, j: int, k: int, share: float) -> float:
-    return volume[i, j, k] + share * (volume[i, j, k + np.uint32(1)] - volume[i, j, k])
