@@ -35,7 +35,7 @@ def background_at_one(images: np.ndarray, mask: np.ndarray) -> np.ndarray | None
     # An empty image borrows the other's height, unless its own range shows it is in other units.
     borrowed = np.maximum((high - ground)[has_objects].max(), high - low)
     heights = np.where(has_objects, high - ground, borrowed)
-    return np.float32([1 + (x - g) / h for x, g, h in zip(images, ground, heights)])
+    return np.array([1 + (x - g) / h for x, g, h in zip(images, ground, heights)], np.float32)
 
 
 def match_gamma(images: np.ndarray, mask: np.ndarray, spacing: Spacing) -> np.ndarray:
@@ -79,7 +79,7 @@ def match_shading(images: np.ndarray, mask: np.ndarray) -> np.ndarray:
     This is differential bias correction: a polynomial fitted robustly to their log ratio.
     """
     points = sample_points(mask, P.shading_samples)
-    first, second = _log(images[:, *points])
+    first, second = (_log(image[points]) for image in images)
     field = fit_shading(second - first, np.array(points), mask.shape, degree=P.shading_degree)
     field = field._replace(limit=1.0)  # a surface coil shades far more than tissue varies
     gain = np.median(second - first - field.at(np.array(points)))
