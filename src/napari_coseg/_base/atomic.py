@@ -24,7 +24,7 @@ from napari_coseg._base.errors import InputError
 Inputs = Iterable[str | os.PathLike[str] | None]
 
 _STAGE, _PLAN = ".saving-", "plan.json"
-_SWAP_SECONDS = 1.0  # a swap that lasts longer is taken to have been killed
+_SWAP_SECONDS = 3.0  # a swap that moves no file for this long is taken to have been killed
 
 
 class OutputExistsError(InputError, FileExistsError):
@@ -154,9 +154,9 @@ def finish_saves(folder: Path) -> None:
     """Before reading `folder`: wait for a swap that is under way, or complete one that was cut."""
     for plan in folder.glob(f"{_STAGE}*/{_PLAN}"):
         with suppress(FileNotFoundError):  # its writer has finished
-            time.sleep(0.05)
-            if plan.stat().st_mtime > time.time() - _SWAP_SECONDS:
-                time.sleep(_SWAP_SECONDS)
+            now = time.time()  # which bounds the wait, should the file server's clock be ahead
+            while time.time() < min(plan.stat().st_mtime, now + 30) + _SWAP_SECONDS:
+                time.sleep(0.02)
             _swap(plan.parent, *json.loads(plan.read_bytes()))
 
 
@@ -188,6 +188,7 @@ def _swap(stage: Path, names: list[str], stale: list[str]) -> None:
     moves += [(stage / "new" / name, folder / name) for name in waiting]
     try:
         for move in moves:
+            (stage / _PLAN).touch()
             _move(*move)
     except BaseException:
         if not resumed:  # what has moved is read from the disk, as Ctrl-C can come at any point

@@ -94,7 +94,8 @@ def save_result(
 
 def encode_result(result: CosegResult, regions: Regions, folder: Path) -> dict[str, bytes]:
     """A result's files for `folder`, by relative name. `regions` must be its findings."""
-    run, files = encode_run(result, folder, regions.split), {}
+    run = encode_run(result, folder, regions.split)
+    files: dict[str, bytes] = {}
     for index, scan in enumerate(result.case.scans):
         images = {kind: getattr(result, kind)[index] for kind in MASKS}
         if regions.split:
