@@ -4,7 +4,8 @@ from scipy import ndimage
 from skimage.feature import hessian_matrix, hessian_matrix_eigvals
 
 from napari_coseg import Progress
-from napari_coseg.image.features import Features, Norms, Weights, is_noise, spread_points
+from napari_coseg.image.features import Features, Norms, Weights, is_noise
+from napari_coseg.image.sampling import sample_points
 
 
 def waves(shape, width=4):
@@ -52,7 +53,7 @@ def test_noise_is_told_from_a_faint_object(shape):
     image = np.random.default_rng(2).poisson(50, shape).astype(np.float32)
 
     def blank():
-        points = spread_points(np.ones(shape, bool), 6000)
+        points = np.array(sample_points(np.ones(shape, bool), 6000))
         return is_noise(Features(image[np.newaxis], (1,) * len(shape), Progress()).at(points), 1.6)
 
     assert blank()

@@ -7,7 +7,7 @@ from scipy import ndimage
 from napari_coseg import Progress, cosegment
 from napari_coseg.coseg.object.paper.energy import LAMBDAS
 from napari_coseg.coseg.object.paper.information import foreground_information
-from napari_coseg.coseg.object.picture import Picture
+from napari_coseg.coseg.view import View
 
 
 @pytest.mark.parametrize("strokes", ["both", "first", "object only", "none"])
@@ -41,6 +41,11 @@ def test_the_preset_says_when_the_exact_roof_is_out_of_reach():
 @pytest.mark.parametrize("preset", ["default", "paper"])
 def test_automatic_lambda_keeps_the_best_of_its_curve(preset):
     pair = red_discs(0.08)
+    pair[1].image[pair[1].truth & (np.arange(120) > 88)] += (
+        0.1,
+        0.15,
+        0,
+    )  # for a high lambda to cut
     result = find(pair, preset=preset, auto_lambda=True)
     curve = dict(result.lambda_curve)
     assert tuple(curve) == LAMBDAS
@@ -62,7 +67,7 @@ def test_mutual_information_sees_through_an_affine_map():
             ndimage.affine_transform(x * 1.0, matrix, offset, order=1) for x in (image, region)
         ]
         pictures = [
-            Picture(x[np.newaxis].astype(np.float32), 1, np.ones(shape, bool), (1.0, 1.0))
+            View(x[np.newaxis].astype(np.float32), 1, np.ones(shape, bool), (1.0, 1.0))
             for x in (first, warped[0])
         ]
         return foreground_information(pictures, [region, warped[1] > 0.5], Progress())

@@ -1,10 +1,8 @@
 import numpy as np
 import pytest
-from scipy import ndimage, sparse
 
 from napari_coseg import Progress
-from napari_coseg.coseg.object.cells import Cells, cell_width
-from napari_coseg.coseg.object.colour.geodesic import Geodesics
+from napari_coseg.coseg.object.colour.outline import _geodesic_distance
 from napari_coseg.coseg.object.paper.terms import joint_bins, rbf_costs
 from napari_coseg.image.codebook import Codebook
 
@@ -42,26 +40,8 @@ def test_joint_bins_are_the_distinct_rows_of_levels():
     assert count == len(rows) and np.array_equal(np.ravel(bins), numbers.ravel())
 
 
-@pytest.mark.parametrize("shape", [(12, 20), (8, 12, 20)])
-def test_cells_average_blocks_and_interpolate_linearly(shape):
-    image = np.random.default_rng(3).random(shape, np.float32)
-    cells = Cells(np.ones(shape, bool), [1] * len(shape), 4)
-    blocks = image.reshape([n for size in shape for n in (size // 4, 4)])
-    means = blocks.mean(axis=tuple(range(1, blocks.ndim, 2)))
-    assert cells.means(image) == pytest.approx(means, abs=1e-6)
-    zoomed = ndimage.zoom(means, 4, order=1, mode="nearest", grid_mode=True)
-    assert cells.expand(means) == pytest.approx(zoomed, abs=1e-6)
-
-
-def test_thick_slices_leave_their_cells_to_the_plane():
-    assert cell_width((4, 100, 100), (30, 1, 1), 400) == pytest.approx(10)
-
-
-def test_geodesic_distances_are_shortest_paths():
-    colours = np.zeros((1, 10, 10), np.float32)
-    colours[0, 3:7, 3:7] = 1
-    cells = Cells(np.ones((10, 10), bool), (1, 1), 1)
-    apart = np.abs(np.indices((10, 10)).reshape(2, -1, 1) - np.indices((10, 10)).reshape(2, 1, -1))
-    steps = (np.abs(colours.reshape(-1, 1) - colours.ravel()) + 0.027) * (apart.sum(axis=0) == 1)
-    found = Geodesics(colours, cells).distance(np.arange(100).reshape(10, 10) == 13)
-    assert found.ravel() == pytest.approx(sparse.csgraph.dijkstra(steps, indices=13), abs=1e-5)
+def test_a_geodesic_distance_adds_up_the_steps_in_colour():
+    colours = np.zeros((1, 12, 12), np.float32)
+    colours[0, :, 4:], colours[0, :, 8:] = 2, 5
+    found = _geodesic_distance(colours, np.indices((12, 12))[1] == 0)
+    assert found[6, [2, 5, 11]] == pytest.approx([0, 2, 5], abs=0.3)

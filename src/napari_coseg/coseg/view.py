@@ -11,8 +11,8 @@ import numpy as np
 from napari_coseg._base.cache import Cache
 from napari_coseg._base.progress import Progress
 from napari_coseg.coseg.standard import StandardSubject
-from napari_coseg.image.features import Features, brightness_and_tints, spread_points
-from napari_coseg.image.sampling import Box
+from napari_coseg.image.features import Features, brightness_and_tints
+from napari_coseg.image.sampling import Box, sample_points
 from napari_coseg.image.shapes import bounding_box
 from napari_coseg.scan.units import METRES
 
@@ -34,7 +34,7 @@ class View:
     spacing: tuple[float, ...]
     box: Box = ()
     pixel: float | None = None
-    _memo: Cache = field(default_factory=Cache)
+    _memo: Cache = field(default_factory=Cache, init=False)
 
     @classmethod
     def of(cls, subject: StandardSubject) -> View:
@@ -69,7 +69,7 @@ class View:
     @cached_property
     def points(self) -> np.ndarray:
         """The pixels that stand for the whole mask, `(ndim, n)`."""
-        return spread_points(self.mask, _SAMPLES)
+        return np.array(sample_points(self.mask, _SAMPLES))
 
     @cached_property
     def gains(self) -> np.ndarray:
@@ -86,6 +86,10 @@ class View:
             return self.values
         usual = np.median(self.values[:, *self.points], axis=1)
         return np.where(self.mask, self.values, usual.reshape(-1, *[1] * self.mask.ndim))
+
+    @cached_property
+    def brightness(self) -> np.ndarray:
+        return self.filled[: self.channels].mean(axis=0)
 
     def features(self, gains: np.ndarray, progress: Progress) -> Features:
         def describe() -> Features:

@@ -15,7 +15,6 @@ from scipy.ndimage import map_coordinates
 
 from napari_coseg._base.jit import hot_kernel
 from napari_coseg._base.progress import Progress
-from napari_coseg.image import shapes
 from napari_coseg.image.filters import blur
 from napari_coseg.image.sampling import Lattice
 
@@ -127,19 +126,6 @@ class Features:
             if scale:
                 total = self._lattices[scale - 1].expand(total)
         return total
-
-
-def spread_points(mask: np.ndarray, count: int) -> np.ndarray:
-    """About `count` of the pixels in `mask`, evenly spread, as `(ndim, n)`."""
-    wanted = count * mask.size / max(int(np.count_nonzero(mask)), 1)
-    side = round(wanted ** (1 / mask.ndim))
-    if mask.ndim == 3 and min(mask.shape) < side:  # a thin stack leaves more to its other axes
-        side = round((wanted / min(mask.shape)) ** 0.5)
-    axes = [shapes.lattice(n, side) for n in mask.shape]
-    picked = np.nonzero(mask[np.ix_(*axes)])
-    if not picked[0].size:
-        return np.array(np.nonzero(mask))
-    return np.array([axis[chosen] for axis, chosen in zip(axes, picked)])
 
 
 def is_noise(samples: np.ndarray, factor: float) -> bool:

@@ -73,26 +73,6 @@ def main_parts(mask: np.ndarray, share: float = 1.0) -> np.ndarray:
     return (sizes >= max(share * sizes.max(), 1))[labels]
 
 
-def lattice(n: int, count: int) -> np.ndarray:
-    """About `count` indices spread over `n`, the same when counted from the other end."""
-    half = np.arange(0, (n + 1) // 2, max(n // count, 1))
-    return np.union1d(half, n - 1 - half)
-
-
-def sample(image: np.ndarray, pixels: int = 30_000) -> np.ndarray:
-    """A small copy of `image`, for statistics. It keeps the corners."""
-    count = round(pixels ** (1 / image.ndim))
-    return image[np.ix_(*(lattice(n, count) for n in image.shape))]
-
-
 def border(image: np.ndarray) -> np.ndarray:
     """The values on the faces of `image`."""
     return np.concatenate([image.take([0, -1], axis).ravel() for axis in range(image.ndim)])
-
-
-def lines(image: np.ndarray, axis: int) -> np.ndarray:
-    """A few hundred of the lines of pixels along `axis`, as rows."""
-    along = np.moveaxis(image, axis, -1)
-    count = 20 if image.ndim == 3 else 100
-    picked = along[np.ix_(*(lattice(n, count) for n in along.shape[:-1]))]
-    return picked.reshape(-1, along.shape[-1])

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import itertools
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
@@ -18,15 +17,11 @@ from napari_coseg.coseg.object.colour.model import ColourModel
 from napari_coseg.coseg.object.model.classifier import Prediction, split_of
 from napari_coseg.coseg.object.model.training import learn
 from napari_coseg.coseg.object.parameters import P
-from napari_coseg.coseg.object.picture import Picture, blob_count
-from napari_coseg.coseg.object.terms import ObjectTerms
+from napari_coseg.coseg.object.picture import on_common_scale
+from napari_coseg.coseg.object.terms import ObjectTerms, Planes, blob_count
 from napari_coseg.coseg.options import CosegOptions
 from napari_coseg.coseg.view import View
-from napari_coseg.image import shapes
-from napari_coseg.image.colours import common_scale
 from napari_coseg.image.features import smooth_widely
-
-Seeds = Sequence[np.ndarray | None]
 
 
 class ImagePair:
@@ -37,24 +32,11 @@ class ImagePair:
         self._memo = Cache()
 
     @cached_property
-    def pictures(self) -> list[Picture]:
-        """The images on one scale. Each of the user's features is scaled on its own."""
-        views, channels = self.views, self.views[0].channels
-        masks = [view.partial_mask for view in views]
-        groups = slice(channels), *(slice(n, n + 1) for n in range(channels, len(views[0].values)))
-        scaled = [common_scale([view.values[group] for view in views], masks) for group in groups]
-        return [
-            Picture(
-                np.concatenate(planes) if planes[1:] else planes[0],
-                channels,
-                view.mask,
-                view.spacing,
-            )
-            for view, planes in zip(views, zip(*scaled))
-        ]
+    def pictures(self) -> list[View]:
+        return on_common_scale(self.views)
 
     def evidence(
-        self, seeds: Seeds, options: CosegOptions, progress: Progress
+        self, seeds: Planes, options: CosegOptions, progress: Progress
     ) -> list[ObjectTerms]:
         """By the object's look. One large object is also known by its colours and its place."""
         guessed = not any(_count(each, FOREGROUND_SEED) for each in seeds)
@@ -67,21 +49,18 @@ class ImagePair:
         # A guess is too rough to learn more than a tone from.
         if predictions and (_plain(predictions) if guessed else not predictions[0].look.single):
             return [by_look(0), by_look(1)]
-        model = self._colour_model(progress)
+        model = self._memo.get("colours", None, lambda: ColourModel(self.pictures, progress))
         scores = [None, None] if guessed else [each.score for each in predictions]
-        carried = [self._carried_strokes(seeds, index) for index in range(2)]
-        outlines = model.outlines(carried, scores, options, progress)
-        evidence = model.evidence(self.views, carried, outlines, options.smoothness, progress)
-        for index, (score, outline) in enumerate(zip(scores, outlines)):
-            evidence[index] = replace(evidence[index], seeds=seeds[index])
-            if score is None or carried[index] is not None or predictions[index].conditions.alike:
+        terms = model.terms(seeds, scores, options, progress)
+        for index, score in enumerate(scores):
+            if score is None or seeds[index] is not None or predictions[index].conditions.alike:
                 continue
-            if outline.labels.mean() < P.least_found * np.mean(score > 0):
-                evidence[index] = replace(by_look(index), other_colours=True)
-        return evidence
+            if np.mean(terms[index].costs < 0) < P.least_found * np.mean(score > 0):
+                terms[index] = replace(by_look(index), other_colours=True)
+        return terms
 
     def _predictions(
-        self, seeds: Seeds, options: CosegOptions, progress: Progress
+        self, seeds: Planes, options: CosegOptions, progress: Progress
     ) -> list[Prediction]:
         """The look in each image, or nothing if there are no object strokes to learn it from."""
         counts = [_count(each, FOREGROUND_SEED) for each in seeds]
@@ -100,44 +79,8 @@ class ImagePair:
         large = min(view.mask.size for view in self.views) >= THREADS_FROM
         return progress.in_threads(prediction, range(2), large and look.learned is None)
 
-    def _colour_model(self, progress: Progress) -> ColourModel:
-        return self._memo.get("colours", None, lambda: ColourModel(self.pictures, progress))
 
-    def _carried_strokes(self, seeds: Seeds, index: int) -> np.ndarray | None:
-        """An image's own strokes or, if it shows the same scene as the other, that one's.
-
-        Nearness to a stroke is evidence, and a copy or the next frame has as much right to it.
-        """
-        if seeds[index] is not None or (strokes := seeds[1 - index]) is None:
-            return seeds[index]
-        here, there = self.pictures[index].brightness, self.pictures[1 - index].brightness
-        axes = range(here.ndim)
-        for swap, *flips in itertools.product((False, True), repeat=1 + here.ndim):
-            flipped = tuple(itertools.compress(axes, flips))
-            image, moved = (
-                np.flip(each.swapaxes(-1, -2) if swap else each, flipped)
-                for each in (there, strokes)
-            )
-            if image.shape == here.shape and _same_scene(here, image, moved == FOREGROUND_SEED):
-                return moved * self.views[index].mask
-        return None
-
-
-def _same_scene(one: np.ndarray, other: np.ndarray, painted: np.ndarray) -> bool:
-    """Whether two images agree, but for exposure, both overall and where they are `painted`."""
-    samples = np.array([shapes.sample(each, 4_000).ravel() for each in (one, other)], np.float64)
-    centres, spreads = samples.mean(axis=1), samples.std(axis=1)
-    if not (
-        spreads.all()
-        and np.asarray(np.corrcoef(samples))[0, 1] > P.copy_correlation
-        and painted.any()
-    ):
-        return False
-    first, second = ((x[painted] - c) / s for x, c, s in zip((one, other), centres, spreads))
-    return bool(np.mean(np.abs(first - second)) < 0.3)
-
-
-def _guessed_strokes(views: Sequence[View], seeds: Seeds) -> Seeds:
+def _guessed_strokes(views: Sequence[View], seeds: Planes) -> Planes:
     """Without object strokes, many things of one tone in one image stand in for them."""
     tones = [tone for view in views if (tone := _rarer_tone(view)) is not None]
     if len(tones) < 2:

@@ -59,13 +59,10 @@ class Parameters:
     # lambda_b = this / (the bin's pixels + a few), which bounds any pixel's price at any size.
     histogram_weight: float = 0.25
     few_pixels: int = 5
+    coded_cells: int = 8_000
     plotted_pixels: int = 100_000
 
-    # One large object: what the look adds
-    copy_correlation: float = 0.98
-    least_found: float = 0.01  # of what the look finds, short of which the colours have failed
-    look_weight: float = 0.5  # beside the colours, in an image without strokes
-    most_look: float = 2.0
+    least_found: float = 0.01  # of what the classifier finds, short of which colours have failed
 
     # Without object strokes
     one_axis: float = 0.9  # of the colours' variance, for an image to have two tones
@@ -80,60 +77,6 @@ class Parameters:
     sample_sides: tuple[int, int] = (384, 64)
     sample_counts: tuple[int, int] = (10, 5)  # along each axis
     most_samples: int = 16
-
-    # One large object: the cells of its rough outline
-    rough_cells: tuple[int, int] = (8_000, 64_000)
-    fewest_rough_cells: int = 2_500  # small images have smaller cells, down to single pixels
-    rough_cell_pixels: int = 16
-
-    # Its rough outline
-    rough_kernel_width: float = 0.02
-    rough_texture: float = 0.6
-    rough_edge_weight: float = 7.0
-    rough_edge_floor: float = 0.05
-    rough_rounds: int = 2
-    rough_anchor: float = 0.6  # the first examples' lasting share of each model
-    rough_own_object: float = 0.7  # of the object model, in an image with object strokes
-    rough_other_background: float = 0.3  # of the background model
-    # The weight of being nearer to one kind of stroke than to the other.
-    rough_nearness: float = 2.0
-    # Without object strokes: the weight of being hard to reach from the background.
-    rough_enclosure: float = 1.0
-    rough_expected: float = 0.7  # for an object that strokes on the other image say is there
-    # Against colours that the other image's object does not have at all.
-    rough_unshared: float = 1.5
-    rough_unmatched: float = 0.01  # a colour this much rarer in the other image is not in it
-    rough_full_stroke: int = 40  # cells
-    rough_anywhere: float = 0.35  # what is common in an image is likely to be its background
-    # Border cells are no background if the log odds that their colour is the object's pass these.
-    rough_doubt_with_strokes: float = -1.0
-    rough_doubt_without: float = 1.0
-
-    # Its distance from the strokes
-    path_far: float = 10.0  # where there is no way at all
-    path_across: float = 0.27  # the cost of crossing a flat image
-
-    # Its colours' densities
-    density_entries: int = 512
-    density_tail_width: float = 2.5
-    density_tail_height: float = 0.02  # a wider second kernel reaches colours under other light
-    least_density: float = 1e-4
-    density_most_evidence: float = 2.5  # so that no colour alone overrules position and outline
-
-    # Its terms on the pixels
-    colour_brightness: float = 0.42  # shading changes brightness far more than hue
-    colour_kernel_width: float = 0.02
-    colour_edge_weight: float = 9.5  # for each pixel of a cell's width
-    colour_edge_floor: float = 0.01  # of the weight, so that even sharp specks cost something
-    colour_contrast: float = 0.7  # of the root mean square step
-    colour_weight: float = 0.5
-    colour_context: float = 0.25  # the weights of a pixel's own colour and of its cell's data term
-    colour_most_context: float = 4.0
-    colour_strokes: float = 0.3  # of each colour model
-    colour_other_object: float = 0.2
-    # That of a straight outline, for each pixel of its length, in edge weights.
-    colour_outline_cost: float = 2.4
-    colour_least_evidence: float = 0.25
 
 
 P = Parameters()

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TypeVar
@@ -23,9 +24,8 @@ from napari_coseg.coseg.standard import StandardSubject
 from napari_coseg.coseg.task import Outcome, Problem, Task, Words
 from napari_coseg.coseg.view import View
 from napari_coseg.cut import cut_memory
-from napari_coseg.image import shapes
 from napari_coseg.image.codebook import Codebook
-from napari_coseg.image.colours import common_scale, rank, sample
+from napari_coseg.image.sampling import sample, thumbnail
 from napari_coseg.pair.energy import ImageTerms, PairEnergy
 from napari_coseg.pair.solution import Pair, PairSolution
 
@@ -74,7 +74,7 @@ class ObjectTask(Task[_Workspace, _Problem]):
         subjects = comparison.subjects
         if len(subjects) == 1:  # it is paired with itself
             return _Workspace((0, 1), ImagePair([View.of(subjects[0])] * 2))
-        order = (0, 1) if rank(subjects[0].values) <= rank(subjects[1].values) else (1, 0)
+        order = (0, 1) if _rank(subjects[0].values) <= _rank(subjects[1].values) else (1, 0)
         return _Workspace(order, ImagePair([View.of(subjects[index]) for index in order]))
 
     def energy(self, prepared: _Workspace, comparison: Comparison) -> _Problem:
@@ -148,7 +148,7 @@ class ObjectTask(Task[_Workspace, _Problem]):
             inconsistent=prepared.as_given(unsure),
             score=[-each for each in prepared.as_given(costs)],
             boxes=[view.box for view in views],
-            histograms=_histograms(views, found),
+            histograms=_histograms(prepared.as_given(prepared.pair.pictures), found),
             lambda_curve=problem.lambda_curve,
             notes=tuple(notes),
         )
@@ -161,17 +161,18 @@ def memory_for(subject: StandardSubject, options: CosegOptions) -> float:
     return pixels * (90 + 24 * planes) + cut_memory(pixels, 4 * pixels, options.engine)
 
 
+def _rank(values: np.ndarray) -> tuple[int, ...]:
+    """Arbitrary, but the same in any units of intensity unless two images are nearly one."""
+    rises = np.diff(sample(values)) > 0
+    return *values.shape[1:], zlib.crc32(rises.tobytes()), zlib.crc32(values.data)
+
+
 def _histograms(views: Sequence[View], found: Sequence[np.ndarray]) -> Histograms:
     """Of a sample of the pixels, which is plenty for a plot."""
-
-    def some(image: np.ndarray) -> np.ndarray:
-        return shapes.sample(image, P.plotted_pixels)
-
-    masks = [some(view.mask) for view in views]
-    channels = [np.array([some(each) for each in view.filled[: view.channels]]) for view in views]
-    brightness = [each.mean(axis=0) for each in common_scale(channels, [None, None])]
+    images = [view.brightness for view in views], [view.mask for view in views], found
+    brightness, masks, found = ([thumbnail(x, P.plotted_pixels) for x in each] for each in images)
     quantity = "brightness, on a scale that the images share"
-    return display_histograms(quantity, brightness, masks, [some(x) for x in found], (0.0, 1.0))
+    return display_histograms(quantity, brightness, masks, found, (0.0, 1.0))
 
 
 def _pixels(
@@ -193,7 +194,7 @@ def _energy(evidence: Sequence[ObjectTerms], weight: float, progress: Progress) 
     described = [np.array([each.shrink(p) for p in each.described]) for each in evidence]
     if any(each.other_colours for each in evidence):  # the images then share only their scores
         described = [each.shrink(each.costs)[np.newaxis] for each in evidence]
-    samples = [sample(planes, graph.mask) for planes, graph in zip(described, graphs)]
+    samples = [sample(each, graph.mask, P.coded_cells) for each, graph in zip(described, graphs)]
     codebook = Codebook.fit(
         np.concatenate(samples, axis=1), P.codes[all(each.sharp for each in evidence)]
     )

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import functools
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -18,11 +19,13 @@ from napari_coseg._base.progress import Progress
 from napari_coseg.coseg.case import BACKGROUND_SEED, FOREGROUND_SEED
 from napari_coseg.coseg.object.model.classifier import Prediction
 from napari_coseg.coseg.object.parameters import P
-from napari_coseg.coseg.object.picture import object_graph
 from napari_coseg.coseg.view import View
 from napari_coseg.cut import OPEN, GridGraph, min_cut
+from napari_coseg.image.edges import contrast_edges
 from napari_coseg.image.features import SHAPE_FEATURES, smooth
 from napari_coseg.image.sampling import Lattice
+
+Planes = Sequence[np.ndarray | None]  # one for each image, such as its strokes
 
 
 class _Level(NamedTuple):
@@ -181,3 +184,31 @@ def _cell(view: View, thickness: float, pixels: int = 0, sharp: bool = False) ->
         return 1.0
     widest = (max(pixels, view.mask.size) / P.fewest_cells[sharp]) ** (1 / view.mask.ndim)
     return max(1.0, min(thickness / P.cells_across, widest))
+
+
+def object_graph(
+    colours: np.ndarray,
+    spacing: Sequence[float],
+    mask: np.ndarray | None,
+    weight: float,
+    contrast: float | None = None,
+    floor: float = 0.0,
+) -> GridGraph:
+    """Contrast-sensitive smoothness between 8 neighbours in 2D, or 6 in 3D."""
+    flat = len(spacing) == 2
+    edges = contrast_edges(colours, spacing, weight, contrast, diagonal=flat, floor=floor)
+    return GridGraph(colours.shape[1:], edges, mask)
+
+
+def thickness(region: np.ndarray, spacing: Sequence[float]) -> float:
+    """Twice the volume over the surface: about a disc's radius. Infinite without a surface."""
+    surface = sum(
+        np.count_nonzero(np.diff(region, axis=axis)) / size for axis, size in enumerate(spacing)
+    )
+    return float(2 * np.count_nonzero(region) / surface) if surface else math.inf
+
+
+def blob_count(regions: np.ndarray) -> float:
+    """How many equal blobs would be as scattered as the numbered ones; specks count for little."""
+    sizes = np.bincount(regions[regions > 0]).astype(float)
+    return float(sizes.sum() ** 2 / max(np.sum(sizes**2), 1))

@@ -1,4 +1,4 @@
-"""RBF-kernel densities of colours, for a pair of images."""
+"""Kernel density estimates of colours, on a codebook that two images share."""
 
 from __future__ import annotations
 
@@ -6,72 +6,56 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from napari_coseg._base.jit import hot_kernel
 from napari_coseg._base.progress import Progress
-from napari_coseg.coseg.object.parameters import P
 from napari_coseg.image.codebook import Codebook
-from napari_coseg.image.colours import sample
+from napari_coseg.image.sampling import sample
+
+_ENTRIES, _SAMPLES = 512, 8_000
+_WIDTH = 0.02  # of the Gaussian kernel, on a scale from 0 to 1
+_TAIL_WIDTH, _TAIL_HEIGHT = 2.5, 0.02  # a wider second kernel reaches colours under other light
+_MOST_EVIDENCE = 2.5  # so that no colour alone overrules position and outline
+LEAST_DENSITY = 1e-4
 
 
 class Densities:
-    """One palette for two `(channels, *shape)` images, and the kernel between its entries.
+    """For `(channels, *shape)` images. `entries` holds each one's codebook entry at every pixel.
 
-    Attributes
-    ----------
-    entries
-        Each image's palette entries.
+    The kernel is a Gaussian of `width`, or by default one with a long tail that suits the colours.
     """
 
     def __init__(
         self,
         images: Sequence[np.ndarray],
-        masks: Sequence[np.ndarray | None],
-        width: float,
+        masks: Sequence[np.ndarray],
         progress: Progress,
+        width: float | None = None,
     ) -> None:
-        samples = np.concatenate([sample(*pair) for pair in zip(images, masks)], axis=1)
-        self.palette = Codebook.fit(samples, P.density_entries)
-        self.entries = [self.palette.entries(image, progress) for image in images]
-        distances = self.palette.squared_distances()
+        samples = [sample(image, mask, _SAMPLES) for image, mask in zip(images, masks)]
+        palette = Codebook.fit(np.concatenate(samples, axis=1), _ENTRIES)
+        self.entries = [palette.entries(image, progress) for image in images]
+        squares, tail = palette.squared_distances(), 0 if width else _TAIL_HEIGHT
         # With many channels or much noise the entries lie far apart, and the kernel must span that.
-        np.fill_diagonal(distances, np.inf)
-        if len(distances) > P.density_entries // 2:
-            width = max(width, float(np.sqrt(np.median(distances.min(axis=1)))) / 2)
-        np.fill_diagonal(distances, 0)
-        distances *= -0.5 / width**2
-        self._kernel = np.exp(np.maximum(distances, -30))
-        self._kernel += P.density_tail_height * np.exp(
-            np.maximum(distances / P.density_tail_width**2, -30)
-        )
+        apart = np.median(np.sort(squares)[:, 1]) if len(squares) > _ENTRIES // 2 else 0
+        width = width or max(_WIDTH, float(np.sqrt(apart)) / 2)
+        near, far = (np.maximum(-0.5 * squares / w**2, -30) for w in (width, width * _TAIL_WIDTH))
+        self._kernel = np.exp(near) + tail * np.exp(far)
 
-    def shares(self, index: int, weights: np.ndarray) -> np.ndarray:
-        """The histogram, summing to 1 or 0, of one image's pixels counted with `weights`."""
-        totals = np.zeros(len(self.palette))
-        _add_up(self.entries[index].ravel(), weights.ravel(), totals)
-        return totals / (totals.sum() or 1.0)
+    def histogram(self, index: int, weights: np.ndarray) -> np.ndarray:
+        """Of one image's pixels, counted with `weights`. It sums to 1, or to 0."""
+        used = weights > 0
+        return mix((1, np.bincount(self.entries[index][used], weights[used], len(self._kernel))))
 
-    def density(self, shares: np.ndarray) -> np.ndarray:
+    def density(self, histogram: np.ndarray) -> np.ndarray:
         """At each entry."""
-        return np.einsum("ij,j->i", self._kernel, shares.astype(np.float32)) + P.least_density
-
-    def unknown(self, shares: np.ndarray) -> np.ndarray:
-        """Near 1 for the entries that are far from all of a histogram, else near 0."""
-        return (P.least_density / self.density(shares)) ** 8
+        return self._kernel @ histogram.astype(np.float32) + LEAST_DENSITY
 
     def costs(self, foreground: np.ndarray, background: np.ndarray) -> np.ndarray:
         """D for each entry, from two histograms: the log of their densities' ratio."""
         ratio = np.log(self.density(background) / self.density(foreground))
-        return ratio.clip(-P.density_most_evidence, P.density_most_evidence)
+        return ratio.clip(-_MOST_EVIDENCE, _MOST_EVIDENCE)
 
 
 def mix(*parts: tuple[float, np.ndarray]) -> np.ndarray:
     """The weighted mean of histograms. Empty ones have no say."""
-    total = np.sum([weight * shares for weight, shares in parts], axis=0)
+    total = np.sum([weight * histogram for weight, histogram in parts], axis=0)
     return total / (total.sum() or 1.0)
-
-
-@hot_kernel
-def _add_up(entries: np.ndarray, weights: np.ndarray, totals: np.ndarray) -> None:
-    for pixel in range(entries.size):
-        if weights[pixel]:
-            totals[np.uint32(entries[pixel])] += weights[pixel]

@@ -1,111 +1,81 @@
-"""The object model for photographs and scans: RBF-kernel colour densities around an outline."""
+"""The terms on the pixels: colour densities of both sides of the rough outline."""
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
 
 from napari_coseg._base.progress import Progress
-from napari_coseg.coseg.object.colour.densities import Densities, mix
-from napari_coseg.coseg.object.colour.outline import Outline, OutlineModel
-from napari_coseg.coseg.object.parameters import P
-from napari_coseg.coseg.object.picture import Picture, thickness
-from napari_coseg.coseg.object.terms import ObjectTerms
+from napari_coseg.coseg.object.colour.densities import Densities
+from napari_coseg.coseg.object.colour.outline import OutlineModel
+from napari_coseg.coseg.object.terms import ObjectTerms, Planes, thickness
 from napari_coseg.coseg.options import CosegOptions
 from napari_coseg.coseg.view import View
+from napari_coseg.image.sampling import sample_lines
+
+_BRIGHTNESS = 0.42  # its weight beside hue
+_CONTEXT, _MOST_CONTEXT = 0.25, 4  # the weight of a cell's data term beside a pixel's own colour
+_EDGE_WEIGHT = 9.5  # for each pixel of a cell's width
+_OUTLINE_COST = 2.4  # of a straight outline, for each pixel of its length, in edge weights
+_CONTRAST = 0.75  # of the root mean square step
+_EDGE_FLOOR = 0.01  # so that even sharp specks cost something
 
 
 class ColourModel:
-    """Holds what does not depend on the strokes."""
+    """Holds what does not depend on the strokes. The views are on a common scale."""
 
-    def __init__(self, pictures: Sequence[Picture], progress: Progress) -> None:
-        self._pictures = pictures
-        self._colours = [_without_shading(picture) for picture in pictures]
-        self._outline = OutlineModel(pictures, self._colours, progress)
-        masks = [picture.partial_mask for picture in pictures]
-        self._densities = Densities(self._colours, masks, P.colour_kernel_width, progress)
+    def __init__(self, views: Sequence[View], progress: Progress) -> None:
+        self._views = views
+        self._colours = [_without_shading(view) for view in views]
+        self._rough = OutlineModel(views, self._colours, progress)
+        self._densities = Densities(self._colours, [view.mask for view in views], progress)
 
-    def outlines(
-        self,
-        seeds: Sequence[np.ndarray | None],
-        scores: Sequence[np.ndarray | None],
-        options: CosegOptions,
-        progress: Progress,
-    ) -> list[Outline]:
-        return self._outline.find(seeds, scores, options.smoothness, options.engine, progress)
-
-    def evidence(
-        self,
-        views: Sequence[View],
-        seeds: Sequence[np.ndarray | None],
-        outlines: Sequence[Outline],
-        smoothness: float,
-        progress: Progress,
+    def terms(
+        self, seeds: Planes, scores: Planes, options: CosegOptions, progress: Progress
     ) -> list[ObjectTerms]:
-        progress.check()
-        insides = [
-            (picture.cells.expand(outline.labels) > 0.5) & picture.mask
-            for picture, outline in zip(self._pictures, outlines)
-        ]
-        progress.check()
-        models = [self._models(index, insides[index], seeds[index]) for index in range(2)]
+        """`scores` are the pixel classifier's, which guide an image without strokes."""
         terms = []
-        for index, (picture, outline) in enumerate(zip(self._pictures, outlines)):
+        for index, outline in enumerate(self._rough.find(seeds, scores, options, progress)):
             progress.check()
-            (own, background), (other, _) = models[index], models[1 - index]
-            foreground = mix((1 - P.colour_other_object, own), (P.colour_other_object, other))
-            table = P.colour_weight * self._densities.costs(foreground, background)
-            # A thin or faint object has little evidence to pay for its outline with.
-            evidence = max(float(table @ (background - own)), P.colour_least_evidence)
-            faint = P.colour_outline_cost / evidence
-            thin = _edge_weight(picture) / thickness(outline.labels, picture.cells.spacing)
-            gain = max(1.0, faint * thin)
-            context = P.colour_context * outline.costs.clip(
-                -P.colour_most_context, P.colour_most_context
+            view, colours, cells = (
+                self._views[index],
+                self._colours[index],
+                self._rough.cells[index],
             )
-            bins = self._densities.entries[index]
-            progress.check()
-            context *= np.where(context > 0, gain, min(gain, faint))  # cells widen a thin object
-            unary = picture.cells.expand(context)
-            progress.check()
-            unary += (gain * table).take(bins)
-            colours = self._colours[index]
-            contrast = P.colour_contrast * float(np.sqrt(np.mean(picture.steps(colours) ** 2)))
+            inside = cells.expand_mask(outline.labels) & view.mask
+            own, rest = (self._densities.histogram(index, x) for x in (inside, view.mask ^ inside))
+            table = self._densities.costs(own, rest) / 2
+            costs = cells.expand(_CONTEXT * outline.costs.clip(-_MOST_CONTEXT, _MOST_CONTEXT))
+            costs += table.take(self._densities.entries[index])
+            weight = _EDGE_WEIGHT * min(cells.spacing)
+            thick = thickness(outline.labels, cells.spacing)
+            # A thin or faint object has little evidence to pay for its outline with.
+            evidence = max(float(table @ (rest - own)), _CONTEXT)
+            costs *= max(1.0, _OUTLINE_COST * weight / (evidence * thick))
+            steps = [np.diff(sample_lines(plane, axis)) for plane in colours for axis in (-2, -1)]
+            step = math.sqrt(sum(np.mean(each**2) for each in steps if each.size) / 2)
             terms.append(
                 ObjectTerms(
-                    view=views[index],
+                    view=view,
                     seeds=seeds[index],
-                    costs=unary,
+                    costs=costs,
                     colours=colours,
-                    contrasts=(contrast, None),
-                    edge_weight=smoothness * _edge_weight(picture),
-                    edge_floor=P.colour_edge_floor,
+                    contrasts=(_CONTRAST * step, None),
+                    edge_weight=options.smoothness * weight,
+                    edge_floor=_EDGE_FLOOR,
                     described=colours,
                     sharp=True,
-                    thickness=min(smoothness, 1) * thickness(outline.labels, picture.cells.spacing),
+                    thickness=min(options.smoothness, 1) * thick,
                 )
             )
         return terms
 
-    def _models(self, index: int, inside: np.ndarray, seeds: np.ndarray | None) -> list[np.ndarray]:
-        """The histograms of one image's object and background."""
-        regions = inside, self._pictures[index].mask ^ inside
-        models = [self._densities.shares(index, region) for region in regions]
-        if seeds is None:
-            return models
-        painted = [self._densities.shares(index, seeds == label) for label in (1, 2)]
-        return [
-            mix((1 - P.colour_strokes, a), (P.colour_strokes, b)) for a, b in zip(models, painted)
-        ]
 
-
-def _edge_weight(picture: Picture) -> float:
-    return P.colour_edge_weight * min(picture.cells.spacing)
-
-
-def _without_shading(picture: Picture) -> np.ndarray:
-    colours = picture.colours.copy()
-    if picture.channels > 1:
-        colours[: picture.channels] -= (1 - P.colour_brightness) * picture.brightness
+def _without_shading(view: View) -> np.ndarray:
+    """Shading changes brightness far more than hue, so brightness counts for less."""
+    colours = view.values.copy()
+    if view.channels > 1:
+        colours[: view.channels] -= (1 - _BRIGHTNESS) * view.brightness
     return colours

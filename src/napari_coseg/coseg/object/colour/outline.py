@@ -1,7 +1,7 @@
-"""A rough outline of the shared object, by refitting colour models on cells.
+"""A rough outline of the shared object, by GrabCut's alternation of cuts and fits on coarse cells.
 
 Each image has a background model of its own and they share the object's, as in Vicente, Kolmogorov
-and Rother (2010). Strokes, or the centre and the border where there are none, start the models and
+and Rother (2010). Strokes, or the centre and the rim where there are none, start the models and
 keep a share of them throughout, so that a wrong region cannot vouch for itself.
 """
 
@@ -12,13 +12,29 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy import ndimage
+from skimage.graph import MCP
 
 from napari_coseg._base.progress import Progress
-from napari_coseg.coseg.object.colour.densities import Densities, mix
-from napari_coseg.coseg.object.colour.geodesic import Geodesics
-from napari_coseg.coseg.object.parameters import P
-from napari_coseg.coseg.object.picture import Picture, object_graph
+from napari_coseg.coseg.case import BACKGROUND_SEED, FOREGROUND_SEED
+from napari_coseg.coseg.object.colour.densities import LEAST_DENSITY, Densities, mix
+from napari_coseg.coseg.object.picture import centrality, coarse_grid, gradient_magnitude, rim
+from napari_coseg.coseg.object.terms import Planes, object_graph
+from napari_coseg.coseg.options import CosegOptions
+from napari_coseg.coseg.view import View
 from napari_coseg.cut import Cutter
+from napari_coseg.image.sampling import Lattice
+
+_TEXTURE = 0.6  # its weight beside the colours
+_EDGE_WEIGHT, _EDGE_FLOOR = 7.0, 0.05
+_ROUNDS = 2
+_ANCHOR = 0.6  # the first examples' lasting share of each model
+_BORROWED = 0.3  # the other image's share of each model
+_COMMON = 0.35  # what is common in an image is likely to be its background
+_EXPECTED = 0.7  # the log odds for an object that strokes on the other image say is there
+_UNSHARED = 1.5  # those against colours that the other image's object does not have at all
+_UNMATCHED = 0.01  # a colour this much rarer in the other image is not in it
+_FLAT_PATH = 0.27  # the cost of crossing a flat image. Noise, the median change, is free
+_FULL_STROKE = 40  # cells
 
 
 class Outline(NamedTuple):
@@ -29,148 +45,136 @@ class Outline(NamedTuple):
 
 
 class OutlineModel:
-    """Holds what does not depend on the strokes. `colours` replace the pictures' own."""
+    """Holds what does not depend on the strokes. `colours` replace the views' own."""
 
     def __init__(
-        self, pictures: Sequence[Picture], colours: Sequence[np.ndarray], progress: Progress
+        self, views: Sequence[View], colours: Sequence[np.ndarray], progress: Progress
     ) -> None:
-        self.cells = [picture.cells for picture in pictures]
-        self._means, features = [], []
-        for picture, planes, cells in zip(pictures, colours, self.cells):
+        self.cells = [coarse_grid(view) for view in views]
+        self.masks = [cells.shrink(view.mask) > 0 for cells, view in zip(self.cells, views)]
+        self.features = []
+        for view, planes, cells in zip(views, colours, self.cells):
             progress.check()
-            self._means.append(np.stack([cells.means(plane) for plane in planes]))
             # The median keeps an object's own outline from passing for texture.
-            texture = ndimage.median_filter(np.sqrt(cells.means(picture.edge_strength)), 3)
-            features.append(
-                np.concatenate([self._means[-1], P.rough_texture * texture[np.newaxis]])
-            )
-        masks = [cells.mask for cells in self.cells]
-        self.densities = Densities(features, masks, P.rough_kernel_width, progress)
-        self.geodesics = [Geodesics(*pair) for pair in zip(self._means, self.cells)]
+            texture = ndimage.median_filter(np.sqrt(cells.shrink(gradient_magnitude(view))), 3)
+            self.features.append(np.stack([*_box_means(planes, cells), _TEXTURE * texture]))
+        self.densities = Densities(self.features, self.masks, progress)
 
     def find(
-        self,
-        seeds: Sequence[np.ndarray | None],
-        scores: Sequence[np.ndarray | None],
-        smoothness: float,
-        engine: str,
-        progress: Progress,
+        self, seeds: Planes, scores: Planes, options: CosegOptions, progress: Progress
     ) -> list[Outline]:
         """Images with object strokes go first; the others then learn from their result."""
-        sides = []
-        for index, (means, cells) in enumerate(zip(self._means, self.cells)):
-            weight = P.rough_edge_weight * smoothness * min(cells.spacing)
-            graph = object_graph(means, cells.spacing, cells.mask, weight, floor=P.rough_edge_floor)
-            sides.append(
-                _Side(self, index, seeds[index], scores[index], Cutter(graph, engine, progress))
-            )
+        sides = [_Side(self, index, seeds[index], options, progress) for index in range(2)]
         most = max(side.painted for side in sides)
         for side in sides:  # a dab on one image corrects it, but cannot stand for the whole object
             side.trust = min(1.0, 4 * side.painted / max(most, 1))
         for stroked in (True, False):
             group = [pair for pair in (sides, sides[::-1]) if bool(pair[0].painted) == stroked]
             for side, other in group:
-                side.start(other)
+                side.start(other, scores[side.index])
             if group and not most:
                 self._guess_object(sides)
-            for _ in range(P.rough_rounds):
-                for side, other in group:
-                    progress.check()
-                    side.refit(other)
+            for side, other in group * _ROUNDS:
+                progress.check()
+                side.refit(other)
         return [side.outline for side in sides]
 
     def _guess_object(self, sides: list[_Side]) -> None:
         """Colours that stand out near both centres are the object; near only one, background."""
-        guesses = [side.standing_out() for side in sides]
+        guesses = [side.histogram(centrality(side.away.shape) * side.away) for side in sides]
         densities = np.array([self.densities.density(guess) for guess in guesses])
         matched = densities.min(axis=0) / densities
         shared = mix((1, guesses[0] * matched[0]), (1, guesses[1] * matched[1]))
         for side, guess, match in zip(sides, guesses, matched):
             side.object = side.first_object = shared
-            alone = guess * (match < P.rough_unmatched)
+            alone = guess * (match < _UNMATCHED)
             side.background = side.first_background = mix((1, side.background), (1, alone))
 
 
 class _Side:
-    """One image during the refit. `object` and `background` are histograms of the palette."""
+    """One image during the refit. `object` and `background` are histograms of the codebook."""
 
     outline: Outline
+    trust: float  # in its own object strokes
 
     def __init__(
         self,
         model: OutlineModel,
         index: int,
         seeds: np.ndarray | None,
-        score: np.ndarray | None,
-        cutter: Cutter,
+        options: CosegOptions,
+        progress: Progress,
     ) -> None:
-        self._densities, self._index, self._cutter = model.densities, index, cutter
-        self._cells, self._geodesics = model.cells[index], model.geodesics[index]
-        self._entries = model.densities.entries[index]
+        self.index, self._densities, self._mask = index, model.densities, model.masks[index]
+        self._cells, self._colours = model.cells[index], model.features[index][:-1]
+        spacing = self._cells.spacing
+        weight = _EDGE_WEIGHT * options.smoothness * min(spacing)
+        graph = object_graph(self._colours, spacing, self._mask, weight, floor=_EDGE_FLOOR)
+        self._cutter = Cutter(graph, options.engine, progress)
         inside, outside = (
-            np.zeros(self._cells.shape) if seeds is None else self._cells.sums(seeds == label)
-            for label in (1, 2)
+            np.zeros(self._mask.shape) if seeds is None else self._cells.shrink(seeds == label)
+            for label in (FOREGROUND_SEED, BACKGROUND_SEED)
         )
-        self._inside, self._outside = inside > outside, outside > inside
+        # A cell is pinned only if a stroke does more than graze it.
+        self._inside = inside > outside + 0.2 * inside.max()
+        self._outside = outside > inside + 0.2 * outside.max()
         self.painted = int(np.count_nonzero(self._inside))
-        self.first_object = self.object = self._shares(inside)
-        self.first_background = self.background = self._shares(outside)
-        self._look = (
-            None if score is None else self._cells.means(score).clip(-P.most_look, P.most_look)
-        )
-        self.trust = 0.0  # in its own object strokes
+        self.first_object = self.object = self.histogram(inside)
+        self.first_background = self.background = self.histogram(outside)
 
-    def _shares(self, weights: np.ndarray) -> np.ndarray:
-        return self._densities.shares(self._index, weights)
+    def histogram(self, weights: np.ndarray) -> np.ndarray:
+        return self._densities.histogram(self.index, weights * self._mask)
 
-    def start(self, other: _Side) -> None:
+    def start(self, other: _Side, score: np.ndarray | None) -> None:
         """Choose the first background, and the part of the data term that comes from position."""
-        # The border stands in for background strokes until there are enough of those.
-        lacking = max(0.0, 1 - 3 * self._outside.sum() / max(self._cells.border.sum(), 1))
-        border = self._plain_border(other) & (lacking > 0)
+        # The rim stands in for lacking background strokes, except where the object crosses it.
+        border, everything = rim(self._mask, self._cells.spacing), self.histogram(self._mask)
+        lacking = max(0.0, 1 - 3 * self._outside.sum() / max(border.sum(), 1))
+        known = mix((self.trust, self.object), (_BORROWED, other.object))
+        rest = mix((1, self.background), (_BORROWED, other.background), (0.1, everything))
+        plain = self._densities.costs(known, rest) > (1 if self.trust else -1)
+        border &= plain[self._densities.entries[self.index]] | (not known.any())
+        border &= ~self._inside & (lacking > 0)
         self.background = self.first_background = mix(
-            (min(1.0, self._outside.sum() / P.rough_full_stroke), self.background),
-            (lacking, self._shares(border)),
-            (P.rough_anywhere * lacking * self.trust, self._shares(self._cells.mask)),
+            (min(1.0, self._outside.sum() / _FULL_STROKE), self.background),
+            (lacking, self.histogram(border)),
+            (_COMMON * lacking * self.trust, everything),
         )
-        self._away = away = self._geodesics.distance(self._outside | border)
-        enclosed = away / (away + away[self._cells.mask].mean() + 1e-9)
-        unaided = P.rough_enclosure * (1 - 2 * enclosed) - P.rough_expected * other.trust
-        self._prior = (1 - self.trust) * unaided
-        if self.trust:
-            near = self._geodesics.distance(self._inside)
-            self._prior += self.trust * P.rough_nearness * (near - away) / (near + away + 0.05)
-        if self._look is not None:
-            self._prior -= (1 - self.trust) * P.look_weight * self._look
+        self.away = away = _geodesic_distance(self._colours, self._outside | border)
+        near = _geodesic_distance(self._colours, self._inside) if self.trust else 0
+        near += (1 - self.trust) * away[self._mask].mean()
+        self._prior = (1 + self.trust) * (near - away) / (near + away + 0.05 * self.trust + 1e-9)
+        seen = 0 if score is None else self._cells.shrink(score).clip(-2, 2) / 2
+        self._prior -= (1 - self.trust) * (_EXPECTED * other.trust + seen)
         self._prior[self._inside], self._prior[self._outside] = -np.inf, np.inf
 
-    def _plain_border(self, other: _Side) -> np.ndarray:
-        """The border, less where the object seems to cross it."""
-        border = self._cells.border & ~self._inside
-        if not (self.trust or other.trust):
-            return border
-        known = mix((self.trust, self.object), (0.3, other.object))
-        everything = self._shares(self._cells.mask)
-        rest = mix((1.0, self.background), (0.3, other.background), (0.1, everything))
-        odds = -self._densities.costs(known, rest)
-        doubt = P.rough_doubt_with_strokes if self.trust else P.rough_doubt_without
-        return border & (odds < doubt)[self._entries]
-
-    def standing_out(self) -> np.ndarray:
-        return self._shares(self._cells.centrality * self._away)
-
     def refit(self, other: _Side) -> None:
-        own = P.rough_own_object * self.trust
+        own = (1 - _BORROWED) * self.trust
         foreground = mix((own, self.object), (1 - own, other.object))
-        borrowed = P.rough_other_background
-        background = mix((1 - borrowed, self.background), (borrowed, other.background))
+        background = mix((1 - _BORROWED, self.background), (_BORROWED, other.background))
+        unknown = (LEAST_DENSITY / self._densities.density(foreground)) ** 8
         table = self._densities.costs(foreground, background)
-        table += (1 - self.trust) * P.rough_unshared * self._densities.unknown(foreground)
-        costs = table[self._entries] + self._prior
-        labels = self._cutter.solve(costs)
-        self.outline = Outline(labels, costs)
-        self.object = mix(
-            (P.rough_anchor, self.first_object), (1 - P.rough_anchor, self._shares(labels))
+        table += (1 - self.trust) * _UNSHARED * unknown
+        costs = table[self._densities.entries[self.index]] + self._prior
+        self.outline = Outline(labels := self._cutter.solve(costs), costs)
+        self.object, self.background = (
+            mix((_ANCHOR, first), (1 - _ANCHOR, self.histogram(region)))
+            for first, region in ((self.first_object, labels), (self.first_background, ~labels))
         )
-        rest = self._shares(self._cells.mask & ~labels)
-        self.background = mix((P.rough_anchor, self.first_background), (1 - P.rough_anchor, rest))
+
+
+def _geodesic_distance(colours: np.ndarray, sources: np.ndarray) -> np.ndarray:
+    """The least total change of colour on a path from `sources`, by Dijkstra's algorithm."""
+    steps = (np.diff(colours, axis=a, append=colours.take([-1], a)) for a in range(1, colours.ndim))
+    change = np.sqrt(sum(np.sum(step**2, axis=0) for step in steps))
+    costs = np.maximum(change - np.median(change), 0) + _FLAT_PATH / max(sources.shape)
+    if not sources.any():
+        return np.ones(sources.shape)
+    return MCP(costs, fully_connected=False).find_costs(np.argwhere(sources))[0] - costs / 2
+
+
+def _box_means(planes: np.ndarray, cells: Lattice) -> np.ndarray:
+    """Unlike `Lattice.shrink`, this keeps an edge within one cell, where a cut can follow it."""
+    axes = zip(cells.origin, cells.factors, cells.shape, planes.shape[1:])
+    centres = (np.ceil(o + f * np.arange(m)).astype(int).clip(0, n - 1) for o, f, m, n in axes)
+    return ndimage.uniform_filter(planes, (1, *cells.factors))[:, *np.ix_(*centres)]

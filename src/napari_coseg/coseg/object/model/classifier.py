@@ -13,7 +13,6 @@ from napari_coseg._base.progress import Progress
 from napari_coseg.coseg.object.model.threshold import LocalThreshold
 from napari_coseg.coseg.object.parameters import P
 from napari_coseg.coseg.view import View
-from napari_coseg.image import shapes
 from napari_coseg.image.features import (
     SCALES,
     SHAPE_FEATURES,
@@ -22,6 +21,7 @@ from napari_coseg.image.features import (
     is_noise,
     smooth_widely,
 )
+from napari_coseg.image.sampling import sample
 from napari_coseg.image.tokens import at_pixels, token_grid
 
 
@@ -217,8 +217,7 @@ def finest_planes(samples: np.ndarray) -> np.ndarray:
 
 def split_of(score: np.ndarray, view: View) -> tuple[float, float]:
     """Otsu's threshold of the scores, and the distance between the means on its two sides."""
-    values = shapes.sample(score)[shapes.sample(view.mask)]
-    values = np.concatenate([values, score[*view.points]]).astype(np.float64)
+    values = sample(score, view.mask).astype(np.float64)
     if np.ptp(values) < 1e-6:
         return float(values[0]), 1.0
     threshold = filters.threshold_otsu(values)

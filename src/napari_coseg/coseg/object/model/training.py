@@ -23,7 +23,7 @@ from napari_coseg.coseg.object.model.classifier import (
 )
 from napari_coseg.coseg.object.model.threshold import LocalThreshold, blob_peaks
 from napari_coseg.coseg.object.parameters import P
-from napari_coseg.coseg.object.picture import blob_count, thickness
+from napari_coseg.coseg.object.terms import blob_count, thickness
 from napari_coseg.coseg.options import CosegOptions
 from napari_coseg.coseg.view import View
 from napari_coseg.image.codebook import Codebook

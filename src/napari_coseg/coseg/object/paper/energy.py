@@ -11,9 +11,10 @@ import numpy as np
 from napari_coseg._base.progress import Progress
 from napari_coseg.coseg.case import BACKGROUND_SEED, FOREGROUND_SEED
 from napari_coseg.coseg.object.paper.terms import EDGE_WEIGHT, joint_bins, rbf_costs
-from napari_coseg.coseg.object.picture import Picture
+from napari_coseg.coseg.object.picture import centrality, gradient_magnitude, rim
 from napari_coseg.coseg.options import CosegOptions
 from napari_coseg.coseg.solver import solve_with_options
+from napari_coseg.coseg.view import View
 from napari_coseg.cut import GridGraph
 from napari_coseg.image.edges import contrast_edges
 from napari_coseg.pair.energy import ImageTerms, PairEnergy
@@ -26,15 +27,15 @@ _CENTRAL = 0.7
 
 
 def paper_energy(
-    pictures: Sequence[Picture],
+    pictures: Sequence[View],
     seeds: Sequence[np.ndarray | None],
     options: CosegOptions,
     progress: Progress,
 ) -> PairEnergy:
     """RBF data and smoothness terms, joint bins of colour and gradient, and one lambda."""
-    colours = [picture.colours for picture in pictures]
+    colours = [picture.values for picture in pictures]
     unary = rbf_costs(colours, *_examples(pictures, seeds), progress)
-    planes = [[*picture.colours, picture.edge_strength] for picture in pictures]
+    planes = [[*picture.values, gradient_magnitude(picture)] for picture in pictures]
     bins, count = joint_bins(planes, options.paper_bins, progress)
     # Squared counts outgrow the other terms, so beyond the paper's size a pixel counts for less.
     pixels = math.sqrt(math.prod(int(np.count_nonzero(picture.mask)) for picture in pictures))
@@ -43,7 +44,7 @@ def paper_energy(
     def terms(index: int) -> ImageTerms:
         progress.check()
         picture = pictures[index]
-        weights = contrast_edges(picture.colours, picture.spacing, EDGE_WEIGHT * options.smoothness)
+        weights = contrast_edges(picture.values, picture.spacing, EDGE_WEIGHT * options.smoothness)
         graph = GridGraph(picture.mask.shape, weights, picture.partial_mask)
         return ImageTerms(graph, unary[index], bins[index][np.newaxis], scale, seeds[index])
 
@@ -52,7 +53,7 @@ def paper_energy(
 
 
 def _examples(
-    pictures: Sequence[Picture], seeds: Sequence[np.ndarray | None]
+    pictures: Sequence[View], seeds: Sequence[np.ndarray | None]
 ) -> tuple[list[np.ndarray], list[np.ndarray]]:
     """The strokes; failing those, the centres for the object and the border for a background."""
     objects, backgrounds = (
@@ -61,11 +62,11 @@ def _examples(
     )
     if not any(chosen.any() for chosen in objects):
         objects = [
-            (p.cells.expand(p.cells.centrality) > _CENTRAL) & p.mask & ~ruled_out
+            (centrality(p.mask.shape) > _CENTRAL) & p.mask & ~ruled_out
             for p, ruled_out in zip(pictures, backgrounds)
         ]
     backgrounds = [
-        chosen if chosen.any() else (p.cells.expand(p.cells.border) > 0.5) & p.mask & ~ruled_out
+        chosen if chosen.any() else rim(p.mask, p.spacing) & ~ruled_out
         for p, chosen, ruled_out in zip(pictures, backgrounds, objects)
     ]
     return objects, backgrounds
@@ -73,7 +74,7 @@ def _examples(
 
 def choose_lambda(
     energy: PairEnergy,
-    pictures: Sequence[Picture],
+    pictures: Sequence[View],
     at_pixels: Callable[[Sequence[np.ndarray]], Sequence[np.ndarray]],
     options: CosegOptions,
     progress: Progress,

@@ -9,7 +9,8 @@ import numpy as np
 import SimpleITK as sitk
 
 from napari_coseg._base.progress import Progress
-from napari_coseg.coseg.object.picture import Picture
+from napari_coseg.coseg.object.picture import coarse_grid
+from napari_coseg.coseg.view import View
 from napari_coseg.image.resampling import grid_matrix, itk_image
 
 _BINS = 16
@@ -17,7 +18,7 @@ _DARKEST = 0.25  # a black object must still differ from the empty background
 
 
 def foreground_information(
-    pictures: Sequence[Picture], labels: Sequence[np.ndarray], progress: Progress
+    pictures: Sequence[View], labels: Sequence[np.ndarray], progress: Progress
 ) -> float:
     """In nats, between the two pictures' brightness with their backgrounds blanked."""
     if not all(region.any() for region in labels):
@@ -46,12 +47,12 @@ def foreground_information(
     return max(_information(fixed, sitk.Resample(moving, fixed, way)) for way in (start, fitted))
 
 
-def _cut_out(picture: Picture, region: np.ndarray) -> tuple[sitk.Image, list[float], float]:
+def _cut_out(picture: View, region: np.ndarray) -> tuple[sitk.Image, list[float], float]:
     """The foreground on the picture's cells, its centre and its radius of gyration."""
-    cells = picture.cells
+    cells = coarse_grid(picture)
     shown = (_DARKEST + (1 - _DARKEST) * picture.brightness.clip(0, 1)) * region
-    image = itk_image(cells.means(shown), grid_matrix(cells.spacing, [0.0] * region.ndim))
-    points = np.argwhere(cells.sums(region) > 0) * cells.spacing
+    image = itk_image(cells.shrink(shown), grid_matrix(cells.spacing, [0.0] * region.ndim))
+    points = np.argwhere(cells.shrink(region) > 0) * cells.spacing
     radius = np.sqrt(points.var(axis=0).sum()) + min(cells.spacing)
     return image, points.mean(axis=0).tolist(), float(radius)
 

@@ -13,14 +13,11 @@ from collections.abc import Sequence
 import numpy as np
 
 from napari_coseg._base.progress import Progress
-from napari_coseg.image.codebook import Codebook
+from napari_coseg.coseg.object.colour.densities import Densities, mix
 
 EDGE_WEIGHT = 2.0  # W between equal neighbours
 
-_ENTRIES = 512
-_SAMPLES = 16_000
 _KERNEL_WIDTH = 0.05  # of the channels' range
-_LEAST_DENSITY = 1e-4
 
 
 def rbf_costs(
@@ -35,19 +32,14 @@ def rbf_costs(
     `colours` lie in 0..1, `(channels, *shape)`; the examples are masks. The images share their
     object examples, and each has its own background.
     """
-    flat = [image.reshape(len(image), -1) for image in colours]
-    samples = np.concatenate([f[:, :: (f.shape[1] // _SAMPLES) | 1] for f in flat], axis=1)
-    palette = Codebook.fit(samples, _ENTRIES)
-    entries = [palette.entries(image, progress) for image in colours]
-    kernel = np.exp(palette.squared_distances() / (-2 * _KERNEL_WIDTH**2))
-
-    def density(examples: np.ndarray) -> np.ndarray:
-        shares = np.bincount(examples, minlength=len(palette)) / max(examples.size, 1)
-        return kernel @ shares + _LEAST_DENSITY
-
-    shared = density(np.concatenate([e[chosen] for e, chosen in zip(entries, objects)]))
-    own = [density(e[chosen]) for e, chosen in zip(entries, backgrounds)]
-    return [((b - shared) / (b + shared)).astype(np.float32)[e] for e, b in zip(entries, own)]
+    everywhere = [np.ones(image.shape[1:], bool) for image in colours]
+    densities = Densities(colours, everywhere, progress, _KERNEL_WIDTH)
+    histograms = (
+        (chosen.sum(), densities.histogram(i, chosen)) for i, chosen in enumerate(objects)
+    )
+    shared = densities.density(mix(*histograms))
+    own = [densities.density(densities.histogram(*each)) for each in enumerate(backgrounds)]
+    return [((b - shared) / (b + shared))[entries] for entries, b in zip(densities.entries, own)]
 
 
 def joint_bins(
