@@ -85,7 +85,7 @@ def run(widget):
 
 
 def layer_of(widget, side, kind):
-    return widget.workspace.companions.find(widget.inputs[side].image.value, kind).layer
+    return widget.workspace.overlays.find(widget.inputs[side].image.value, kind).layer
 
 
 def dice(found, truth):

@@ -16,7 +16,7 @@ from .coseg.session import Session as Session
 from .coseg.session import cosegment as cosegment
 from .follow.result import FollowUp as FollowUp
 from .follow.study import follow_up as follow_up
-from .gui.display.result_layers import add_result as add_result
+from .gui.layers.presenting import add_result as add_result
 from .multilabel.forest import minimize_on_forest as minimize_on_forest
 from .multilabel.minimize import minimize_labels as minimize_labels
 from .multilabel.multiway import multiway_cut as multiway_cut

@@ -18,7 +18,7 @@ def _no_warm_up(monkeypatch):
 def unsaved(monkeypatch, tmp_path_factory):
     """Where work is rescued to, in place of the user's own folder."""
     folder = tmp_path_factory.mktemp("unsaved")
-    monkeypatch.setattr("napari_coseg.gui.review.keeping.unsaved_folder", lambda: folder)
+    monkeypatch.setattr("napari_coseg.gui.unsaved.unsaved_folder", lambda: folder)
     return folder
 
 

@@ -28,7 +28,7 @@ from qtpy.QtWidgets import QApplication, QMessageBox
 from napari_coseg import add_result, cosegment, load_result, open_cohort, run_cohort
 from napari_coseg._base.errors import InputError
 from napari_coseg.gui._napari_compat import canvas_widget, slice_number_box
-from napari_coseg.gui.display.shades import matched_visit
+from napari_coseg.gui.view.shades import matched_visit
 from napari_coseg.gui.widget import CosegWidget
 from napari_coseg.scan.write import write_image
 

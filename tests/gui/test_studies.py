@@ -31,7 +31,7 @@ def test_a_follow_up_of_three_visits_equals_the_functions(widget, viewer, tmp_pa
     }
     assert "June: 2 lesions" in tab.summary.text()
     for image, labels in zip(images, expected.labels):
-        layer = widget.workspace.companions.find(image, "followed lesions").layer
+        layer = widget.workspace.overlays.find(image, "followed lesions").layer
         np.testing.assert_array_equal(layer.data, labels)
 
     tab.table.selectRow([row.status for row in tab.table.rows].index("resolved"))
@@ -41,7 +41,7 @@ def test_a_follow_up_of_three_visits_equals_the_functions(widget, viewer, tmp_pa
     assert "report.html" in settle(widget)
     assert "June" in (tmp_path / "lesions.csv").read_text()
 
-    widget.workspace.companions.find(images[2], "followed lesions").layer.data[:] = 0
+    widget.workspace.overlays.find(images[2], "followed lesions").layer.data[:] = 0
     tab.save(tmp_path / "edited")
     assert "You have edited" in settle(widget)
     run(widget)

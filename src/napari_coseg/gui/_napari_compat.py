@@ -5,6 +5,8 @@ from __future__ import annotations
 from typing import Any
 
 import napari
+from napari.components import ViewerModel
+from napari.layers import Layer
 from napari.qt import QtViewer
 from packaging.version import Version
 
@@ -35,24 +37,24 @@ def _reach(thing: Any, path: str) -> Any:
     return thing
 
 
-def canvas_widget(viewer: Any) -> Any:
+def canvas_widget(viewer: ViewerModel) -> Any:
     """The Qt widget that the layers are drawn in, or None."""
     return _reach(viewer, "window._qt_viewer.canvas.native")
 
 
-def slice_number_box(viewer: Any, axis: int) -> Any:
+def slice_number_box(viewer: ViewerModel, axis: int) -> Any:
     """The text box beside an axis's slider, or None."""
     sliders = _reach(viewer, "window._qt_viewer.dims.slider_widgets") or ()
     return _reach(sliders[axis], "curslice_label") if axis < len(sliders) else None
 
 
-def drop_brush_box(viewer: Any) -> None:
+def drop_brush_box(viewer: ViewerModel) -> None:
     """napari 0.10 crashes in the GL driver drawing this box after its grid is rebuilt."""
     if brush_circle := (_reach(viewer, "canvas.overlays") or {}).get("_brush_circle"):
         brush_circle.box = False
 
 
-def show_drawing_tools(layer: Any, visible: bool) -> None:
+def show_drawing_tools(layer: Layer, visible: bool) -> None:
     """Switch the overlays that a labels layer's polygon and brush draw with."""
     overlays = _reach(layer, "_overlays") or {}
     for name in ("polygon", "brush_stroke"):
@@ -60,13 +62,13 @@ def show_drawing_tools(layer: Any, visible: bool) -> None:
             overlays[name].visible = visible
 
 
-def forget_extent(layer: Any) -> None:
+def forget_extent(layer: Layer) -> None:
     """A hidden layer would leave its old shape on the sliders."""
     if clear := _reach(layer, "_clear_extent"):
         clear()
 
 
-def forget_history(layer: Any) -> None:
+def forget_history(layer: Layer) -> None:
     """Empty a labels layer's Undo and Redo."""
     if reset := _reach(layer, "_reset_history"):
         reset()

@@ -5,11 +5,12 @@ from __future__ import annotations
 from typing import Any
 
 import napari
+from napari.components import ViewerModel
 
 from napari_coseg.gui.hooks import phantom_sample
 
 
-def open_demo(viewer: Any) -> Any:
+def open_demo(viewer: ViewerModel) -> Any:
     """Add the phantoms and the widget to a viewer, and press Run. Returns the widget."""
     for data, settings, _ in phantom_sample():
         viewer.add_image(data, **settings)

@@ -10,22 +10,29 @@ from pathlib import Path
 from typing import Any
 
 from magicgui.widgets import ComboBox
+from napari.components import ViewerModel
+from napari.layers import Image, Layer
 
 from napari_coseg._base.errors import InputError
+from napari_coseg._base.options import Options
 from napari_coseg._base.progress import Progress
+from napari_coseg.coseg.result import CosegResult
 from napari_coseg.gui.controls.forms import Form, column, folded, page
 from napari_coseg.gui.controls.options import OptionsForm
+from napari_coseg.gui.controls.paths import saving_file
 from napari_coseg.gui.controls.table import Column, Table, save_button
 from napari_coseg.gui.dock import Dock
+from napari_coseg.gui.document import Document
+from napari_coseg.gui.inputs.brushes import BrushSet
 from napari_coseg.gui.inputs.frames import FRAME_HELP
 from napari_coseg.gui.inputs.more_inputs import MoreInputs
 from napari_coseg.gui.inputs.scan_inputs import DENOISED, ScanInputs, check_different, preselect
 from napari_coseg.gui.inputs.sources import Source
-from napari_coseg.gui.layers.companions import CLASS_COLOURS, colours
+from napari_coseg.gui.layers.overlays import CLASS_COLOURS, colours
 from napari_coseg.gui.layers.placement import Placement
-from napari_coseg.gui.review.brushes import Brushes, BrushSet
-from napari_coseg.gui.review.chosen import show_both
+from napari_coseg.gui.running.runner import Job
 from napari_coseg.gui.running.solving import compute
+from napari_coseg.gui.unsaved import SavedWork
 from napari_coseg.results.tables import amount_text, classes_csv
 from napari_coseg.tools.classify.classify import classify, classify_pair, classify_parts
 from napari_coseg.tools.classify.options import ClassifyOptions
@@ -35,6 +42,7 @@ from napari_coseg.tools.denoising.options import DenoiseOptions
 from napari_coseg.tools.stereo.disparity import DisparityResult, disparity
 from napari_coseg.tools.stereo.options import DisparityOptions
 
+_Result = ClassifyResult | DenoiseResult | DisparityResult
 _TOOLS = {"classify": ClassifyOptions, "denoise": DenoiseOptions, "disparity": DisparityOptions}
 _TOOL_NAMES = "Sort into classes", "Remove noise", "Depth from a stereo pair"
 _PARTS = ("The mask", ""), ("Last residual", "residual"), ("Last foreground", "foreground")
@@ -44,30 +52,27 @@ _MOST_BRUSHES = 5  # more do not fit; napari's own label control reaches the oth
 class LabelToolsWidget(Dock):
     """`results` holds the latest result for each scan."""
 
-    def __init__(self, napari_viewer: Any) -> None:
+    def __init__(self, napari_viewer: ViewerModel) -> None:
         super().__init__(napari_viewer)
-        self.inputs[1].image.nothing = "None"
+        self.inputs[1].image.setItemText(0, "None")
         self.extent = ComboBox(choices=[("Whole volume", False), ("Current slice", True)])
         self._more = MoreInputs(self)
         self._more.add(*self.inputs)
-        self.results: Sequence[Any] = ()
+        self.results: Sequence[_Result] = ()
         self._tables: list[list[dict[str, Any]]] = []
         self.tool = ComboBox(choices=list(zip(_TOOL_NAMES, _TOOLS)))
         self.part = ComboBox(choices=_PARTS)
         self.options: dict[str, Any] = {tool: OptionsForm(_TOOLS[tool], self) for tool in _TOOLS}
-        self.brushes = Brushes(self.workspace, self.runner, self._chosen, self._prepare_view)
         self.table = Table()
         export = save_button("classes.csv", "Write the volumes as CSV.", self.save_table)
         self._volumes = column(self.table, export)
         self._lay_out_page()
         for control in (self.tool, self.part, self.options["classify"], *self.inputs):
             control.changed.connect(self._show_relevant)
-        for each in self.inputs:
-            each.image.changed.connect(self.brushes.link)
         for control in (self.tool, self.part):
             control.changed.connect(self._choose_scans)
-        self.watch.changed.connect(self._choose_scans)
-        self.watch.result_shown.connect(self._choose_scans)
+        self.workspace.layers_changed.connect(self._choose_scans)
+        self.workspace.result_shown.connect(self._choose_scans)
         self._choose_scans()
         self._show_relevant()
 
@@ -97,10 +102,20 @@ class LabelToolsWidget(Dock):
         self.lay_out(body)
 
     @property
-    def _part(self) -> Any:
+    def _part(self) -> str:
         return self.part.value if self.tool.value == "classify" else ""
 
-    def _chosen(self) -> Sequence[ScanInputs]:
+    @property
+    def settings(self) -> tuple[str, dict[str, Any]]:
+        return self.tool.value, self.options[self.tool.value].value.model_dump()
+
+    def take_up(self, work: SavedWork) -> Sequence[ScanInputs]:
+        self.tool.value, self.part.value, self.extent.value = work.task, "", False
+        self.options[work.task].value = _TOOLS[work.task](**work.options)
+        return self.inputs
+
+    @property
+    def chosen(self) -> Sequence[ScanInputs]:
         second = self.tool.value == "disparity" or self.inputs[1].image.value is not None
         return self.inputs if second and self.tool.value != "denoise" else self.inputs[:1]
 
@@ -120,11 +135,11 @@ class LabelToolsWidget(Dock):
         form.show_row(self.part, classifying)
         form.show_row(self.brushes, classifying)
         form.show_row(self.extent, self.inputs[0].is_volume and not self._part)
-        self._more.show_for(self._chosen())
+        self._more.show_for(self.chosen)
         for each in self.inputs:
             is_movie = bool(each.frames and each.frames.is_time)
-            form.show_row(each.frame, is_movie and each in self._chosen() and not self._part)
-            each.image.native.setEnabled(not self._part)
+            form.show_row(each.frame, is_movie and each in self.chosen and not self._part)
+            each.image.setEnabled(not self._part)
             each.form.show_row(each.features, False)
             each.form.show_row(each.seeds, classifying)
         count = min(self.options["classify"].controls["classes"].value, _MOST_BRUSHES)
@@ -132,72 +147,70 @@ class LabelToolsWidget(Dock):
         self.brushes.offer(BrushSet("class strokes", names, CLASS_COLOURS))
         self._volumes.setVisible(classifying and bool(self.table.rows))
 
-    def _prepare_view(self) -> None:
-        if len(self._chosen()) == 2 and self.tool.value == "classify":
-            show_both(self.workspace, self.inputs)
+    def prepare_view(self) -> None:
+        if len(self.chosen) == 2 and self.tool.value == "classify":
+            super().prepare_view()
         self._uncover()
 
     def _uncover(self) -> None:
         """The right image of a stereo pair, or any scan opened later, would hide the result."""
         if (image := self.inputs[0].image.value) and not self.workspace.compare.on:
-            self.workspace.companions.uncover(image)
+            self.workspace.overlays.uncover(image)
 
-    def begin_run(self) -> None:
-        tool, chosen = self.tool.value, self._chosen()
+    def begin_run(self) -> Job:
+        tool, chosen = self.tool.value, self.chosen
         if len(chosen) == 2:
             check_different(chosen)
         options, one_slice = self.options[tool].value, self.extent.value and not self._part
         sources = [each.snapshot(one_slice) for each in chosen]
-        self.watch.in_use = [source.image for source in sources]
+        self.in_use = [source.image for source in sources]
         if self._part:
-            self._classify_parts(sources, options)
-            return
-        placements = [source.placement() for source in sources]
-        show = partial(self._show, placements, one_slice)
-        self.runner.start(partial(_solve, tool, sources, options), show)
-
-    def _show(self, placements: Sequence[Placement], one_slice: bool, results: Any) -> str:
+            results, placements = yield from self._classify_parts(sources, options)
+        else:
+            results = yield partial(_solve, tool, sources, options)
+            placements = [source.placement() for source in sources]
         with self.workspace.compare.held():
-            layers: list[Any] = []
+            layers: list[Layer | None] = []
             for result, placement in zip(results, placements):
                 layers += self._put(result, placement)
             if one_slice:
                 self._uncover()
             else:
-                self._prepare_view()
+                self.prepare_view()
             self.workspace.compare.arrange()
         for layer in filter(None, layers):
             layer.visible = True
         self.results = results
         self.workspace.to_console(label_result=results[0] if len(results) == 1 else results)
         if isinstance(results[0], ClassifyResult):
+            self.workspace.keep(Document.on(sources, tool, options.model_dump()), layers)
             self._tables = [result.table for result in results]
             self._fill_table()
         notes = dict.fromkeys(note for result in results for note in result.notes)
         lines = f"Energy {results[0].energy:,.6g}: {results[0].guarantee}.", *notes
-        return "\n".join([*lines, self.workspace.companions.take_notices()]).strip()
+        return "\n".join([*lines, self.workspace.overlays.take_notices()]).strip()
 
-    def _classify_parts(self, sources: Sequence[Source], options: Any) -> None:
+    def _classify_parts(self, sources: Sequence[Source], options: Options) -> Job:
         shown, part = self.workspace.shown, self._part
         if shown is None or shown.images != [source.image for source in sources]:
             raise InputError("There is no cosegmentation to limit to. Run that widget first.")
 
-        def work(result: Any, progress: Progress) -> Any:
+        def work(result: CosegResult, progress: Progress) -> Any:
             seeds: Any = [source.load_seeds(scan) for source, scan in zip(sources, result.scans)]
             return compute(partial(classify_parts, result, part, seeds=seeds), options, progress)
 
-        show = partial(self._show, shown.placements, False)
-        self.runner.start(partial(work, shown.result), show)
+        shown.sync()
+        return (yield partial(work, shown.document.revision.result)), shown.placements
 
-    def _put(self, result: Any, placement: Placement) -> list[Any]:
+    def _put(self, result: _Result, placement: Placement) -> list[Layer | None]:
         """New layers stay hidden until they are in their panels, which spares long redraws."""
-        put, image = partial(self.workspace.companions.put, visible=False), placement.image
+        put, image = partial(self.workspace.overlays.put, visible=False), placement.image
         if isinstance(result, ClassifyResult):
             style = {"colormap": colours(*CLASS_COLOURS), "opacity": 0.6}
             data = placement.to_layer(result.labels)
             layer = put(placement, "classes", data, **style)
             if self._part and layer:  # the part's own colour would tint its classes
-                for each in self.workspace.companions.on(image):
+                for each in self.workspace.overlays.on(image):
                     each.layer.visible = each.layer.visible and each.kind != self._part
             return [layer]
         if isinstance(result, DisparityResult):
@@ -217,10 +230,10 @@ class LabelToolsWidget(Dock):
         self._show_relevant()
 
     def save_table(self, path: str | Path) -> None:
-        self.runner.save(path, classes_csv(self._tables))
+        self.runner.do(saving_file, path, classes_csv(self._tables))
 
 
-def _solve(tool: str, sources: Sequence[Source], options: Any, progress: Progress) -> Any:
+def _solve(tool: str, sources: Sequence[Source], options: Options, progress: Progress) -> Any:
     """Runs in the worker. Gives one result for each scan that gets a layer."""
     progress.report(0.0, "Reading the images")
     scans = [source.load() for source in sources]
@@ -237,7 +250,7 @@ def _solve(tool: str, sources: Sequence[Source], options: Any, progress: Progres
     return compute(pair, options, progress)
 
 
-def _denoised_layers(result: DenoiseResult, image: Any) -> list[tuple[str, Any, dict[str, Any]]]:
+def _denoised_layers(result: DenoiseResult, image: Image) -> list[tuple[str, Any, dict[str, Any]]]:
     scan = result.scan
     if scan.rgb:
         return [(DENOISED, result.image, {"rgb": True})]

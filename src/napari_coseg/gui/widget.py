@@ -5,25 +5,30 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from qtpy.QtWidgets import QTabWidget
+from napari.components import ViewerModel
+from qtpy.QtWidgets import QCheckBox, QTabWidget, QWidget
 
 from napari_coseg._base.progress import Progress
+from napari_coseg.coseg.options import CosegOptions
 from napari_coseg.coseg.result import CosegResult
-from napari_coseg.gui.controls.forms import folded, page, row
+from napari_coseg.gui.controls.forms import folded, page, row, tip
 from napari_coseg.gui.dock import Dock
-from napari_coseg.gui.find.example import ExampleButtons
-from napari_coseg.gui.find.form import ALL_FRAMES, ONE_SLICE, WHOLE, FindForm
-from napari_coseg.gui.find.summary import Summary
 from napari_coseg.gui.inputs.frames import frame_of
+from napari_coseg.gui.inputs.scan_inputs import ScanInputs
 from napari_coseg.gui.inputs.setup import Setup
 from napari_coseg.gui.inputs.sources import load_case, refuse_same_frame
-from napari_coseg.gui.layers.placement import Placement
-from napari_coseg.gui.review.panels import Panels
+from napari_coseg.gui.layers.presenting import document_for, end_preview, present, show_preview
 from napari_coseg.gui.running.live import LiveSwitch
+from napari_coseg.gui.running.runner import Job
 from napari_coseg.gui.running.solving import KeptSession
-from napari_coseg.gui.studies.all_frames import AllFrames
-from napari_coseg.gui.studies.batch_start import BatchTab
-from napari_coseg.gui.studies.follow_up import FollowUpTab
+from napari_coseg.gui.tabs.all_frames import AllFrames
+from napari_coseg.gui.tabs.batch import BatchTab
+from napari_coseg.gui.tabs.example import ExampleButtons
+from napari_coseg.gui.tabs.find import ALL_FRAMES, ONE_SLICE, WHOLE, FindForm
+from napari_coseg.gui.tabs.follow_up import FOLLOW_UP, FollowUpTab
+from napari_coseg.gui.tabs.review.tab import ReviewTab
+from napari_coseg.gui.tabs.summary import Summary
+from napari_coseg.gui.unsaved import SavedWork
 
 
 class CosegWidget(Dock):
@@ -37,83 +42,92 @@ class CosegWidget(Dock):
         Live's latest, which is of one slice and never replaces `result`.
     """
 
-    def __init__(self, napari_viewer: Any) -> None:
+    def __init__(self, napari_viewer: ViewerModel) -> None:
         super().__init__(napari_viewer)
-        workspace, runner = self.workspace, self.runner
-        setup = self.setup = Setup(self.watch, self.inputs)
+        setup = self.setup = Setup(self)
         self.options, self.references = setup.options, setup.references
-        self.panels = Panels(workspace, runner, setup)
-        self.brushes, self.side_by_side = self.panels.brushes, self.panels.side_by_side
-        self.review, self.views = self.panels.review, self.panels.views
-        self.saving, self.batch = self.panels.saving, self.panels.batch
-        self.tab, self.truth = self.panels.tab, self.panels.truth
-        self._form = FindForm(setup, self.brushes)
-        self.extent = self._form.extent
-        self.live = LiveSwitch(runner, self._begin_preview)
+        self.tabs, self.summary, self.side_by_side = QTabWidget(), Summary(), QCheckBox()
+        self.side_by_side.setText("Side by side")
+        self.side_by_side.setToolTip(tip("Show the scans upright and centred, a panel for each."))
+        self.tab = ReviewTab(setup)
+        self.review, self.views, self.truth = self.tab.regions, self.tab.views, self.tab.truth
+        self.batch, self.form = self.tab.batch, FindForm(setup)
+        self.extent = self.form.extent
+        self.live = LiveSwitch(self.runner, self._preview)
         self.preview: CosegResult | None = None
-        self.summary = Summary()
-        self.all_frames = AllFrames(workspace, runner, setup)
-        self.follow_up = FollowUpTab(workspace, runner, setup)
-        self.new_batch = BatchTab(runner, setup, self.batch.open)
-        self.example = ExampleButtons(workspace, runner, setup, self.brushes, self._ask_to_apply)
+        self.all_frames, self.follow_up = AllFrames(setup), FollowUpTab(setup)
+        self.new_batch = BatchTab(setup, self.batch.review)
+        self.example = ExampleButtons(setup, self._ask_to_apply)
         self._session, self._live_session = KeptSession(), KeptSession()
+        self._actions: dict[QWidget | None, tuple[str, Callable[[], Job]]] = {}
         self._lay_out_tabs()
         self._connect()
         self._on_setup()
+        self._on_compare()
         self._on_result()
-        self._summarise()
 
     @property
     def result(self) -> CosegResult | None:
-        return self.workspace.shown.result if self.workspace.shown else None
+        self.workspace.sync()
+        return self.workspace.shown.document.revision.result if self.workspace.shown else None
+
+    @property
+    def settings(self) -> tuple[str, dict[str, Any]]:
+        return self.setup.task.name, self.options.value.model_dump()
+
+    def take_up(self, work: SavedWork) -> Sequence[ScanInputs]:
+        self._work_on_whole()
+        self.options.value = CosegOptions(**work.options)
+        if work.task != FOLLOW_UP:
+            return self.inputs
+        self.tabs.setCurrentWidget(self.follow_up.native)
+        return self.follow_up.visits.at_least(len(work.case.subjects))
+
+    def add_tab(self, title: str, tab: QWidget, action: str, begin: Callable[[], Job]) -> None:
+        """While the tab is in front, the Run button says `action` and starts `begin`."""
+        self.tabs.addTab(tab, title)
+        self._actions[tab] = action, begin
 
     def _lay_out_tabs(self) -> None:
-        self._find_page = page(
+        find = page(
             self.open_button(),
-            self._form.native,
+            self.form.native,
             row(self.side_by_side, self.live),
             self.example,
             self.summary,
             self.all_frames,
-            self._form.more,
+            self.form.more,
             folded("Advanced", self.options.advanced),
         )
-        self.tabs = QTabWidget()
-        own = {"Follow-up": self.follow_up.native, "Batch": self.new_batch.native}
-        for title, tab in {"Find": self._find_page, "Review": self.tab, **own}.items():
-            self.tabs.addTab(tab, title)
+        self.add_tab("Find", find, "Run", self.begin_run)
+        self.add_tab("Review", self.tab, "Run", self.begin_run)
+        self.add_tab("Follow-up", self.follow_up.native, "Follow up", self.follow_up.begin)
+        self.add_tab("Batch", self.new_batch.native, "Start batch", self.new_batch.begin)
         self.lay_out(self.tabs)
 
     def _connect(self) -> None:
         self.setup.changed.connect(self._on_setup)
-        self.setup.restoring.connect(self._work_on_whole)
-        for each in self.inputs:
-            each.image.changed.connect(self._forget_sessions)
+        for signal in (self.closed, *(each.image.changed for each in self.inputs)):
+            signal.connect(self._forget_sessions)
         self.closed.connect(self._work_on_whole)
-        self.closed.connect(self._forget_sessions)
-        self.closed.connect(self.panels.keep_work)
         self.batch.opened.connect(lambda: self.tabs.setCurrentWidget(self.tab))
-        for control in (self.panels, self.extent, self.all_frames):
+        for control in (self.review, self.extent, self.all_frames):
             control.changed.connect(self._summarise)
         self.tabs.currentChanged.connect(self._on_tab)
         self.live.toggled.connect(self._on_live)
-        self.watch.result_shown.connect(self._on_result)
-        self.watch.slider_moved.connect(self.live.poke)
-
-    @property
-    def _study(self) -> FollowUpTab | BatchTab | None:
-        """The tab in front, if the Run button starts something else there."""
-        studies = self.follow_up, self.new_batch
-        return next((each for each in studies if each.native is self.tabs.currentWidget()), None)
+        self.side_by_side.clicked.connect(lambda on: self.runner.now(self._switch_view, on))
+        self.workspace.result_shown.connect(self._on_result)
+        self.workspace.compare_toggled.connect(self._on_compare)
+        self.workspace.slider_moved.connect(self.live.poke)
 
     def _on_tab(self) -> None:
-        self.run_button.setText(self._study.action if self._study else "Run")
-        if self._study is self.follow_up:
+        self.run_button.setText(self._actions[self.tabs.currentWidget()][0])
+        if self.tabs.currentWidget() is self.follow_up.native:
             self.follow_up.visits.preselect()
 
     def _on_run_button(self) -> None:
         self.say("")
-        self.runner.do(self._study.begin if self._study else self.begin_run)
+        self.runner.do(self._actions[self.tabs.currentWidget()][1])
 
     def _ask_to_apply(self) -> None:
         self.tabs.setCurrentWidget(self.new_batch.native)
@@ -128,8 +142,20 @@ class CosegWidget(Dock):
         if not on:
             self.preview = None
             self._live_session.clear()
-            self.panels.end_preview()
+            end_preview(self.workspace)
             self.say("")
+
+    def _on_compare(self) -> None:
+        self.side_by_side.setChecked(self.workspace.compare.on)
+
+    def _switch_view(self, wanted: bool) -> None:
+        self.workspace.compare.wanted = wanted
+        self._on_compare()
+        if wanted:
+            self.prepare_view()
+        else:
+            self.workspace.compare.hide()
+            self.workspace.viewer.fit_to_view()
 
     def _work_on_whole(self) -> None:
         self.live.setChecked(False)
@@ -149,42 +175,42 @@ class CosegWidget(Dock):
                     each.image.value = placement.image
                     if each.frames and each.frames.is_time:
                         each.frame.value = frame_of(placement.whole)
+        self._summarise()
 
     def _summarise(self) -> None:
         """The figures of one frame would pass for those of all, and the reverse."""
-        stepping = self.extent.value == ALL_FRAMES
-        self.summary.show_result(None if stepping else self.result)
+        stepping, shown = self.extent.value == ALL_FRAMES, self.workspace.shown
+        self.summary.show_result(shown.numbered.result if shown and not stepping else None)
         self.all_frames.native.setHidden(not (stepping and self.all_frames.table.rows))
 
-    def begin_run(self) -> None:
+    def begin_run(self) -> Job:
         if self.extent.value == ALL_FRAMES:
-            self.all_frames.begin()
-            return
-        one_slice = self.extent.value == ONE_SLICE
+            return (yield from self.all_frames.begin())
+        workspace, one_slice = self.workspace, self.extent.value == ONE_SLICE
+        result, placements = yield from self._solve(self._session, one_slice)
+        document = document_for(workspace, result, placements, self.review.split.value, self.chosen)
+        watching = one_slice and workspace.compare.shows(document.images)
+        painting = self.brushes.in_hand or self.tab.hand_tools.in_hand
+        notices = yield from present(workspace, document, keep_view=bool(watching or painting))
+        unpainted = all(each.seeds is None for each in result.case.subjects)
+        if unpainted and any(each.has_strokes_on_frames for each in self.chosen):
+            return "Your strokes lie on other frames, so they were not used."
+        return notices
 
-        def show(result: CosegResult, placements: Sequence[Placement]) -> None:
-            self.panels.show(result, placements, one_slice)
-            unpainted = all(each.seeds is None for each in result.case.subjects)
-            if unpainted and any(each.has_strokes_on_frames for each in self.setup.chosen):
-                self.runner.do(lambda: "Your strokes lie on other frames, so they were not used.")
+    def _preview(self) -> Job:
+        self.prepare_view()
+        result, placements = yield from self._solve(self._live_session, one_slice=True)
+        if not self.live.isChecked():
+            return None
+        self.preview = result
+        return show_preview(self.workspace, result, placements)
 
-        self._solve(self._session, one_slice, show)
-
-    def _begin_preview(self) -> None:
-        def show(result: CosegResult, placements: Sequence[Placement]) -> None:
-            if self.live.isChecked():
-                self.panels.preview(result, placements)
-                self.preview = result
-
-        self.panels.show_both()
-        self._solve(self._live_session, True, show)
-
-    def _solve(self, session: KeptSession, one_slice: bool, show: Callable[..., Any]) -> None:
-        setup = self.setup
-        setup.check()
-        sources = [each.snapshot(one_slice) for each in setup.chosen]
-        references, options = setup.reference_sources(one_slice), setup.options.value
-        self.watch.in_use = [source.image for source in sources]
+    def _solve(self, session: KeptSession, one_slice: bool) -> Job:
+        """Gives the result, and its scans' placements."""
+        self.setup.check()
+        sources = [each.snapshot(one_slice) for each in self.chosen]
+        references, options = self.setup.reference_sources(one_slice), self.options.value
+        self.in_use = [source.image for source in sources]
 
         def work(progress: Progress) -> CosegResult:
             progress.report(0.0, "Reading the images")
@@ -192,7 +218,5 @@ class CosegWidget(Dock):
             refuse_same_frame(sources, case)
             return session.run(case, options, progress)
 
-        def place(result: CosegResult) -> Any:
-            return show(result, [each.placement(scan) for each, scan in zip(sources, result.scans)])
-
-        self.runner.start(work, place)
+        result = yield work
+        return result, [each.placement(scan) for each, scan in zip(sources, result.scans)]

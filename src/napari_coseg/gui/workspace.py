@@ -1,85 +1,189 @@
-"""What the widgets and `add_result` share in one viewer."""
+"""What the docks and `add_result` share in one viewer: its documents, and the views of them."""
 
 from __future__ import annotations
 
 import weakref
-from typing import Any
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import TYPE_CHECKING
 
 import numpy as np
-from psygnal import Signal
+from napari.components import ViewerModel
+from napari.layers import Image, Layer
+from napari.utils.events import Event
+from qtpy.QtCore import QCoreApplication, QEvent, QObject, Signal
 
 from napari_coseg.gui._napari_compat import canvas_widget, drop_brush_box, require_napari
-from napari_coseg.gui.layers.companions import ORANGE, Companions, Labels, colours
+from napari_coseg.gui.autosave import Autosaver
+from napari_coseg.gui.document import Document, ResultDocument
+from napari_coseg.gui.history import History
 from napari_coseg.gui.layers.geometry import grid_shape, shown_index
-from napari_coseg.gui.layers.history import History
+from napari_coseg.gui.layers.overlays import ORANGE, Labels, Overlays, colours
 from napari_coseg.gui.layers.placement import Placement
-from napari_coseg.gui.layers.shown import Shown
 from napari_coseg.gui.layers.titles import layer_title
+from napari_coseg.gui.running.runner import delay
 from napari_coseg.gui.view.captions import Captions
 from napari_coseg.gui.view.clicks import on_click
 from napari_coseg.gui.view.compare import CompareView
 from napari_coseg.gui.view.sliders import Sliders
 
+if TYPE_CHECKING:
+    from napari_coseg.gui.layers.results import ResultLayers
+
 TITLE_KEY = "coseg_title"
 """In `layer.metadata`: the title of its panel while it covers the scan."""
 
-_WORKSPACES: weakref.WeakKeyDictionary[Any, Workspace] = weakref.WeakKeyDictionary()
+_WORKSPACES: weakref.WeakKeyDictionary[ViewerModel, Workspace] = weakref.WeakKeyDictionary()
 
 
-def unwrapped(thing: Any) -> Any:
-    """napari hands plugins proxies of its viewer and layers, which have no lasting identity."""
-    return getattr(thing, "__wrapped__", thing)
+class Workspace(QObject):
+    """Its signals are Qt's, so they end for a widget that Qt has deleted while the viewer lives."""
 
-
-class Workspace:
-    """The companions, the corrections, the Compare view and the latest result of one viewer."""
-
-    result_shown = Signal()
+    layers_changed = Signal()  # they have come, gone or been renamed
+    slider_moved = Signal()
+    compare_toggled = Signal()
     clicked = Signal(object)  # the mouse event, unless a tool is in hand
+    result_shown = Signal()
+    result_edited = Signal()
 
     @staticmethod
-    def of(viewer: Any) -> Workspace:
+    def of(viewer: ViewerModel) -> Workspace:
         require_napari()
-        viewer = unwrapped(viewer)
+        viewer = getattr(viewer, "__wrapped__", viewer)  # plugins get proxies, with no identity
         if viewer not in _WORKSPACES:
             _WORKSPACES[viewer] = Workspace(viewer)
         return _WORKSPACES[viewer]
 
-    def __init__(self, viewer: Any) -> None:
+    def __init__(self, viewer: ViewerModel) -> None:
+        super().__init__()
         self.viewer = weakref.proxy(viewer)
         self.layers, self.dims = viewer.layers, viewer.dims
-        self.companions, self.history = Companions(viewer), History()
-        self.compare, self.sliders = CompareView(viewer, self.companions), Sliders(viewer)
-        self.shown: Shown | None = None
+        self.overlays, self.history = Overlays(viewer), History()
+        self.compare, self.sliders = CompareView(viewer, self.overlays), Sliders(viewer)
+        self.shown: ResultLayers | None = None
+        self.autosaver = Autosaver(self, self.sync)
         self.framed: tuple[Placement, np.ndarray] | None = None  # a box that stands out
         self.has_window = hasattr(viewer, "window")
         canvas = canvas_widget(viewer)
         self.captions = Captions(viewer, canvas, self._title, self.frame) if canvas else None
+        self._after_stroke = delay(self, 0, self.sync)
         drop_brush_box(viewer)
         self.layers.events.removed.connect(self._on_removed)
+        for name in ("inserted", "removed", "renamed"):
+            self.layers.events[name].connect(self._on_layers)
+        for event in (self.dims.events.point, self.dims.events.order):
+            event.connect(self._on_slider)
         self.compare.toggled.connect(self._on_compare)
         viewer.mouse_drag_callbacks.insert(0, self._pass_brush)
         viewer.mouse_drag_callbacks.append(on_click(self._on_click))
+        if canvas:
+            canvas.window().installEventFilter(self)
+        if application := QCoreApplication.instance():
+            application.aboutToQuit.connect(self.autosaver.flush)
         # The first labels layer imports pandas, which would stall the first run by a second.
         Labels(np.zeros((2, 2), np.uint8), colormap=colours(ORANGE))
 
-    def forget_result(self) -> None:
+    @property
+    def documents(self) -> list[Document]:
+        return self.autosaver.documents
+
+    def keep(self, document: Document, layers: Sequence[Layer | None] = ()) -> Document:
+        """Autosave what is painted on these overlays, in the open document like this, if any."""
+        subject = document.task, document.images[0]
+        alike = [each for each in self.documents if (each.task, each.images[0]) == subject]
+        if not alike:
+            self.documents.append(document)
+        for each in alike or [document]:
+            if not isinstance(each, ResultDocument):
+                each.placements, each.read_scans = document.placements, document.read_scans
+                each.options = document.options
+            for overlay in filter(None, map(self.overlays.of, layers)):
+                each.annotate(overlay)
+                overlay.layer.events.paint.connect(self._on_paint)
+                overlay.layer.events.data.connect(self._on_paint)
+        return (alike or [document])[-1]
+
+    def show(self, shown: ResultLayers | None) -> None:
+        """Make this the result on the screen. Earlier ones stay open while they hold other work."""
         if self.shown is not None:
             self.shown.detach()
-        self.shown = None
-        self.result_shown.emit()
+        self.shown = shown
+        if shown is not None:
+            new = shown.document
+            for old in list(self.documents):
+                old.update()
+                if new.supersedes(old):
+                    self.autosaver.hand_over(old, new)
+                elif _is_spent(old):
+                    self.autosaver.close([old])
+            self.documents.append(new)
+            new.changed.connect(self._on_edit)
+            self._save_soon()
 
-    def _on_removed(self, _: Any) -> None:
-        """Once nothing of a result is left, its figures would pass for those of the next scans."""
-        shown = self.shown
-        if shown and not any(each in self.layers for each in shown.images + shown.findings_layers):
-            self.forget_result()
+    def close_documents(self, documents: Sequence[Document]) -> None:
+        self.autosaver.close(documents)
+        if self.shown and self.shown.document in documents:
+            self.show(None)
+            self.result_shown.emit()
+
+    def sync(self) -> None:
+        """Take in what was painted, since a script may change a layer's data without an event."""
+        if self.shown is not None:
+            self.shown.sync()
+
+    def eventFilter(self, window: QObject | None, event: QEvent | None) -> bool:
+        if event and event.type() == QEvent.Type.Close:
+            self.autosaver.flush()
+        return False
+
+    @contextmanager
+    def adding_layers(self, tidy: bool = True) -> Iterator[None]:
+        """Keeps the selection, which napari gives to what is added, and tidies the panels once."""
+        selected = set(self.layers.selection)
+        with self.compare.held():
+            yield
+            if tidy:
+                self.compare.arrange()
+        if set(self.layers.selection) != selected:
+            self.layers.selection = [each for each in selected if each in self.layers]
+
+    def _save_soon(self) -> None:
+        if QCoreApplication.instance():
+            self.autosaver.timer.start()
+
+    def _on_paint(self) -> None:
+        """napari announces some strokes before it paints them, and others after."""
+        self.sync()
+        self._after_stroke.start()
+        self._save_soon()
+
+    def _on_edit(self) -> None:
+        self._save_soon()
+        self.result_edited.emit()
+
+    def _on_removed(self) -> None:
+        """A document closes with the last layer that it can be seen or changed in."""
+
+        def is_open(document: Document) -> bool:
+            there = [image in self.layers for image in document.images]
+            if self.shown and document is self.shown.document:
+                return any(there) or any(x in self.layers for x in self.shown.findings_layers)
+            return all(there) if isinstance(document, ResultDocument) else any(there)
+
+        self.close_documents([each for each in self.documents if not is_open(each)])
+
+    def _on_layers(self) -> None:
+        self.layers_changed.emit()
+
+    def _on_slider(self) -> None:
+        self.slider_moved.emit()
 
     def _on_compare(self, on: bool) -> None:
         self.sliders.follow(self.compare.images[0] if on else None)
+        self.compare_toggled.emit()
 
-    def _title(self, image: Any) -> str:
-        for each in reversed(self.companions.on(image)):
+    def _title(self, image: Image) -> str:
+        for each in reversed(self.overlays.on(image)):
             if each.layer.visible and each.layer.opacity and each.layer.metadata.get(TITLE_KEY):
                 return each.layer.metadata[TITLE_KEY]
         if not self.compare.on:
@@ -94,24 +198,24 @@ class Workspace:
             return None
         return self.framed[0].world_box(self.framed[1], self.dims)
 
-    def to_console(self, **variables: Any) -> None:
+    def to_console(self, **variables: object) -> None:
         if self.has_window:
             self.viewer.update_console(variables)
 
-    def _on_click(self, event: Any) -> None:
+    def _on_click(self, event: Event) -> None:
         panning = getattr(self.layers.selection.active, "mode", "pan_zoom") == "pan_zoom"
         if panning and self.dims.ndisplay == 2 and len(event.position) == self.dims.ndim:
             if self.captions and self.captions.cross:
                 self.dims.point = event.position
             self.clicked.emit(event)
 
-    def _pass_brush(self, viewer: Any, event: Any) -> None:
+    def _pass_brush(self, viewer: ViewerModel, event: Event) -> None:
         """napari paints the selected layer, so on a press select its twin under the cursor."""
-        held = self.companions.of(self.layers.selection.active)
+        held = self.overlays.of(self.layers.selection.active)
         if held is None or held.layer.mode not in ("paint", "erase", "fill"):
             return
         for image in reversed(self.layers):
-            twin = self.companions.find(image, held.kind)
+            twin = self.overlays.find(image, held.kind)
             if twin and self.is_under(image, event):
                 if twin is not held:
                     twin.layer.visible = True  # first, because this resets the mode
@@ -120,7 +224,7 @@ class Workspace:
                     self.layers.selection.active = twin.layer
                 return
 
-    def is_under(self, image: Any, event: Any) -> bool:
+    def is_under(self, image: Image, event: Event) -> bool:
         """Whether a mouse event is on this image."""
         grid = self.viewer.canvas.grid
         if image not in self.layers:
@@ -129,3 +233,8 @@ class Workspace:
             return grid.position(self.layers.index(image), self.layers) == tuple(event.viewbox)
         index = np.rint(shown_index(image, event.position, self.dims))
         return bool(image.visible and (index >= 0).all() and (index < grid_shape(image)).all())
+
+
+def _is_spent(old: Document) -> bool:
+    """Whether it is a result that has left the screen, with nothing to save."""
+    return isinstance(old, ResultDocument) and not (old.saved.write or old.draft().holds_work)

@@ -1,11 +1,26 @@
-"""A control that holds the path of a file or folder."""
+"""Choosing files and folders, and asking before what they hold is replaced."""
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 from qtpy.QtCore import Signal
-from qtpy.QtWidgets import QFileDialog, QHBoxLayout, QLineEdit, QMenu, QPushButton, QWidget
+from qtpy.QtWidgets import (
+    QFileDialog,
+    QHBoxLayout,
+    QLineEdit,
+    QMenu,
+    QMessageBox,
+    QPushButton,
+    QWidget,
+)
+
+from napari_coseg._base.atomic import OutputExistsError, write_file
+from napari_coseg._base.errors import Cancelled
+from napari_coseg._base.progress import Progress
+from napari_coseg.gui.running.runner import Awaited, Job
 
 
 class PathPicker(QWidget):
@@ -33,11 +48,6 @@ class PathPicker(QWidget):
         layout.addWidget(browse)
 
     @property
-    def native(self) -> QWidget:
-        """As magicgui's controls have."""
-        return self
-
-    @property
     def value(self) -> str:
         """Empty if there is none."""
         return self._text.text()
@@ -51,3 +61,19 @@ class PathPicker(QWidget):
 
     def _ask_for_file(self) -> None:
         self.value = QFileDialog.getOpenFileName(self, "Choose a file")[0] or self.value
+
+
+def replacing(parent: QWidget, write: Callable[[bool, Progress], object], question: str) -> Job:
+    """Gives `write(overwrite, progress)`, which overwrites only if the user agrees."""
+    try:
+        return (yield Awaited(partial(write, False)))
+    except OutputExistsError:
+        if QMessageBox.question(parent, "Replace?", question) != QMessageBox.StandardButton.Yes:
+            raise Cancelled("Nothing was replaced.") from None
+    return (yield Awaited(partial(write, True)))
+
+
+def saving_file(path: str | Path, content: bytes) -> Job:
+    """It replaces any file that is there: its dialog has asked about that."""
+    yield Awaited(lambda _: write_file(Path(path), content, overwrite=True))
+    return f"Saved {path}."

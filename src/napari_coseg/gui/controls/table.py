@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from qtpy.QtCore import QAbstractTableModel, Qt
+from qtpy.QtCore import QAbstractTableModel, QModelIndex, QObject, Qt, Signal
 from qtpy.QtWidgets import QAbstractItemView, QFileDialog, QHeaderView, QPushButton, QTableView
 
 from napari_coseg.gui.controls.forms import button
@@ -23,33 +23,33 @@ class Column:
 class _Rows(QAbstractTableModel):
     """Makes text only for the cells on the screen, so that any number of rows is quick."""
 
-    def __init__(self, parent: Any) -> None:
+    def __init__(self, parent: QObject) -> None:
         super().__init__(parent)
         self.rows: list[Any] = []
         self.columns: Sequence[Column] = ()
         self._sorting = -1, Qt.SortOrder.AscendingOrder
 
-    def rowCount(self, parent: Any = None) -> int:
+    def rowCount(self, parent: QModelIndex | None = None) -> int:
         return len(self.rows)
 
-    def columnCount(self, parent: Any = None) -> int:
+    def columnCount(self, parent: QModelIndex | None = None) -> int:
         return len(self.columns)
 
-    def data(self, index: Any, role: int = Qt.ItemDataRole.DisplayRole) -> Any:
+    def data(self, index: QModelIndex, role: int = Qt.ItemDataRole.DisplayRole) -> Any:
         if role == Qt.ItemDataRole.TextAlignmentRole:
             return Qt.AlignmentFlag.AlignRight | Qt.AlignmentFlag.AlignVCenter
         column = self.columns[index.column()]
         shown = role == Qt.ItemDataRole.DisplayRole
         return column.text(column.value(self.rows[index.row()])) if shown else None
 
-    def headerData(self, section: int, orientation: Any, role: int = 0) -> Any:
+    def headerData(self, section: int, orientation: Qt.Orientation, role: int = 0) -> Any:
         if orientation != Qt.Orientation.Horizontal or section >= len(self.columns):
             return None
         if role == Qt.ItemDataRole.ToolTipRole:
             return self.columns[section].help
         return self.columns[section].title if role == Qt.ItemDataRole.DisplayRole else None
 
-    def sort(self, column: int, order: Any = Qt.SortOrder.AscendingOrder) -> None:
+    def sort(self, column: int, order: Qt.SortOrder = Qt.SortOrder.AscendingOrder) -> None:
         self._sorting = column, order
         self.fill(self.columns, self.rows)
 
@@ -63,6 +63,8 @@ class _Rows(QAbstractTableModel):
 
 
 class Table(QTableView):
+    moved = Signal(object)  # to this row, by a click or a key
+
     def __init__(self) -> None:
         super().__init__()
         self._rows = _Rows(self)
@@ -82,6 +84,11 @@ class Table(QTableView):
         self.setSortingEnabled(True)
         top.setSortIndicatorShown(False)  # the arrows would take the last column's room
         self.setMinimumHeight(110)
+
+    def currentChanged(self, current: QModelIndex, previous: QModelIndex) -> None:
+        super().currentChanged(current, previous)
+        if current.isValid() and current.row() != previous.row():
+            self.moved.emit(self.rows[current.row()])
 
     @property
     def rows(self) -> list[Any]:

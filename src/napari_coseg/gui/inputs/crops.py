@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import numpy as np
+from napari.components import Dims
+from napari.layers import Image, Shapes
 
 from napari_coseg._base.errors import InputError
 from napari_coseg.gui.inputs.frames import layer_origin
@@ -18,7 +18,7 @@ def crop_shape(crop: Crop) -> tuple[int, ...]:
     return tuple(part.stop - part.start for part in crop)
 
 
-def _in_scan(image: Any, whole: Scan, index: np.ndarray) -> np.ndarray:
+def _in_scan(image: Image, whole: Scan, index: np.ndarray) -> np.ndarray:
     """Indices of the layer, as ones of `whole`, which may be a coarser level."""
     axes = list(layer_origin(whole).spatial_axes)
     return (index[..., axes] + 0.5) * whole.shape / np.array(grid_shape(image))[axes] - 0.5
@@ -28,7 +28,7 @@ def everything(whole: Scan) -> Crop:
     return tuple(slice(0, length) for length in whole.shape)
 
 
-def current_slice(image: Any, whole: Scan, crop: Crop, dims: Any) -> Crop:
+def current_slice(image: Image, whole: Scan, crop: Crop, dims: Dims) -> Crop:
     """`crop`, less all but the slice on the screen."""
     index = _in_scan(image, whole, shown_index(image, dims.point, dims))
     index = np.rint(index).astype(int).tolist()
@@ -47,7 +47,7 @@ def current_slice(image: Any, whole: Scan, crop: Crop, dims: Any) -> Crop:
     return (*crop[:axis], slice(index[axis], index[axis] + 1), *crop[axis + 1 :])
 
 
-def box_crop(shapes: Any, image: Any, whole: Scan, dims: Any) -> Crop:
+def box_crop(shapes: Shapes, image: Image, whole: Scan, dims: Dims) -> Crop:
     """The box around all the shapes. Drawn on one slice, it goes through every slice."""
     if not len(shapes.data):
         raise InputError(f"{shapes.name} is empty. Draw a rectangle in it, or choose no box.")

@@ -7,6 +7,8 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+from napari.components import Dims
+from napari.layers import Layer
 from qtpy.QtCore import QObject, Signal
 from qtpy.QtWidgets import QSpinBox
 
@@ -37,7 +39,7 @@ class FrameAxis:
     is_time: bool
 
     @staticmethod
-    def of(layer: Any, whole: Scan) -> FrameAxis | None:
+    def of(layer: Layer, whole: Scan) -> FrameAxis | None:
         shape, origin = grid_shape(layer), layer_origin(whole)
         for axis in origin.time_axes:
             if shape[axis] > 1:
@@ -46,7 +48,7 @@ class FrameAxis:
             return FrameAxis(origin.spatial_axes[0], whole.shape[0], is_time=False)
         return None
 
-    def shown(self, layer: Any, dims: Any) -> int:
+    def shown(self, layer: Layer, dims: Dims) -> int:
         """The frame on the screen, or the nearest one."""
         index = round(float(shown_index(layer, dims.point, dims)[self.axis]))
         return min(max(index, 0), self.count - 1)
@@ -57,8 +59,8 @@ class FramePicker(QObject):
 
     changed = Signal()
 
-    def __init__(self, parent: QObject) -> None:
-        super().__init__(parent)
+    def __init__(self) -> None:
+        super().__init__()
         self.native = QSpinBox()
         self.native.setKeyboardTracking(False)
         self.native.setSpecialValueText("On the slider")

@@ -2,171 +2,127 @@
 
 from __future__ import annotations
 
-import contextlib
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any
+from pathlib import Path
 
-from magicgui.widgets import ComboBox
-from qtpy.QtCore import QObject, Signal
-from qtpy.QtWidgets import QMenu, QPushButton
+from napari.layers import Image, Labels, Layer
+from qtpy.QtCore import Signal
+from qtpy.QtWidgets import QComboBox, QFileDialog, QMenu, QPushButton
 
 from napari_coseg.gui.layers.titles import layer_title
 from napari_coseg.gui.workspace import Workspace
 
-Accepts = Callable[[Any], bool]
+
+def has_pixels(layer: Layer) -> bool:
+    return isinstance(layer, Image | Labels)
 
 
-class LayerWatch(QObject):
-    """The viewer's news as Qt signals, which end when the widget that is its parent does."""
-
-    changed = Signal()  # layers have come, gone or been renamed
-    result_shown = Signal()
-    compare_toggled = Signal()
-    slider_moved = Signal()
-    used_layer_deleted = Signal()
-
-    def __init__(self, workspace: Workspace, parent: QObject) -> None:
-        super().__init__(parent)
-        self.layers = layers = workspace.layers
-        self.dims = workspace.dims
-        self.in_use: list[Any] = []  # by the run that is on
-        for event in (layers.events.inserted, layers.events.removed, layers.events.renamed):
-            event.connect(self._on_layers)
-        for event in (self.dims.events.point, self.dims.events.order):
-            event.connect(self._on_slider)
-        workspace.result_shown.connect(self._on_result)
-        workspace.compare.toggled.connect(self._on_compare)
-
-    @property
-    def deleted_in_use(self) -> list[Any]:
-        return [layer for layer in self.in_use if layer not in self.layers]
-
-    def _on_layers(self, _: Any) -> None:
-        if self.deleted_in_use:
-            self._pass_on("used_layer_deleted")
-        self._pass_on("changed")
-
-    def _on_slider(self, _: Any) -> None:
-        self._pass_on("slider_moved")
-
-    def _on_result(self) -> None:
-        self._pass_on("result_shown")
-
-    def _on_compare(self) -> None:
-        self._pass_on("compare_toggled")
-
-    def _pass_on(self, signal: str) -> None:
-        with contextlib.suppress(RuntimeError):  # Qt has deleted the widget; the viewer lives on
-            getattr(self, signal).emit()
-
-
-class LayerPicker(QObject):
+class LayerPicker(QComboBox):
     """One layer, or None, which shows as `nothing`. It is `left_empty` if None was chosen."""
 
     changed = Signal()
 
-    def __init__(self, watch: LayerWatch, accepts: Accepts, nothing: str) -> None:
-        super().__init__(watch)
-        self._layers, self._accepts, self._nothing = watch.layers, accepts, nothing
+    def __init__(self, workspace: Workspace, accepts: Callable[[Layer], bool], nothing: str):
+        super().__init__()
+        self._layers, self._accepts = workspace.layers, accepts
+        self._listed: list[Layer | None] = [None]
         self.left_empty = False
-        self._listed: list[tuple[str, Any]] = []
-        self._box = ComboBox(choices=self._choices)
-        self.native = self._box.native
-        self._box.changed.connect(self._announce)
-        watch.changed.connect(self.refresh)
+        self.addItem(nothing)
+        self.currentIndexChanged.connect(self._announce)
+        workspace.layers_changed.connect(self.refresh)
         self.refresh()
 
     @property
-    def candidates(self) -> list[Any]:
-        return [layer for layer in self._layers if self._accepts(layer)]
+    def candidates(self) -> list[Layer]:
+        return list(filter(self._accepts, self._layers))
 
     @property
-    def value(self) -> Any:
-        return next((layer for _, layer in self._listed if id(layer) == self._box.value), None)
+    def value(self) -> Layer | None:
+        return self._listed[self.currentIndex()]
 
     @value.setter
-    def value(self, layer: Any) -> None:
+    def value(self, layer: Layer | None) -> None:
         self.left_empty = layer is None
-        self._box.value = 0 if layer is None else id(layer)
-
-    @property
-    def nothing(self) -> str:
-        return self._nothing
-
-    @nothing.setter
-    def nothing(self, text: str) -> None:
-        if text != self._nothing:
-            self._nothing = text
-            self._relist(self.value)
-
-    def _choices(self, _: Any) -> list[tuple[str, int]]:
-        choices = {self._nothing: 0}
-        for title, layer in self._listed:
-            while title in choices:  # magicgui would drop one of two equal titles
-                title += " "
-            choices[title] = id(layer)
-        return list(choices.items())
+        self.setCurrentIndex(self._listed.index(layer))
 
     def refresh(self) -> None:
-        chosen, listed = self.value, [(layer_title(layer), layer) for layer in self.candidates]
-        if listed == self._listed:
-            return
-        self._listed = listed
-        self._relist(chosen if chosen in self.candidates else None)
+        chosen, nothing, layers = self.value, self.itemText(0), self.candidates
+        self.blockSignals(True)
+        self._listed = [None, *layers]
+        self.clear()
+        self.addItems([nothing, *map(layer_title, layers)])
+        self.setCurrentIndex(self._listed.index(chosen) if chosen in layers else 0)
+        self.blockSignals(False)
         if self.value is not chosen:
             self.changed.emit()
-
-    def _relist(self, chosen: Any) -> None:
-        with self._box.changed.blocked():
-            self._box.reset_choices()
-            self._box.value = 0 if chosen is None else id(chosen)
 
     def _announce(self) -> None:
         self.left_empty = self.value is None
         self.changed.emit()
 
 
-class LayerListPicker(QPushButton):
-    """Any number of layers, in the order in which they were ticked."""
+class ImagesPicker(QPushButton):
+    """Any number of image layers, in the order in which they were ticked.
+
+    Given the name of a `folder`, it also takes `paths`, which never open as layers.
+    """
 
     changed = Signal()
 
-    def __init__(self, watch: LayerWatch, accepts: Accepts) -> None:
-        super().__init__()
-        self._layers, self._accepts = watch.layers, accepts
-        self._chosen: list[Any] = []
+    def __init__(self, workspace: Workspace, folder: str = "") -> None:
+        super().__init__("None")
+        self._layers, self._folder = workspace.layers, folder
+        self._chosen: tuple[list[Image], list[Path]] = [], []
         self._menu = QMenu(self)
         self._menu.aboutToShow.connect(self._fill_menu)
         self.setMenu(self._menu)
         self.setMinimumWidth(60)
-        watch.changed.connect(self._refresh)
-        self._refresh()
+        workspace.layers_changed.connect(self._refresh)
 
     @property
-    def value(self) -> list[Any]:
-        return list(self._chosen)
+    def value(self) -> list[Image]:
+        return list(self._chosen[0])
 
     @value.setter
-    def value(self, layers: list[Any]) -> None:
-        before, self._chosen = self._chosen, [each for each in layers if each in self._layers]
-        self.setText(", ".join(self._names()).replace("&", "&&") or "None")
+    def value(self, layers: Sequence[Image]) -> None:
+        self._choose(layers, self.paths)
+
+    @property
+    def paths(self) -> list[Path]:
+        return list(self._chosen[1])
+
+    @paths.setter
+    def paths(self, paths: Sequence[str | Path]) -> None:
+        self._choose(self.value, paths)
+
+    def _choose(self, layers: Sequence[Image], paths: Sequence[str | Path]) -> None:
+        before = self._chosen
+        self._chosen = [each for each in layers if each in self._layers], list(map(Path, paths))
+        names = [path.name for path in self.paths] if len(paths) < 3 else [f"{len(paths)} files"]
+        names += [layer.name for layer in self.value]
+        self.setText(", ".join(names).replace("&", "&&") or "None")
         if before != self._chosen:
             self.changed.emit()
 
-    def _names(self) -> list[str]:
-        return [layer.name for layer in self._chosen]
-
     def _refresh(self) -> None:
-        self.value = self._chosen
+        self._choose(*self._chosen)
 
     def _fill_menu(self) -> None:
         self._menu.clear()
-        for layer in filter(self._accepts, self._layers):
-            action: Any = self._menu.addAction(layer_title(layer).replace("&", "&&"))
-            action.setCheckable(True)
-            action.setChecked(layer in self._chosen)
-            action.toggled.connect(partial(self._tick, layer))
+        for layer in (each for each in self._layers if isinstance(each, Image)):
+            if action := self._menu.addAction(layer_title(layer).replace("&", "&&")):
+                action.setCheckable(True)
+                action.setChecked(layer in self.value)
+                action.toggled.connect(partial(self._tick, layer))
+        if self._folder:
+            self._menu.addSeparator()
+            self._menu.addAction(f"{self._folder}…", self._ask)
+            self._menu.addAction("None", partial(self._choose, [], []))
 
-    def _tick(self, layer: Any, ticked: bool) -> None:
-        self.value = [each for each in self._chosen if each is not layer] + [layer] * ticked
+    def _tick(self, layer: Image, ticked: bool) -> None:
+        self.value = [each for each in self.value if each is not layer] + [layer] * ticked
+
+    def _ask(self) -> None:
+        if folder := QFileDialog.getExistingDirectory(self, self._folder):
+            self.paths = [folder]

@@ -6,17 +6,17 @@ import contextlib
 import math
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
 
+import numpy as np
 from magicgui.widgets import ComboBox
-from napari.layers import Image, Labels, Shapes
+from napari.layers import Image, Layer, Shapes
 from qtpy.QtCore import QObject, Signal
 
 from napari_coseg._base.errors import InputError, shape_text
 from napari_coseg.gui.controls.forms import Form
 from napari_coseg.gui.inputs.crops import Crop, box_crop, crop_shape, current_slice, everything
 from napari_coseg.gui.inputs.frames import FrameAxis, FramePicker, MoviePlacement, frame_of
-from napari_coseg.gui.inputs.pickers import LayerListPicker, LayerPicker, LayerWatch
+from napari_coseg.gui.inputs.pickers import ImagesPicker, LayerPicker, has_pixels
 from napari_coseg.gui.inputs.sources import Patch, Source, patch_of, scan_at, scan_like
 from napari_coseg.gui.layers.geometry import grid_shape
 from napari_coseg.gui.layers.placement import Placement
@@ -30,15 +30,7 @@ _AUTOMATIC = -1
 _LARGEST_MOVIE_CANVAS = 2**30  # pixels; the strokes of a larger movie go on one frame
 
 
-def is_image(layer: Any) -> bool:
-    return isinstance(layer, Image)
-
-
-def has_pixels(layer: Any) -> bool:
-    return isinstance(layer, Image | Labels)
-
-
-def _are_channels(layer: Any, image: Any) -> bool:
+def _are_channels(layer: Layer, image: Image) -> bool:
     """Whether `display_layers` made the two from different channels of one scan."""
     scans = (each.metadata.get(SCAN_KEY) if each else None for each in (layer, image))
     first, second = (scan.origin if scan else None for scan in scans)
@@ -59,25 +51,25 @@ class ScanInputs(QObject):
 
     changed = Signal()
 
-    def __init__(self, workspace: Workspace, watch: LayerWatch, role: str) -> None:
-        super().__init__(watch)
+    def __init__(self, workspace: Workspace, parent: QObject, role: str) -> None:
+        super().__init__(parent)
         self._workspace, self.role = workspace, role
         self.frames: FrameAxis | None = None
         self.is_medical = self.is_volume = False
-        self.image = LayerPicker(watch, self._is_scan, "Choose a layer")
-        self.frame = FramePicker(self)
-        self.mask = LayerPicker(watch, has_pixels, "Automatic")
-        self.seeds = LayerPicker(watch, has_pixels, "None")
-        self.box = LayerPicker(watch, lambda layer: isinstance(layer, Shapes), "Whole image")
-        self.channels = LayerListPicker(watch, is_image)
-        self.features = LayerListPicker(watch, is_image)
+        self.image = LayerPicker(workspace, self._is_scan, "Choose a layer")
+        self.frame = FramePicker()
+        self.mask = LayerPicker(workspace, has_pixels, "Automatic")
+        self.seeds = LayerPicker(workspace, has_pixels, "None")
+        self.box = LayerPicker(workspace, lambda layer: isinstance(layer, Shapes), "Whole image")
+        self.channels = ImagesPicker(workspace)
+        self.features = ImagesPicker(workspace)
         self.level = ComboBox(choices=self._levels)
         self.channel_axis = ComboBox(choices=self._axes)
         self.form = self._lay_out()
-        self._siblings: list[Any] = []
-        watch.changed.connect(self._take_siblings)
-        watch.compare_toggled.connect(self.join_panel)
-        watch.result_shown.connect(self.join_panel)
+        self._siblings: list[Layer] = []
+        workspace.layers_changed.connect(self._take_siblings)
+        workspace.compare_toggled.connect(self.join_panel)
+        workspace.result_shown.connect(self.join_panel)
         self.image.changed.connect(self._on_image)
         self.channel_axis.changed.connect(self._inspect)
         for control in (self.frame, self.mask, self.seeds, self.box, self.channels, self.features):
@@ -102,16 +94,16 @@ class ScanInputs(QObject):
         form.add("Channel axis", self.channel_axis, "The axis that holds channels, not slices.")
         return form
 
-    def _is_scan(self, layer: Any) -> bool:
-        companion = self._workspace.companions.of(layer)
-        return is_image(layer) and (not companion or companion.kind.startswith(DENOISED))
+    def _is_scan(self, layer: Layer) -> bool:
+        overlay = self._workspace.overlays.of(layer)
+        return isinstance(layer, Image) and (not overlay or overlay.kind.startswith(DENOISED))
 
-    def _levels(self, _: Any) -> list[tuple[str, int]]:
+    def _levels(self, _: object) -> list[tuple[str, int]]:
         shapes = self.image.value.level_shapes if self.image.value else ()
         levels = [(f"{n}: {shape_text(tuple(shape))}", n) for n, shape in enumerate(shapes)]
         return [("The finest that fits", _AUTOMATIC), *levels]
 
-    def _axes(self, _: Any) -> list[tuple[str, int]]:
+    def _axes(self, _: object) -> list[tuple[str, int]]:
         shape = grid_shape(self.image.value) if self.image.value else ()
         axes = [(f"Axis {axis} ({length} long)", axis) for axis, length in enumerate(shape)]
         return [("Automatic", _AUTOMATIC), *axes]
@@ -155,7 +147,7 @@ class ScanInputs(QObject):
         self.changed.emit()
 
     @property
-    def layers(self) -> list[Any]:
+    def layers(self) -> list[Layer]:
         """Every layer chosen besides the image."""
         single = [picker.value for picker in (self.mask, self.seeds, self.box)]
         return [each for each in single if each] + self.channels.value + self.features.value
@@ -176,7 +168,7 @@ class ScanInputs(QObject):
     @property
     def has_strokes_on_frames(self) -> bool:
         seeds = self.seeds.value
-        is_ours = self._workspace.companions.of(seeds) is not None
+        is_ours = self._workspace.overlays.of(seeds) is not None
         return bool(is_ours and self.current_frame is not None and seeds.data.any())
 
     def whole(self, frame: int | None = None) -> Scan:
@@ -209,12 +201,7 @@ class ScanInputs(QObject):
 
     def canvas(self) -> Placement:
         """Where the brushes paint: the level that a run takes or, if that is large, its box."""
-
-        def part(whole: Scan) -> Placement:
-            crop = everything(whole) if fits(whole.shape) else self._box(whole)
-            return Source(self.image.value, whole, crop).placement()
-
-        one, frames = part(self.whole()), self.frames
+        one, frames = self.canvas_source().placement(), self.frames
         frame = frame_of(one.whole)
         if (
             not frames
@@ -222,8 +209,15 @@ class ScanInputs(QObject):
             or math.prod(one.shape) * frames.count > _LARGEST_MOVIE_CANVAS
         ):
             return one
-        first = part(self.whole(0))
+        first = Source(one.image, self.whole(0), one.crop).placement()
         return MoviePlacement(first.image, first.whole, first.scan, frames=frames, frame=frame)
+
+    def canvas_source(self) -> Source:
+        """The scan under the `canvas`, with its channels."""
+        whole = self.whole()
+        crop = everything(whole) if fits(whole.shape) else self._box(whole)
+        channels = tuple(self.like(layer, whole) for layer in self.channels.value)
+        return Source(self.image.value, whole, crop, channels=channels)
 
     def snapshot(self, one_slice: bool = False, frame: int | None = None) -> Source:
         """What a run takes of the layers; of `frame`, if given, in place of the chosen one."""
@@ -244,16 +238,12 @@ class ScanInputs(QObject):
         )
         return Source(image, whole, crop, frame, channels, mask, seeds, features)
 
-    def like(self, layer: Any, whole: Scan) -> Scan | Patch:
+    def like(self, layer: Layer, whole: Scan) -> Scan | Patch:
         """Another layer that goes with this scan, at the frame and level of `whole`."""
-        image, ours = self.image.value, self._workspace.companions.of(layer)
-        placed = ours and ours.image is image and layer.data.shape == ours.placement.shape
-        if ours and placed and ours.placement.whole.ndim == whole.ndim:
-            return patch_of(layer, ours.placement, whole)
-        return scan_like(layer, image, whole, self._workspace.dims)
+        return _like(self._workspace, layer, self.image.value, whole)
 
 
-def preselect(inputs: Sequence[ScanInputs], taken: Sequence[Any] = ()) -> None:
+def preselect(inputs: Sequence[ScanInputs], taken: Sequence[Layer] = ()) -> None:
     """Give each empty picker a layer that no other has."""
     for each in inputs:
         if each.image.value is None:
@@ -277,3 +267,20 @@ def check_different(inputs: Sequence[ScanInputs]) -> None:
                 + "."
             )
         seen.append((image, frame))
+
+
+def labels_on(workspace: Workspace, layer: Layer, placement: Placement) -> np.ndarray:
+    """A copy of a labels layer's values, on the grid of the placed scan."""
+    image, whole = placement.image, placement.whole
+    source = Source(image, whole, placement.crop, mask=_like(workspace, layer, image, whole))
+    values = source.load_mask(placement.grid)
+    assert values is not None
+    return placement.from_layer(values)
+
+
+def _like(workspace: Workspace, layer: Layer, image: Image, whole: Scan) -> Scan | Patch:
+    ours = workspace.overlays.of(layer)
+    placed = ours and ours.image is image and layer.data.shape == ours.placement.shape
+    if ours and placed and ours.placement.whole.ndim == whole.ndim:
+        return patch_of(layer, ours.placement, whole)
+    return scan_like(layer, image, whole, workspace.dims)

@@ -2,20 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from napari.layers import Layer
 from qtpy.QtCore import QObject, Signal
 
 from napari_coseg.coseg.options import CosegOptions
 from napari_coseg.coseg.task import Task, Words
 from napari_coseg.coseg.tasks import TASKS
 from napari_coseg.gui.controls.options import OptionsForm
+from napari_coseg.gui.dock import Dock
 from napari_coseg.gui.inputs.crops import current_slice, everything
-from napari_coseg.gui.inputs.pickers import LayerWatch
-from napari_coseg.gui.inputs.references import ReferencePicker
-from napari_coseg.gui.inputs.scan_inputs import ScanInputs, check_different, preselect
+from napari_coseg.gui.inputs.pickers import ImagesPicker
+from napari_coseg.gui.inputs.scan_inputs import check_different, preselect
 from napari_coseg.gui.inputs.sources import Source, scan_at
 from napari_coseg.scan.levels import fitting_level
 
@@ -33,19 +33,18 @@ _FOR_SCANS = ("anatomy", "contrast")
 
 
 class Setup(QObject):
-    """The controls that a run is built from, and that a saved run is put back into."""
+    """The controls that a run is built from."""
 
     changed = Signal()  # any input or option
-    restoring = Signal()  # a saved run is about to be put back
 
-    def __init__(self, watch: LayerWatch, inputs: Sequence[ScanInputs]) -> None:
-        super().__init__(watch)
-        self.watch, self.inputs = watch, inputs
+    def __init__(self, dock: Dock) -> None:
+        super().__init__(dock)
+        self.dock, self.workspace, self.inputs = dock, dock.workspace, dock.inputs
         self.options = OptionsForm(CosegOptions, self, self._matters)
-        self.references = ReferencePicker(watch)
-        watch.changed.connect(self._preselect)
+        self.references = ImagesPicker(dock.workspace, "A folder of controls")
+        self.workspace.layers_changed.connect(self._preselect)
         self.options.changed.connect(self._preselect)
-        for each in inputs:
+        for each in self.inputs:
             each.image.changed.connect(self.part_frames)
             each.changed.connect(self._on_change)
         self.options.changed.connect(self._on_change)
@@ -64,16 +63,11 @@ class Setup(QObject):
         is_picture = first.image.value is not None and not first.is_medical
         return self.task.words_for_pictures if is_picture else self.task.words
 
-    @property
-    def chosen(self) -> Sequence[ScanInputs]:
-        """Only the first of the inputs, if the second is empty."""
-        return self.inputs[:1] if self.inputs[1].image.value is None else self.inputs
-
     def check(self) -> None:
         """Refuse to run without the images that the task needs."""
-        for each in self.chosen if self.task.takes_one_scan else self.inputs:
+        for each in self.dock.chosen if self.task.takes_one_scan else self.inputs:
             each.require_image()
-        check_different(self.chosen)
+        check_different(self.dock.chosen)
 
     @property
     def one_movie(self) -> bool:
@@ -101,7 +95,7 @@ class Setup(QObject):
         first, second = self.inputs
         if first.frames and first.frames.is_time and self.one_movie:
             if first.frame.value is None:
-                first.frame.value = first.frames.shown(first.image.value, self.watch.dims)
+                first.frame.value = first.frames.shown(first.image.value, self.workspace.dims)
             last = first.frames.count - 1
             if second.frame.value in (None, first.frame.value):
                 second.frame.value = 0 if first.frame.value == last else last
@@ -110,16 +104,10 @@ class Setup(QObject):
         for each, role in zip(self.inputs, self.words.scans):
             each.role = role
         second = self.inputs[1]
-        second.image.nothing = (
-            f"No {second.role.lower()}" if self.task.takes_one_scan else "Choose a layer"
-        )
+        lone = self.task.takes_one_scan
+        second.image.setItemText(0, f"No {second.role.lower()}" if lone else "Choose a layer")
         self.options.show_relevant()
         self.changed.emit()
-
-    def reset(self, options: CosegOptions) -> None:
-        """Take a saved run's options, switch Live off and work on whole volumes."""
-        self.restoring.emit()
-        self.options.value = options
 
     def reference_sources(self, one_slice: bool = False) -> list[Source | Path]:
         if not self.task.takes_references:
@@ -127,17 +115,9 @@ class Setup(QObject):
         layers = (self._reference(layer, one_slice) for layer in self.references.value)
         return [*self.references.paths, *layers]
 
-    def _reference(self, layer: Any, one_slice: bool) -> Source:
-        dims = self.watch.dims
+    def _reference(self, layer: Layer, one_slice: bool) -> Source:
+        dims = self.workspace.dims
         levels = [scan_at(layer, dims, None, level=n) for n in range(len(layer.level_shapes))]
         whole = levels[fitting_level([each.shape for each in levels])]
         crop = everything(whole)
         return Source(layer, whole, current_slice(layer, whole, crop, dims) if one_slice else crop)
-
-    def given_layers(self) -> dict[str, Any]:
-        """The chosen mask and strokes layers, by their names in `python_call`."""
-        return {
-            f"{kind}{number}": getattr(each, kind).value
-            for number, each in enumerate(self.chosen, 1)
-            for kind in ("mask", "seeds")
-        }

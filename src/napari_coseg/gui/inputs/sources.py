@@ -9,6 +9,8 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from napari.components import Dims
+from napari.layers import Image, Layer
 
 from napari_coseg._base.errors import InputError
 from napari_coseg.coseg.case import Case
@@ -56,7 +58,7 @@ class Source:
     `frame` is its time point or, for a stack that is taken as a movie, its slice.
     """
 
-    image: Any
+    image: Image
     whole: Scan
     crop: Crop
     frame: int | None = None
@@ -133,7 +135,7 @@ def refuse_same_frame(sources: Sequence[Source], case: Case) -> None:
 
 
 def scan_at(
-    layer: Any, dims: Any, frame: int | None, channel_axis: int | None = None, level: int = 0
+    layer: Layer, dims: Dims, frame: int | None, channel_axis: int | None = None, level: int = 0
 ) -> Scan:
     """The layer as a lazy scan; a movie at `frame`, or else at the frame on the screen."""
     first = layer_scan(layer, channel_axis, 0, level)
@@ -144,7 +146,7 @@ def scan_at(
     return layer_scan(layer, channel_axis, frame, level)
 
 
-def scan_like(layer: Any, image: Any, whole: Scan, dims: Any) -> Scan | Patch:
+def scan_like(layer: Layer, image: Image, whole: Scan, dims: Dims) -> Scan | Patch:
     """A mask or further channel of `image`, at the frame and level and with the axes of `whole`."""
     choices = layer_origin(whole).choices
     level = min(choices.get("level", 0), len(layer.level_shapes) - 1)
@@ -156,7 +158,7 @@ def scan_like(layer: Any, image: Any, whole: Scan, dims: Any) -> Scan | Patch:
     return scan
 
 
-def patch_of(layer: Any, placement: Placement, whole: Scan) -> Patch:
+def patch_of(layer: Layer, placement: Placement, whole: Scan) -> Patch:
     """A layer of ours, which may cover a box or another level of the image behind `whole`."""
     data, frame = np.asarray(layer.data), frame_of(whole)
     if isinstance(placement, MoviePlacement):

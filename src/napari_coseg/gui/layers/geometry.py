@@ -6,13 +6,16 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from napari.components import Dims
+from napari.layers import Image, Layer
+from numpy.typing import ArrayLike
 
 from napari_coseg.scan.layers import MOVE_KEY
 
 TRANSFORM_EVENTS = ("scale", "translate", "rotate", "shear", "affine", "units", "axis_labels")
 
 
-def matrix_of(layer: Any) -> np.ndarray:
+def matrix_of(layer: Layer) -> np.ndarray:
     """From the layer's index to the world, with the whole of its transform."""
     count = layer.ndim
     points = np.array([layer.data_to_world(point) for point in np.eye(count + 1, count)], float)
@@ -41,18 +44,18 @@ def _conversion(units: Sequence[Any] | None, target: Sequence[Any] | None, ndim:
     return factors
 
 
-def move_of(layer: Any) -> np.ndarray:
+def move_of(layer: Layer) -> np.ndarray:
     """How far the Compare view has moved the layer."""
     return layer.metadata.get(MOVE_KEY, np.eye(layer.ndim + 1))
 
 
-def move_with(image: Any, layer: Any) -> np.ndarray:
+def move_with(image: Image, layer: Layer) -> np.ndarray:
     """The image's move, in the units of another layer."""
     factors = np.r_[_conversion(image.units, layer.units, image.ndim), 1]
     return factors[:, None] * move_of(image) / factors
 
 
-def record_move(layer: Any, move: np.ndarray) -> None:
+def record_move(layer: Layer, move: np.ndarray) -> None:
     move = with_ndim(move, layer.ndim)
     if np.array_equal(move, np.eye(len(move))):
         layer.metadata.pop(MOVE_KEY, None)
@@ -60,7 +63,7 @@ def record_move(layer: Any, move: np.ndarray) -> None:
         layer.metadata[MOVE_KEY] = move
 
 
-def set_move(layer: Any, move: np.ndarray) -> None:
+def set_move(layer: Layer, move: np.ndarray) -> None:
     """Show the layer moved by `move` from where it truly lies."""
     move, before = with_ndim(move, layer.ndim), move_of(layer)
     if not np.array_equal(move, before):
@@ -68,17 +71,17 @@ def set_move(layer: Any, move: np.ndarray) -> None:
         layer.affine = move @ np.linalg.solve(before, layer.affine.affine_matrix)
 
 
-def home_matrix(layer: Any) -> np.ndarray:
+def home_matrix(layer: Layer) -> np.ndarray:
     """`matrix_of` the layer when the Compare view is off."""
     return np.linalg.solve(move_of(layer), matrix_of(layer))
 
 
-def grid_shape(layer: Any) -> tuple[int, ...]:
+def grid_shape(layer: Layer) -> tuple[int, ...]:
     """The shape of an image or labels layer without its colours, and () for other layers."""
     return tuple(layer.data.shape[: layer.ndim]) if hasattr(layer, "level_shapes") else ()
 
 
-def shown_index(layer: Any, position: Any, dims: Any) -> np.ndarray:
+def shown_index(layer: Layer, position: ArrayLike, dims: Dims) -> np.ndarray:
     """The index of the pixel that is drawn at a world position.
 
     napari draws an oblique layer's nearest whole slice, without its tilt. `world_to_data` keeps
@@ -96,7 +99,7 @@ def shown_index(layer: Any, position: Any, dims: Any) -> np.ndarray:
     return index
 
 
-def shown_position(layer: Any, index: Any, dims: Any) -> np.ndarray:
+def shown_position(layer: Layer, index: ArrayLike, dims: Dims) -> np.ndarray:
     """The world position at which a pixel is drawn: the inverse of `shown_index`."""
     position = np.array(dims.point, float)
     own = slice(dims.ndim - layer.ndim, None)
@@ -107,7 +110,7 @@ def shown_position(layer: Any, index: Any, dims: Any) -> np.ndarray:
     return position
 
 
-def geometry_on(image: Any, ndim: int, offset: np.ndarray, step: np.ndarray) -> dict[str, Any]:
+def geometry_on(image: Image, ndim: int, offset: np.ndarray, step: np.ndarray) -> dict[str, Any]:
     """Settings for a layer whose index i lies at `offset + step * i` of `image`'s last axes."""
     last = slice(image.ndim - ndim, None)
     shear = np.array(image.shear)
@@ -126,7 +129,7 @@ def geometry_on(image: Any, ndim: int, offset: np.ndarray, step: np.ndarray) -> 
     }
 
 
-def same_grid(layer: Any, image: Any, moved: bool = True) -> bool:
+def same_grid(layer: Layer, image: Image, moved: bool = True) -> bool:
     """Whether the layer has the image's pixels: where they truly are, or (`moved`) are shown."""
     if grid_shape(layer) != grid_shape(image)[-layer.ndim :]:
         return False
@@ -134,7 +137,7 @@ def same_grid(layer: Any, image: Any, moved: bool = True) -> bool:
     return any(np.allclose(home_matrix(layer), with_ndim(each, layer.ndim)) for each in places)
 
 
-def centring_moves(images: Sequence[Any], centres: Sequence[Any]) -> list[np.ndarray]:
+def centring_moves(images: Sequence[Image], centres: Sequence[Any]) -> list[np.ndarray]:
     """For each image, the move that takes away its tilt and puts its centre on the first's."""
     moves, target = [], None
     for image, centre in zip(images, centres):

@@ -7,6 +7,9 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+from napari.components import Dims
+from napari.layers import Image
+from numpy.typing import ArrayLike
 
 from napari_coseg.gui.layers.geometry import geometry_on, grid_shape, shown_position
 from napari_coseg.scan.scan import LayerOrigin, Scan
@@ -20,7 +23,7 @@ class Placement:
     Layers placed by it have the image's axes from the first that is not a channel axis.
     """
 
-    image: Any
+    image: Image
     whole: Scan
     scan: Scan
 
@@ -97,6 +100,13 @@ class Placement:
     def shares_level(self, other: Placement) -> bool:
         return (self.whole.shape, self._axes) == (other.whole.shape, other._axes)
 
+    def covers(self, other: Placement) -> bool:
+        """Whether the layers placed by this have a pixel for each of the other's."""
+        if self.image is not other.image or not self.shares_level(other):
+            return False
+        shift = other.start - self.start
+        return bool((shift >= 0).all() and (shift + other.shape <= self.shape).all())
+
     @cached_property
     def _offset_and_step(self) -> tuple[np.ndarray, np.ndarray]:
         spatial, full = self._axes[0], np.array(grid_shape(self.image)[-len(self.shape) :])
@@ -120,7 +130,7 @@ class Placement:
         turned = np.flip(data.reshape((*self.grid.shape, 1)[:3]), self._flips)
         return turned.transpose(np.argsort(self._order)).reshape(self.scan.shape)
 
-    def image_index(self, index: Any) -> np.ndarray:
+    def image_index(self, index: ArrayLike) -> np.ndarray:
         """An index of `scan`, as one of the image layer."""
         inside = (self._mapping @ [*(*index, 0)[:3], 1])[: self.whole.ndim]
         own = np.zeros(len(self.shape))
@@ -128,7 +138,7 @@ class Placement:
         offset, step = self._offset_and_step
         return np.r_[np.zeros(self.image.ndim - len(own)), offset + step * own]
 
-    def world_box(self, box: np.ndarray, dims: Any) -> np.ndarray:
+    def world_box(self, box: np.ndarray, dims: Dims) -> np.ndarray:
         """The lowest and the highest corner of where a box of `scan` is drawn."""
         ends = [self.image_index(end) for end in (box[0] - 0.5, box[1] + 0.5)]
         picks = np.ndindex((2,) * self.image.ndim)

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import Any
 
+from napari.layers import Layer
 from qtpy.QtWidgets import QCheckBox
 
 from napari_coseg.gui.controls.forms import tip
-from napari_coseg.gui.running.runner import Runner, delay
+from napari_coseg.gui.running.runner import Job, Runner, delay
 
 _SETTLE_MS = 15
 
@@ -16,7 +16,7 @@ _SETTLE_MS = 15
 class LiveSwitch(QCheckBox):
     """Changes that come during a run lead to one more run, however many they are."""
 
-    def __init__(self, runner: Runner, run: Callable[[], None]) -> None:
+    def __init__(self, runner: Runner, run: Callable[[], Job]) -> None:
         super().__init__("Live")
         self.setToolTip(tip("Preview the slice on the screen as you move sliders and paint."))
         self._runner, self._run, self._due = runner, run, False
@@ -24,13 +24,13 @@ class LiveSwitch(QCheckBox):
         runner.ended.connect(self._timer.start)
         self.toggled.connect(self.poke)
 
-    def follow(self, layers: Sequence[Any]) -> None:
+    def follow(self, layers: Sequence[Layer]) -> None:
         for layer in layers:
             for name in ("data", "paint"):
                 if name in layer.events:
                     layer.events[name].connect(self.poke)
 
-    def poke(self, _: Any = None) -> None:
+    def poke(self, _: object = None) -> None:
         self._due = self.isChecked()
         if self._due and not self._timer.isActive():
             self._timer.start()

@@ -1,30 +1,45 @@
-"""Work in a thread, then a callback on the main thread."""
+"""Jobs: generators on the main thread that yield their slow steps to a worker thread."""
 
 from __future__ import annotations
 
 import logging
 import weakref
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Generator
 from dataclasses import dataclass
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 from napari.qt.threading import thread_worker
 from qtpy.QtCore import QCoreApplication, QObject, QTimer, Signal
-from qtpy.QtWidgets import QMessageBox
 
-from napari_coseg._base.atomic import OutputExistsError, write_files
 from napari_coseg._base.errors import Cancelled, InputError
 from napari_coseg._base.memory import SMALLER_INPUT
 from napari_coseg._base.progress import Progress
+
+Work = Callable[[Progress], Any]
+Job = Generator[Work, Any, Any]
+"""`answer = yield work` calls `work(progress)` in a thread. It must not touch Qt or layers."""
 
 _POLL_MS = 80
 _PATIENCE_MS = 200  # after Cancel; then work that is inside a library is left to end by itself
 
 
-def delay(parent: QObject, milliseconds: int, action: Callable[[], Any]) -> QTimer:
+@dataclass(frozen=True)
+class Awaited:
+    """Work that writes files or must finish: Cancel asks it to stop, but waits for its answer."""
+
+    work: Work
+
+    def __call__(self, progress: Progress) -> Any:
+        return self.work(progress)
+
+
+REDRAW = Awaited(lambda _: None)
+"""Yield it between two slow changes to layers, so that the window redraws."""
+
+
+def delay(parent: QObject, milliseconds: int, action: Callable[[], object]) -> QTimer:
     """A timer that calls `action` once, this long after it was last started."""
     timer = QTimer(parent)
     timer.setSingleShot(True)
@@ -43,73 +58,68 @@ def explain(error: BaseException) -> str:
     return f"Unexpected {type(error).__name__}: {error}\nThe details are in Help > Show logs."
 
 
-@dataclass(eq=False)
+def finish(job: Job) -> None:
+    """Do all of a job on this thread."""
+    answer = None
+    try:
+        while True:
+            answer = job.send(answer)(Progress())
+    except StopIteration:
+        return
+
+
 class _Step:
     """All that a thread is given, so that it outlives a window that closes meanwhile."""
 
-    work: Callable[[Progress], Any] | None
-    then: Callable[[Any], Any] | None
-    recover: Callable[[Exception], Any] | None = None
-    stoppable: bool = True
-    writes: bool = False  # so its end is awaited even after Cancel
-    answer: Any = None
-    error: Exception | None = None
-    report: tuple[float, str] = (0.0, "")
-
-    def __post_init__(self) -> None:
+    def __init__(self, work: Work) -> None:
+        self.work, self.report = work, (0.0, "")
         self.progress = Progress(lambda *report: setattr(self, "report", report))
+        self.answer: object = None
+        self.error: Exception | None = None
 
-    def conclude(self) -> Any:
-        if not self.writes:
-            self.progress.check()
-        if self.error is None:
-            return self.then(self.answer) if self.then else None
-        if self.recover is None or isinstance(self.error, Cancelled):
-            raise self.error
-        return self.recover(self.error)
+    @property
+    def abandoned(self) -> bool:
+        return self.progress.cancelled and not isinstance(self.work, Awaited)
 
-
-@thread_worker
-def _attempt(step: _Step) -> _Step:
-    assert step.work is not None
-    try:
-        step.answer = step.work(step.progress)
-    except Exception as error:  # the worker would drop a RuntimeError without a signal
-        step.error = error
-    return step
+    @thread_worker
+    def attempt(self) -> _Step:
+        try:
+            self.answer = self.work(self.progress)
+        except Exception as error:  # the worker would drop a RuntimeError without a signal
+            self.error = error
+        return self
 
 
-def _stop(active: list[_Step], *_: Any) -> None:
-    for step in active:
-        if step.stoppable:
-            step.progress.cancel()
+def _stop(steps: list[_Step], *_: object) -> None:
+    for step in steps:
+        step.progress.cancel()
+
+
+def _as_job(action: Callable[[], object]) -> Job:
+    outcome = action()
+    return (yield from outcome) if isinstance(outcome, Generator) else outcome
 
 
 class Runner(QObject):
-    """Takes requests in turn, and stops when its parent or the application goes.
+    """Takes jobs in turn, and stops when its parent or the application goes.
 
-    What a callback asks for is part of its own request: it comes next, in the order asked, and is
-    dropped if an earlier part fails or is cancelled. Text that a callback returns is `said`.
+    Text that a job returns is `said`, and what it raises is explained by `failed`.
     """
 
     started = Signal()
     said = Signal(str)
     progressed = Signal(float, str)
     failed = Signal(str)
-    cancelled = Signal()
+    cancelled = Signal(str)
     ended = Signal()
 
     def __init__(self, parent: QObject) -> None:
         super().__init__(parent)
-        self._active: list[_Step] = []  # none or one
-        self._rest_of_request: list[_Step] = []
-        self._requests: deque[_Step] = deque()
-        self._asked: list[_Step] | None = None  # by the callback that is running
+        self._jobs: deque[Job] = deque()
+        self._steps: list[_Step] = []  # none or one
         self._patience = delay(self, _PATIENCE_MS, self._give_up)
-        self._poll = QTimer(self)
-        self._poll.setInterval(_POLL_MS)
-        self._poll.timeout.connect(self._report)
-        stop = partial(_stop, self._active)
+        self._poll = delay(self, _POLL_MS, self._report)
+        stop = partial(_stop, self._steps)
         self.destroyed.connect(stop)
         weakref.finalize(self, stop)  # or the collector may empty `stop` before Qt calls it
         if application := QCoreApplication.instance():
@@ -117,103 +127,61 @@ class Runner(QObject):
 
     @property
     def busy(self) -> bool:
-        return bool(self._active)
+        return bool(self._jobs)
 
-    def start(
-        self,
-        work: Callable[[Progress], Any],
-        then: Callable[[Any], Any] | None = None,
-        *,
-        recover: Callable[[Exception], Any] | None = None,
-        stoppable: bool = True,
-    ) -> None:
-        """Call `work(progress)` in a thread, then `then(answer)` or `recover(error)` on this one.
+    def do(self, action: Callable[..., object], *arguments: object) -> None:
+        """Call `action(*arguments)` in its turn. It is a plain function, or one that is a `Job`."""
+        self._jobs.append(_as_job(partial(action, *arguments)))
+        if len(self._jobs) == 1:
+            self.started.emit()
+            self._advance()
 
-        `work` must not touch Qt or layers. If it writes files, it should not be `stoppable`.
-        """
-        self._ask(_Step(work, then, recover, stoppable))
-
-    def start_or_replace(
-        self, work: Callable[[bool, Progress], Any], then: Callable[[Any], Any], question: str
-    ) -> None:
-        """Start `work(overwrite, progress)`, which overwrites only if the user agrees."""
-
-        def ask(error: Exception) -> str:
-            if not isinstance(error, OutputExistsError):
-                raise error
-            parent: Any = self.parent()
-            if QMessageBox.question(parent, "Replace?", question) != QMessageBox.StandardButton.Yes:
-                return "Nothing was replaced."
-            self._ask(_Step(partial(work, True), then, writes=True))
-            return ""
-
-        self._ask(_Step(partial(work, False), then, ask, writes=True))
-
-    def save(self, path: str | Path, content: bytes) -> None:
-        """Write a file, replacing any: its dialog has asked about that."""
-        self.start(
-            lambda _: write_files({Path(path): content}, overwrite=True),
-            lambda _: f"Saved {path}.",
-            stoppable=False,
-        )
-
-    def do(self, action: Callable[..., Any], *arguments: Any) -> None:
-        """Call `action(*arguments)` on this thread, in its turn. A failure is shown."""
-        self._ask(_Step(None, lambda _: action(*arguments), stoppable=False))
+    def now(self, action: Callable[..., object], *arguments: object) -> None:
+        """Call a plain function at once, even during a job."""
+        self._resume(_as_job(partial(action, *arguments)))
 
     def cancel(self) -> None:
-        _stop(self._active)
+        _stop(self._steps)
         self._patience.start()
 
-    def _ask(self, step: _Step) -> None:
-        if self._asked is not None:
-            self._asked.append(step)
-            return
-        self._requests.append(step)
-        if not self.busy:
-            self._take_next()
+    def _resume(
+        self, job: Job, answer: object = None, error: Exception | None = None
+    ) -> Work | None:
+        """The job's next slow step, or None once it has ended."""
+        try:
+            return job.send(answer) if error is None else job.throw(error)
+        except StopIteration as end:
+            if isinstance(end.value, str):
+                self.said.emit(end.value)
+        except Cancelled as stop:
+            self.cancelled.emit(str(stop))
+        except Exception as failure:
+            self.failed.emit(explain(failure))
+        return None
 
-    def _take_next(self) -> None:
-        while self._rest_of_request or self._requests:
-            rest, was_idle = self._rest_of_request, not self.busy
-            step = rest.pop(0) if rest else self._requests.popleft()
-            self._active[:] = [step]
-            if was_idle:
-                self._poll.start()
-                self.started.emit()
-            if step.work:
-                worker = _attempt(step)
+    def _advance(self, answer: object = None, error: Exception | None = None) -> None:
+        while self._jobs:
+            if work := self._resume(self._jobs[0], answer, error):
+                self._steps.append(step := _Step(work))
+                worker = step.attempt()
                 worker.returned.connect(self._on_returned)
                 worker.start()
+                self._poll.start()
                 return
-            self._conclude(step)
-        self._active.clear()
-        self._poll.stop()
+            self._jobs.popleft()
+            answer = error = None
         self.ended.emit()
 
     def _on_returned(self, step: _Step) -> None:
-        if step in self._active and self._asked is None:
-            self._conclude(step)
-            self._take_next()
-
-    def _conclude(self, step: _Step) -> None:
-        asked = self._asked = []
-        try:
-            message = step.conclude()
-        except Exception as error:
-            self._asked, self._rest_of_request = None, []
-            if isinstance(error, Cancelled):
-                self.cancelled.emit()
-            else:
-                self.failed.emit(explain(error))
-            return
-        self._asked, self._rest_of_request = None, asked + self._rest_of_request
-        if isinstance(message, str):
-            self.said.emit(message)
+        if step in self._steps:
+            self._steps.clear()
+            self._advance(step.answer, Cancelled() if step.abandoned else step.error)
 
     def _give_up(self) -> None:
-        if self.busy and self._active[0].progress.cancelled and not self._active[0].writes:
-            self._on_returned(self._active[0])
+        if self._steps and self._steps[0].abandoned:
+            self._on_returned(self._steps[0])
 
     def _report(self) -> None:
-        self.progressed.emit(*self._active[0].report)
+        if self._steps:
+            self.progressed.emit(*self._steps[0].report)
+            self._poll.start()

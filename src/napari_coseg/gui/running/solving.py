@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-import zlib
 from collections.abc import Callable, Hashable
 from functools import partial
 from pathlib import Path
 from typing import Any
 
+from napari_coseg._base.cache import content_key
+from napari_coseg._base.options import Options
 from napari_coseg._base.progress import Progress
 from napari_coseg._base.workers import call_in_child
 from napari_coseg.coseg.case import Case
@@ -17,7 +18,7 @@ from napari_coseg.coseg.session import Session, cosegment
 from napari_coseg.scan.scan import Scan
 
 
-def compute(function: Callable[..., Any], options: Any, progress: Progress) -> Any:
+def compute(function: Callable[..., Any], options: Options, progress: Progress) -> Any:
     """Call `function` with the options; in a child process if it would stall the window."""
     function = partial(function, options=options)
     return call_in_child(function, progress) if options.holds_gil else function(progress=progress)
@@ -46,8 +47,6 @@ class KeptSession:
 
 
 def _digest(thing: Any) -> Hashable:
-    if thing is None:
-        return None
     if isinstance(thing, list | tuple):
         return tuple(map(_digest, thing))
     if isinstance(thing, Path):
@@ -56,12 +55,7 @@ def _digest(thing: Any) -> Hashable:
         grid, layer = thing.grid, _layer_choices(thing)
         arrays = _digest([thing.data, grid.to_world, grid.to_source])
         return thing.name, thing.path, thing.unit, thing.channel_axis, layer, arrays
-    return (
-        thing.shape,
-        thing.strides,
-        thing.dtype.str,
-        zlib.crc32(thing.ravel(order="K").view("u1")),
-    )
+    return content_key(thing)
 
 
 def _layer_choices(scan: Scan) -> str:

@@ -10,12 +10,15 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
+from napari.components import ViewerModel
+from napari.layers import Image, Layer
+from numpy.typing import ArrayLike
 from qtpy.QtCore import QEvent, QLineF, QMarginsF, QPointF, QRectF, Qt
 from qtpy.QtGui import QColor, QPainter, QPen
 from qtpy.QtWidgets import QWidget
 
-from napari_coseg.gui.layers.companions import CYAN
 from napari_coseg.gui.layers.geometry import matrix_of
+from napari_coseg.gui.layers.overlays import CYAN
 from napari_coseg.gui.view.sliders import own_slice
 
 _Align = Qt.AlignmentFlag
@@ -36,7 +39,11 @@ class Captions(QWidget):
     """
 
     def __init__(
-        self, viewer: Any, canvas: QWidget, title: Callable[[Any], str], frame: Callable[[], Any]
+        self,
+        viewer: ViewerModel,
+        canvas: QWidget,
+        title: Callable[[Image], str],
+        frame: Callable[[], np.ndarray | None],
     ) -> None:
         super().__init__(canvas)
         self.cross, self._frame = False, frame
@@ -53,7 +60,7 @@ class Captions(QWidget):
             self.setGeometry(canvas.rect())
         return False
 
-    def _on_point(self, _: Any) -> None:
+    def _on_point(self, _: object) -> None:
         """Whatever else changes the captions redraws the canvas, and them with it."""
         self.update()
 
@@ -73,14 +80,14 @@ class Captions(QWidget):
                 for text, place in self._captions(images):
                     _write(painter, panel - QMarginsF(*[_PADDING] * 4), text, place)
 
-    def _panels(self) -> dict[tuple[int, int], list[Any]]:
-        panels: dict[tuple[int, int], list[Any]] = {}
+    def _panels(self) -> dict[tuple[int, int], list[Layer]]:
+        panels: dict[tuple[int, int], list[Layer]] = {}
         for index, layer in enumerate(self._layers):
             if hasattr(layer, "rgb") and layer.visible:
                 panels.setdefault(self._grid.position(index, self._layers), []).append(layer)
         return panels
 
-    def _captions(self, images: list[Any]) -> Iterator[tuple[str, Any]]:
+    def _captions(self, images: list[Image]) -> Iterator[tuple[str, Any]]:
         if title := self._title(images[0]):
             yield title, _TITLE
         if self._dims.ndisplay == 3:
@@ -91,7 +98,7 @@ class Captions(QWidget):
         if len(slices) == 1 and (found := slices.pop()):
             yield f"slice {found.number} of {found.total}", _SLICE
 
-    def _sides(self, image: Any) -> tuple[str, ...]:
+    def _sides(self, image: Image) -> tuple[str, ...]:
         """From the axis label that the reader gave, such as "R→L"."""
         axis = self._dims.order[-1] - (self._dims.ndim - image.ndim)
         if not 0 <= axis < image.ndim or "→" not in image.axis_labels[axis]:
@@ -103,7 +110,7 @@ class Captions(QWidget):
         dims, camera = self._dims, self._camera
         signs = np.where(np.isin(list(map(str, camera.orientation[1:])), ("up", "left")), -1, 1)
 
-        def on_screen(position: Any) -> QPointF:
+        def on_screen(position: ArrayLike) -> QPointF:
             away = np.array(position)[list(dims.displayed)] - camera.center[1:]
             return panel.center() + QPointF(*(away * signs * camera.zoom)[::-1])
 

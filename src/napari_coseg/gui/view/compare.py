@@ -11,11 +11,13 @@ from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
-from napari.layers import Image, Points
+from napari.components import ViewerModel
+from napari.layers import Image, Layer, Points
+from napari.utils.events import Event
+from numpy.typing import ArrayLike
 from psygnal import Signal
 from qtpy.QtCore import QTimer
 
-from napari_coseg.gui.layers.companions import Companions
 from napari_coseg.gui.layers.geometry import (
     centring_moves,
     grid_shape,
@@ -24,6 +26,7 @@ from napari_coseg.gui.layers.geometry import (
     same_grid,
     set_move,
 )
+from napari_coseg.gui.layers.overlays import Overlays
 
 OTHERS = 2  # the panel of layers that belong to neither scan
 _STILL = np.eye(1)
@@ -34,15 +37,15 @@ class CompareView:
 
     toggled = Signal(bool)
 
-    def __init__(self, viewer: Any, companions: Companions) -> None:
-        self._layers, self._grid, self._companions = viewer.layers, viewer.canvas.grid, companions
-        self.images: tuple[Any, ...] = ()
+    def __init__(self, viewer: ViewerModel, overlays: Overlays) -> None:
+        self._layers, self._grid, self._overlays = viewer.layers, viewer.canvas.grid, overlays
+        self.images: tuple[Image, ...] = ()
         self.wanted = True  # until the user switches it off
         self.second_away = False
-        self._put_away: list[Any] = []
-        self._panels: dict[Any, int] = {}
-        self._spacers: list[Any] = []
-        self._order: list[Any] = []
+        self._put_away: list[Layer] = []
+        self._panels: dict[Layer, int] = {}
+        self._spacers: list[Layer] = []
+        self._order: list[Layer] = []
         self._changes: list[tuple[Any, str, Any, Any]] = []
         self._holds = self._active_panel = 0
         self._layers.events.inserted.connect(self._on_inserted)
@@ -54,12 +57,12 @@ class CompareView:
     def on(self) -> bool:
         return bool(self.images)
 
-    def shows(self, images: Sequence[Any]) -> bool:
+    def shows(self, images: Sequence[Image]) -> bool:
         return self.images == tuple(images)
 
-    def panel_of(self, layer: Any) -> int:
-        companion = self._companions.of(layer)
-        return self._panels.get(companion.image if companion else layer, OTHERS)
+    def panel_of(self, layer: Layer) -> int:
+        overlay = self._overlays.of(layer)
+        return self._panels.get(overlay.image if overlay else layer, OTHERS)
 
     @contextmanager
     def held(self) -> Iterator[None]:
@@ -70,7 +73,7 @@ class CompareView:
         finally:
             self._holds -= 1
 
-    def show(self, images: Sequence[Any], centres: Sequence[Any] | None = None) -> None:
+    def show(self, images: Sequence[Image], centres: Sequence[ArrayLike] | None = None) -> None:
         """Give each image a panel, with these indices (else their middles) coinciding."""
         if not self.shows(images):
             self.hide()
@@ -108,9 +111,9 @@ class CompareView:
         self._sort(sorted(self._layers, key=self._former_place))
         self._panels, self._order = {}, []
 
-    def adopt(self, layer: Any, panel: int) -> None:
+    def adopt(self, layer: Layer, panel: int) -> None:
         """Show a mask, box or channel with the scan that it was chosen for."""
-        is_free = layer not in self.images and not self._companions.of(layer)
+        is_free = layer not in self.images and not self._overlays.of(layer)
         if self.on and is_free and self.panel_of(layer) != panel:
             self._panels[layer] = panel
             set_move(layer, move_with(self.images[panel], layer))
@@ -134,15 +137,15 @@ class CompareView:
             while self._put_away:
                 self._put_away.pop().visible = True
 
-    def _loose(self) -> list[Any]:
+    def _loose(self) -> list[Layer]:
         """The layers that do not follow an image by themselves."""
         return [
             layer
             for layer in self._layers
-            if not self._companions.of(layer) and layer not in self._spacers
+            if not self._overlays.of(layer) and layer not in self._spacers
         ]
 
-    def _guess_panel(self, layer: Any) -> int:
+    def _guess_panel(self, layer: Layer) -> int:
         if layer in self._panels:
             return self._panels[layer]
         if not grid_shape(layer):
@@ -154,7 +157,7 @@ class CompareView:
             return matches[0]
         return OTHERS if not matches and layer in self._order else self._active_panel
 
-    def _centre(self, centres: Sequence[Any] | None) -> None:
+    def _centre(self, centres: Sequence[ArrayLike] | None) -> None:
         images = self.images
         if centres is None:
             centres = [np.array(grid_shape(image)) // 2 for image in images]
@@ -175,7 +178,7 @@ class CompareView:
                 self._change(image, "contrast_limits", [black, image.contrast_limits[1]])
         self._change(self._grid, "shape", (1, -1))
 
-    def _is_in_the_way(self, layer: Any) -> bool:
+    def _is_in_the_way(self, layer: Layer) -> bool:
         """It belongs to neither scan, or is a further channel that would cover its scan."""
         is_channel = isinstance(layer, Image) and layer in self._panels and layer not in self.images
         return self.panel_of(layer) == OTHERS or (is_channel and layer.blending != "additive")
@@ -187,7 +190,7 @@ class CompareView:
 
     def _tidy_once(self) -> bool:
         """One step towards the right panels. False when there is nothing left to do."""
-        groups: list[list[Any]] = [[], [], []]
+        groups: list[list[Layer]] = [[], [], []]
         for layer in sorted(self._layers, key=lambda layer: not isinstance(layer, Image)):
             if layer not in self._spacers:  # images go below what is drawn on them
                 groups[self.panel_of(layer)].append(layer)
@@ -205,7 +208,7 @@ class CompareView:
                 self._change(self._grid, *_grid_change(self._grid, stride))
         return True
 
-    def _padded(self, groups: list[list[Any]], stride: int) -> list[Any]:
+    def _padded(self, groups: list[list[Layer]], stride: int) -> list[Layer]:
         spare, order = list(self._spacers), []
         for group in groups:
             count = max(stride - len(group), 0)
@@ -221,32 +224,30 @@ class CompareView:
         self._layers.insert(0, spacer)
         self._layers.selection = selected
 
-    def _sort(self, order: list[Any]) -> None:
+    def _sort(self, order: list[Layer]) -> None:
         while self._move_one([layer for layer in order if layer in self._layers]):
             pass
 
-    def _move_one(self, order: list[Any]) -> bool:
+    def _move_one(self, order: list[Layer]) -> bool:
         for place, layer in enumerate(order):
             if self._layers[place] is not layer:
                 self._layers.move(self._layers.index(layer), place)
                 return True
         return False
 
-    def _former_place(self, layer: Any) -> int:
-        companion = self._companions.of(layer)
-        anchor = companion.image if companion and layer not in self._order else layer
+    def _former_place(self, layer: Layer) -> int:
+        overlay = self._overlays.of(layer)
+        anchor = overlay.image if overlay and layer not in self._order else layer
         if anchor not in self._order:
             return len(self._order)
-        earlier = (
-            [each.layer for each in self._companions.on(anchor)] if anchor is not layer else []
-        )
+        earlier = [each.layer for each in self._overlays.on(anchor)] if anchor is not layer else []
         return max(self._order.index(each) for each in (anchor, *earlier) if each in self._order)
 
-    def _on_active(self, event: Any) -> None:
+    def _on_active(self, event: Event) -> None:
         if event.value is not None and (panel := self.panel_of(event.value)) != OTHERS:
             self._active_panel = panel
 
-    def _on_inserted(self, event: Any) -> None:
+    def _on_inserted(self, event: Event) -> None:
         layer = event.value
         if self.on and layer in self._loose():
             self._panels[layer] = panel = self._guess_panel(layer)
@@ -258,7 +259,7 @@ class CompareView:
                     record_move(layer, move_with(image, layer))
         self._tidy_soon()
 
-    def _on_removed(self, event: Any) -> None:
+    def _on_removed(self, event: Event) -> None:
         layer = event.value
         self._panels.pop(layer, None)
         self._spacers = [spacer for spacer in self._spacers if spacer is not layer]
@@ -286,7 +287,7 @@ def _grid_change(grid: Any, stride: int) -> tuple[str, Any]:
     return ("stride", stride) if grid.stride != stride else ("enabled", True)
 
 
-def _background(image: Any) -> float | None:
+def _background(image: Image) -> float | None:
     """The value around a stripped brain, if a few lower voxels make it show grey."""
     if image.rgb or not isinstance(image.data, np.ndarray):
         return None

@@ -8,7 +8,11 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from napari.components import ViewerModel
+import numpy as np
+from napari.components import Dims, ViewerModel
+from napari.layers import Layer
+from napari.utils.events import Event
+from qtpy.QtGui import QShowEvent
 from qtpy.QtWidgets import QHBoxLayout, QWidget
 
 from napari_coseg.gui._napari_compat import ExtraViewer
@@ -24,7 +28,10 @@ class SideViews(QWidget):
     """`source` gives the layers to show, and `frame` is as for `Captions`."""
 
     def __init__(
-        self, dims: Any, source: Callable[[], Sequence[Any]], frame: Callable[[], Any]
+        self,
+        dims: Dims,
+        source: Callable[[], Sequence[Layer]],
+        frame: Callable[[], np.ndarray | None],
     ) -> None:
         super().__init__()
         self._dims, self._source = dims, source
@@ -46,11 +53,11 @@ class SideViews(QWidget):
         for event in (dims.events.point, dims.events.order):
             event.connect(self.follow_soon)
 
-    def follow_soon(self, _: Any = None) -> None:
+    def follow_soon(self, _: object = None) -> None:
         if not self._timer.isActive():
             self._timer.start()
 
-    def showEvent(self, event: Any) -> None:
+    def showEvent(self, event: QShowEvent | None) -> None:
         self.follow_soon()
 
     def _follow(self) -> None:
@@ -75,7 +82,7 @@ class SideViews(QWidget):
             self._fit()
         self._following = False
 
-    def _copy(self, layers: Sequence[Any]) -> bool:
+    def _copy(self, layers: Sequence[Layer]) -> bool:
         """The copies share their data with the originals. True if they had to be made anew."""
         state = [(each, id(each.data), each.extent.world.tolist()) for each in layers]
         if state == self._originals:
@@ -91,14 +98,14 @@ class SideViews(QWidget):
             viewer.layers.selection.clear()  # so that no brush is in hand here
         return True
 
-    def _fit(self, _: Any = None) -> None:
+    def _fit(self, _: object = None) -> None:
         for viewer in self.viewers:
             viewer.fit_to_view()
 
-    def _go_to(self, event: Any) -> None:
+    def _go_to(self, event: Event) -> None:
         if len(event.position) == self._dims.ndim:
             self._dims.point = event.position
 
-    def _on_scrolled(self, event: Any) -> None:
+    def _on_scrolled(self, event: Event) -> None:
         if not self._following and len(event.value) == self._dims.ndim:
             self._dims.point = event.value

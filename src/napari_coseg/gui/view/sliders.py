@@ -6,6 +6,8 @@ import weakref
 from typing import Any, NamedTuple
 
 import numpy as np
+from napari.components import Dims, ViewerModel
+from napari.layers import Image
 
 from napari_coseg.gui._napari_compat import slice_number_box
 from napari_coseg.gui.layers.geometry import grid_shape, shown_index, shown_position
@@ -20,7 +22,7 @@ class Slice(NamedTuple):
     axis: int
 
 
-def own_slice(image: Any, dims: Any) -> Slice | None:
+def own_slice(image: Image, dims: Dims) -> Slice | None:
     """The slice of a volume that is on the screen, if one is."""
     scan, shape = image.metadata.get(SCAN_KEY), grid_shape(image)
     spatial = min(image.ndim, 3) if scan is None else scan.ndim
@@ -42,10 +44,10 @@ def own_slice(image: Any, dims: Any) -> Slice | None:
 class Sliders:
     """napari's sliders span every layer, in the finest steps of any. These follow one image."""
 
-    def __init__(self, viewer: Any) -> None:
+    def __init__(self, viewer: ViewerModel) -> None:
         self._layers, self._dims = viewer.layers, viewer.dims
         self._viewer = weakref.ref(viewer)
-        self.image: Any = None
+        self.image: Image | None = None
         self._order = self._dims.order
         self._boxes: list[Any] = []
         events = self._dims.events
@@ -54,7 +56,7 @@ class Sliders:
         for event in (events.point, events.current_step, events.range, events.order):
             event.connect(self._renumber, position="last")
 
-    def follow(self, image: Any) -> None:
+    def follow(self, image: Image) -> None:
         """With None, the sliders are napari's again."""
         self.image = image
         if image is None and len(self._layers):
@@ -67,7 +69,7 @@ class Sliders:
     def _followed(self) -> bool:
         return self.image in self._layers and 2 < self.image.ndim <= self._dims.ndim
 
-    def _limit(self, _: Any = None) -> None:
+    def _limit(self, _: object = None) -> None:
         if not self._followed:
             return
         dims, last = self._dims, np.maximum(np.subtract(grid_shape(self.image), 1), 1)
@@ -90,7 +92,7 @@ class Sliders:
         found = slices.pop() if len(slices) == 1 else None
         return found if found and found.total == self._dims.nsteps[found.axis] else None
 
-    def _renumber(self, _: Any = None) -> None:
+    def _renumber(self, _: object = None) -> None:
         """A scan is shown from the head down, whichever way its file counts."""
         if self._box(0) and (found := self._slice()) and (box := self._box(found.axis)):
             box.setText(str(found.number))
@@ -103,7 +105,7 @@ class Sliders:
         if found := self._slice():
             self._dims.set_current_step(found.axis, found.number)
 
-    def _stand_upright(self, _: Any) -> None:
+    def _stand_upright(self, _: object) -> None:
         """Rolling the axes of a medical scan goes on to the next plane, with the head up."""
         dims, before = self._dims, self._order
         order = self._order = tuple(dims.order)

@@ -9,10 +9,15 @@ from typing import Any
 
 import napari.layers
 import numpy as np
+from napari.components import Dims, ViewerModel
+from napari.layers import Image, Layer
 from napari.utils.colormaps import CyclicLabelColormap
+from napari.utils.events import Event
+from numpy.typing import ArrayLike
 
 from napari_coseg._base.memory import require_memory
 from napari_coseg.gui._napari_compat import forget_extent, forget_history, show_drawing_tools
+from napari_coseg.gui.document import Annotation
 from napari_coseg.gui.layers.geometry import TRANSFORM_EVENTS, move_of, record_move, shown_index
 from napari_coseg.gui.layers.placement import Placement
 from napari_coseg.scan.layers import SCAN_KEY
@@ -22,11 +27,16 @@ ORANGE, SKY, GREEN, YELLOW = "#E69F00", "#56B4E9", "#009E73", "#F0E442"
 BLUE, VERMILION, PURPLE = "#0072B2", "#D55E00", "#CC79A7"
 CLASS_COLOURS = (BLUE, GREEN, YELLOW, VERMILION, SKY, PURPLE, ORANGE, "#FFFFFF")
 CYAN, LIME = "#00FFFF", "#00FF00"  # for lines that must stand out on any picture
+_PIXELS_PER_OUTLINE = 600  # larger images are shown shrunk, so need a wider line
 
 
 def colours(*names: str) -> CyclicLabelColormap:
     """Labels 1, 2, ... in these colours."""
     return CyclicLabelColormap(colors=["transparent", *names])
+
+
+def outline_width(placement: Placement) -> int:
+    return min(1 + max(placement.scan.shape) // _PIXELS_PER_OUTLINE, 4)
 
 
 class Labels(napari.layers.Labels):
@@ -35,19 +45,19 @@ class Labels(napari.layers.Labels):
     napari finds a layer's writers and controls by its class name, so the name stays.
     """
 
-    dims: Any = None
-    rewind: Callable[[bool], Any] | None = None  # takes the place of Undo (True) and Redo (False)
+    dims: Dims | None = None
+    rewind: Callable[[bool], None] | None = None  # takes the place of Undo (True) and Redo (False)
 
     def __init__(self, data: Any, **settings: Any) -> None:
         super().__init__(data, **settings)
         self._offer_tools()
         self.events.mode.connect(self._offer_tools)
 
-    def _offer_tools(self, event: Any = None) -> None:
+    def _offer_tools(self, event: Event | None = None) -> None:
         """Building the drawing tools' overlays is half the time of adding a layer, so it waits."""
         show_drawing_tools(self, event is not None)
 
-    def world_to_data(self, position: Any) -> np.ndarray:
+    def world_to_data(self, position: ArrayLike) -> np.ndarray:
         if self.dims is None or self.dims.ndisplay == 3 or len(position) != self.dims.ndim:
             return super().world_to_data(position)
         return shown_index(self, position, self.dims)
@@ -71,32 +81,16 @@ class Labels(napari.layers.Labels):
 
 
 @dataclass(eq=False)
-class Companion:
-    """`written` is what we put into the layer; None once the layer is the user's."""
+class OverlayLayer(Annotation):
+    """An annotation with the layer that shows it. The two share their array."""
 
-    layer: Any
-    placement: Placement
-    kind: str
-    written: np.ndarray | None
+    layer: Layer
 
-    @property
-    def image(self) -> Any:
-        return self.placement.image
+    def __post_init__(self) -> None:
+        self.layer.events.data.connect(self._take_data)
 
-    @property
-    def edited(self) -> bool:
-        data, written = self.layer.data, self.written
-        if written is None or data.shape != written.shape:
-            return True
-        return data is not written and not np.array_equal(data, written)
-
-    def covers(self, other: Placement) -> bool:
-        """Whether the layer has a pixel for each of the other placement's."""
-        own = self.placement
-        if self.layer.data.shape != own.shape or not own.shares_level(other):
-            return False
-        shift = other.start - own.start
-        return bool((shift >= 0).all() and (shift + other.shape <= own.shape).all())
+    def _take_data(self) -> None:
+        self.data = self.layer.data
 
     def follow(self) -> None:
         """Copy the image's transform, one event for each part that differs."""
@@ -107,34 +101,34 @@ class Companion:
                 setattr(self.layer, name, value)
 
 
-class Companions:
-    """One viewer's companions. Layers are held by identity, so names are free to change."""
+class Overlays:
+    """One viewer's overlays. Layers are held by identity, so names are free to change."""
 
-    def __init__(self, viewer: Any) -> None:
+    def __init__(self, viewer: ViewerModel) -> None:
         self._layers, self._dims = viewer.layers, viewer.dims
-        self._all: dict[Any, Companion] = {}
+        self._all: dict[Layer, OverlayLayer] = {}
         self._notices: list[str] = []
         self._layers.events.removed.connect(self._forget)
 
-    def of(self, layer: Any) -> Companion | None:
+    def of(self, layer: Layer) -> OverlayLayer | None:
         return self._all.get(layer)
 
-    def find(self, image: Any, kind: str) -> Companion | None:
+    def find(self, image: Image, kind: str) -> OverlayLayer | None:
         return next((each for each in self.on(image) if each.kind == kind), None)
 
-    def on(self, image: Any) -> list[Companion]:
+    def on(self, image: Image) -> list[OverlayLayer]:
         return [each for each in self._all.values() if each.image is image]
 
-    def put(self, placement: Placement, kind: str, data: np.ndarray, **style: Any) -> Any:
+    def put(self, placement: Placement, kind: str, data: np.ndarray, **style: Any) -> Layer | None:
         """Show `data` on the image, in the layer of this kind if that is there and unedited.
 
         It is shown as labels if `style` has label colours. Returns None if the image is gone.
         """
-        held = written = data
+        held = data
         if _is_labels(style):  # the layer gets a copy to be painted on
             held = np.array(data, np.uint8 if data.dtype == bool else None, order="C")
         if old := self._reusable(placement, kind, held):
-            old.placement, old.written = placement, written
+            old.placement, old.computed = placement, data
             old.layer.metadata[SCAN_KEY] = placement.grid
             old.follow()
             same_kind = (old.layer.data.shape, old.layer.data.dtype) == (held.shape, held.dtype)
@@ -148,9 +142,9 @@ class Companions:
                 forget_history(old.layer)  # Undo must not replay old edits onto the new result
             return old.layer
         self.withdraw(placement.image, [kind])
-        return self._create(placement, kind, held, written, style)
+        return self._create(placement, kind, held, data, style)
 
-    def blank(self, placement: Placement, kind: str, **style: Any) -> Any:
+    def blank(self, placement: Placement, kind: str, **style: Any) -> Layer | None:
         """A labels layer for the user to paint, with what they have painted there already."""
         old = self.find(placement.image, kind)
         if old and old.covers(placement):
@@ -166,35 +160,37 @@ class Companions:
                 self._layers.remove(old.layer)
         return self._create(placement, kind, data, None, style)
 
-    def _reusable(self, placement: Placement, kind: str, data: np.ndarray) -> Companion | None:
+    def _reusable(self, placement: Placement, kind: str, data: np.ndarray) -> OverlayLayer | None:
         old = self.find(placement.image, kind)
         fits = old and (old.layer.ndim, old.layer.data.ndim) == (len(placement.shape), data.ndim)
         return old if old and fits and not old.edited else None
 
     def _create(
-        self, placement: Placement, kind: str, data: Any, written: Any, style: dict[str, Any]
-    ) -> Any:
-        layer = (Labels if _is_labels(style) else napari.layers.Image)(
+        self,
+        placement: Placement,
+        kind: str,
+        data: np.ndarray,
+        computed: np.ndarray | None,
+        style: dict[str, Any],
+    ) -> Layer | None:
+        if (image := placement.image) not in self._layers:
+            return None
+        layer = (Labels if _is_labels(style) else Image)(
             data,
-            name=f"{placement.image.name} {kind}",
+            name=f"{image.name} {kind}",
             metadata={SCAN_KEY: placement.grid},
             **placement.geometry(),
             **style,
         )
-        return self._add(Companion(layer, placement, kind, written))
-
-    def _add(self, companion: Companion) -> Any:
-        layer, image = companion.layer, companion.image
-        if image not in self._layers:
-            return None
+        overlay = OverlayLayer(placement, kind, layer.data, computed, layer)
         if isinstance(layer, Labels):
             layer.dims = self._dims
-        companion.follow()
-        results = (each.layer for each in self.on(image) if each.written is not None)
+        overlay.follow()
+        results = (each.layer for each in self.on(image) if each.computed is not None)
         below = [image, *results]  # strokes stay on top
-        if isinstance(layer, napari.layers.Image):
-            below = [each for each in below if isinstance(each, napari.layers.Image)]
-        self._all[layer] = companion
+        if isinstance(layer, Image):
+            below = [each for each in below if isinstance(each, Image)]
+        self._all[layer] = overlay
         for name in TRANSFORM_EVENTS:
             getattr(image.events, name).connect(self._follow)
         # It lies within its image. napari would lay out the sliders anew, and slice every layer.
@@ -204,43 +200,58 @@ class Companions:
             self._dims.range = sliders
         return layer
 
-    def set_aside(self, companion: Companion) -> None:
+    def put_outlines(
+        self, placement: Placement, kind: str, data: np.ndarray, colormap: CyclicLabelColormap
+    ) -> Layer | None:
+        """`put` labels, drawn as contours."""
+        if layer := self.put(placement, kind, data, colormap=colormap):
+            layer.colormap, layer.contour, layer.opacity = colormap, outline_width(placement), 1.0
+        return layer
+
+    def show_only(self, layers: Sequence[Layer | None]) -> None:
+        """Hide other results on these layers' images, whose outlines would be taken for theirs."""
+        images = {own.image for own in map(self.of, layers) if own}
+        for other in self._all.values():
+            if other.image in images and other.computed is not None:
+                other.layer.visible = other.layer in layers
+
+    def set_aside(self, overlay: OverlayLayer) -> None:
         """Keep an edited layer for the user, out of the way of the new result."""
-        companion.kind, companion.written = f"{companion.kind} (edited)", None
-        companion.layer.name = f"{companion.layer.name} (edited)"
-        companion.layer.visible = False
-        self._notices.append(f"Your edits are kept in the hidden layer {companion.layer.name}.")
+        overlay.kind, overlay.computed = f"{overlay.kind} (edited)", None
+        overlay.layer.name = f"{overlay.layer.name} (edited)"
+        overlay.layer.visible = False
+        self._notices.append(f"Your edits are kept in the hidden layer {overlay.layer.name}.")
 
     def take_notices(self) -> str:
         notices, self._notices = self._notices, []
         return "\n".join(notices)
 
-    def withdraw(self, image: Any, kinds: Sequence[str]) -> None:
+    def withdraw(self, image: Image, kinds: Sequence[str]) -> None:
         """Take away layers that belong to an earlier result, unless they are edited."""
         for kind in kinds:
-            if companion := self.find(image, kind):
-                if companion.edited:
-                    self.set_aside(companion)
+            if overlay := self.find(image, kind):
+                if overlay.edited:
+                    self.set_aside(overlay)
                 else:
-                    self._layers.remove(companion.layer)
+                    self._layers.remove(overlay.layer)
 
-    def uncover(self, image: Any) -> None:
+    def uncover(self, image: Image) -> None:
         """Put the opaque images that lie over this one, and what is on them, below it."""
         for layer in self._layers[self._layers.index(image) + 1 :]:
-            opaque = isinstance(layer, napari.layers.Image) and layer.blending != "additive"
+            opaque = isinstance(layer, Image) and layer.blending != "additive"
             if opaque and layer.visible and not self.of(layer):
                 for each in (layer, *(other.layer for other in self.on(layer))):
                     self._layers.move(self._layers.index(each), self._layers.index(image))
 
-    def _follow(self, event: Any) -> None:
-        for companion in self.on(event.source):
-            companion.follow()
+    def _follow(self, event: Event) -> None:
+        for overlay in self.on(event.source):
+            overlay.follow()
 
-    def _forget(self, event: Any) -> None:
+    def _forget(self, event: Event) -> None:
         self._all = {
-            layer: companion
-            for layer, companion in self._all.items()
-            if event.value is not layer and event.value is not companion.image
+            layer: overlay
+            for layer, overlay in self._all.items()
+            if event.value is not layer and event.value is not overlay.image
         }
 
 

@@ -3,19 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
-from napari.layers import Labels
+from napari.layers import Image, Labels, Layer
 from qtpy.QtCore import QObject
 
 from napari_coseg.gui.controls.forms import Form, column, paragraph
-from napari_coseg.gui.display.result_layers import adding_layers, outline_width, put_on
-from napari_coseg.gui.inputs.pickers import LayerPicker, LayerWatch
-from napari_coseg.gui.layers.companions import GREEN, colours
-from napari_coseg.gui.review.chosen import labels_on
-from napari_coseg.gui.running.runner import Runner
-from napari_coseg.gui.workspace import Workspace
+from napari_coseg.gui.dock import Dock
+from napari_coseg.gui.inputs.pickers import LayerPicker
+from napari_coseg.gui.inputs.scan_inputs import labels_on
+from napari_coseg.gui.layers.overlays import GREEN, colours, outline_width
+from napari_coseg.gui.running.runner import Job
 from napari_coseg.results.agreement import agreement_on
 
 _TRUTH = "truth"
@@ -24,20 +22,20 @@ _TRUTH = "truth"
 class Truth(QObject):
     """`pickers` choose a labels layer for each scan, and `figures` shows the agreement."""
 
-    def __init__(self, workspace: Workspace, runner: Runner, watch: LayerWatch) -> None:
-        super().__init__(runner)
-        self._workspace, self._runner = workspace, runner
-        self.pickers = [LayerPicker(watch, self._can_be_truth, "None") for _ in range(2)]
+    def __init__(self, dock: Dock) -> None:
+        super().__init__(dock)
+        self._workspace, self._runner = dock.workspace, dock.background
+        self.pickers = [LayerPicker(dock.workspace, self._can_be_truth, "None") for _ in range(2)]
         self.figures, self._form = paragraph(), Form()
-        self._images: list[Any] = []
+        self._images: list[Image] = []
         for number, picker in enumerate(self.pickers, 1):
             self._form.add(f"Of scan {number}", picker, "A labels layer with the right answer.")
             picker.changed.connect(self._on_pick)
         self.controls = column(self._form)
         self.figures.hide()
 
-    def _can_be_truth(self, layer: Any) -> bool:
-        ours = self._workspace.companions.of(layer)
+    def _can_be_truth(self, layer: Layer) -> bool:
+        ours = self._workspace.overlays.of(layer)
         return isinstance(layer, Labels) and (ours is None or ours.kind.startswith(_TRUTH))
 
     def show_result(self) -> None:
@@ -55,8 +53,8 @@ class Truth(QObject):
         workspace, shown = self._workspace, self._workspace.shown
         for side, truth in enumerate(truths):
             if shown and truth is not None:
-                with adding_layers(workspace):
-                    layer = put_on(workspace, shown, side, _TRUTH, truth, colormap=colours(GREEN))
+                with workspace.adding_layers():
+                    layer = shown.put(side, _TRUTH, truth, colormap=colours(GREEN))
                 self.pickers[side].value = layer
 
     def _on_pick(self) -> None:
@@ -74,25 +72,26 @@ class Truth(QObject):
         if any(picker.value is not None for picker in self.pickers):
             self._runner.do(self._measure)
 
-    def _measure(self) -> None:
+    def _measure(self) -> Job:
         if (shown := self._workspace.shown) is None:
             return
-        snapshot = shown.now()
+        revision = shown.document.revision
         truths = {
             side: labels_on(self._workspace, picker.value, placement)
             for side, (picker, placement) in enumerate(zip(self.pickers, shown.placements))
             if picker.value is not None
         }
 
-        def work(_: Any) -> str:
-            result = snapshot.result
+        def work(_: object) -> str:
+            result = revision.result
             return "\n".join(
                 f"{result.words.scans[side]} against the truth: "
                 f"{agreement_on(result.scans[side], result.findings[side], truth)}"
                 for side, truth in truths.items()
             )
 
-        self._runner.start(work, self._say)
+        text = yield work
+        self._say(text if shown is self._workspace.shown else "")
 
     def _say(self, text: str) -> None:
         self.figures.setText(text)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 from napari.layers import Image
@@ -17,7 +16,7 @@ from napari_coseg.scan.views import lineage
 
 
 def find_or_add(
-    workspace: Workspace, scan: Scan, taken: Sequence[Any] = (), whole_only: bool = False
+    workspace: Workspace, scan: Scan, taken: Sequence[Image] = (), whole_only: bool = False
 ) -> list[Placement]:
     """The scan's place in each layer that holds a channel of it. Missing layers are added.
 
@@ -43,7 +42,7 @@ def _covers(placement: Placement, scan: Scan) -> bool:
     return bool(as_it_is and placement.grid.shape == whole.shape and calibrated)
 
 
-def _find(workspace: Workspace, scan: Scan, taken: Sequence[Any]) -> Placement | None:
+def _find(workspace: Workspace, scan: Scan, taken: Sequence[Image]) -> Placement | None:
     origins = filter(None, (step.origin.layer for step in lineage(scan)))
     name, choices = next(((each.name, each.choices) for each in origins), (None, {}))
     if name is None and scan.channel_axis is not None and scan.path is None:

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
+from napari.layers import Image
 
 from napari_coseg.coseg.task import Task
 from napari_coseg.gui.layers.placement import Placement
@@ -17,15 +18,15 @@ UNMARKED, ADDED, REMOVED = range(3)
 Pixels = tuple[np.ndarray, ...]
 
 
-class Topic(NamedTuple):
-    """What a correction is about. It holds for any slice or box of that image."""
+class EditKey(NamedTuple):
+    """The image, task, frame and level of a correction. It holds for any slice or box of those."""
 
-    image: weakref.ref[Any]
+    image: weakref.ref[Image]
     task: str
     grid: Hashable
 
     @classmethod
-    def of(cls, placement: Placement, task: Task[Any, Any]) -> Topic:
+    def of(cls, placement: Placement, task: Task[Any, Any]) -> EditKey:
         grid = placement.whole.shape, frozenset(placement.read_as.choices.items())
         return cls(weakref.ref(placement.image), task.name, grid)
 
@@ -37,7 +38,7 @@ class Edit:
     `pixels` has a row for each axis, and counts from the corner of the whole image.
     """
 
-    topic: Topic
+    key: EditKey
     pixels: np.ndarray
     marks: np.ndarray
     strokes: np.ndarray
@@ -59,52 +60,52 @@ class History:
 
     def take_over(self, edit: Edit) -> None:
         """Corrections that came with a result. Undo stops at them, unless they cover others."""
-        if self.has(edit.topic):
+        if self._edits(edit.key):
             self.record([edit])
         else:
             self._opened_with.append(edit)
 
-    def forget(self, image: Any) -> None:
+    def forget(self, image: Image) -> None:
         """Drop what was done on this image, and on those that no longer exist."""
 
         def kept(edits: Sequence[Edit]) -> list[Edit]:
-            return [each for each in edits if each.topic.image() not in (image, None)]
+            return [each for each in edits if each.key.image() not in (image, None)]
 
         self._opened_with = kept(self._opened_with)
         self._done, self._undone = (
             list(filter(None, map(kept, steps))) for steps in (self._done, self._undone)
         )
 
-    def can_undo(self, topics: Sequence[Topic]) -> bool:
-        return any(edit.topic in topics for step in self._done for edit in step)
+    def can_undo(self, keys: Sequence[EditKey]) -> bool:
+        return any(edit.key in keys for step in self._done for edit in step)
 
-    def rewind(self, topics: Sequence[Topic], back: bool) -> None:
-        """Undo the last step on these topics or, unless `back`, do it again."""
+    def rewind(self, keys: Sequence[EditKey], back: bool) -> None:
+        """Undo the last step on these keys or, unless `back`, do it again."""
         source, target = (self._done, self._undone) if back else (self._undone, self._done)
         for place in reversed(range(len(source))):
-            if any(edit.topic in topics for edit in source[place]):
+            if any(edit.key in keys for edit in source[place]):
                 target.append(source.pop(place))
                 return
 
-    def has(self, topic: Topic) -> bool:
-        return bool(self._edits(topic))
-
-    def _edits(self, topic: Topic) -> list[Edit]:
+    def _edits(self, key: EditKey) -> list[Edit]:
         steps = self._opened_with, *self._done
-        return [edit for step in steps for edit in step if edit.topic == topic]
+        return [edit for step in steps for edit in step if edit.key == key]
 
-    def marks(
+    def replay(
         self, placement: Placement, task: Task[Any, Any], strokes: np.ndarray | None = None
     ) -> np.ndarray:
-        """The last mark of each pixel, as layer data, unless a newer stroke says the opposite."""
+        """The last mark of each pixel, as layer data, unless a newer stroke says the opposite.
+
+        Strokes that have gone since an edit are forgotten, so that one painted again is newer.
+        """
         marks = np.zeros(placement.shape, np.uint8)
-        for edit in self._edits(Topic.of(placement, task)):
+        for edit in self._edits(EditKey.of(placement, task)):
             local = edit.pixels - placement.start[:, np.newaxis]
             inside = ((local.T >= 0) & (placement.shape > local.T)).all(axis=1)
             pixels, values = tuple(local[:, inside]), edit.marks[inside]
             if strokes is not None:
                 now, then = strokes[pixels], edit.strokes[inside]
-                edit.strokes[inside] = np.where(now == then, then, 0)  # painted again, it is new
+                edit.strokes[inside] = np.where(now == then, then, 0)
                 opposed = (now == task.finding_seed) != (values == ADDED)
                 values = np.where((now != 0) & (now != then) & opposed, UNMARKED, values)
             marks[pixels] = values

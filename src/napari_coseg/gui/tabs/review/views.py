@@ -3,29 +3,24 @@
 from __future__ import annotations
 
 from contextlib import suppress
-from functools import partial
 from typing import Any
 
 import numpy as np
+from napari.layers import Layer
+from napari.utils.events import Event
 from qtpy.QtCore import QObject, Qt, QTimer
 from qtpy.QtWidgets import QCheckBox, QComboBox
 
 from napari_coseg.gui.controls.forms import column, row, tip
-from napari_coseg.gui.display.navigation import box_of, zoom_to
-from napari_coseg.gui.display.result_layers import (
-    ALIGNED,
-    SCORE,
-    SUBTRACTION,
-    adding_layers,
-    outline_width,
-    put_on,
-)
-from napari_coseg.gui.display.shades import heat_map, matched_visit
-from napari_coseg.gui.layers.shown import Shown
-from napari_coseg.gui.review.regions import RegionList
-from napari_coseg.gui.running.runner import Runner, delay
+from napari_coseg.gui.dock import Dock
+from napari_coseg.gui.layers.overlays import outline_width
+from napari_coseg.gui.layers.results import ALIGNED, SCORE, SUBTRACTION, ResultLayers
+from napari_coseg.gui.running.runner import Job, delay
+from napari_coseg.gui.tabs.review.regions import RegionList
+from napari_coseg.gui.view.navigation import box_of, zoom_to
+from napari_coseg.gui.view.shades import heat_map, matched_visit
 from napari_coseg.gui.view.side_views import SideViews
-from napari_coseg.gui.workspace import TITLE_KEY, Workspace
+from napari_coseg.gui.workspace import TITLE_KEY
 
 _VISITS = "Each visit", "Flicker", "Subtraction"
 _FLICKER_MS = 500
@@ -37,9 +32,9 @@ _SUBTRACTION_RANGE = 2.5  # of the tissue's spread
 
 
 class ViewSwitches(QObject):
-    def __init__(self, workspace: Workspace, runner: Runner, regions: RegionList) -> None:
-        super().__init__(runner)
-        self._workspace, self._runner, self._regions = workspace, runner, regions
+    def __init__(self, dock: Dock, regions: RegionList) -> None:
+        super().__init__(dock)
+        self._workspace, self._runner, self._regions = dock.workspace, dock.background, regions
         self.fill = self._box("Fill", "Fill the regions, in place of outlining them.")
         self.mask = self._box("Mask", "Outline the rest of what was analysed, in blue.")
         self.inconsistent = self._box(
@@ -61,13 +56,13 @@ class ViewSwitches(QObject):
             row(self.score, self.planes, self.reference, self.visits),
         )
         self.side_views: SideViews | None = None
-        self._dock: Any = None
+        self._dock: Any = None  # napari's, around the side views
         self._refit = delay(self, 100, self._fit)
         self._flicker = QTimer(self)
         self._flicker.setInterval(_FLICKER_MS)
         self._flicker.timeout.connect(self._swap_visits)
         regions.stepped.connect(self._on_step)
-        workspace.dims.events.ndisplay.connect(self._on_switch)
+        dock.workspace.dims.events.ndisplay.connect(self._on_switch)
 
     def _box(self, text: str, tooltip: str) -> QCheckBox:
         box = QCheckBox(text)
@@ -89,7 +84,7 @@ class ViewSwitches(QObject):
             self.planes.setVisible(self._workspace.has_window and result.scans[0].ndim == 3)
         self._on_switch()
 
-    def _read_layers(self, event: Any) -> None:
+    def _read_layers(self, event: Event) -> None:
         """The user may use napari's own layer controls in place of the switches."""
         shown, layer = self._workspace.shown, event.source
         if shown is None or self._workspace.dims.ndisplay == 3:
@@ -100,7 +95,7 @@ class ViewSwitches(QObject):
             if event.type == "visible" and layer is shown.layers[kind][0]:
                 box.setChecked(layer.visible)
 
-    def _on_switch(self, _: Any = None) -> None:
+    def _on_switch(self, _: object = None) -> None:
         self._flicker.stop()
         shown = self._workspace.shown
         if shown is None or any(each not in self._workspace.layers for each in shown.images):
@@ -108,15 +103,13 @@ class ViewSwitches(QObject):
         self._show_reference(shown)
         self._show_masks(shown)
         self._show_planes(shown)
-        result, sides = shown.automatic, range(len(shown.images))
+        result = shown.automatic
         visits = _VISITS[0] if result.aligned is None else self.visits.currentText()
         heat = self.score.isChecked() and result.score is not None
         if visits != _VISITS[0] and ALIGNED not in shown.layers:
-            work = partial(_for_each_side, matched_visit, shown, sides)
-            self._runner.start(work, partial(self._put_visits, shown))
+            self._runner.do(self._put_visits, shown)
         elif heat and SCORE not in shown.layers:
-            work = partial(_for_each_side, heat_map, shown, sides)
-            self._runner.start(work, partial(self._put_heat, shown))
+            self._runner.do(self._put_heat, shown)
         self._reveal(shown, SCORE, heat)
         self._reveal(shown, ALIGNED, visits == "Flicker")
         beside = self._workspace.compare.on  # the later visit stays, to be seen beside it
@@ -124,13 +117,15 @@ class ViewSwitches(QObject):
         if visits == "Flicker":
             self._flicker.start()
 
-    def _reveal(self, shown: Shown, kind: str, visible: bool, first_only: bool = False) -> None:
+    def _reveal(
+        self, shown: ResultLayers, kind: str, visible: bool, first_only: bool = False
+    ) -> None:
         away = self._workspace.compare.on and self._workspace.compare.second_away
         for side, layer in enumerate(shown.layers.get(kind, [])[: 1 if away else None]):
             if layer.visible != (wanted := visible and not (side and first_only)):
                 layer.visible = wanted
 
-    def _show_masks(self, shown: Shown) -> None:
+    def _show_masks(self, shown: ResultLayers) -> None:
         fill = self.fill.isChecked()
         for layer, placement in zip(shown.findings_layers, shown.placements):
             if bool(layer.contour) == fill:
@@ -140,7 +135,7 @@ class ViewSwitches(QObject):
         self._reveal(shown, shown.kinds[1], self.mask.isChecked() and flat)
         self._reveal(shown, "inconsistent", self.inconsistent.isChecked() and flat)
 
-    def _show_reference(self, shown: Shown) -> None:
+    def _show_reference(self, shown: ResultLayers) -> None:
         compare = self._workspace.compare
         away = shown.task.takes_references and not self.reference.isChecked()
         if away != compare.second_away:
@@ -163,13 +158,15 @@ class ViewSwitches(QObject):
         if self.side_views:
             self.side_views.follow_soon()
 
-    def _put_heat(self, shown: Shown, maps: list[Any]) -> None:
+    def _put_heat(self, shown: ResultLayers) -> Job:
+        maps = yield lambda _: [heat_map(shown.automatic, n) for n in range(len(shown.images))]
         for side, (score, limits) in enumerate(maps):
             style = {"colormap": "inferno", "blending": "additive", "opacity": 0.8}
             self._put(shown, side, SCORE, score, "", contrast_limits=limits, **style)
         self._on_switch()
 
-    def _put_visits(self, shown: Shown, visits: list[Any]) -> None:
+    def _put_visits(self, shown: ResultLayers) -> Job:
+        visits = yield lambda _: [matched_visit(shown.automatic, side) for side in range(2)]
         limits, roles = (-_SUBTRACTION_RANGE, _SUBTRACTION_RANGE), shown.automatic.words.scans
         for side, (other, difference) in enumerate(visits):
             rgb, title = other.ndim > difference.ndim, f"{roles[1 - side]}, aligned"
@@ -179,13 +176,13 @@ class ViewSwitches(QObject):
         self._on_switch()
 
     def _put(
-        self, shown: Shown, side: int, kind: str, array: np.ndarray, title: str, **style: Any
+        self, shown: ResultLayers, side: int, kind: str, array: np.ndarray, title: str, **style: Any
     ) -> None:
         workspace = self._workspace
         if shown is workspace.shown and len(shown.layers.get(kind, ())) == side:
-            with adding_layers(workspace):
+            with workspace.adding_layers():
                 style = {"rgb": False, "visible": False, **style}
-                if layer := put_on(workspace, shown, side, kind, array, **style):
+                if layer := shown.put(side, kind, array, **style):
                     layer.metadata[TITLE_KEY] = title
                     shown.layers.setdefault(kind, []).append(layer)
 
@@ -198,7 +195,7 @@ class ViewSwitches(QObject):
                     setattr(layer, name, getattr(image, name))
             layer.opacity = float(not layer.opacity)
 
-    def _show_planes(self, shown: Shown) -> None:
+    def _show_planes(self, shown: ResultLayers) -> None:
         workspace = self._workspace
         wanted = self.planes.isChecked() and not self.planes.isHidden()
         if wanted and self.side_views is None:
@@ -227,7 +224,7 @@ class ViewSwitches(QObject):
                 captions.cross = False
                 captions.update()
 
-    def _followed(self) -> list[Any]:
+    def _followed(self) -> list[Layer]:
         """The scan that the sliders follow, and its findings."""
         workspace, shown = self._workspace, self._workspace.shown
         if shown is None:
@@ -236,7 +233,3 @@ class ViewSwitches(QObject):
         side = region.image - 1 if region else int(workspace.sliders.image in shown.images[1:])
         layers = shown.images[side], shown.findings_layers[side]
         return [layer for layer in layers if layer in workspace.layers]
-
-
-def _for_each_side(function: Any, shown: Shown, sides: range, _: Any) -> list[Any]:
-    return [function(shown.automatic, side) for side in sides]

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from magicgui.widgets import ComboBox
 from qtpy.QtCore import QObject
-from qtpy.QtWidgets import QWidget
 
 from napari_coseg.gui.inputs.frames import FRAME_HELP
 from napari_coseg.gui.inputs.more_inputs import MoreInputs
@@ -16,7 +15,7 @@ WHOLE, ONE_SLICE, ALL_FRAMES = False, True, "frames"
 class FindForm(QObject):
     """`native` holds the main rows, and `more` the optional inputs. Only what applies shows."""
 
-    def __init__(self, setup: Setup, brushes: QWidget) -> None:
+    def __init__(self, setup: Setup) -> None:
         super().__init__(setup)
         self._setup = setup
         self._offered = self._extents()
@@ -35,20 +34,24 @@ class FindForm(QObject):
         for place, (label, control, help_text) in enumerate(rows, 1):  # after the task
             form.add(label or " ", control, help_text, at=place)
         form.add("Work on", self.extent, "The whole image, the slice on the screen, or each frame.")
-        form.add("Brushes", brushes, "Show what to look for, or what is normal. Then press Run.")
+        form.add(
+            "Brushes",
+            setup.dock.brushes,
+            "Show what to look for, or what is normal. Then press Run.",
+        )
         setup.changed.connect(self._show_relevant)
         self.extent.changed.connect(self._on_extent)
         self._show_relevant()
 
     def _extents(self) -> list[tuple[str, bool | str]]:
         setup = self._setup
-        is_volume = any(each.is_volume for each in setup.chosen) and not (
+        is_volume = any(each.is_volume for each in setup.dock.chosen) and not (
             setup.one_movie and not any(each.frames.is_time for each in setup.inputs if each.frames)
         )
         return [
             ("Whole volume" if is_volume else "One frame", WHOLE),
             *[("Current slice", ONE_SLICE)] * is_volume,
-            *[("All frames", ALL_FRAMES)] * any(each.frames for each in setup.chosen),
+            *[("All frames", ALL_FRAMES)] * any(each.frames for each in setup.dock.chosen),
         ]
 
     def _show_relevant(self) -> None:
@@ -66,7 +69,7 @@ class FindForm(QObject):
             each.frame.native.setSpecialValueText(unset)
             wanted = is_movie or stepping or setup.one_movie or each.frame.value is not None
             form.show_row(each.frame, each.frames is not None and wanted)
-        self.more.show_for(setup.chosen)
+        self.more.show_for(setup.dock.chosen)
 
     def _on_extent(self) -> None:
         if self.extent.value == ALL_FRAMES:
@@ -81,8 +84,8 @@ class FindForm(QObject):
         held: object = first if setup.task.finds_foreground else second
         if not (setup.task.finds_foreground or setup.task.takes_references):
             held = None
-        for each in setup.chosen:
+        for each in setup.dock.chosen:
             if each is not held or not (first.frames and second.frames):
                 each.frame.value = None
             elif each.frames and each.frame.value is None:
-                each.frame.value = each.frames.shown(each.image.value, setup.watch.dims)
+                each.frame.value = each.frames.shown(each.image.value, setup.workspace.dims)

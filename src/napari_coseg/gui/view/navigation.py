@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from napari_coseg.gui.layers.geometry import shown_position
 from napari_coseg.gui.layers.placement import Placement
@@ -40,6 +40,17 @@ def side_by_side(
         zoom_to(workspace, placements, boxes)
 
 
+def show_side_by_side(workspace: Workspace, wholes: Sequence[Placement]) -> None:
+    """`side_by_side` for whole images, by what was analysed of them if they have a result."""
+    shown = workspace.shown
+    if shown is not None and shown.images == [each.image for each in wholes]:
+        boxes = [box_of(mask) for mask in shown.automatic.masks[: len(wholes)]]
+        side_by_side(workspace, shown.placements, boxes)
+    else:
+        shapes = (np.array(each.scan.shape) for each in wholes)
+        side_by_side(workspace, wholes, [np.array([0 * shape, shape - 1]) for shape in shapes])
+
+
 def zoom_to(
     workspace: Workspace, placements: Sequence[Placement], boxes: Sequence[np.ndarray]
 ) -> None:
@@ -54,7 +65,9 @@ def zoom_to(
     viewer.scene.camera.zoom = float((_panel_size(workspace) / (high - low)).min() / _MARGIN)
 
 
-def go_to(workspace: Workspace, placement: Placement, index: Any, centre: bool = True) -> None:
+def go_to(
+    workspace: Workspace, placement: Placement, index: ArrayLike, centre: bool = True
+) -> None:
     """Move the sliders to a pixel of the placed scan. With `centre`, pan if it is out of sight."""
     dims, image, camera = workspace.dims, placement.image, workspace.viewer.scene.camera
     if image not in workspace.layers:

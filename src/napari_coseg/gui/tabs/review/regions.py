@@ -2,23 +2,26 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from operator import attrgetter
 from typing import Any
 
 import numpy as np
 from magicgui.widgets import CheckBox, ComboBox, FloatSpinBox
+from napari.layers import Layer
+from napari.utils.events import Event
 from qtpy.QtCore import QObject, Signal
+from superqt.utils import signals_blocked
 
 from napari_coseg.coseg.summary import counted_text
 from napari_coseg.gui.controls.forms import Form, button, column, row, tip
 from napari_coseg.gui.controls.table import Column, Table
-from napari_coseg.gui.display.navigation import box_of, go_to
-from napari_coseg.gui.display.result_layers import findings_colour
-from napari_coseg.gui.layers.companions import CYAN, colours
-from napari_coseg.gui.layers.shown import Shown
-from napari_coseg.gui.layers.snapshot import Snapshot
-from napari_coseg.gui.running.runner import Runner, delay
-from napari_coseg.gui.workspace import Workspace
+from napari_coseg.gui.dock import Dock
+from napari_coseg.gui.document import Revision
+from napari_coseg.gui.layers.overlays import CYAN, colours
+from napari_coseg.gui.layers.results import findings_colour
+from napari_coseg.gui.running.runner import Job, delay
+from napari_coseg.gui.view.navigation import box_of, go_to
 from napari_coseg.results.regions import Region
 from napari_coseg.results.tables import amount_text
 
@@ -32,12 +35,11 @@ class RegionList(QObject):
     changed = Signal()  # the regions have new numbers
     stepped = Signal()
 
-    def __init__(self, workspace: Workspace, runner: Runner) -> None:
-        super().__init__(runner)
-        self._workspace, self._runner = workspace, runner
+    def __init__(self, dock: Dock) -> None:
+        super().__init__(dock)
+        self._workspace = dock.workspace
         self.current: Region | None = None
-        self._marked: tuple[Any, str] | None = None  # a layer, and its usual colour
-        self._filling = False
+        self._marked: tuple[Layer, str] | None = None  # a layer, and its usual colour
         self.table = Table()
         self.scan = ComboBox(choices=self._scans)
         self.smallest, self.largest = _size_box(), _size_box()
@@ -49,15 +51,16 @@ class RegionList(QObject):
         form.add("Size from, to", sizes, "List only regions of these sizes, in the table's unit.")
         reject = button("Reject all listed", "Take out every region listed.", self.reject_listed)
         self.filters = column(form, self.split, reject)
-        self.stale = delay(self, _AFTER_STROKE_MS, lambda: runner.do(self._recount))
+        self.stale = delay(self, _AFTER_STROKE_MS, lambda: dock.background.do(self._recount))
         for control in (self.scan, self.smallest, self.largest):
             control.changed.connect(self._list)
         self.split.changed.connect(self._on_split)
-        self.table.clicked.connect(self._on_row)
-        selection: Any = self.table.selectionModel()
-        selection.currentRowChanged.connect(self._on_row)
+        self.table.clicked.connect(lambda cell: self._visit(self.table.rows[cell.row()]))
+        self.table.moved.connect(self._visit)
+        dock.workspace.clicked.connect(self.pick)
+        dock.workspace.result_edited.connect(self._on_edit)
 
-    def _scans(self, _: Any) -> list[tuple[str, int]]:
+    def _scans(self, _: object) -> list[tuple[str, int]]:
         shown = self._workspace.shown
         roles = shown.automatic.words.scans[: len(shown.placements)] if shown else ()
         return [("All", 0), *((role, number) for number, role in enumerate(roles, 1))]
@@ -65,14 +68,16 @@ class RegionList(QObject):
     def show_result(self) -> None:
         if shown := self._workspace.shown:
             with self.split.changed.blocked():
-                self.split.value = shown.split
+                self.split.value = shown.document.revision.split
         self._mark(None)
         self.scan.reset_choices()
         self._list()
-        if shown and shown.now() is not shown.numbered:  # corrected while it was being shown
+        if (
+            shown and shown.document.revision is not shown.numbered
+        ):  # corrected while it was being shown
             self.stale.start()
 
-    def on_edit(self) -> None:
+    def _on_edit(self) -> None:
         self.stale.start()
         self._list()
 
@@ -83,7 +88,7 @@ class RegionList(QObject):
             return ""
         words, lines = shown.automatic.words, []
         for side, scan in enumerate(shown.automatic.case.scans):
-            sizes = [each.size for each in self._held(shown) if each.image == side + 1]
+            sizes = [each.size for each in shown.remaining() if each.image == side + 1]
             found = counted_text(len(sizes), words.findings[side], sum(sizes), scan)
             lines.append(f"{words.scans[side]}: {found}")
         return "\n".join(lines)
@@ -94,15 +99,12 @@ class RegionList(QObject):
             self.select(rows[place % len(rows)])
 
     def select(self, region: Region | None, go: bool = True) -> None:
-        self._filling = True
-        if region in self.table.rows:
-            self.table.selectRow(self.table.rows.index(region))
-        self._filling = False
-        self._mark(region)
-        if region and go:
-            self._go_to(region)
+        with signals_blocked(self.table):
+            if region in self.table.rows:
+                self.table.selectRow(self.table.rows.index(region))
+        self._visit(region) if region and go else self._mark(region)
 
-    def pick(self, event: Any) -> None:
+    def pick(self, event: Event) -> None:
         """Select the region under a click on the canvas."""
         workspace, shown = self._workspace, self._workspace.shown
         for side, layer in enumerate(shown.findings_layers if shown else ()):
@@ -117,27 +119,23 @@ class RegionList(QObject):
         if (shown := self._workspace.shown) and chosen:
             later = rows[rows.index(chosen[-1]) :] + rows[::-1]
             following = next((each for each in later if each not in chosen), None)
-            shown.reject(chosen)
+            shown.document.reject(shown.regions, chosen)
             self.select(following)
 
     def reject_listed(self) -> None:
         if shown := self._workspace.shown:
-            shown.reject(self.table.rows)
+            shown.document.reject(shown.regions, self.table.rows)
 
     def _numbered(self, image: int, number: int) -> Region | None:
         found = (each for each in self.table.rows if (each.image, each.number) == (image, number))
         return next(found, None)
-
-    @staticmethod
-    def _held(shown: Shown) -> list[Region]:
-        return shown.remaining(shown.regions.rows)
 
     def _list(self) -> None:
         shown = self._workspace.shown
         low, high = self.smallest.value, self.largest.value or np.inf
         listed = [
             each
-            for each in (self._held(shown) if shown else ())
+            for each in (shown.remaining() if shown else ())
             if self.scan.value in (0, each.image) and low <= each.size <= high
         ]
         if shown and not shown.task.takes_references:  # else the patient's come first
@@ -145,13 +143,8 @@ class RegionList(QObject):
         self.table.fill(_columns(shown.numbered) if shown else (), listed)
         self.select(self.current if self.current in listed else None, go=False)
 
-    def _on_row(self, index: Any, *_: Any) -> None:
-        if index.isValid() and not self._filling:
-            region = self.table.rows[index.row()]
-            self._mark(region)
-            self._go_to(region)
-
-    def _go_to(self, region: Region) -> None:
+    def _visit(self, region: Region) -> None:
+        self._mark(region)
         if shown := self._workspace.shown:
             go_to(self._workspace, shown.placements[region.image - 1], region.index)
             self.stepped.emit()
@@ -176,28 +169,22 @@ class RegionList(QObject):
 
     def _on_split(self, split: bool) -> None:
         if shown := self._workspace.shown:
-            shown.split = split
-            shown.edited.emit()
+            shown.document.set_split(split)
 
-    def _recount(self) -> None:
-        if shown := self._workspace.shown:
-            snapshot = shown.now()
-            self._runner.start(
-                lambda _: snapshot.features,
-                lambda _: self._renumber(shown, snapshot),
-                stoppable=False,
-            )
-
-    def _renumber(self, shown: Shown, snapshot: Snapshot) -> None:
-        if shown is not self._workspace.shown:
+    def _recount(self) -> Job:
+        if (shown := self._workspace.shown) is None:
             return
+        revision = shown.document.revision
+        yield lambda _: revision.features
+        shown.sync()
+        if shown is not self._workspace.shown or revision is not shown.document.revision:
+            return  # the newer one is counted in its turn
         before = self.current
-        if not shown.renumber(snapshot):
-            self.stale.start()
-            return
+        shown.renumber(revision)
+        self._workspace.to_console(coseg_result=revision.result)
         self._list()
         if before:
-            number = snapshot.regions.labels[before.image - 1][before.index]
+            number = revision.regions.labels[before.image - 1][before.index]
             self.select(self._numbered(before.image, number), go=False)
         self.changed.emit()
 
@@ -209,13 +196,13 @@ def _size_box() -> FloatSpinBox:
     return box
 
 
-def _columns(snapshot: Snapshot) -> list[Column]:
+def _columns(revision: Revision) -> list[Column]:
     """A few of the layers' features. The rest are in napari's features table and regions.csv."""
 
-    def feature(name: str) -> Any:
-        return lambda region: snapshot.features[region.image - 1][name][region.number - 1]
+    def feature(name: str) -> Callable[[Region], Any]:
+        return lambda region: revision.features[region.image - 1][name][region.number - 1]
 
-    roles, regions = snapshot.automatic.words.scans, snapshot.regions.rows
+    roles, regions = revision.automatic.words.scans, revision.regions.rows
     units = " or ".join(sorted({region.unit for region in regions}))
     columns = [
         Column("Scan".center(14), attrgetter("image"), lambda image: roles[image - 1]),
@@ -223,8 +210,8 @@ def _columns(snapshot: Snapshot) -> list[Column]:
         Column(units or "Size", attrgetter("size"), amount_text, "The region's volume or area."),
         Column("Across", feature("longest_diameter"), "{:.3g}".format, "Its longest diameter."),
     ]
-    if snapshot.automatic.score is not None:
+    if revision.automatic.score is not None:
         columns.append(Column("Score", feature("score"), "{:.2g}".format, "Higher is surer."))
     if any(map(feature("side"), regions)):
         columns.append(Column("Side", feature("side"), help="The patient's."))
-    return columns[len(snapshot.placements) == 1 :]
+    return columns[len(revision.placements) == 1 :]

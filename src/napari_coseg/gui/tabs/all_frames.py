@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from qtpy.QtCore import QObject, Signal
+from qtpy.QtCore import QModelIndex, QObject, Signal
 
 from napari_coseg._base.errors import InputError
 from napari_coseg._base.memory import require_memory
@@ -20,16 +20,15 @@ from napari_coseg.coseg.options import CosegOptions
 from napari_coseg.coseg.session import cosegment
 from napari_coseg.coseg.task import Words
 from napari_coseg.gui.controls.forms import column, paragraph
+from napari_coseg.gui.controls.paths import saving_file
 from napari_coseg.gui.controls.table import Column, Table, save_button
 from napari_coseg.gui.inputs.frames import MoviePlacement
 from napari_coseg.gui.inputs.setup import Setup
 from napari_coseg.gui.inputs.sources import Source, load_case, refuse_same_frame
-from napari_coseg.gui.layers.companions import ORANGE, SKY, colours
 from napari_coseg.gui.layers.geometry import shown_index, shown_position
-from napari_coseg.gui.running.runner import Runner
+from napari_coseg.gui.layers.overlays import ORANGE, SKY, colours
+from napari_coseg.gui.running.runner import Job
 from napari_coseg.gui.running.solving import compute
-from napari_coseg.gui.studies.outlines import put_outlines, show_only
-from napari_coseg.gui.workspace import Workspace
 from napari_coseg.results.regions import find_regions
 from napari_coseg.results.tables import amount_text, encode_csv, plain_unit
 from napari_coseg.scan.units import size_unit
@@ -55,9 +54,9 @@ class AllFrames(QObject):
 
     changed = Signal()
 
-    def __init__(self, workspace: Workspace, runner: Runner, setup: Setup) -> None:
-        super().__init__(runner)
-        self._workspace, self._runner, self._setup = workspace, runner, setup
+    def __init__(self, setup: Setup) -> None:
+        super().__init__(setup)
+        self._setup, self._workspace = setup, setup.workspace
         self._placements: dict[int, MoviePlacement] = {}
         self.table, self.notes = Table(), paragraph()
         self.table.setMaximumHeight(130)
@@ -71,7 +70,7 @@ class AllFrames(QObject):
         self.table.fill((), ())
         self.changed.emit()
 
-    def begin(self) -> None:
+    def begin(self) -> Job:
         setup = self._setup
         placements = self._stepping()
         count = min(each.frames.count for each in placements.values())
@@ -79,20 +78,19 @@ class AllFrames(QObject):
         steps = {
             frame: [
                 each.snapshot(frame=frame - lag * (side == 0) if side in placements else None)
-                for side, each in enumerate(setup.chosen)
+                for side, each in enumerate(setup.dock.chosen)
             ]
             for frame in range(lag, count)
         }
-        setup.watch.in_use = [each.image.value for each in setup.chosen]
+        setup.dock.in_use = [each.image.value for each in setup.dock.chosen]
         names = [_name(setup.words, side, bool(lag)) for side in range(2)]
-        work = partial(
-            _run, steps, setup.reference_sources(), placements, names, setup.options.value
-        )
-        self._runner.start(work, partial(self._show, placements, names))
+        references, options = setup.reference_sources(), setup.options.value
+        found = yield partial(_run, steps, references, placements, names, options)
+        return self._show(placements, names, found)
 
     def _stepping(self) -> dict[int, MoviePlacement]:
         placements = {}
-        for side, each in enumerate(self._setup.chosen):
+        for side, each in enumerate(self._setup.dock.chosen):
             if each.frames and each.frame.value is None:
                 first = each.snapshot(frame=0)
                 placements[side] = MoviePlacement(
@@ -109,20 +107,20 @@ class AllFrames(QObject):
         return placements
 
     def _show(self, placements: dict[int, MoviePlacement], names: list[str], found: _Found) -> str:
-        companions, layers = self._workspace.companions, []
+        overlays, layers = self._workspace.overlays, []
         for (side, placement), colour in zip(reversed(placements.items()), (ORANGE, SKY)):
             kind, data = f"all {names[side]}", found.labels[side]
-            layers.append(put_outlines(companions, placement, kind, data, colours(colour)))
-        show_only(companions, layers)
+            layers.append(overlays.put_outlines(placement, kind, data, colours(colour)))
+        overlays.show_only(layers)
         self._placements = placements
         self.table.fill(_columns(found.rows), found.rows)
         self.notes.setText(_notes_text(found.notes))
         self.changed.emit()
         done = len({row["frame"] for row in found.rows})
-        return f"Ran {done} frames. {companions.take_notices()}".strip()
+        return f"Ran {done} frames. {overlays.take_notices()}".strip()
 
-    def _go_to(self, index: Any) -> None:
-        row = self.table.rows[index.row()]
+    def _go_to(self, cell: QModelIndex) -> None:
+        row = self.table.rows[cell.row()]
         placement = self._placements[row["side"]]
         image, dims = placement.image, self._workspace.dims
         index = shown_index(image, dims.point, dims)
@@ -131,7 +129,8 @@ class AllFrames(QObject):
 
     def save_table(self, path: str | Path) -> None:
         rows = ({**row, "unit": plain_unit(row["unit"])} for row in self.table.rows)
-        self._runner.save(path, encode_csv(_HEADER, map(itemgetter(*_HEADER), rows)))
+        table = encode_csv(_HEADER, map(itemgetter(*_HEADER), rows))
+        self._setup.dock.runner.do(saving_file, path, table)
 
 
 def _name(words: Words, side: int, share_a_layer: bool) -> str:

@@ -2,25 +2,27 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from napari.layers import Layer
 from qtpy.QtGui import QColor, QIcon, QPixmap
 from qtpy.QtWidgets import QHBoxLayout, QPushButton, QWidget
 
+from napari_coseg._base.errors import InputError
 from napari_coseg.coseg.case import BACKGROUND_SEED, FOREGROUND_SEED
 from napari_coseg.coseg.task import Task, Words
 from napari_coseg.gui.controls.forms import tip
-from napari_coseg.gui.inputs.scan_inputs import ScanInputs
-from napari_coseg.gui.layers.companions import GREEN, PURPLE, colours
+from napari_coseg.gui.document import strokes_kind
+from napari_coseg.gui.inputs.scan_inputs import ScanInputs, labels_on
+from napari_coseg.gui.layers.overlays import GREEN, PURPLE, colours
 from napari_coseg.gui.layers.placement import Placement
-from napari_coseg.gui.layers.shown import strokes_kind
-from napari_coseg.gui.review.chosen import labels_on
-from napari_coseg.gui.running.runner import Runner
-from napari_coseg.gui.workspace import Workspace
+
+if TYPE_CHECKING:
+    from napari_coseg.gui.dock import Dock
 
 ERASER = 0
 _BRUSHES_ACROSS = 40  # a new layer's brush is this fraction of the image's width
@@ -44,17 +46,17 @@ def brushes_for(task: Task[Any, Any], words: Words) -> BrushSet:
 class _BrushRow(QWidget):
     """A button for each label, to paint `_targets` with. A second click puts the brush down."""
 
-    def __init__(self, workspace: Workspace, runner: Runner) -> None:
+    def __init__(self, dock: Dock) -> None:
         super().__init__()
-        self._workspace, self._runner = workspace, runner
+        self._dock, self._workspace = dock, dock.workspace
         self.buttons: dict[str, QPushButton] = {}
         self._labels: dict[QPushButton, int] = {}
         self._row = QHBoxLayout(self)
         self._row.setContentsMargins(0, 0, 0, 0)
         self._row.setSpacing(3)
-        workspace.layers.selection.events.active.connect(self._show_held)
+        dock.workspace.layers.selection.events.active.connect(self._show_held)
 
-    def _targets(self) -> list[Any]:
+    def _targets(self) -> list[Layer]:
         raise NotImplementedError
 
     def _prepare(self) -> None:
@@ -75,7 +77,7 @@ class _BrushRow(QWidget):
         self._row.addWidget(made)
 
     @property
-    def in_hand(self) -> Any:
+    def in_hand(self) -> Layer | None:
         """The layer that a drag would paint, if it is one of this row's."""
         layer = self._workspace.layers.selection.active
         ours = layer is not None and layer in self._targets()
@@ -86,19 +88,19 @@ class _BrushRow(QWidget):
             return None
         return ERASER if layer.mode == "erase" else layer.selected_label
 
-    def _show_held(self, _: Any = None) -> None:
+    def _show_held(self, _: object = None) -> None:
         for layer in self._targets():
             for name in {"mode", "selected_label"}.intersection(layer.events):
                 layer.events[name].connect(self._show_held)
         for button, label in self._labels.items():
             button.setChecked(label == self._held_label())
 
-    def _on_click(self, label: int, *_: Any) -> None:
+    def _on_click(self, label: int, *_: object) -> None:
         if label == self._held_label():
             for layer in self._targets():
                 layer.mode = "pan_zoom"
         else:
-            self._runner.do(self._pick_up, label)
+            self._dock.runner.now(self._pick_up, label)
         self._show_held()
 
     def _pick_up(self, label: int) -> str:
@@ -114,34 +116,29 @@ class _BrushRow(QWidget):
         if layers:
             workspace.layers.selection.active = layers[0]
         self._show_held()
-        return workspace.companions.take_notices()
+        return workspace.overlays.take_notices()
 
 
 class HandTools(_BrushRow):
     """Change the findings themselves, at once."""
 
-    def __init__(self, workspace: Workspace, runner: Runner) -> None:
-        super().__init__(workspace, runner)
+    def __init__(self, dock: Dock) -> None:
+        super().__init__(dock)
         self._add("Draw", 1, None, "Add exactly these pixels to the findings.")
         self._add("Rub out", ERASER, None, "Take exactly these pixels out of the findings.")
 
-    def _targets(self) -> list[Any]:
+    def _targets(self) -> list[Layer]:
         return self._workspace.shown.findings_layers if self._workspace.shown else []
 
 
 class Brushes(_BrushRow):
     """Paints strokes for the next run, in a layer on each chosen scan."""
 
-    def __init__(
-        self,
-        workspace: Workspace,
-        runner: Runner,
-        inputs: Callable[[], Sequence[ScanInputs]],
-        prepare_view: Callable[[], None],
-    ) -> None:
-        super().__init__(workspace, runner)
-        self._inputs, self._prepare_view = inputs, prepare_view
+    def __init__(self, dock: Dock) -> None:
+        super().__init__(dock)
         self._set = BrushSet("", {}, ())
+        for each in dock.inputs:
+            each.image.changed.connect(self.link)
 
     @property
     def kind(self) -> str:
@@ -164,47 +161,50 @@ class Brushes(_BrushRow):
 
     def link(self) -> None:
         """Choose each scan's own strokes of this set, unless the user has chosen other ones."""
-        companions, brushes = self._workspace.companions, self._set
-        for each in self._inputs():
-            held = companions.of(each.seeds.value)
+        overlays, brushes = self._workspace.overlays, self._set
+        for each in self._dock.chosen:
+            held = overlays.of(each.seeds.value)
             if each.seeds.value is None or (held and held.kind != brushes.kind):
-                own = companions.find(each.image.value, brushes.kind)
+                own = overlays.find(each.image.value, brushes.kind)
                 each.seeds.value = own.layer if own else None
                 if held:
                     held.layer.visible, held.layer.mode = False, "pan_zoom"
                 if own:
                     own.layer.visible = True
+                    with suppress(InputError):  # the brush will say what is wrong with the layers
+                        self._dock.keep([own.layer])
         self._show_held()
 
-    def layer_for(self, inputs: ScanInputs) -> Any:
+    def layer_for(self, inputs: ScanInputs) -> Layer:
         """This set's strokes layer on the scan, made if need be, and chosen as its strokes."""
-        placement, companions = inputs.canvas(), self._workspace.companions
-        earlier = [each.layer for each in companions.on(placement.image)]
+        placement, overlays = inputs.canvas(), self._workspace.overlays
+        earlier = [each.layer for each in overlays.on(placement.image)]
         style = {"colormap": colours(*self._set.palette), "opacity": 0.9}
-        layer = companions.blank(placement, self._set.kind, **style)
+        layer = overlays.blank(placement, self._set.kind, **style)
         if layer not in earlier:
             layer.brush_size = max(3, max(placement.scan.shape) // _BRUSHES_ACROSS)
         inputs.seeds.value = layer
+        self._dock.keep([layer])
         return layer
 
     def paint(self, inputs: ScanInputs, strokes: np.ndarray, placement: Placement) -> None:
         """Add strokes that lie on the grid of the placed scan."""
-        if own := self._workspace.companions.of(self.layer_for(inputs)):
+        if own := self._workspace.overlays.of(self.layer_for(inputs)):
             strokes = own.placement.take(placement.to_layer(strokes), placement)
             own.layer.data = np.where(strokes, strokes, own.layer.data).astype(np.uint8)
 
-    def _targets(self) -> list[Any]:
-        return [each.seeds.value for each in self._inputs() if each.seeds.value is not None]
+    def _targets(self) -> list[Layer]:
+        return [each.seeds.value for each in self._dock.chosen if each.seeds.value is not None]
 
     def _prepare(self) -> None:
         """Strokes in a layer of the user's own carry over, since the brushes take its place."""
         workspace = self._workspace
         with workspace.compare.held():
-            for each in self._inputs():
-                if (given := each.seeds.value) is None or workspace.companions.of(given):
+            for each in self._dock.chosen:
+                if (given := each.seeds.value) is None or workspace.overlays.of(given):
                     self.layer_for(each)
                 else:
                     whole = each.whole()
                     placement = Placement(each.image.value, whole, whole)
                     self.paint(each, labels_on(workspace, given, placement), placement)
-            self._prepare_view()
+            self._dock.prepare_view()

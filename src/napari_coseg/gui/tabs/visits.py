@@ -11,8 +11,8 @@ from qtpy.QtWidgets import QLineEdit
 
 from napari_coseg.gui.controls.forms import Form, column
 from napari_coseg.gui.inputs.more_inputs import MoreInputs
-from napari_coseg.gui.inputs.pickers import LayerPicker, LayerWatch
-from napari_coseg.gui.inputs.scan_inputs import ScanInputs, has_pixels, preselect
+from napari_coseg.gui.inputs.pickers import LayerPicker, has_pixels
+from napari_coseg.gui.inputs.scan_inputs import ScanInputs, preselect
 from napari_coseg.gui.inputs.sources import Source
 from napari_coseg.gui.workspace import Workspace
 from napari_coseg.scan.scan import Scan
@@ -21,10 +21,10 @@ from napari_coseg.scan.scan import Scan
 class Visit:
     """One visit's scan and, if the user has them, its name and its lesions."""
 
-    def __init__(self, workspace: Workspace, watch: LayerWatch, number: int) -> None:
-        self.inputs = ScanInputs(workspace, watch, f"Visit {number}")
-        self.inputs.image.nothing = "None"
-        self.lesions = LayerPicker(watch, has_pixels, "Automatic")
+    def __init__(self, workspace: Workspace, parent: QObject, number: int) -> None:
+        self.inputs = ScanInputs(workspace, parent, f"Visit {number}")
+        self.inputs.image.setItemText(0, "None")
+        self.lesions = LayerPicker(workspace, has_pixels, "Automatic")
         self.label = QLineEdit()
         self.label.setPlaceholderText(self.inputs.role)
         self.inputs.image.changed.connect(self._forget)
@@ -52,9 +52,9 @@ class Visit:
 class Visits(QObject):
     """There is always one empty row after the last visit."""
 
-    def __init__(self, workspace: Workspace, watch: LayerWatch) -> None:
-        super().__init__(watch)
-        self._workspace, self._watch = workspace, watch
+    def __init__(self, workspace: Workspace, parent: QObject) -> None:
+        super().__init__(parent)
+        self._workspace = workspace
         self.all: list[Visit] = []
         self._scans, self._more = Form(), MoreInputs(self, "Names, lesions and masks")
         self.native = column(self._scans, self._more)
@@ -63,6 +63,12 @@ class Visits(QObject):
     @property
     def chosen(self) -> list[Visit]:
         return [visit for visit in self.all if visit.inputs.image.value is not None]
+
+    def at_least(self, count: int) -> list[ScanInputs]:
+        """The inputs of every row, of which there are then this many."""
+        while len(self.all) < count:
+            self._add()
+        return [visit.inputs for visit in self.all]
 
     def preselect(self) -> None:
         """If none is chosen, take the open scans in the order of their layers."""
@@ -73,8 +79,7 @@ class Visits(QObject):
 
     def _show_rows(self) -> None:
         needed = 2 + max(map(self.all.index, self.chosen), default=0)
-        while len(self.all) < needed:
-            self._add()
+        self.at_least(needed)
         for place, visit in enumerate(self.all):
             inputs = visit.inputs
             self._scans.show_row(inputs.image, place < needed)
@@ -82,7 +87,7 @@ class Visits(QObject):
         self._more.show_for([visit.inputs for visit in self.chosen or self.all[:1]])
 
     def _add(self) -> None:
-        visit = Visit(self._workspace, self._watch, len(self.all) + 1)
+        visit = Visit(self._workspace, self, len(self.all) + 1)
         self.all.append(visit)
         self._scans.add(visit.inputs.role, visit.inputs.image, "The scan of this visit.")
         self._scans.add("   Frame", visit.inputs.frame, "The time point of this visit.")

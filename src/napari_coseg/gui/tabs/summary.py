@@ -15,9 +15,12 @@ class Summary(QWidget):
 
     def __init__(self) -> None:
         super().__init__()
-        self._findings, self._taken_for, self._notes = paragraph(), paragraph(), paragraph()
+        self._findings, self._taken_for, self._notes = (
+            paragraph(bold=True),
+            paragraph(),
+            paragraph(),
+        )
         self._inconsistent, self.details = paragraph(), paragraph()
-        self._findings.setStyleSheet("font-weight: bold")
         self._notes.setStyleSheet("border-left: 3px solid #E69F00; padding-left: 2px")
         self._taken_for.setToolTip(tip("If that is wrong, set Anatomy or Contrast under Advanced."))
         self._up_front = self._findings, self._taken_for, self._notes, self._inconsistent

@@ -14,20 +14,18 @@ from napari_coseg._base.progress import Progress
 from napari_coseg.cohort import Cohort, run_cohort
 from napari_coseg.coseg.case import Subject
 from napari_coseg.gui.controls.forms import Form, page, paragraph
-from napari_coseg.gui.controls.paths import PathPicker
+from napari_coseg.gui.controls.paths import PathPicker, replacing
 from napari_coseg.gui.inputs.setup import Setup
 from napari_coseg.gui.inputs.sources import Source, load_case
-from napari_coseg.gui.running.runner import Runner
+from napari_coseg.gui.running.runner import Job
 
 
 class BatchTab(QObject):
     """Runs the batch, and gives its folder to `review`."""
 
-    action = "Start batch"
-
-    def __init__(self, runner: Runner, setup: Setup, review: Callable[[Path], None]) -> None:
-        super().__init__(runner)
-        self._runner, self._setup, self._review = runner, setup, review
+    def __init__(self, setup: Setup, review: Callable[[Path], Job]) -> None:
+        super().__init__(setup)
+        self._setup, self._review = setup, review
         self.scans = PathPicker("A folder, or a CSV table", "Table")
         self.pattern = QLineEdit()
         self.pattern.setPlaceholderText("All, or such as */flair.nii.gz")
@@ -73,7 +71,7 @@ class BatchTab(QObject):
             self._suggested = str(scans.parent / f"{name}_results") if name else ""
             self.output.value = self._suggested
 
-    def begin(self) -> None:
+    def begin(self) -> Job:
         setup, scans, output = self._setup, self.scans.value, self.output.value
         if not scans or not output:
             raise InputError("Choose the images, and a folder for the results.")
@@ -95,16 +93,14 @@ class BatchTab(QObject):
             )
 
         question = "That folder holds other results. Compute them again? Reviewed ones are kept."
-        self._runner.start_or_replace(work, self._hand_over, question)
-
-    def _hand_over(self, cohort: Cohort) -> None:
+        cohort = yield from replacing(self.native, work, question)
         failed = cohort.failed
         first = f" The first, {failed[0].id}: {failed[0].message}" if failed else ""
         if len(failed) == len(cohort):
             raise InputError(f"Every case failed.{first}")
-        self._review(cohort.folder)
+        yield from self._review(cohort.folder)
         done = f"{len(cohort) - len(failed)} of {len(cohort)} cases are done."
-        self._runner.do(lambda: f"{done} {len(failed)} failed.{first}" if failed else done)
+        return f"{done} {len(failed)} failed.{first}" if failed else done
 
 
 def _painted(source: Source) -> Subject:

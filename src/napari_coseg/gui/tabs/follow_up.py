@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from functools import partial
 from operator import attrgetter
 from pathlib import Path
-from typing import Any
 
 from magicgui.widgets import SpinBox
+from napari.layers import Image, Layer
 from qtpy.QtCore import QObject
 from qtpy.QtWidgets import QFileDialog
 
@@ -18,30 +18,30 @@ from napari_coseg.follow.result import REPORT_FILE, FollowUp
 from napari_coseg.follow.rows import LesionRow
 from napari_coseg.follow.study import GROWTH, follow_up
 from napari_coseg.gui.controls.forms import Form, button, column, page, paragraph
+from napari_coseg.gui.controls.paths import replacing
 from napari_coseg.gui.controls.table import Column, Table
-from napari_coseg.gui.display.navigation import go_to
+from napari_coseg.gui.document import Document
 from napari_coseg.gui.inputs.frames import frame_of
 from napari_coseg.gui.inputs.scan_inputs import check_different
 from napari_coseg.gui.inputs.setup import Setup
 from napari_coseg.gui.inputs.sources import Source, load_case
-from napari_coseg.gui.layers.companions import (
+from napari_coseg.gui.layers.overlays import (
     GREEN,
     ORANGE,
     SKY,
     VERMILION,
     YELLOW,
-    Companion,
+    OverlayLayer,
     colours,
 )
 from napari_coseg.gui.layers.placement import Placement
-from napari_coseg.gui.running.runner import Runner
+from napari_coseg.gui.running.runner import Job
 from napari_coseg.gui.running.solving import compute
-from napari_coseg.gui.studies.outlines import put_outlines, show_only
-from napari_coseg.gui.studies.visits import Visits
-from napari_coseg.gui.workspace import Workspace
+from napari_coseg.gui.tabs.visits import Visits
+from napari_coseg.gui.view.navigation import go_to
 from napari_coseg.results.tables import amount_text
 
-_KIND = "followed lesions"
+FOLLOW_UP, _KIND = "follow-up", "followed lesions"
 _COLOURS = {"new": VERMILION, "enlarging": ORANGE, "shrinking": GREEN, "stable": SKY}
 _LEGEND = "Red: new. Orange: enlarging. Blue: stable. Green: shrinking. Yellow: at baseline."
 
@@ -49,21 +49,16 @@ _LEGEND = "Red: new. Orange: enlarging. Blue: stable. Green: shrinking. Yellow: 
 class FollowUpTab(QObject):
     """`result` is the latest `FollowUp`."""
 
-    action = "Follow up"
-
-    def __init__(self, workspace: Workspace, runner: Runner, setup: Setup) -> None:
-        super().__init__(runner)
-        self._workspace, self._runner, self._setup = workspace, runner, setup
+    def __init__(self, setup: Setup) -> None:
+        super().__init__(setup)
+        self._setup, self._workspace, self._runner = setup, setup.workspace, setup.dock.runner
         self.result: FollowUp | None = None
         self._placements: Sequence[Placement] = ()
-        self._layers: Sequence[Any] = ()
-        self.visits = Visits(workspace, setup.watch)
+        self.visits = Visits(setup.workspace, self)
         self.growth = SpinBox(value=round(100 * GROWTH), min=0, max=99)
-        self.summary, self.notes, self.table = paragraph(), paragraph(), Table()
-        self.summary.setStyleSheet("font-weight: bold")
+        self.summary, self.notes, self.table = paragraph(bold=True), paragraph(), Table()
         self.table.setFixedHeight(170)
-        selection: Any = self.table.selectionModel()
-        selection.currentRowChanged.connect(self._go_to)
+        self.table.moved.connect(self._go_to)
         save = button("Save report…", "Write the tables, lesions and report.html.", self._ask)
         self._outcome = column(self.summary, self.table, save, self.notes)
         self._outcome.hide()
@@ -71,31 +66,41 @@ class FollowUpTab(QObject):
         form.add("Size change, %", self.growth, "The least that counts as enlarging or shrinking.")
         intro = paragraph("One subject's visits, oldest first. The settings are the Find tab's.")
         self.native = page(intro, self.visits.native, form, self._outcome)
-        setup.watch.changed.connect(self._on_layers)
+        setup.workspace.layers_changed.connect(self._on_layers)
 
     def _on_layers(self) -> None:
         """Once its scans are gone, a result would pass for that of the next subject."""
         if not any(each.image in self._workspace.layers for each in self._placements):
-            self.result, self._placements, self._layers = None, (), ()
+            self.result, self._placements = None, ()
             self._outcome.hide()
 
-    def _edited(self) -> list[Companion]:
-        ours = map(self._workspace.companions.of, self._layers)
-        return [each for each in ours if each and each.edited]
+    def _document(self, first_visit: Image) -> Document | None:
+        documents = (each for each in self._workspace.documents if each.task == FOLLOW_UP)
+        return next((each for each in documents if each.images[0] is first_visit), None)
 
-    def begin(self) -> None:
+    def _edited(self, first_visit: Image) -> list[OverlayLayer]:
+        """The outlines that the user has changed since they were counted."""
+        document, layers = self._document(first_visit), self._workspace.layers
+        outlines = (
+            [each for each in document.annotations if "edited" not in each.kind] if document else []
+        )
+        return [
+            o for o in outlines if isinstance(o, OverlayLayer) and o.edited and o.layer in layers
+        ]
+
+    def begin(self) -> Job:
         chosen = self.visits.chosen
         if len(chosen) < 2:
             raise InputError("A follow-up needs two or more visits. Choose them, oldest first.")
         check_different([visit.inputs for visit in chosen])
         sources = [visit.inputs.snapshot() for visit in chosen]
-        for edited in self._edited():
+        for edited in self._edited(sources[0].image):
             for visit, source in zip(chosen, sources):
                 same_frame = frame_of(source.whole) == frame_of(edited.placement.whole)
                 if source.image is edited.image and same_frame:
                     visit.lesions.value = edited.layer
         outlines = [visit.outline_reader(source) for visit, source in zip(chosen, sources)]
-        self._setup.watch.in_use = [source.image for source in sources]
+        self._setup.dock.in_use = [source.image for source in sources]
         options = self._setup.options.value_with(task="change")
         names, growth = [visit.name for visit in chosen], self.growth.value / 100
 
@@ -111,15 +116,17 @@ class FollowUpTab(QObject):
             )
             return compute(follow, options, progress)
 
-        self._runner.start(work, partial(self._show, sources))
+        result = yield work
+        return self._show(Document.on(sources, FOLLOW_UP, options.model_dump()), sources, result)
 
-    def _show(self, sources: Sequence[Source], result: FollowUp) -> str:
+    def _show(self, document: Document, sources: Sequence[Source], result: FollowUp) -> str:
         workspace = self._workspace
         self.result = result
         self._placements = [source.placement(scan) for source, scan in zip(sources, result.scans)]
         workspace.compare.hide()
-        self._layers = [self._put_lesions(result, *each) for each in enumerate(self._placements)]
-        show_only(workspace.companions, self._layers)
+        layers = [self._put_lesions(result, *each) for each in enumerate(self._placements)]
+        workspace.overlays.show_only(layers)
+        workspace.keep(document, layers)
         rows = [row for row in result.lesions if row.status != "absent"]
         self.table.fill(_columns(rows), sorted(rows, key=_most_telling_first))
         self.summary.setText("\n".join(result.summary))
@@ -127,14 +134,14 @@ class FollowUpTab(QObject):
         self._outcome.show()
         self.table.selectRow(0)
         workspace.to_console(follow_result=result)
-        return workspace.companions.take_notices()
+        return workspace.overlays.take_notices()
 
-    def _put_lesions(self, result: FollowUp, visit: int, placement: Placement) -> Any:
+    def _put_lesions(self, result: FollowUp, visit: int, placement: Placement) -> Layer | None:
         rows = sorted((r for r in result.lesions if r.visit == visit + 1), key=attrgetter("lesion"))
         colormap = colours(*(_COLOURS.get(row.status, YELLOW) for row in rows), YELLOW)
         shared = sum(each.image is placement.image for each in self._placements) > 1
         kind, data = _KIND + f" {visit + 1}" * shared, placement.to_layer(result.labels[visit])
-        layer = put_outlines(self._workspace.companions, placement, kind, data, colormap)
+        layer = self._workspace.overlays.put_outlines(placement, kind, data, colormap)
         if layer is not None:
             layer.features = {
                 "index": [row.lesion for row in rows],
@@ -142,11 +149,11 @@ class FollowUpTab(QObject):
             }
         return layer
 
-    def _go_to(self, index: Any, *_: Any) -> None:
+    def _go_to(self, row: LesionRow) -> None:
         """Show the lesion at its visit, beside the same place at the visit before."""
-        if self.result is None or not index.isValid():
+        if self.result is None:
             return
-        row, workspace = self.table.rows[index.row()], self._workspace
+        workspace = self._workspace
         pair = max(row.visit - 1, 1), max(row.visit, 2)
         places = {
             each.visit: each.index for each in self.result.lesions if each.lesion == row.lesion
@@ -169,18 +176,24 @@ class FollowUpTab(QObject):
     def save(self, folder: str | Path) -> None:
         self._runner.do(self._save, folder)
 
-    def _save(self, folder: str | Path) -> None:
+    def _save(self, folder: str | Path) -> Job:
         if (result := self.result) is None:
             raise InputError("There is no follow-up yet. Press Follow up first.")
-        if edited := self._edited():
+        first_visit = self._placements[0].image
+        if edited := self._edited(first_visit):
             raise InputError(
                 f"You have edited {edited[0].layer.name}. Press Follow up to count that, then save."
             )
-        self._runner.start_or_replace(
+        document = self._document(first_visit)
+        draft = document and document.draft()
+        yield from replacing(
+            self.native,
             lambda overwrite, progress: result.save(folder, overwrite=overwrite, progress=progress),
-            lambda _: f"Saved. Open {Path(folder) / REPORT_FILE} in a browser.",
             f"{Path(folder).name} already holds a follow-up. Replace it?",
         )
+        if draft:
+            self._workspace.autosaver.mark_saved(draft)
+        return f"Saved. Open {Path(folder) / REPORT_FILE} in a browser."
 
 
 def _most_telling_first(row: LesionRow) -> tuple[bool, float]:

@@ -1,1 +1,0 @@
-"""Results and their scans as layers."""

@@ -1,1 +1,0 @@
-"""The first tab of the cosegmentation dock."""

@@ -1,0 +1,215 @@
+"""A result's layers: they show its document, and hand it what the user paints on them."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from napari.layers import Image, Layer
+
+from napari_coseg.gui.document import ResultDocument, Revision
+from napari_coseg.gui.history import ADDED, REMOVED, Pixels
+from napari_coseg.gui.layers.overlays import (
+    LIME,
+    ORANGE,
+    SKY,
+    YELLOW,
+    OverlayLayer,
+    colours,
+    outline_width,
+)
+from napari_coseg.gui.workspace import Workspace
+from napari_coseg.results.folder import MASKS
+from napari_coseg.results.regions import Region, Regions
+
+ALIGNED, SUBTRACTION, SCORE = "other visit", "subtraction", "score"
+STYLED_AS = "coseg_style"
+
+
+def findings_colour(image: Image) -> str:
+    """Orange is lost on skin, wood and many stains."""
+    return LIME if image.rgb else ORANGE
+
+
+class _Canvas:
+    """One of the two layers of a scan that can be painted on, and what it last held."""
+
+    def __init__(self, overlay: OverlayLayer) -> None:
+        self.overlay, self.layer = overlay, overlay.layer
+        self._seen = self.layer.data != 0
+        overlay.computed = self.layer.data  # what is painted is kept by the document
+
+    @property
+    def fits(self) -> bool:
+        """Whether it still is a mask of the scan. If not, the next run sets it aside."""
+        return isinstance(self.layer.data, np.ndarray) and self.layer.data.shape == self._seen.shape
+
+    def painted(self) -> Pixels | None:
+        """The pixels that have been switched on or off since this was last asked."""
+        if not self.fits:
+            return None
+        self.overlay.computed = self.layer.data
+        seen, self._seen = self._seen, self.layer.data != 0
+        return _differing(seen, self._seen)
+
+    def show(self, pixels: Pixels, on: np.ndarray) -> None:
+        if self.fits:
+            self.layer.data[pixels] = np.maximum(self.layer.data[pixels], 1) * on
+            self._seen[pixels] = on
+            self.layer.refresh(extent=False)
+
+
+def _differing(first: np.ndarray, second: np.ndarray) -> Pixels | None:
+    places = np.flatnonzero(first != second)
+    return np.unravel_index(places, first.shape) if places.size else None
+
+
+class ResultLayers:
+    """The view of a `ResultDocument`.
+
+    Attributes
+    ----------
+    numbered
+        The revision whose regions the layers were last numbered by.
+    layers
+        For each kind, the layer on each scan.
+    kinds
+        The kind of layer that holds the findings, and the one that holds the rest.
+    """
+
+    def __init__(self, workspace: Workspace, document: ResultDocument) -> None:
+        self._workspace, self.document = workspace, document
+        self.automatic, self.task = document.automatic, document.automatic.task
+        self.placements, self.images = document.placements, document.images
+        self.kinds = ("residual", "foreground")[:: -1 if self.task.finds_foreground else 1]
+        self.layers: dict[str, list[Layer]] = {}
+        self.numbered = self._drawn = document.revision
+        self._canvases: list[list[_Canvas]] = []
+
+    @property
+    def regions(self) -> Regions:
+        return self.numbered.regions
+
+    @property
+    def findings_layers(self) -> list[Layer]:
+        return self.layers.get(self.kinds[0], [])
+
+    def kind_on(self, side: int, kind: str) -> str:
+        """Two frames of one movie get a layer each."""
+        return kind + " 2" * (self.images.index(self.images[side]) < side)
+
+    def put(self, side: int, kind: str, array: np.ndarray, **style: Any) -> Layer | None:
+        """Show an array that lies on the grid of one of the scans."""
+        placement, kind = self.placements[side], self.kind_on(side, kind)
+        return self._workspace.overlays.put(placement, kind, placement.to_layer(array), **style)
+
+    def layer_data(self) -> list[dict[str, np.ndarray]]:
+        """The slow part of showing a result, which a worker may do."""
+        revision, arrays = self.numbered, []
+        for side, (placement, _) in enumerate(zip(self.placements, revision.features)):
+            masks = {kind: getattr(revision.result, kind)[side] for kind in MASKS}
+            masks[self.kinds[0]] = revision.regions.labels[side]
+            arrays.append({kind: placement.to_layer(each).copy() for kind, each in masks.items()})
+        return arrays
+
+    def put_mask(self, side: int, kind: str, data: np.ndarray) -> Layer | None:
+        """A new layer is hidden, since the canvas compiles shaders for all that it draws anew."""
+        placement, kind = self.placements[side], self.kind_on(side, kind)
+        style = {"colormap": colours(ORANGE), "visible": False}
+        return self._workspace.overlays.put(placement, kind, data, **style)
+
+    def attach(self, arrays: Sequence[dict[str, np.ndarray]], reveal: bool) -> None:
+        """Fill the scans' layers with `layer_data`, and follow the document from now on."""
+        overlays = self._workspace.overlays
+        with self._workspace.adding_layers():
+            for kind in MASKS:
+                self.layers[kind] = [self.put_mask(n, kind, a[kind]) for n, a in enumerate(arrays)]
+            current = [layer for layers in self.layers.values() for layer in layers]
+            for each in (each for image in self.images for each in overlays.on(image)):
+                ours = each.kind.removesuffix(" 2") in (*MASKS, ALIGNED, SUBTRACTION, SCORE)
+                if ours and each.layer not in current:
+                    overlays.withdraw(each.image, [each.kind])
+        for side, features in enumerate(self.numbered.features):
+            own, rest = (self.layers[kind][side] for kind in self.kinds)
+            own.features, rest.features = features, {}
+            self._canvases.append([_Canvas(each) for each in map(overlays.of, (own, rest)) if each])
+            self._style(side, reveal)
+            for layer in (own, rest):
+                layer.rewind = self.rewind
+                layer.events.paint.connect(self.sync)
+                layer.events.data.connect(self.sync)
+        self.document.changed.connect(self._draw)
+        self.document.update()
+
+    def detach(self) -> None:
+        """Leave the layers to another result."""
+        self.sync()
+        for canvas in (each for pair in self._canvases for each in pair):
+            canvas.layer.rewind = None
+            canvas.layer.events.paint.disconnect(self.sync)
+            canvas.layer.events.data.disconnect(self.sync)
+        self._canvases = []
+
+    def sync(self) -> None:
+        """Hand the document what was painted since the last time."""
+        document, edits = self.document, []
+        for side, (own, rest) in enumerate(self._canvases):
+            if pixels := rest.painted():
+                marks = np.where(rest.layer.data[pixels], REMOVED, ADDED)
+                edits.append(document.edit(side, pixels, marks))
+            if pixels := own.painted():  # the findings have the last word
+                marks = np.where(own.layer.data[pixels], ADDED, document.erased(side, pixels))
+                edits.append(document.edit(side, pixels, marks))
+        document.apply(edits)
+
+    def rewind(self, back: bool = True) -> None:
+        self.sync()
+        self.document.rewind(back)
+
+    def renumber(self, revision: Revision) -> None:
+        """Put its regions' numbers and table into the layers."""
+        self.numbered = revision
+        for side, (own, _) in enumerate(self._canvases):
+            if own.fits:
+                labels = self.placements[side].to_layer(revision.regions.labels[side])
+                if not np.can_cast(labels.dtype, own.layer.data.dtype):
+                    own.layer.data = labels.copy()
+                own.layer.data[...] = labels
+                own.layer.features = revision.features[side]
+                own.layer.refresh(extent=False)
+
+    def remaining(self) -> list[Region]:
+        """The regions that have not been rejected since they were numbered."""
+        marks = [each.from_layer(held) for each, held in zip(self.placements, self._drawn.marks)]
+
+        def remains(region: Region) -> bool:
+            mark = marks[side := region.image - 1][region.index]
+            return mark == ADDED if mark else self.automatic.findings[side][region.index]
+
+        return list(filter(remains, self.regions))
+
+    def _draw(self) -> None:
+        before, self._drawn = self._drawn, self.document.revision
+        for side, ((own, rest), marks) in enumerate(zip(self._canvases, self._drawn.marks)):
+            if pixels := _differing(before.marks[side], marks):
+                (found, analysed), marked = self.document.automatic_at(side, pixels), marks[pixels]
+                found = np.where(marked, marked == ADDED, found)
+                own.show(pixels, found)
+                rest.show(pixels, ~found & (analysed | (marked == REMOVED)))
+
+    def _style(self, side: int, reveal: bool) -> None:
+        """Once for each meaning of a layer, so that the user's changes to its looks last."""
+        width = outline_width(self.placements[side])
+        for kind, meaning, colour, opacity, contour in (
+            (self.kinds[0], "findings", findings_colour(self.images[side]), 1.0, width),
+            (self.kinds[1], "rest", SKY, 0.35, width),
+            ("inconsistent", "inconsistent", YELLOW, 0.2, 0),  # faint, so that edges show through
+        ):
+            layer = self.layers[kind][side]
+            if layer.metadata.get(STYLED_AS) != meaning:
+                layer.metadata[STYLED_AS] = meaning
+                layer.colormap, layer.opacity, layer.contour = colours(colour), opacity, contour
+                layer.visible = True
+        if reveal and not self.findings_layers[side].visible:
+            self.findings_layers[side].visible = True

@@ -1,0 +1,192 @@
+"""The Review tab: its parts, its keys, and saving the result on the screen."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+
+from napari.layers import Points, Shapes
+from napari.utils.events import Event
+from qtpy.QtGui import QKeySequence, QShortcut
+from qtpy.QtWidgets import QApplication, QFileDialog, QMenu, QPushButton, QVBoxLayout, QWidget
+
+from napari_coseg._base.errors import InputError
+from napari_coseg.gui.controls import forms
+from napari_coseg.gui.controls.forms import Form, column, folded, page, paragraph, row
+from napari_coseg.gui.controls.paths import replacing
+from napari_coseg.gui.document import ResultDocument
+from napari_coseg.gui.inputs.brushes import Brushes, HandTools, brushes_for
+from napari_coseg.gui.inputs.setup import Setup
+from napari_coseg.gui.running.runner import Job
+from napari_coseg.gui.tabs.review.cases import BatchReview
+from napari_coseg.gui.tabs.review.plots import HistogramPlots
+from napari_coseg.gui.tabs.review.regions import RegionList
+from napari_coseg.gui.tabs.review.truth import Truth
+from napari_coseg.gui.tabs.review.views import ViewSwitches
+from napari_coseg.results.calls import python_call
+from napari_coseg.results.folder import save_result
+
+
+class ReviewTab(QWidget):
+    """The keys work while their buttons are on the screen. `buttons` holds those by their text."""
+
+    def __init__(self, setup: Setup) -> None:
+        super().__init__()
+        dock = self._dock = setup.dock
+        self._setup, self._workspace = setup, dock.workspace
+        self.buttons: dict[str, QPushButton] = {}
+        self._keys: list[QShortcut] = []
+        self.regions, self.truth = RegionList(dock), Truth(dock)
+        self.views, self.batch = ViewSwitches(dock, self.regions), BatchReview(dock, self.truth)
+        self.hand_tools, self.brushes = HandTools(dock), Brushes(dock)
+        self.summary, self.notes, self.plots = (
+            paragraph(bold=True),
+            paragraph(),
+            HistogramPlots(dock),
+        )
+        self._stepper, self._verdicts = self._case_controls()
+        tools = Form()
+        tools.add("By hand", self.hand_tools, "Changes the findings at once, and outlasts Run.")
+        tools.add("Strokes", self.brushes, "Tell the next Run what is there; it finds the outline.")
+        self._body = page(
+            *(self.summary, self.truth.figures, self.regions.table, self._region_buttons()),
+            *(tools, self.views.controls, self.notes),
+            folded("Filter the regions", self.regions.filters),
+            folded("Compare with the truth", self.truth.controls),
+            folded("Histograms", self.plots),
+            grow=self.regions.table,
+        )
+        hint = "There is no result on the screen. Press Run, or open a batch or a result."
+        self._empty, self.files = page(paragraph(hint)), self._file_buttons()
+        layout = QVBoxLayout(self)
+        layout.setContentsMargins(2, 4, 2, 2)
+        layout.setSpacing(4)
+        for part in (self._stepper, self._body, self._empty, self._verdicts, self.files):
+            layout.addWidget(part)
+        for signal in (self.batch.opened, self.regions.changed, self._workspace.result_edited):
+            signal.connect(self._show_state)
+        self._workspace.result_shown.connect(self._on_result)
+        self._workspace.layers.selection.events.active.connect(self._on_active)
+        self.regions.changed.connect(self.truth.measure)
+        setup.changed.connect(self._offer_brushes)
+        self._offer_brushes()
+        self._on_result()
+
+    def document(self) -> ResultDocument:
+        """That of the result on the screen, with all that is painted. Raises if there is none."""
+        if self._workspace.shown is None:
+            raise InputError("There is no result yet. Press Run first.")
+        self._workspace.sync()
+        return self._workspace.shown.document
+
+    def save(self, folder: str | Path) -> None:
+        self._dock.runner.do(self._save, folder)
+
+    def _save(self, folder: str | Path) -> Job:
+        draft = self.document().draft()
+
+        def write(overwrite: bool, _: object) -> list[Path]:
+            regions = draft.revision and draft.revision.regions
+            return save_result(draft.result, folder, overwrite=overwrite, regions=regions)
+
+        question = f"{Path(folder).name} already holds a result. Replace it?"
+        written = yield from replacing(self, write, question)
+        if not draft.annotations:
+            self._workspace.autosaver.mark_saved(draft)
+        return f"Saved {len(written)} files in {folder}."
+
+    def _copy_call(self) -> str:
+        document, layers = self.document(), self._workspace.layers
+        names = {name: layer.name for name, layer in document.given.items() if layer in layers}
+        if clipboard := QApplication.clipboard():
+            clipboard.setText(python_call(document.revision.result, names))
+        return "The call is on the clipboard."
+
+    def _offer_brushes(self) -> None:
+        for brushes in (self._dock.brushes, self.brushes):
+            brushes.offer(brushes_for(self._setup.task, self._setup.words))
+
+    def _on_result(self) -> None:
+        for part in (self.regions, self.views, self.truth, self.plots):
+            part.show_result()
+        self._show_state()
+
+    def _show_state(self) -> None:
+        shown, in_batch = self._workspace.shown, self.batch.cohort is not None
+        self._body.setVisible(shown is not None)
+        self._empty.setVisible(shown is None)
+        self._stepper.setVisible(in_batch)
+        self._verdicts.setVisible(in_batch)
+        self.summary.setText(self.regions.summary)
+        self.notes.setText("\n".join(shown.automatic.notes) if shown else "")
+        self.notes.setVisible(bool(self.notes.text()))
+        self.buttons["Undo"].setEnabled(bool(shown and shown.document.can_undo))
+        for name in ("Save…", "Copy call"):
+            self.buttons[name].setEnabled(shown is not None)
+
+    def _button(self, text: str, help: str, action: Callable[[], object], key: str = "") -> QWidget:
+        made = forms.button(text, help + f" Key: {key}." * bool(key), lambda: action())
+        self.buttons[text] = made
+        made.setMinimumWidth(24)
+        if key:
+            self._keys.append(shortcut := QShortcut(QKeySequence(key), made))
+            shortcut.setAutoRepeat(False)
+            shortcut.activated.connect(made.click)
+        return made
+
+    def _on_active(self, event: Event) -> None:
+        """napari's own tools for shapes and points are on the same letters."""
+        for key in self._keys:
+            key.setEnabled(not isinstance(event.value, Points | Shapes))
+
+    def _region_buttons(self) -> QWidget:
+        regions, add, now = self.regions, self._button, self._dock.runner.now
+        revert = "Drop every correction made by hand. Undo brings them back."
+        reject, undo = "Take the selected regions out, and go on.", "Take back the last correction."
+        return row(
+            add("▲", "Go to the previous region.", partial(regions.step, -1), "Shift+N"),
+            add("▼", "Go to the next region.", partial(regions.step, 1), "N"),
+            add("Reject", reject, regions.reject_selected, "R"),
+            add("Undo", undo, partial(now, lambda: self.document().rewind()), "U"),
+            add("Revert to automatic", revert, partial(now, lambda: self.document().revert())),
+        )
+
+    def _case_controls(self) -> tuple[QWidget, QWidget]:
+        batch, add = self.batch, self._button
+        steps = row(
+            add("Previous", "Save, and go back one case.", partial(batch.step, -1), "PgUp"),
+            batch.chooser,
+            add("Next", "Save, and go on one case.", partial(batch.step, 1), "PgDown"),
+            grow=batch.chooser,
+        )
+        exclude = "Leave the case out of the study, with a reason."
+        return column(steps, batch.tally), row(
+            add("Accept", "Save the case as it is on the screen, and go on.", batch.accept, "A"),
+            add("Exclude…", exclude, batch.ask_to_exclude, "Shift+X"),
+            add("Save edits", "Save the case now, and stay on it.", batch.save_edits),
+        )
+
+    def _file_buttons(self) -> QWidget:
+        opens = "A batch to review, a saved result, or work that was not saved."
+        save = "Write the masks as on the screen, the table, an overlay and run.json to a folder."
+        copy = partial(self._dock.runner.now, self._copy_call)
+        self.buttons["Open"] = forms.menu_button("Open", opens, self._fill_open_menu)
+        return row(
+            self.buttons["Open"],
+            self._button("Save…", save, self._ask_where),
+            self._button("Copy call", "Copy the Python code for this run.", copy),
+        )
+
+    def _fill_open_menu(self, menu: QMenu) -> None:
+        menu.addAction("Batch folder…", self.batch.ask_which)
+        menu.addAction("Saved result…", self._ask_which)
+        self._dock.offer_unsaved(menu)
+
+    def _ask_where(self) -> None:
+        if folder := QFileDialog.getExistingDirectory(self, "Save the result in"):
+            self.save(folder)
+
+    def _ask_which(self) -> None:
+        if path := QFileDialog.getOpenFileName(self, "Open a result", "", "Runs (run.json)")[0]:
+            self._dock.open_work(path)
