@@ -70,10 +70,14 @@ def until(condition):
         turn()
 
 
+def is_busy(widget):
+    return widget.runner.busy or widget.background.busy
+
+
 def settle(widget):
     """Wait for the widget's jobs, and give its message."""
     turn(30)
-    until(lambda: not widget.runner.busy)
+    until(lambda: not is_busy(widget))
     return widget.message.text()
 
 

@@ -18,9 +18,9 @@ from gui_tools import (
 
 from napari_coseg import add_result, cosegment, with_edits
 from napari_coseg.gui.hooks import read_layers
-from napari_coseg.gui.layers.geometry import matrix_of
 from napari_coseg.results.folder import MASKS
 from napari_coseg.results.regions import find_regions
+from napari_coseg.scan.layers import matrix_of
 
 
 @pytest.fixture
@@ -84,7 +84,7 @@ def test_layers_keep_their_panel_as_others_come_and_go(widget, viewer):
     np.testing.assert_allclose(matrix_of(mask), matrix_of(second))
     viewer.layers.remove("third")
     viewer.layers.remove(mask)
-    until(lambda: len(viewer.layers) == 8)  # one spacer is left
+    until(lambda: len(panels(viewer)) == 2)
     np.testing.assert_allclose(mask.data_to_world((0, 0, 0)), (300, -200, 100))
 
 
@@ -171,11 +171,10 @@ def test_a_slice_or_a_box_moves_neither_the_scans_nor_the_sliders_ends(ran, view
 def test_adding_our_layers_leaves_the_sliders_alone(widget, viewer):
     """Each change of theirs makes napari slice every layer again."""
     add_phantoms(viewer)[1].scale /= 3
-    widget.panels.show_both()
+    widget.prepare_view()
     before, changes = viewer.dims.range, []
     viewer.dims.events.range.connect(changes.append)
-    with widget.workspace.compare.held():
-        widget.brushes.layer_for(widget.inputs[0])
+    widget.brushes.layer_for(widget.inputs[0])
     assert (viewer.dims.range, changes) == (before, [])
 
 
@@ -185,13 +184,10 @@ def test_further_channels_start_in_their_scans_panel(widget, viewer):
         image = inputs.image.value
         settings = {"scale": image.scale, "translate": image.translate, "blending": blending}
         inputs.channels.value = [viewer.add_image(image.data, name=blending, **settings)]
-    strides = []
-    viewer.canvas.grid.events.stride.connect(lambda event: strides.append(event.value))
     run(widget)
-    assert strides == [5]
-    assert [names[:2] for names in panels(viewer)] == [
-        ["one", "additive"],
-        ["two", "two foreground"],
+    assert [{"additive", "translucent"} & {*names} for names in panels(viewer)] == [
+        {"additive"},
+        set(),
     ]
 
 

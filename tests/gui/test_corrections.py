@@ -13,7 +13,7 @@ from dataclasses import dataclass, field
 import nibabel
 import numpy as np
 import pytest
-from gui_tools import batches_here, layer_of, phantoms, run, settle, until
+from gui_tools import batches_here, is_busy, layer_of, phantoms, run, settle, until
 from napari.components import ViewerModel
 from scipy import ndimage
 
@@ -104,7 +104,7 @@ class Reviewer:
         self.viewer = ViewerModel()
         self.widget = CosegWidget(self.viewer)
         self.qtbot.addWidget(self.widget)
-        self.widget.batch.autosave.setInterval(10**8)
+        self.widget.workspace.autosaver.timer.setInterval(10**8)
         self.widget.batch.open(self.folder)
         settle(self.widget)
 
@@ -215,7 +215,7 @@ class Reviewer:
         self.start()
 
     def renumber(self):
-        until(lambda: not self.widget.review.stale.isActive() and not self.widget.runner.busy)
+        until(lambda: not self.widget.review.stale.isActive() and not is_busy(self.widget))
 
     def check_screen(self):
         findings = self.model.findings

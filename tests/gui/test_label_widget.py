@@ -6,7 +6,7 @@ from gui_tools import add_phantoms, layer_of, run, settle
 
 from napari_coseg import classify, denoise
 from napari_coseg.gui.label_widget import LabelToolsWidget
-from napari_coseg.gui.layers.geometry import matrix_of
+from napari_coseg.scan.layers import matrix_of
 
 FLAT = (64, 72)
 

@@ -6,7 +6,7 @@ import pytest
 from gui_tools import SHAPE, add_arrays, choose, dice, layer_of, phantoms, run, settle, spots
 
 from napari_coseg.gui.inputs.sources import Patch
-from napari_coseg.gui.layers.geometry import matrix_of
+from napari_coseg.scan.layers import matrix_of
 
 pytestmark = pytest.mark.filterwarnings("ignore:Non-orthogonal slicing")
 

@@ -30,6 +30,7 @@ def test_this_napari_has_them(window):
     assert hasattr(compat.QtViewer, "_bind_shortcuts")
     assert compat.canvas_widget(window).isVisible()
     assert compat.slice_number_box(window, 0).text() == str(window.dims.current_step[0])
+    assert compat.group_grid_by(window.canvas.grid, None)
     compat.drop_brush_box(window)
     assert not window.canvas.overlays["_brush_circle"].box
     compat.show_drawing_tools(layer, False)
@@ -50,6 +51,7 @@ def test_a_napari_without_them_raises_nothing():
     for nicety in (compat.drop_brush_box, compat.forget_extent, compat.forget_history):
         nicety(bare)
     compat.show_drawing_tools(bare, True)
+    assert not compat.group_grid_by(bare, id)
     assert not vars(bare)
 
 

@@ -12,6 +12,7 @@ from gui_tools import (
     add_arrays,
     batches_here,
     drag,
+    is_busy,
     layer_of,
     panels,
     phantoms,
@@ -67,7 +68,7 @@ def shown(widget, viewer, known):
 
 
 def renumbered(widget):
-    until(lambda: not widget.review.stale.isActive() and not widget.runner.busy)
+    until(lambda: not widget.review.stale.isActive() and not is_busy(widget))
     return [region.pixels for region in widget.review.table.rows]
 
 
@@ -121,7 +122,7 @@ def test_stepping_shows_each_region_and_rejecting_goes_on(shown, viewer):
 def test_filtering_rejects_only_what_is_listed_and_saves_zeros_and_ones(shown, tmp_path):
     shown.review.largest.value = 9 * shown.result.scans[0].voxel_size
     shown.review.reject_listed()
-    shown.saving.save(tmp_path)
+    shown.tab.save(tmp_path)
     assert "Saved" in settle(shown)
     assert saved(tmp_path).sum() == saved(tmp_path)[BOXES[0]].sum() == 36
     assert not (saved(tmp_path) & saved(tmp_path, "1_foreground")).any()
@@ -171,25 +172,25 @@ def test_one_scan_is_shown_saved_and_loaded(widget, viewer, files, tmp_path):
     assert len(add_result(viewer, result)) == 3
     assert len(panels(viewer)) == 1
     assert "Reference" not in widget.tab.summary.text()
-    widget.saving.save(tmp_path)
+    widget.tab.save(tmp_path)
     settle(widget)
     np.testing.assert_array_equal(saved(tmp_path), result.residual[0])
     viewer.layers.clear()
     viewer.add_image(np.eye(5), name="unrelated")
-    widget.saving.load(tmp_path)
+    widget.open_work(tmp_path)
     assert "Loaded" in settle(widget)
     assert widget.inputs[1].image.value is None
     np.testing.assert_array_equal(widget.result.residual[0], result.residual[0])
 
 
 def test_saving_replaces_only_when_asked(shown, tmp_path, monkeypatch):
-    shown.saving.save(tmp_path)
+    shown.tab.save(tmp_path)
     settle(shown)
     layer_of(shown, 0, "residual").data[:] = 0
     for answer, expected in ("No", 45), ("Yes", 0):
         reply = getattr(QMessageBox.StandardButton, answer)
         monkeypatch.setattr(QMessageBox, "question", lambda *_, reply=reply: reply)
-        shown.saving.save(tmp_path)
+        shown.tab.save(tmp_path)
         settle(shown)
         assert saved(tmp_path).sum() == expected
 
@@ -197,8 +198,8 @@ def test_saving_replaces_only_when_asked(shown, tmp_path, monkeypatch):
 def test_work_without_a_folder_is_rescued_and_recovered(shown, viewer, unsaved):
     press(shown, "▼", "Reject")
     viewer.layers.clear()
-    shown.tab.open_menu.aboutToShow.emit()
-    shown.tab.open_menu.actions()[-1].trigger()
+    shown.tab.buttons["Open"].menu().aboutToShow.emit()
+    shown.tab.buttons["Open"].menu().actions()[-1].trigger()
     assert "Recovered" in settle(shown)
     assert renumbered(shown) == [8, 1]
     viewer.layers.clear()
@@ -208,15 +209,16 @@ def test_work_without_a_folder_is_rescued_and_recovered(shown, viewer, unsaved):
 @pytest.mark.parametrize("from_files", [True, False])
 def test_strokes_without_a_result_are_rescued(widget, viewer, files, unsaved, from_files):
     widget.open(files) if from_files else add_arrays(viewer, SHAPE)
+    settle(widget)
     widget.options.controls["task"].value = "object"
     widget.brushes.buttons["Object"].click()
     settle(widget)
     widget.inputs[1].seeds.value.paint((11, 14, 7), 1)
     painted = widget.inputs[1].seeds.value.data.copy()
     viewer.layers.clear()  # as napari does when it closes
-    widget.panels.keep_work()
+    widget.workspace.autosaver.flush()
     widget.options.controls["task"].value = "differences"
-    widget.saving.load(*unsaved.iterdir())
+    widget.open_work(*unsaved.iterdir())
     assert "Recovered" in settle(widget)
     assert widget.setup.task.finds_foreground
     assert painted.any()
@@ -224,7 +226,7 @@ def test_strokes_without_a_result_are_rescued(widget, viewer, files, unsaved, fr
     np.testing.assert_allclose(
         widget.inputs[1].image.value.data.sum(), phantoms(SHAPE)[1].data.sum(), 1e-4
     )
-    widget.panels.keep_work()
+    widget.workspace.autosaver.flush()
     assert len(list(unsaved.iterdir())) == 1  # nothing has changed since
 
 
@@ -295,11 +297,12 @@ def test_split_parts_touching_objects_and_the_plots_show(widget, viewer):
     assert len(renumbered(widget)) == 1
     widget.review.split.value = True
     assert len(renumbered(widget)) == 2
-    plots = widget.tab.plots
-    assert plots.lambda_curve.mark == pytest.approx(-2)
-    for plot in (plots.before, plots.lambda_curve):
-        picture = plot.grab().toImage()
-        colours = {picture.pixelColor(x, y).name() for x, y in np.ndindex(200, picture.height())}
+    widget.tab.plots.setParent(None)
+    widget.tab.plots.show()
+    settle(widget)
+    for label in widget.tab.plots.pictures:
+        picture = label.pixmap().toImage()
+        colours = {picture.pixelColor(x, y).name() for x, y in np.ndindex(300, picture.height())}
         assert "#e69f00" in colours
 
 
@@ -323,6 +326,7 @@ def test_run_json_and_the_copied_call_repeat_the_run(
     widget, viewer, files, tmp_path, qtbot, one_slice
 ):
     widget.open(files)
+    settle(widget)
     widget.brushes.buttons["Lesion"].click()
     settle(widget)
     layer_of(widget, 0, "strokes").paint((11, 14, 7), 2)
@@ -331,8 +335,8 @@ def test_run_json_and_the_copied_call_repeat_the_run(
     widget.inputs[0].mask.value = viewer.add_labels(mask)
     widget.options.controls["smoothness"].value, widget.extent.value = 1.5, one_slice
     run(widget)
-    widget.saving.save(tmp_path / "out")
-    widget.saving.copy_call()
+    widget.tab.save(tmp_path / "out")
+    press(widget, "Copy call")
     settle(widget)
     names = {"viewer": viewer}
     exec(QApplication.clipboard().text(), names)
@@ -340,7 +344,7 @@ def test_run_json_and_the_copied_call_repeat_the_run(
 
     again = CosegWidget(fresh := ViewerModel())
     qtbot.addWidget(again)
-    again.saving.load(tmp_path / "out" / "run.json")
+    again.open_work(tmp_path / "out" / "run.json")
     assert "Loaded" in settle(again)
     run(again)
     assert fresh.layers
@@ -389,7 +393,7 @@ def test_each_verdict_is_recorded_and_the_doubtful_come_first(widget, viewer, st
 
 
 def test_a_trial_run_withdraws_the_verdict_and_keeps_a_copy(widget, study):
-    widget.batch.autosave.setInterval(10**8)
+    widget.workspace.autosaver.timer.setInterval(10**8)
     widget.batch.open(study)
     settle(widget)
     name = widget.batch.case.id
@@ -443,7 +447,7 @@ def test_one_slice_never_replaces_a_case_but_its_corrections_are_saved(widget, s
 
 
 def test_a_pause_saves_and_a_failed_save_keeps_the_case(widget, study, monkeypatch):
-    widget.batch.autosave.setInterval(10)
+    widget.workspace.autosaver.timer.setInterval(10)
     widget.batch.open(study)
     settle(widget)
     case = widget.batch.case.id
@@ -463,7 +467,7 @@ def test_a_pause_saves_and_a_failed_save_keeps_the_case(widget, study, monkeypat
 
 def test_in_a_window_keys_planes_and_closing(window, study, monkeypatch):
     widget = window.window.add_plugin_dock_widget("napari-coseg", "Cosegment two scans")[1]
-    widget.batch.autosave.setInterval(10**8)
+    widget.workspace.autosaver.timer.setInterval(10**8)
     widget.batch.open(study)
     settle(widget)
     case, canvas = study / widget.batch.case.id, canvas_widget(window)

@@ -60,7 +60,7 @@ def test_no_reference_stays_chosen_and_a_folder_of_controls_stays_closed(widget,
     for number in range(2):
         write_image(tmp_path / f"control{number}.nii.gz", healthy.data * (1 + number), healthy)
     widget.inputs[1].image.value, widget.references.paths = None, [tmp_path]
-    assert widget.inputs[1].image.native.currentText() == "No reference"
+    assert widget.inputs[1].image.currentText() == "No reference"
     run(widget)
     assert widget.inputs[1].image.value is None
     assert len(widget.result.case.subjects) == 1

@@ -11,7 +11,7 @@ from qtpy.QtWidgets import QWidget
 
 from napari_coseg import InputError, Session, cosegment
 from napari_coseg.gui.dock import Dock
-from napari_coseg.gui.running.runner import Runner
+from napari_coseg.gui.running.runner import Awaited, Runner
 from napari_coseg.gui.widget import CosegWidget
 
 
@@ -42,45 +42,42 @@ def runner(qtbot):
     yield Runner(parent)
 
 
-def test_what_a_callback_asks_for_comes_next_and_falls_with_it(runner):
+def test_jobs_take_turns_and_a_failure_ends_only_its_own(runner):
     done, failures = [], []
     runner.failed.connect(failures.append)
 
     def refuse(_):
         raise InputError("no")
 
-    def request():
-        runner.start(lambda _: "a", lambda answer: runner.do(done.append, answer))
-        runner.start(refuse, recover=lambda error: done.append("b"))
-        runner.start(refuse)
-        runner.do(done.append, "dropped")
+    def job():
+        done.append((yield lambda _: "a"))
+        try:
+            yield refuse
+        except InputError:
+            done.append("b")
+        yield refuse
+        done.append("dropped")
 
-    runner.do(request)
+    runner.do(job)
     runner.do(done.append, "c")
+    runner.now(done.append, "at once")
     until(lambda: not runner.busy)
-    assert (done, failures) == (["a", "b", "c"], ["no"])
+    assert (done, failures) == (["at once", "a", "b", "c"], ["no"])
 
 
-def test_cancel_lets_a_save_end(runner):
+def test_cancel_awaits_a_save(runner):
     release, done = threading.Event(), []
-    runner.start(
-        lambda progress: release.wait(60) and progress.cancelled, done.append, stoppable=False
-    )
-    runner.cancel()
-    turn(300)
-    release.set()
-    until(lambda: not runner.busy)
-    assert done == [False]
 
+    def job():
+        done.append((yield Awaited(lambda progress: release.wait(60) and progress.cancelled)))
 
-def test_a_cancelled_batch_is_awaited_since_it_holds_its_folder(runner):
-    release = threading.Event()
-    runner.start_or_replace(lambda _, progress: release.wait(60) and progress.check(), print, "")
+    runner.do(job)
     runner.cancel()
     turn(300)
     assert runner.busy
     release.set()
     until(lambda: not runner.busy)
+    assert done == [True]
 
 
 def test_a_runner_that_is_collected_stops_its_work(qtbot):
@@ -94,7 +91,7 @@ def test_a_runner_that_is_collected_stops_its_work(qtbot):
 
     parent = QWidget()
     parent.circle = parent, Runner(parent)
-    parent.circle[1].start(work)
+    parent.circle[1].do(lambda: (yield work))
     until(begun.is_set)
     del parent
     gc.collect()

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import napari
 from napari.components import ViewerModel
+from napari.components.grid import GridCanvas
 from napari.layers import Layer
 from napari.qt import QtViewer
 from packaging.version import Version
@@ -46,6 +48,27 @@ def slice_number_box(viewer: ViewerModel, axis: int) -> Any:
     """The text box beside an axis's slider, or None."""
     sliders = _reach(viewer, "window._qt_viewer.dims.slider_widgets") or ()
     return _reach(sliders[axis], "curslice_label") if axis < len(sliders) else None
+
+
+def group_grid_by(grid: GridCanvas, panel_of: Callable[[Layer], int] | None) -> bool:
+    """Fill the grid's panels by this rule or, with None, by napari's: so many layers in a row.
+
+    False if this napari cannot be told.
+    """
+
+    def groups(layers: Sequence[Layer]) -> tuple[dict[int, int], list[int]]:
+        assert panel_of is not None
+        panels = dict(enumerate(map(panel_of, layers)))
+        return panels, sorted({panel_of(layer) for layer in layers if layer.visible})
+
+    if not hasattr(grid, "_viewbox_groups"):
+        return False
+    vars(grid).pop("_viewbox_groups", None)
+    if panel_of:
+        vars(grid)["_viewbox_groups"] = groups
+    if grid.enabled:
+        grid.events.shape(value=grid.shape)  # so that the canvas asks again
+    return True
 
 
 def drop_brush_box(viewer: ViewerModel) -> None:

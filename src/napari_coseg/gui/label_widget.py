@@ -169,15 +169,13 @@ class LabelToolsWidget(Dock):
         else:
             results = yield partial(_solve, tool, sources, options)
             placements = [source.placement() for source in sources]
-        with self.workspace.compare.held():
-            layers: list[Layer | None] = []
-            for result, placement in zip(results, placements):
-                layers += self._put(result, placement)
-            if one_slice:
-                self._uncover()
-            else:
-                self.prepare_view()
-            self.workspace.compare.arrange()
+        layers: list[Layer | None] = []
+        for result, placement in zip(results, placements):
+            layers += self._put(result, placement)
+        if one_slice:
+            self._uncover()
+        else:
+            self.prepare_view()
         for layer in filter(None, layers):
             layer.visible = True
         self.results = results
@@ -203,8 +201,7 @@ class LabelToolsWidget(Dock):
         return (yield partial(work, shown.document.revision.result)), shown.placements
 
     def _put(self, result: _Result, placement: Placement) -> list[Layer | None]:
-        """New layers stay hidden until they are in their panels, which spares long redraws."""
-        put, image = partial(self.workspace.overlays.put, visible=False), placement.image
+        put, image = self.workspace.overlays.put, placement.image
         if isinstance(result, ClassifyResult):
             style = {"colormap": colours(*CLASS_COLOURS), "opacity": 0.6}
             data = placement.to_layer(result.labels)

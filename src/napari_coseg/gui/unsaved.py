@@ -50,7 +50,7 @@ class _WorkRecord(Stored):
     paths: list[Location]
     task: str = ""
     title: str = ""
-    labels: list[_LabelsRecord] = []
+    labels: Sequence[_LabelsRecord] = ()
 
 
 class SavedLabels(NamedTuple):

@@ -137,13 +137,11 @@ class Workspace(QObject):
         return False
 
     @contextmanager
-    def adding_layers(self, tidy: bool = True) -> Iterator[None]:
-        """Keeps the selection, which napari gives to what is added, and tidies the panels once."""
+    def adding_layers(self) -> Iterator[None]:
+        """Keeps the selection, which napari gives to what is added."""
         selected = set(self.layers.selection)
-        with self.compare.held():
-            yield
-            if tidy:
-                self.compare.arrange()
+        yield
+        self.compare.arrange()
         if set(self.layers.selection) != selected:
             self.layers.selection = [each for each in selected if each in self.layers]
 

@@ -162,7 +162,7 @@ def _other_layer(
     units = [unit_symbol(unit) for unit in getattr(layer, "units", None) or ()]
     units = units or ["px"] * count
     roles = [role or "T" * (unit.endswith(_TIME_UNITS)) for role, unit in zip(roles, units)]
-    world = _layer_matrix(layer, count)
+    world = home_matrix(layer, count)
     if header := tiff_layout(layer, full_shape):
         roles = [own or header.roles[axis] for axis, own in enumerate(roles)]
         if np.allclose(np.linalg.norm(world[:count, :count], axis=0), 1) and set(units) == {"px"}:
@@ -225,13 +225,19 @@ def check_channel_axis(name: str, axis: int, shape: tuple[int, ...]) -> None:
         )
 
 
-def _layer_matrix(layer: Any, count: int) -> np.ndarray:
-    """The layer's whole transform, from its index to the viewer's world."""
-    matrix = np.eye(count + 1)
+def matrix_of(layer: Any, count: int | None = None) -> np.ndarray:
+    """The whole transform of a layer with `count` axes, from its index to the viewer's world."""
+    matrix = np.eye((count := count or layer.ndim) + 1)
     if hasattr(layer, "data_to_world"):
         points = np.array([layer.data_to_world(p) for p in np.eye(count + 1, count)], float)
         matrix[:count] = np.c_[(points[:-1] - points[-1]).T, points[-1]]
     else:
         matrix[:count] = np.c_[np.diag(layer.scale), layer.translate]
+    return matrix
+
+
+def home_matrix(layer: Any, count: int | None = None) -> np.ndarray:
+    """`matrix_of` the layer when the Compare view is off."""
+    matrix = matrix_of(layer, count)
     move = getattr(layer, "metadata", {}).get(MOVE_KEY)
     return matrix if move is None else np.linalg.solve(move, matrix)

@@ -199,12 +199,11 @@ class Brushes(_BrushRow):
     def _prepare(self) -> None:
         """Strokes in a layer of the user's own carry over, since the brushes take its place."""
         workspace = self._workspace
-        with workspace.compare.held():
-            for each in self._dock.chosen:
-                if (given := each.seeds.value) is None or workspace.overlays.of(given):
-                    self.layer_for(each)
-                else:
-                    whole = each.whole()
-                    placement = Placement(each.image.value, whole, whole)
-                    self.paint(each, labels_on(workspace, given, placement), placement)
-            self._dock.prepare_view()
+        for each in self._dock.chosen:
+            if (given := each.seeds.value) is None or workspace.overlays.of(given):
+                self.layer_for(each)
+            else:
+                whole = each.whole()
+                placement = Placement(each.image.value, whole, whole)
+                self.paint(each, labels_on(workspace, given, placement), placement)
+        self._dock.prepare_view()

@@ -10,18 +10,9 @@ from napari.components import Dims
 from napari.layers import Image, Layer
 from numpy.typing import ArrayLike
 
-from napari_coseg.scan.layers import MOVE_KEY
+from napari_coseg.scan.layers import MOVE_KEY, home_matrix, matrix_of
 
 TRANSFORM_EVENTS = ("scale", "translate", "rotate", "shear", "affine", "units", "axis_labels")
-
-
-def matrix_of(layer: Layer) -> np.ndarray:
-    """From the layer's index to the world, with the whole of its transform."""
-    count = layer.ndim
-    points = np.array([layer.data_to_world(point) for point in np.eye(count + 1, count)], float)
-    matrix = np.eye(count + 1)
-    matrix[:count] = np.c_[(points[:-1] - points[-1]).T, points[-1]]
-    return matrix
 
 
 def with_ndim(matrix: np.ndarray, ndim: int) -> np.ndarray:
@@ -69,11 +60,6 @@ def set_move(layer: Layer, move: np.ndarray) -> None:
     if not np.array_equal(move, before):
         record_move(layer, move)
         layer.affine = move @ np.linalg.solve(before, layer.affine.affine_matrix)
-
-
-def home_matrix(layer: Layer) -> np.ndarray:
-    """`matrix_of` the layer when the Compare view is off."""
-    return np.linalg.solve(move_of(layer), matrix_of(layer))
 
 
 def grid_shape(layer: Layer) -> tuple[int, ...]:

@@ -58,10 +58,9 @@ def add_result(viewer: ViewerModel, result: CosegResult, *, compare: bool = True
     workspace = Workspace.of(viewer)
     workspace.compare.wanted = compare
     placements: list[Placement] = []
-    with workspace.compare.held():
-        for scan in result.case.scans:
-            placements.append(find_or_add(workspace, scan, [each.image for each in placements])[0])
-        finish(present(workspace, document_for(workspace, result, placements)))
+    for scan in result.case.scans:
+        placements.append(find_or_add(workspace, scan, [each.image for each in placements])[0])
+    finish(present(workspace, document_for(workspace, result, placements)))
     assert workspace.shown is not None
     return [workspace.shown.layers[kind][side] for side in range(len(placements)) for kind in MASKS]
 
@@ -105,7 +104,7 @@ def present(workspace: Workspace, document: ResultDocument, keep_view: bool = Fa
     arrays, boxes, windows = yield Awaited(measure)
     for kind, side in ((kind, side) for kind in MASKS for side in sides):
         if not workspace.overlays.find(shown.images[side], shown.kind_on(side, kind)):
-            with workspace.adding_layers(tidy=False):
+            with workspace.adding_layers():
                 shown.put_mask(side, kind, arrays[side][kind])
             yield from pause()
     if not keep_view:

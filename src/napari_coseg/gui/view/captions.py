@@ -14,12 +14,12 @@ from napari.components import ViewerModel
 from napari.layers import Image, Layer
 from numpy.typing import ArrayLike
 from qtpy.QtCore import QEvent, QLineF, QMarginsF, QPointF, QRectF, Qt
-from qtpy.QtGui import QColor, QPainter, QPen
+from qtpy.QtGui import QColor, QPainter, QPaintEvent, QPen
 from qtpy.QtWidgets import QWidget
 
-from napari_coseg.gui.layers.geometry import matrix_of
 from napari_coseg.gui.layers.overlays import CYAN
 from napari_coseg.gui.view.sliders import own_slice
+from napari_coseg.scan.layers import matrix_of
 
 _Align = Qt.AlignmentFlag
 _TITLE, _SLICE = _Align.AlignHCenter | _Align.AlignTop, _Align.AlignHCenter | _Align.AlignBottom
@@ -68,7 +68,7 @@ class Captions(QWidget):
     def texts(self) -> list[str]:
         return [text for images in self._panels().values() for text, _ in self._captions(images)]
 
-    def paintEvent(self, event: Any) -> None:
+    def paintEvent(self, event: QPaintEvent | None) -> None:
         rows, columns = self._grid.actual_shape(self._layers)
         width, height = self.width() / columns, self.height() / rows
         with QPainter(self) as painter:
@@ -87,7 +87,7 @@ class Captions(QWidget):
                 panels.setdefault(self._grid.position(index, self._layers), []).append(layer)
         return panels
 
-    def _captions(self, images: list[Image]) -> Iterator[tuple[str, Any]]:
+    def _captions(self, images: list[Image]) -> Iterator[tuple[str, Qt.AlignmentFlag]]:
         if title := self._title(images[0]):
             yield title, _TITLE
         if self._dims.ndisplay == 3:
@@ -128,7 +128,7 @@ class Captions(QWidget):
             painter.setOpacity(1)
 
 
-def _write(painter: QPainter, area: QRectF, text: str, place: Any) -> None:
+def _write(painter: QPainter, area: QRectF, text: str, place: Qt.AlignmentFlag) -> None:
     text = painter.fontMetrics().elidedText(text, Qt.TextElideMode.ElideMiddle, int(area.width()))
     behind = painter.boundingRect(area, place, text) + QMarginsF(3, 1, 3, 1)
     painter.fillRect(behind, QColor(0, 0, 0, 150))

@@ -3,18 +3,14 @@
 from __future__ import annotations
 
 import numpy as np
-from scipy import ndimage
 
 from napari_coseg.coseg.result import CosegResult
-
-_SAMPLES = 200_000
-_SHADING_ACROSS = 6  # differences wider than this fraction of the image are shading
+from napari_coseg.image.intensity import fit_shading, match_intensity
+from napari_coseg.image.sampling import sample, sample_points
 
 
 def _sample(values: np.ndarray, mask: np.ndarray) -> np.ndarray:
-    step = max(int((values.size / _SAMPLES) ** (1 / values.ndim)), 1)
-    thinned = (slice(None, None, step),) * values.ndim
-    picked = values[thinned][mask[thinned]].astype(np.float32)
+    picked = sample(values, mask).astype(np.float32)
     return picked[np.isfinite(picked)]
 
 
@@ -43,16 +39,11 @@ def matched_visit(result: CosegResult, side: int) -> tuple[np.ndarray, np.ndarra
         np.nan_to_num(channels[: 3 if scan.rgb else 1].mean(axis=0, dtype=np.float32))
         for channels in (scan.channels, aligned)
     )
-    same = result.masks[side] & ~result.findings[side]
-    wanted, held = _sample(own, same), _sample(other, same)
-    if not wanted.size or not (spread := wanted.std()):
+    points = sample_points(result.masks[side] & ~result.findings[side], 20_000)
+    if not points[0].size or not (spread := own[points].std()):
         return other, np.zeros_like(other)
-    other = (other - held.mean()) * (spread / (held.std() or 1)) + wanted.mean()
-    extent = max(np.multiply(scan.shape, scan.spacing))
-    size = np.maximum(extent / _SHADING_ACROSS / np.array(scan.spacing), 1).astype(int)
-    # Clipped, so that a real change does not pass for shading.
-    gap = ndimage.uniform_filter((own - other).clip(-spread, spread) * same, size)
-    other += gap / np.maximum(ndimage.uniform_filter(same, size, np.float32), 0.05)
+    other = match_intensity(other[points], own[points])(other)
+    other += fit_shading((own - other)[points], np.array(points), scan.shape, degree=4).on_grid()
     difference = (own - other) * result.masks[side] * ((1 if side else -1) / spread)
     if scan.rgb and len(aligned) == 3:
         other = np.moveaxis(aligned, 0, -1).astype(scan.data.dtype)

@@ -10,7 +10,8 @@ from napari_coseg.gui.controls.forms import tip
 from napari_coseg.gui.dock import Dock
 from napari_coseg.gui.layers.overlays import ORANGE, SKY
 from napari_coseg.gui.running.runner import Job
-from napari_coseg.results.plots import encode_plot, lambda_curve_png, new_axes
+from napari_coseg.results.overlays import lambda_curve_png
+from napari_coseg.results.plots import encode_plot, new_axes
 
 _SIZE = 300, 190
 
