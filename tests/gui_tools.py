@@ -1,5 +1,6 @@
 """What the GUI tests share."""
 
+import os
 import time
 from functools import cache
 from unittest.mock import patch
@@ -64,7 +65,7 @@ def turn(milliseconds=10):
 
 
 def until(condition):
-    deadline = time.monotonic() + 600  # the first test compiles the kernels
+    deadline = time.monotonic() + float(os.environ.get("PATIENCE", 600))  # the first test compiles the kernels
     while not condition():
         assert time.monotonic() < deadline
         turn()

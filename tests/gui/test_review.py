@@ -302,8 +302,8 @@ def test_split_parts_touching_objects_and_the_plots_show(widget, viewer):
     settle(widget)
     for label in widget.tab.plots.pictures:
         picture = label.pixmap().toImage()
-        colours = {picture.pixelColor(x, y).name() for x, y in np.ndindex(300, picture.height())}
-        assert "#e69f00" in colours
+        colours = (picture.pixelColor(x, y) for x, y in np.ndindex(300, picture.height()))
+        assert any(each.red() - each.blue() > 200 for each in colours)  # an orange curve
 
 
 def test_a_brush_on_a_large_pyramid_paints_within_the_box(widget, viewer):

@@ -99,8 +99,8 @@ class Workspace(QObject):
                 each.options = document.options
             for overlay in filter(None, map(self.overlays.of, layers)):
                 each.annotate(overlay)
-                overlay.layer.events.paint.connect(self._on_paint)
-                overlay.layer.events.data.connect(self._on_paint)
+                overlay.layer.events.paint.connect(self.on_paint)
+                overlay.layer.events.data.connect(self.on_paint)
         return (alike or [document])[-1]
 
     def show(self, shown: ResultLayers | None) -> None:
@@ -149,7 +149,7 @@ class Workspace(QObject):
         if QCoreApplication.instance():
             self.autosaver.timer.start()
 
-    def _on_paint(self) -> None:
+    def on_paint(self) -> None:
         """napari announces some strokes before it paints them, and others after."""
         self.sync()
         self._after_stroke.start()

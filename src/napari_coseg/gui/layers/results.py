@@ -19,6 +19,7 @@ from napari_coseg.gui.layers.overlays import (
     colours,
     outline_width,
 )
+from napari_coseg.gui.layers.placement import Placement
 from napari_coseg.gui.workspace import Workspace
 from napari_coseg.results.folder import MASKS
 from napari_coseg.results.regions import Region, Regions
@@ -137,8 +138,8 @@ class ResultLayers:
             self._style(side, reveal)
             for layer in (own, rest):
                 layer.rewind = self.rewind
-                layer.events.paint.connect(self.sync)
-                layer.events.data.connect(self.sync)
+                layer.events.paint.connect(self._workspace.on_paint)
+                layer.events.data.connect(self._workspace.on_paint)
         self.document.changed.connect(self._draw)
         self.document.update()
 
@@ -147,8 +148,8 @@ class ResultLayers:
         self.sync()
         for canvas in (each for pair in self._canvases for each in pair):
             canvas.layer.rewind = None
-            canvas.layer.events.paint.disconnect(self.sync)
-            canvas.layer.events.data.disconnect(self.sync)
+            canvas.layer.events.paint.disconnect(self._workspace.on_paint)
+            canvas.layer.events.data.disconnect(self._workspace.on_paint)
         self._canvases = []
 
     def sync(self) -> None:
@@ -181,7 +182,7 @@ class ResultLayers:
 
     def remaining(self) -> list[Region]:
         """The regions that have not been rejected since they were numbered."""
-        marks = [each.from_layer(held) for each, held in zip(self.placements, self._drawn.marks)]
+        marks = list(map(Placement.from_layer, self.placements, self.document.revision.marks))
 
         def remains(region: Region) -> bool:
             mark = marks[side := region.image - 1][region.index]
