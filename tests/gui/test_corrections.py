@@ -215,6 +215,7 @@ class Reviewer:
         self.start()
 
     def renumber(self):
+        settle(self.widget)
         until(lambda: not self.widget.review.stale.isActive() and not is_busy(self.widget))
 
     def check_screen(self):

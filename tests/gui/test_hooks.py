@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import tifffile
 from file_samples import save_ome_zarr
-from gui_tools import layer_of, panels, phantoms, run, settle, until
+from gui_tools import layer_of, panels, phantoms, run, settle
 from napari.layers import Labels
 from npe2 import PluginManager, PluginManifest
 from qtpy.QtWidgets import QInputDialog
@@ -115,6 +115,4 @@ def test_a_files_channels_go_together(widget, viewer, tmp_path):
         ("a [0]", 2),
         ("b [0]", 2),
     ]
-    until(
-        lambda: [names[:2] for names in panels(viewer)] == [["a [0]", "a [1]"], ["b [0]", "b [1]"]]
-    )
+    assert [names[:2] for names in panels(viewer)] == [["a [0]", "a [1]"], ["b [0]", "b [1]"]]

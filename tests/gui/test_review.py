@@ -68,6 +68,7 @@ def shown(widget, viewer, known):
 
 
 def renumbered(widget):
+    turn()
     until(lambda: not widget.review.stale.isActive() and not is_busy(widget))
     return [region.pixels for region in widget.review.table.rows]
 

@@ -112,7 +112,7 @@ def test_files_dropped_on_the_dock_open(widget, viewer, tmp_path):
 def test_only_the_chosen_tasks_controls_show_and_count(widget):
     controls = widget.options.controls
     assert set(controls) == set(CosegOptions.model_fields)
-    assert all(control.native.toolTip() for control in controls.values())
+    assert all(getattr(control, "native", control).toolTip() for control in controls.values())
     assert widget.options.value == CosegOptions()
     controls["task"].value, controls["preset"].value = "object", "paper"
     assert controls["look_for"].native.isHidden()

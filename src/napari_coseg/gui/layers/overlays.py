@@ -187,7 +187,8 @@ class Overlays:
             layer.dims = self._dims
         overlay.follow()
         results = (each.layer for each in self.on(image) if each.computed is not None)
-        below = [image, *results]  # strokes stay on top
+        channels = (each for each in self._layers if each.blending == "additive")
+        below = [image, *channels, *results]  # strokes stay on top
         if isinstance(layer, Image):
             below = [each for each in below if isinstance(each, Image)]
         self._all[layer] = overlay
