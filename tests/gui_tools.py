@@ -14,6 +14,7 @@ from napari_coseg.gui.hooks import layer_data
 from napari_coseg.samples.phantom import brain_phantom_pair
 
 SHAPE = (40, 48, 36)
+PATIENCE = float(os.environ.get("COSEG_PATIENCE", 600))  # seconds; the first test compiles kernels
 
 
 @cache
@@ -65,7 +66,7 @@ def turn(milliseconds=10):
 
 
 def until(condition):
-    deadline = time.monotonic() + float(os.environ.get("PATIENCE", 600))  # the first test compiles the kernels
+    deadline = time.monotonic() + PATIENCE
     while not condition():
         assert time.monotonic() < deadline
         turn()
