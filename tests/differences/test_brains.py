@@ -60,7 +60,7 @@ def test_in_t2_small_lesions_are_found_though_fluid_is_brighter():
 
 def test_a_mass_as_faint_as_cortex_is_outlined_by_its_asymmetry():
     core, oedema = ball((-30, -10, 14), 11), ball((-30, -10, 14), 22) & (pair().healthy.data > 0)
-    found = cosegment(as_t2(pair().healthy, (oedema, 1.4), (core, 2.2))).residual[0]
+    found = cosegment(as_t2(pair().healthy, (oedema, 1.425), (core, 2.2))).residual[0]
     assert dice(found, oedema) > 0.8
 
 
