@@ -55,7 +55,7 @@ class ImagePair:
         for index, score in enumerate(scores):
             if score is None or seeds[index] is not None or predictions[index].conditions.alike:
                 continue
-            if np.mean(terms[index].costs < 0) < P.least_found * np.mean(score > 0):
+            if not np.isfinite(terms[index].thickness):  # the colours gave no outline at all
                 terms[index] = replace(by_look(index), other_colours=True)
         return terms
 

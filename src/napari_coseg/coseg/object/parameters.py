@@ -62,8 +62,6 @@ class Parameters:
     coded_cells: int = 8_000
     plotted_pixels: int = 100_000
 
-    least_found: float = 0.01  # of what the classifier finds, short of which colours have failed
-
     # Without object strokes
     one_axis: float = 0.9  # of the colours' variance, for an image to have two tones
     fewest_blobs: float = 6.0  # in the two images together

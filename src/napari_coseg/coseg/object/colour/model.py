@@ -19,7 +19,7 @@ _BRIGHTNESS = 0.42  # its weight beside hue
 _CONTEXT, _MOST_CONTEXT = 0.25, 4  # the weight of a cell's data term beside a pixel's own colour
 _EDGE_WEIGHT = 9.5  # for each pixel of a cell's width
 _OUTLINE_COST = 2.4  # of a straight outline, for each pixel of its length, in edge weights
-_CONTRAST = 0.75  # of the root mean square step
+_CONTRAST = 0.8  # of the root mean square step
 _EDGE_FLOOR = 0.01  # so that even sharp specks cost something
 
 
