@@ -7,6 +7,7 @@ colours of its surroundings, and that is what tells them apart.
 from __future__ import annotations
 
 import numpy as np
+from scipy import ndimage
 
 from napari_coseg._base.progress import Progress
 from napari_coseg.coseg.differences.pictures.cells import Cells
@@ -18,6 +19,7 @@ from napari_coseg.image.codebook import Codebook
 from napari_coseg.image.edges import contrast_edges
 from napari_coseg.image.features import smooth, smooth_widely
 from napari_coseg.image.sampling import sample
+from napari_coseg.image.shapes import filled
 
 
 def outline(
@@ -43,12 +45,15 @@ def outline(
         np.bincount(entries[each], minlength=len(palette)) / np.count_nonzero(each)
         for each in (inside, near & ~inside)
     )
-    odds = np.log((unusual + 1e-3) / (usual + 1e-3), dtype=np.float32)[entries]
+    by_colour = np.log((unusual + 1e-3) / (usual + 1e-3), dtype=np.float32)[entries]
     # Where a detection has colours of its own, they alone say where it ends.
     coloured = min(8 * unusual[unusual > 25 * usual].sum(), 1)
-    odds += evidence.clip(None, 1) - np.float32(coloured)
+    odds = by_colour + evidence.clip(None, 1) - np.float32(coloured)
     cell = view.mask.shape[-1] * view.spacing[-1] / cells.mask.shape[-1] / cells.spacing[-1]
     edges = contrast_edges(planes, view.spacing, cell / 3 * options.smoothness, floor=0.1)
     graph = GridGraph(near.shape, edges, view.partial_mask)
     found = min_cut(graph, np.where(near, -odds, np.float32(np.inf)), options.engine, progress)
+    # The plain middle of a wide region looks like any plain place, so colour alone decides it.
+    holes, _ = ndimage.label(filled(found) & ~found & view.mask)
+    found |= (np.bincount(holes.ravel(), by_colour.ravel()) > 0)[holes] & (holes > 0)
     return found, np.where(near, odds, evidence)
