@@ -92,7 +92,9 @@ class Features:
             for index, plane in zip([*range(len(planes)), -1], carried):
                 progress.check()
                 level[index] = smooth(plane, widths)
-            _describe(level[0], [width / size for size in spacing], level[len(planes) : -1])
+            slope_and_curvatures(
+                level[0], [width / size for size in spacing], level[len(planes) : -1]
+            )
             if not scale:
                 level[-1] = level[len(planes)]
             carried = [*level[: len(planes)], level[-1]]
@@ -170,7 +172,7 @@ def octave_lattice(shape: Sequence[int], spacing: Sequence[float], cell: float) 
     return Lattice(shape, spacing, 2 ** math.floor(math.log2(max(cell, 1))))
 
 
-def _describe(image: np.ndarray, steps: Sequence[float], out: np.ndarray) -> None:
+def slope_and_curvatures(image: np.ndarray, steps: Sequence[float], out: np.ndarray) -> None:
     """Slope, and the most and least curvature. `steps` are the scale's width in pixels."""
     padding = (1,) * (3 - image.ndim)
     padded = np.pad(image.reshape(padding + image.shape), 1, "edge")

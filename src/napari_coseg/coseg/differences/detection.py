@@ -12,10 +12,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from napari_coseg.coseg.differences.heads.normalised import NormalisedScan
-from napari_coseg.coseg.differences.heads.parameters import PARAMETERS as P
 from napari_coseg.cut import GridGraph
-from napari_coseg.image.edges import contrast_edges
 from napari_coseg.pair.energy import NO_BIN, ImageTerms, PairEnergy
 
 
@@ -25,6 +22,8 @@ class Binned:
 
     Attributes
     ----------
+    graph
+        The mask, and the smoothness weights W.
     bins
         `(histograms, *lattice)`, and `NO_BIN` where a cell is above suspicion.
     unary
@@ -33,14 +32,18 @@ class Binned:
         The share of the mask that each bin would hold in a normal scan, chance included.
     """
 
-    scan: NormalisedScan
+    graph: GridGraph
     bins: np.ndarray
     unary: np.ndarray
     normal: np.ndarray
 
     @property
+    def mask(self) -> np.ndarray:
+        return np.ones(self.graph.shape, bool) if self.graph.mask is None else self.graph.mask
+
+    @property
     def cells(self) -> int:
-        return int(np.count_nonzero(self.scan.priors.mask))
+        return int(np.count_nonzero(self.mask))
 
 
 def bin_shares(bins: np.ndarray, mask: np.ndarray, count: int) -> np.ndarray:
@@ -48,29 +51,15 @@ def bin_shares(bins: np.ndarray, mask: np.ndarray, count: int) -> np.ndarray:
     return np.bincount(bins[bins != NO_BIN], minlength=count) / max(int(np.count_nonzero(mask)), 1)
 
 
-def smoothness_graph(scan: NormalisedScan, weight: float) -> GridGraph:
-    """Smoothness on the lattice, which gives way at steps of about one level."""
-    priors, levels = scan.priors, scan.levels[: scan.intensities]
-    edges = contrast_edges(
-        levels, priors.lattice.spacing, weight, len(levels) ** 0.5, floor=P.edge_floor
-    )
-    return GridGraph(priors.mask.shape, edges, priors.mask)
-
-
-def excess_energy(
-    parts: Sequence[Binned], push: float, saturation: float, smoothness: float
-) -> PairEnergy:
+def excess_energy(parts: Sequence[Binned], push: float, saturation: float) -> PairEnergy:
     """Of two scans, or of one, whose normal counts then stand for the second histogram.
 
     A cell is pushed by 2 `push` excess / (normal + `saturation` excess) while all are shared.
     """
     count = len(parts[0].normal)
     cells = float(np.mean([part.cells for part in parts]))
-    shares = [bin_shares(part.bins, part.scan.priors.mask, count) for part in parts]
-    terms = [
-        ImageTerms(smoothness_graph(s.scan, smoothness), s.unary, s.bins, cells / s.cells)
-        for s in parts
-    ]
+    shares = [bin_shares(part.bins, part.mask, count) for part in parts]
+    terms = [ImageTerms(s.graph, s.unary, s.bins, cells / s.cells) for s in parts]
     normals = [part.normal for part in parts]
     if len(parts) == 1:
         terms.append(_settled_twin(terms[0]))

@@ -19,6 +19,8 @@ from napari_coseg.coseg.differences.heads.evidence import (
 from napari_coseg.coseg.differences.heads.normalised import BrainFeatures, NormalisedScan
 from napari_coseg.coseg.differences.heads.parameters import PARAMETERS as P
 from napari_coseg.coseg.options import CosegOptions
+from napari_coseg.cut import GridGraph
+from napari_coseg.image.edges import contrast_edges
 from napari_coseg.image.filters import maximum_filter
 from napari_coseg.pair.energy import NO_BIN
 
@@ -128,8 +130,18 @@ def binned_brains(
         )
         chance = max(P.chance, 1 / max(int(scan.priors.mask.sum()), 1))
         unary = each.odds + np.float32(math.log(options.sensitivity) - P.threshold)
-        binned.append(Binned(scan, bins[index], unary, (normal + chance) / options.sensitivity))
+        graph = smoothness_graph(scan, P.detection_smoothness * options.smoothness)
+        binned.append(Binned(graph, bins[index], unary, (normal + chance) / options.sensitivity))
     return binned
+
+
+def smoothness_graph(scan: NormalisedScan, weight: float) -> GridGraph:
+    """Smoothness on the lattice, which gives way at steps of about one level."""
+    priors, levels = scan.priors, scan.levels[: scan.intensities]
+    edges = contrast_edges(
+        levels, priors.lattice.spacing, weight, len(levels) ** 0.5, floor=P.edge_floor
+    )
+    return GridGraph(priors.mask.shape, edges, priors.mask)
 
 
 def _normal_counts(shares: np.ndarray) -> np.ndarray:

@@ -14,7 +14,7 @@ import numpy as np
 from scipy import ndimage
 
 from napari_coseg.coseg.differences.detection import Binned, bin_shares
-from napari_coseg.coseg.differences.heads.by_evidence import SIGNS
+from napari_coseg.coseg.differences.heads.by_evidence import SIGNS, smoothness_graph
 from napari_coseg.coseg.differences.heads.normalised import NormalisedScan
 from napari_coseg.coseg.differences.heads.parameters import PARAMETERS as P
 from napari_coseg.coseg.options import CosegOptions
@@ -102,7 +102,8 @@ def binned_looks(
         normal = tolerance * np.maximum(most, _spread(most)) + chance / options.sensitivity
         suspects = _suspects(scan, [scans[rival] for rival in rivals], options.look_for)
         unary = np.full(scan.priors.mask.shape, -(options.sensitivity**-0.5), np.float32)
-        binned.append(Binned(scan, np.where(suspects, bins[index], NO_BIN), unary, normal))
+        graph = smoothness_graph(scan, P.look_smoothness * options.smoothness)
+        binned.append(Binned(graph, np.where(suspects, bins[index], NO_BIN), unary, normal))
     return binned
 
 

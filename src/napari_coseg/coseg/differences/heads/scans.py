@@ -47,17 +47,14 @@ def detection(scans: Scans, comparison: Comparison) -> Detection:
             unshared_evidence(s, others, options.look_for) for s, others in zip(brains, mutual)
         ]
         binned = binned_brains(brains, evidence, scans.comparable, options)
-        push, saturation, smoothness = P.push, P.saturation, P.detection_smoothness
+        push, saturation = P.push, P.saturation
     else:
         binned = binned_looks(normalised, scans.controls, options)
-        push, saturation, smoothness = P.look_push, P.look_saturation, P.look_smoothness
+        push, saturation = P.look_push, P.look_saturation
     # So that the solver's ties do not depend on which scan came first.
     order = sorted(range(len(binned)), key=lambda i: (binned[i].cells, normalised[i].mask.shape))
     energy = excess_energy(
-        [binned[index] for index in order],
-        push * options.histogram_weight,
-        saturation,
-        smoothness * options.smoothness,
+        [binned[index] for index in order], push * options.histogram_weight, saturation
     )
     return Detection(energy=energy, order=order, evidence=evidence)
 
