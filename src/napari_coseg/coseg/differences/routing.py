@@ -34,6 +34,7 @@ def recognised_scans(comparison: Comparison) -> Sequence[Recognition] | None:
         seen = [_looked_at_again(subjects[0], seen[0], comparison), seen[1]]
     has_features = options.gradient or options.texture or subjects[0].features is not None
     is_scan = any(each.atlas or any(each.contrasts) for each in seen)
+    is_scan |= len(subjects[0].shape) == 3 and subjects[0].unit == "mm"  # a body, by its size
     if options.compare_by == "intensity" or has_features or is_scan:
         return seen
     return seen if all(map(_is_organ, subjects, seen)) else None
