@@ -130,16 +130,6 @@ def write_file(path: Path, content: bytes, overwrite: bool = False) -> None:
     OutputFolder(path.parent).write({path.name: content}, overwrite)
 
 
-def write_files(
-    contents: Mapping[Path, bytes], overwrite: bool = False, remove: Iterable[Path] = ()
-) -> None:
-    remove = list(remove)
-    if contents or remove:
-        folder = Path(os.path.commonpath([path.parent for path in (*contents, *remove)]))
-        output = OutputFolder(folder, [str(path.relative_to(folder)) for path in remove])
-        output.write({p.relative_to(folder).as_posix(): c for p, c in contents.items()}, overwrite)
-
-
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
     """A place to build a file or folder too large for memory. On success it replaces `path`."""
