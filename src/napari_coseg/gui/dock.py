@@ -44,6 +44,7 @@ class Dock(QWidget):
     """
 
     closed = Signal()
+    other: str  # the other dock's name in napari's menu
     warmed_up = False  # or under way, in this process
 
     def __new__(cls, *_: object, **__: Any) -> Any:
@@ -91,6 +92,14 @@ class Dock(QWidget):
     def settings(self) -> tuple[str, dict[str, Any]]:
         """The name of the chosen task or tool, and its options."""
         raise NotImplementedError
+
+    def takes(self, task: str) -> bool:
+        """Whether work of this task or tool is this dock's, and not the other's."""
+        raise NotImplementedError
+
+    def other_dock(self) -> Dock:
+        """It is opened if need be."""
+        return self.workspace.viewer.window.add_plugin_dock_widget("napari-coseg", self.other)[1]
 
     def take_up(self, work: SavedWork) -> Sequence[ScanInputs]:
         """Set the controls for saved work, and give the inputs that its scans go into."""
@@ -200,7 +209,7 @@ class Dock(QWidget):
         """Add the unsaved work that is not open here to a menu."""
         open_here = [each.saved.unsaved for each in self.workspace.documents]
         for folder in (each for each in unsaved_work() if each not in open_here):
-            name = describe_unsaved(folder)[1].replace("&", "&&")
+            name = describe_unsaved(folder).replace("&", "&&")
             menu.addAction(f"Unsaved work: {name}", partial(self.open_work, folder))
 
     def open_work(self, path: str | Path) -> None:

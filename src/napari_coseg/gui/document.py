@@ -17,6 +17,7 @@ from psygnal import Signal
 
 from napari_coseg._base.cache import content_key
 from napari_coseg.coseg.corrections import Corrections
+from napari_coseg.coseg.options import CosegOptions
 from napari_coseg.coseg.result import CosegResult
 from napari_coseg.coseg.task import Task
 from napari_coseg.gui.history import ADDED, REMOVED, UNMARKED, Edit, EditKey, History, Pixels
@@ -183,7 +184,8 @@ class Document:
 
     @property
     def title(self) -> str:
-        return f"{layer_title(self.images[0])}, {self.task}"
+        options = CosegOptions.by_task.get(self.task)
+        return f"{layer_title(self.images[0])}: {options.label if options else self.task}"
 
     def annotate(self, new: Annotation) -> None:
         """It replaces any of its kind on its image."""

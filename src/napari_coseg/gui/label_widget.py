@@ -52,6 +52,8 @@ _MOST_BRUSHES = 5  # more do not fit; napari's own label control reaches the oth
 class LabelToolsWidget(Dock):
     """`results` holds the latest result for each scan."""
 
+    other = "Cosegment two scans"
+
     def __init__(self, napari_viewer: ViewerModel) -> None:
         super().__init__(napari_viewer)
         self.inputs[1].image.setItemText(0, "None")
@@ -102,12 +104,15 @@ class LabelToolsWidget(Dock):
         self.lay_out(body)
 
     @property
-    def _part(self) -> str:
+    def _part(self) -> Any:
         return self.part.value if self.tool.value == "classify" else ""
 
     @property
     def settings(self) -> tuple[str, dict[str, Any]]:
         return self.tool.value, self.options[self.tool.value].value.model_dump()
+
+    def takes(self, task: str) -> bool:
+        return task in _TOOLS
 
     def take_up(self, work: SavedWork) -> Sequence[ScanInputs]:
         self.tool.value, self.part.value, self.extent.value = work.task, "", False

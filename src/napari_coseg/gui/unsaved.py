@@ -20,6 +20,7 @@ from napari_coseg._base.errors import InputError
 from napari_coseg.coseg.case import Case, Subject
 from napari_coseg.coseg.result import CosegResult
 from napari_coseg.gui.document import Draft
+from napari_coseg.gui.inputs.frames import MoviePlacement
 from napari_coseg.results.folder import load_result, save_result
 from napari_coseg.results.images import ImageReader, ImageRecord, ImageWriter
 from napari_coseg.results.masks import input_name, read_labels
@@ -38,8 +39,9 @@ class _LabelsRecord(BaseModel):
     """An annotation on the `side`th scan or, where it covers another part, on an `image`."""
 
     kind: str
-    side: int
+    side: int = 0
     image: ImageRecord | None = None
+    name: str = ""
 
 
 class _WorkRecord(Stored):
@@ -50,6 +52,7 @@ class _WorkRecord(Stored):
     paths: list[Location]
     task: str = ""
     title: str = ""
+    names: Sequence[str] = ()
     labels: Sequence[_LabelsRecord] = ()
 
 
@@ -84,13 +87,12 @@ def unsaved_work() -> list[Path]:
     return sorted({path.parent for path in files}, reverse=True)
 
 
-def describe_unsaved(folder: Path) -> tuple[str, str]:
-    """Its task, if that is recorded, and its name for a menu."""
+def describe_unsaved(folder: Path) -> str:
+    """Its scan, task and time. Version 0.2 recorded only the time."""
     when = folder.name[:16].replace(".", ":")
     with suppress(InputError):
-        if (record := _WorkRecord.read(folder / _WORK_FILE)).title:
-            return record.task, f"{record.title} ({when})"
-    return "", when
+        return f"{_WorkRecord.read(folder / _WORK_FILE).title} ({when})".strip()
+    return when
 
 
 def keep_unsaved(draft: Draft, earlier: Path | None) -> Path:
@@ -117,29 +119,36 @@ def discard_unsaved(folder: Path | None) -> None:
 
 
 def _encode(draft: Draft, folder: Path) -> dict[str, bytes]:
-    document, writer, labels, arrays = draft.document, ImageWriter(), [], io.BytesIO()
-    scans = document.read_scans() if document.read_scans else [p.scan for p in document.placements]
-    scans = [] if draft.revision else scans
-    images = [writer.describe(as_scan(scan), f"image{n}") for n, scan in enumerate(scans, 1)]
-    values = []
+    document, writer, arrays = draft.document, ImageWriter(), io.BytesIO()
+    movies = [a.image for a in draft.annotations if isinstance(a.placement, MoviePlacement)]
+    sides = [n for n, image in enumerate(document.images) if draft.revision or image not in movies]
+    images, labels, values = [], [], []
+    if not draft.revision:
+        scans = (document.read_scans or (lambda: [each.scan for each in document.placements]))()
+        images = [writer.describe(as_scan(scans[side]), f"image{side + 1}") for side in sides]
+    places = [document.placements[side] for side in sides]
     for each in draft.annotations:
-        side = document.images.index(each.image) if each.image in document.images else 0
-        placement, image = document.placements[side], None
-        if not (placement.covers(each.placement) and each.placement.covers(placement)):
-            placement = each.placement
-            image = writer.describe(as_scan(placement.scan), f"under_labels{len(labels)}")
-        labels.append(_LabelsRecord(kind=each.kind, side=side, image=image))
-        values.append(placement.from_layer(each.data))
+        record = _LabelsRecord(kind=each.kind, name=each.image.name)
+        same = [place.covers(each.placement) and each.placement.covers(place) for place in places]
+        if any(same):
+            record.side = same.index(True)
+            values.append(places[record.side].from_layer(each.data))
+        else:
+            scan, array = each.placement.export(each.data)
+            record.image = writer.describe(scan, f"under_labels{len(labels)}")
+            values.append(array)
+        labels.append(record)
     np.savez_compressed(arrays, *values)
-    record = _WorkRecord(
+    work = _WorkRecord(
         task=document.task,
         title=document.title,
         options=document.options,
         images=images,
+        names=[each.scan.name for each in places],
         labels=labels,
         paths=[Location.of(path, folder) for path in writer.paths],
     )
-    return {**writer.copies, _LABELS_FILE: arrays.getvalue(), _WORK_FILE: record.encode()}
+    return {**writer.copies, _LABELS_FILE: arrays.getvalue(), _WORK_FILE: work.encode()}
 
 
 def load_work(path: Path) -> SavedWork:
@@ -149,14 +158,14 @@ def load_work(path: Path) -> SavedWork:
     record, labels = _WorkRecord.read(path / _WORK_FILE), []
     reader = ImageReader(path, record.paths)
     for number, each in enumerate(record.labels):
-        scan = reader.rebuild(each.image, f"image {each.side + 1}") if each.image else None
+        scan = reader.rebuild(each.image, each.name) if each.image else None
         with np.load(reader.saved(_LABELS_FILE)) as arrays:
             labels.append(SavedLabels(each.kind, each.side, scan, arrays[f"arr_{number}"]))
-    if not record.images:
+    if (path / RUN_FILE).exists():
         return _load_result(path, labels)
     subjects = []
     for index, image in enumerate(record.images):
-        scan = reader.rebuild(image, f"image {index + 1}")
+        scan = reader.rebuild(image, record.names[index] if record.names else f"image {index + 1}")
         seeds = path / input_name("seeds", index, scan)  # where version 0.2 put its strokes
         subjects.append(Subject(scan, seeds=read_labels(seeds, scan) if seeds.exists() else None))
     task = record.task or record.options["task"]

@@ -11,6 +11,7 @@ from qtpy.QtWidgets import QCheckBox, QTabWidget, QWidget
 from napari_coseg._base.progress import Progress
 from napari_coseg.coseg.options import CosegOptions
 from napari_coseg.coseg.result import CosegResult
+from napari_coseg.coseg.tasks import TASKS
 from napari_coseg.gui.controls.forms import folded, page, row, tip
 from napari_coseg.gui.dock import Dock
 from napari_coseg.gui.inputs.frames import frame_of
@@ -21,7 +22,7 @@ from napari_coseg.gui.layers.presenting import document_for, end_preview, presen
 from napari_coseg.gui.running.live import LiveSwitch
 from napari_coseg.gui.running.runner import Job
 from napari_coseg.gui.running.solving import KeptSession
-from napari_coseg.gui.tabs.all_frames import AllFrames
+from napari_coseg.gui.tabs.all_frames import EVERY_FRAME, AllFrames
 from napari_coseg.gui.tabs.batch import BatchTab
 from napari_coseg.gui.tabs.example import ExampleButtons
 from napari_coseg.gui.tabs.find import ALL_FRAMES, ONE_SLICE, WHOLE, FindForm
@@ -41,6 +42,8 @@ class CosegWidget(Dock):
     preview
         Live's latest, which is of one slice and never replaces `result`.
     """
+
+    other = "Classify, denoise, disparity"
 
     def __init__(self, napari_viewer: ViewerModel) -> None:
         super().__init__(napari_viewer)
@@ -74,6 +77,9 @@ class CosegWidget(Dock):
     @property
     def settings(self) -> tuple[str, dict[str, Any]]:
         return self.setup.task.name, self.options.value.model_dump()
+
+    def takes(self, task: str) -> bool:
+        return task in (*TASKS, FOLLOW_UP, EVERY_FRAME)
 
     def take_up(self, work: SavedWork) -> Sequence[ScanInputs]:
         self._work_on_whole()

@@ -144,6 +144,10 @@ class Brushes(_BrushRow):
     def kind(self) -> str:
         return self._set.kind
 
+    @property
+    def style(self) -> dict[str, Any]:
+        return {"colormap": colours(*self._set.palette), "opacity": 0.9}
+
     def offer(self, brushes: BrushSet) -> None:
         """Strokes mean something else in another set, so each set has layers of its own."""
         if brushes == self._set:
@@ -179,8 +183,8 @@ class Brushes(_BrushRow):
         """This set's strokes layer on the scan, made if need be, and chosen as its strokes."""
         placement, overlays = inputs.canvas(), self._workspace.overlays
         earlier = [each.layer for each in overlays.on(placement.image)]
-        style = {"colormap": colours(*self._set.palette), "opacity": 0.9}
-        layer = overlays.blank(placement, self._set.kind, **style)
+        layer = overlays.blank(placement, self._set.kind, **self.style)
+        assert layer is not None
         if layer not in earlier:
             layer.brush_size = max(3, max(placement.scan.shape) // _BRUSHES_ACROSS)
         inputs.seeds.value = layer

@@ -14,7 +14,10 @@ from qtpy.QtWidgets import QSpinBox
 
 from napari_coseg.gui.layers.geometry import grid_shape, shown_index
 from napari_coseg.gui.layers.placement import Placement
+from napari_coseg.scan.inputs import as_scan
+from napari_coseg.scan.layers import SCAN_KEY, layer_scan
 from napari_coseg.scan.scan import LayerOrigin, Scan
+from napari_coseg.scan.views import view_scan
 
 FRAME_HELP = "The frame to take, numbered as on the slider."
 _UNSET = -1
@@ -117,3 +120,18 @@ class MoviePlacement(Placement):
 
     def from_layer(self, data: np.ndarray) -> np.ndarray:
         return self._first.from_layer(self.frame_in(data, self.frame))
+
+    def export(self, data: np.ndarray) -> tuple[Scan, np.ndarray]:
+        """All frames: as a series of time points, each with its array, or as a stack."""
+        times, choices = range(self.frames.count), self.read_as.choices
+        if not self.frames.is_time:
+            stack = view_scan(self.whole, (slice(None), *self.crop[1:]))
+            return as_scan(stack), data
+        arrays = np.stack([self._first.from_layer(self.frame_in(data, time)) for time in times])
+        own = self.image.metadata.get(SCAN_KEY)
+        if own and (own.time_points, *own.shape) == arrays.shape:  # which its file may hold
+            return own, arrays
+        wholes = (layer_scan(self.image, **{**choices, "time": time}) for time in times)
+        values = np.concatenate([as_scan(view_scan(each, self.crop)).channels for each in wholes])
+        fields: dict[str, Any] = {"rgb": self.scan.rgb, "metadata": {"time_points": len(times)}}
+        return Scan.on(self.scan.grid.detached(), values, 0, name=self.image.name, **fields), arrays

@@ -38,7 +38,8 @@ class LayerPicker(QComboBox):
         return list(filter(self._accepts, self._layers))
 
     @property
-    def value(self) -> Layer | None:
+    def value(self) -> Layer:
+        """None if no layer is chosen."""
         return self._listed[self.currentIndex()]
 
     @value.setter

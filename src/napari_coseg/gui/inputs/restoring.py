@@ -6,10 +6,12 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+import numpy as np
 from napari.layers import Image
 
 from napari_coseg.coseg.case import Subject
 from napari_coseg.gui.document import Document, ResultDocument, SaveState
+from napari_coseg.gui.inputs.frames import FrameAxis, MoviePlacement
 from napari_coseg.gui.inputs.scan_inputs import ScanInputs
 from napari_coseg.gui.layers.overlays import CLASS_COLOURS, GREEN, colours
 from napari_coseg.gui.layers.placement import Placement
@@ -18,7 +20,9 @@ from napari_coseg.gui.layers.scans import find_or_add
 from napari_coseg.gui.running.runner import Job
 from napari_coseg.gui.unsaved import SavedWork, load_work, unsaved_work
 from napari_coseg.gui.workspace import Workspace
+from napari_coseg.scan.layers import display_layers, layer_scan
 from napari_coseg.scan.scan import Scan
+from napari_coseg.scan.views import at_time
 
 if TYPE_CHECKING:
     from napari_coseg.gui.dock import Dock
@@ -26,6 +30,8 @@ if TYPE_CHECKING:
 
 def open_work(dock: Dock, path: Path) -> Job:
     work = yield lambda _: load_work(path)
+    if not dock.takes(work.task):
+        return dock.other_dock().open_work(path)
     recovered = path in unsaved_work()
     document = restore(dock, work, SaveState(unsaved=path if recovered else None))
     yield from show_restored(dock.workspace, document)
@@ -55,14 +61,22 @@ def restore(dock: Dock, work: SavedWork, saved: SaveState) -> Document:
             dock.brushes.paint(each, subject.seeds, placement)
     layers = []
     for kind, side, scan, values in work.labels:
-        placement = placements[side] if scan is None else find_or_add(workspace, scan)[0]
-        if kind == dock.brushes.kind and placement.image is placements[side].image:
-            dock.brushes.paint(inputs[side], values, placement)
+        if scan:
+            placement, data = _place_labels(workspace, scan, values)
         else:
-            data, palette = placement.to_layer(values), colours(*CLASS_COLOURS)
-            layers.append(workspace.overlays.put_outlines(placement, kind, data, palette))
+            placement, data = placements[side], placements[side].to_layer(values)
+        if (old := workspace.overlays.find(placement.image, kind)) and old.holds_work:
+            workspace.overlays.set_aside(old)
+        if kind.endswith("strokes"):
+            layers.append(workspace.overlays.put(placement, kind, data, **dock.brushes.style))
+        else:
+            layers.append(
+                workspace.overlays.put_outlines(placement, kind, data, colours(*CLASS_COLOURS))
+            )
+        placements += [placement] * (not placements)
     for overlay in filter(None, map(workspace.overlays.of, layers)):
         overlay.computed = None
+    dock.brushes.link()
     if work.result is None:
         document = workspace.keep(Document(work.task, work.options, placements), layers)
     else:
@@ -71,6 +85,25 @@ def restore(dock: Dock, work: SavedWork, saved: SaveState) -> Document:
             document.annotate(overlay)
     document.saved, saved.key = saved, document.draft().key
     return document
+
+
+def _place_labels(
+    workspace: Workspace, scan: Scan, values: np.ndarray
+) -> tuple[Placement, np.ndarray]:
+    """The scan's place in the viewer, and its labels as layer data. A series has some a frame."""
+    if scan.time_points == 1:
+        placement = find_or_add(workspace, scan)[0]
+        return placement, placement.to_layer(values)
+    data, settings = display_layers(scan)[0]
+    images = (each for each in workspace.layers if each.name == scan.name)
+    image = next((each for each in images if np.array_equal(each.data, data)), None)
+    image = image or workspace.viewer.add_image(data, **settings)
+    frames = FrameAxis(0, scan.time_points, is_time=True)
+    movie = MoviePlacement(image, layer_scan(image, time=0), at_time(scan, 0), frames=frames)
+    data = np.zeros(movie.shape, values.dtype)
+    for time, array in enumerate(values):
+        movie.write(data, time, array)
+    return movie, data
 
 
 def show_restored(workspace: Workspace, document: Document) -> Job:

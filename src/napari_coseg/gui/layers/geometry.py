@@ -67,7 +67,7 @@ def grid_shape(layer: Layer) -> tuple[int, ...]:
     return tuple(layer.data.shape[: layer.ndim]) if hasattr(layer, "level_shapes") else ()
 
 
-def shown_index(layer: Layer, position: ArrayLike, dims: Dims) -> np.ndarray:
+def shown_index(layer: Layer, position: Sequence[float] | np.ndarray, dims: Dims) -> np.ndarray:
     """The index of the pixel that is drawn at a world position.
 
     napari draws an oblique layer's nearest whole slice, without its tilt. `world_to_data` keeps

@@ -13,7 +13,6 @@ from napari.components import Dims, ViewerModel
 from napari.layers import Image, Layer
 from napari.utils.colormaps import CyclicLabelColormap
 from napari.utils.events import Event
-from numpy.typing import ArrayLike
 
 from napari_coseg._base.memory import require_memory
 from napari_coseg.gui._napari_compat import forget_extent, forget_history, show_drawing_tools
@@ -57,7 +56,7 @@ class Labels(napari.layers.Labels):
         """Building the drawing tools' overlays is half the time of adding a layer, so it waits."""
         show_drawing_tools(self, event is not None)
 
-    def world_to_data(self, position: ArrayLike) -> np.ndarray:
+    def world_to_data(self, position: Sequence[float]) -> np.ndarray:
         if self.dims is None or self.dims.ndisplay == 3 or len(position) != self.dims.ndim:
             return super().world_to_data(position)
         return shown_index(self, position, self.dims)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -9,9 +10,9 @@ from typing import Any
 import numpy as np
 from napari.components import Dims
 from napari.layers import Image
-from numpy.typing import ArrayLike
 
 from napari_coseg.gui.layers.geometry import geometry_on, grid_shape, shown_position
+from napari_coseg.scan.inputs import as_scan
 from napari_coseg.scan.scan import LayerOrigin, Scan
 from napari_coseg.scan.views import view_scan
 
@@ -130,9 +131,13 @@ class Placement:
         turned = np.flip(data.reshape((*self.grid.shape, 1)[:3]), self._flips)
         return turned.transpose(np.argsort(self._order)).reshape(self.scan.shape)
 
-    def image_index(self, index: ArrayLike) -> np.ndarray:
+    def export(self, data: np.ndarray) -> tuple[Scan, np.ndarray]:
+        """The scan under some layer data, loaded, and the data on its grid."""
+        return as_scan(self.scan), self.from_layer(data)
+
+    def image_index(self, index: Sequence[float] | np.ndarray) -> np.ndarray:
         """An index of `scan`, as one of the image layer."""
-        inside = (self._mapping @ [*(*index, 0)[:3], 1])[: self.whole.ndim]
+        inside = (self._mapping @ np.r_[(*index, 0)[:3], 1])[: self.whole.ndim]
         own = np.zeros(len(self.shape))
         own[self._axes[0]] = inside - [part.start for part in self.crop]
         offset, step = self._offset_and_step

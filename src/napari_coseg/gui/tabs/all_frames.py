@@ -22,6 +22,7 @@ from napari_coseg.coseg.task import Words
 from napari_coseg.gui.controls.forms import column, paragraph
 from napari_coseg.gui.controls.paths import saving_file
 from napari_coseg.gui.controls.table import Column, Table, save_button
+from napari_coseg.gui.document import Document
 from napari_coseg.gui.inputs.frames import MoviePlacement
 from napari_coseg.gui.inputs.setup import Setup
 from napari_coseg.gui.inputs.sources import Source, load_case, refuse_same_frame
@@ -33,6 +34,7 @@ from napari_coseg.results.regions import find_regions
 from napari_coseg.results.tables import amount_text, encode_csv, plain_unit
 from napari_coseg.scan.units import size_unit
 
+EVERY_FRAME = "all frames"
 _HEADER = "frame", "finding", "regions", "size", "unit"
 _MOST_NOTES = 3
 
@@ -86,7 +88,8 @@ class AllFrames(QObject):
         names = [_name(setup.words, side, bool(lag)) for side in range(2)]
         references, options = setup.reference_sources(), setup.options.value
         found = yield partial(_run, steps, references, placements, names, options)
-        return self._show(placements, names, found)
+        document = Document.on(steps[lag], EVERY_FRAME, options.model_dump())
+        return self._show(document, placements, names, found)
 
     def _stepping(self) -> dict[int, MoviePlacement]:
         placements = {}
@@ -106,12 +109,19 @@ class AllFrames(QObject):
             )
         return placements
 
-    def _show(self, placements: dict[int, MoviePlacement], names: list[str], found: _Found) -> str:
+    def _show(
+        self,
+        document: Document,
+        placements: dict[int, MoviePlacement],
+        names: list[str],
+        found: _Found,
+    ) -> str:
         overlays, layers = self._workspace.overlays, []
         for (side, placement), colour in zip(reversed(placements.items()), (ORANGE, SKY)):
             kind, data = f"all {names[side]}", found.labels[side]
             layers.append(overlays.put_outlines(placement, kind, data, colours(colour)))
         overlays.show_only(layers)
+        self._workspace.keep(document, layers)
         self._placements = placements
         self.table.fill(_columns(found.rows), found.rows)
         self.notes.setText(_notes_text(found.notes))

@@ -5,6 +5,7 @@ from __future__ import annotations
 from magicgui.widgets import ComboBox
 from qtpy.QtCore import QObject
 
+from napari_coseg.gui.controls.forms import Control
 from napari_coseg.gui.inputs.frames import FRAME_HELP
 from napari_coseg.gui.inputs.more_inputs import MoreInputs
 from napari_coseg.gui.inputs.setup import Setup
@@ -24,7 +25,7 @@ class FindForm(QObject):
         self.more.add(*setup.inputs)
         form = self.native = setup.options.basic
         first, second = setup.inputs
-        rows = (
+        rows: tuple[tuple[str, Control, str], ...] = (
             ("", first.image, "The image to examine, the earlier one, or the one that you paint."),
             ("   Frame", first.frame, FRAME_HELP),
             ("", second.image, "A normal image, the later one, or one with the same object."),

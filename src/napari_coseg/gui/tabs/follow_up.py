@@ -161,10 +161,8 @@ class FollowUpTab(QObject):
         placements = [self._placements[visit - 1] for visit in pair]
         images = [each.image for each in placements]
         if workspace.compare.wanted and images[0] is not images[1]:
-            known = [
-                (each, places[visit]) for each, visit in zip(placements, pair) if places[visit]
-            ]
-            centres = [each.image_index(at) for each, at in known]
+            known = zip(placements, (places[visit] for visit in pair))
+            centres = [each.image_index(at) for each, at in known if at]
             workspace.compare.show(images, centres if len(centres) == 2 else None)
         if row.index is not None:
             go_to(workspace, self._placements[row.visit - 1], row.index)

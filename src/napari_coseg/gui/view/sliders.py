@@ -47,7 +47,7 @@ class Sliders:
     def __init__(self, viewer: ViewerModel) -> None:
         self._layers, self._dims = viewer.layers, viewer.dims
         self._viewer = weakref.ref(viewer)
-        self.image: Image | None = None
+        self.image: Image = None  # none is followed
         self._order = self._dims.order
         self._boxes: list[Any] = []
         events = self._dims.events

@@ -87,7 +87,7 @@ class ReviewTab(QWidget):
         draft = self.document().draft()
 
         def write(overwrite: bool, _: object) -> list[Path]:
-            regions = draft.revision and draft.revision.regions
+            regions = draft.revision.regions if draft.revision else None
             return save_result(draft.result, folder, overwrite=overwrite, regions=regions)
 
         question = f"{Path(folder).name} already holds a result. Replace it?"
@@ -98,7 +98,7 @@ class ReviewTab(QWidget):
 
     def _copy_call(self) -> str:
         document, layers = self.document(), self._workspace.layers
-        names = {name: layer.name for name, layer in document.given.items() if layer in layers}
+        names = {name: x.name for name, x in document.given.items() if x and x in layers}
         if clipboard := QApplication.clipboard():
             clipboard.setText(python_call(document.revision.result, names))
         return "The call is on the clipboard."

@@ -1,0 +1,125 @@
+"""Whatever was painted outlasts closing, and comes back from every Open menu."""
+
+import numpy as np
+import pytest
+import tifffile
+from gui_tools import choose, layer_of, run, settle, spots
+from napari.components import ViewerModel
+from qtpy.QtWidgets import QPushButton
+
+from napari_coseg.gui.label_widget import LabelToolsWidget
+from napari_coseg.gui.widget import CosegWidget
+
+CELLS = [(16, 18), (48, 54), (48, 18)]
+DAB = np.s_[..., 2:5, 60:66]
+
+
+def offered(dock):
+    """The unsaved work in each Open menu, which must agree."""
+    found = []
+    for button in dock.findChildren(QPushButton):
+        if button.text().startswith("Open"):
+            button.menu().aboutToShow.emit()
+            found.append([each for each in button.menu().actions() if "Unsaved" in each.text()])
+    assert len({tuple(each.text() for each in menu) for menu in found}) == 1
+    return found[0]
+
+
+def dab(layer, value=1):
+    where = np.zeros(layer.data.shape, bool)
+    where[DAB] = True
+    layer.data_setitem(np.nonzero(where), value)
+    return layer.data.copy()
+
+
+@pytest.fixture
+def reopened(viewer, qtbot):
+    """Closes the viewer, and recovers the work that has these words in its name."""
+
+    def reopen(*words, kind=CosegWidget):
+        viewer.layers.clear()  # as napari does when it closes
+        dock = kind(fresh := ViewerModel())
+        qtbot.addWidget(dock)
+        viewers.append(fresh)
+        (action,) = (each for each in offered(dock) if all(w in each.text() for w in words))
+        action.trigger()
+        assert "Recovered" in settle(dock)
+        return dock
+
+    viewers = []
+    return reopen
+
+
+def add_pair(viewer):
+    return [viewer.add_image(spots(CELLS[n], seed=n), name=name) for n, name in enumerate("ab")]
+
+
+def test_each_tasks_work_is_kept_when_another_task_runs(widget, viewer, reopened):
+    add_pair(viewer)
+    run(widget)
+    corrected = dab(layer_of(widget, 0, "residual")) > 0
+    choose(widget, task="object")
+    strokes = widget.brushes.layer_for(widget.inputs[0])
+    strokes.data[14:19, 16:21] = 1
+    painted = dab(strokes, 2)
+    run(widget)
+    choose(widget, task="change", align="never")
+    run(widget)
+    np.testing.assert_array_equal(reopened("a: Lesions").result.findings[0], corrected)
+    again = reopened("a: The object")
+    np.testing.assert_array_equal(again.inputs[0].seeds.value.data, painted)
+    assert len(offered(again)) == 1
+
+
+def test_edited_follow_up_outlines_are_kept_and_counted(widget, viewer, reopened):
+    images = add_pair(viewer)
+    widget.tabs.setCurrentWidget(widget.follow_up.native)
+    for visit, image in zip(widget.follow_up.visits.all, images):
+        visit.lesions.value = viewer.add_labels(image.data > 150)
+    run(widget)
+    edited = dab(widget.workspace.overlays.find(images[1], "followed lesions").layer)
+    again = reopened("a: follow-up")
+    run(again)
+    np.testing.assert_array_equal(again.follow_up.result.labels[1] > 0, edited > 0)
+
+
+def test_class_strokes_and_edited_classes_are_kept(viewer, qtbot, reopened):
+    add_pair(viewer)
+    qtbot.addWidget(tools := LabelToolsWidget(viewer))
+    run(tools)
+    edited = dab(layer_of(tools, 0, "classes"), 7)
+    painted = dab(tools.brushes.layer_for(tools.inputs[0]), 3)
+    again = reopened("a: classify", kind=LabelToolsWidget)
+    np.testing.assert_array_equal(layer_of(again, 0, "classes").data, edited)
+    np.testing.assert_array_equal(again.inputs[0].seeds.value.data, painted)
+
+
+@pytest.mark.parametrize("kind", ["file", "movie", "stack"])
+def test_edited_outlines_of_all_frames_are_kept(widget, viewer, reopened, tmp_path, kind):
+    film = np.stack([spots(*CELLS[:count], seed=count) for count in range(3)])
+    if kind == "file":
+        tifffile.imwrite(tmp_path / "film.tif", film, imagej=True, metadata={"axes": "TYX"})
+        widget.open([tmp_path / "film.tif"])
+        settle(widget)
+    else:
+        labels = {"axis_labels": ("time", "y", "x")} if kind == "movie" else {}
+        viewer.add_image(film, name="film", **labels)
+    choose(widget, task="change", align="never")
+    widget.inputs[1].image.value, widget.extent.value = viewer.layers[0], "frames"
+    run(widget)
+    edited = dab(layer_of(widget, 1, "all new regions"))
+    image, outlines = reopened("film", "all frames").workspace.layers
+    np.testing.assert_array_equal(image.data, film)
+    np.testing.assert_array_equal(outlines.data, edited)
+
+
+def test_the_other_docks_work_opens_that_dock(window):
+    add_pair(window)
+    add_dock = window.window.add_plugin_dock_widget
+    tools = add_dock("napari-coseg", "Classify, denoise, disparity")[1]
+    painted = dab(tools.brushes.layer_for(tools.inputs[0]), 3)
+    window.layers.clear()
+    offered(widget := add_dock("napari-coseg", "Cosegment two scans")[1])[0].trigger()
+    settle(widget)
+    assert "Recovered" in settle(tools)
+    np.testing.assert_array_equal(tools.inputs[0].seeds.value.data, painted)
