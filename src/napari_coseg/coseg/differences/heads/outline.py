@@ -113,6 +113,7 @@ def _spot_edge(
     level = kind.sign * scan.levels[kind.channel]
     peak = maximum_filter(np.minimum(level, P.brightest) * seeds, priors.reaches(P.spot_reach))
     edge = P.spot_edge + P.spot_edge_share * peak + background(level, priors)
+    edge += P.spot_edge_grey * (1 - scan.brain.white) if scan.brain else 0
     edge /= options.sensitivity**0.25
     inside = joined_to((peak > 0) & (level > edge), seeds)
     # Pixels between the cells are judged too, and from there the edge rises out of reach.

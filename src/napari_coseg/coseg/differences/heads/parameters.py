@@ -24,7 +24,7 @@ class Parameters:
     ventricle_reach: float = 36.0  # along the scan's fluid, from the atlas's ventricles
 
     # Evidence for a spot: its height, less what is normal there
-    spot_threshold: float = 1.28
+    spot_threshold: float = 1.25
     spot_least: float = 2.1  # the level below which nothing is one
     brightest: float = 14.0  # the level beyond which all are alike
     spot_width: float = 1.5  # over which the height is measured, so that thin things have less
@@ -52,7 +52,7 @@ class Parameters:
     evidence_step: float = 0.5
     threshold: float = 0.1  # what evidence must pass without the histogram term's help
     shared_margin: float = 1.8  # by which evidence must pass a reference's at the same place
-    margin_gain: float = 3.5  # with the root of the share of mass nearby
+    margin_gain: float = 3.65  # with the root of the share of mass nearby
     margin_doubt: float = 2.1
     twin_width: float = 0.43  # of the Gaussian by which a normal brain's counts fall from there
     chance: float = 6e-6  # the share of a brain in one bin that could be chance
@@ -94,7 +94,8 @@ class Parameters:
 
     # Outlines of spots, and at full resolution
     spot_reach: float = 4.0
-    spot_edge: float = 0.45
+    spot_edge: float = 0.35
+    spot_edge_grey: float = 0.4
     spot_edge_share: float = 0.33  # of the peak
     spot_sharpness: float = 3.0  # log odds for each level beyond the edge
     coarse_trust: float = 3.0  # in the lattice's outline, at full resolution
