@@ -4,18 +4,17 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal, TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
 from napari_coseg._base.errors import InputError, shape_text
 from napari_coseg._base.memory import require_memory
-from napari_coseg._base.options import Options, option
+from napari_coseg._base.options import Options
 from napari_coseg.multilabel.solution import Guarantee
 from napari_coseg.scan.inputs import as_labels
 from napari_coseg.scan.scan import Scan
 
-Distribution = Literal["gaussian", "laplacian"]
 ToolOptions = TypeVar("ToolOptions", bound=Options)
 
 
@@ -29,11 +28,6 @@ class ToolResult(Guarantee):
     scan: Scan = field(repr=False)
     mask: np.ndarray = field(repr=False)
     notes: tuple[str, ...] = ()
-
-
-def smoothness_option(help: str) -> Any:
-    help = f"{help} 1 is the usual amount."
-    return option(1.0, "Smoothness", help, basic=True, ge=0, le=10)
 
 
 def merged_options(options: ToolOptions, changes: dict[str, Any], **named: Any) -> ToolOptions:

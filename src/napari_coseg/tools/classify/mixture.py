@@ -13,7 +13,7 @@ import numpy as np
 from scipy.cluster.vq import kmeans2
 
 from napari_coseg._base.progress import Progress
-from napari_coseg.tools.common import Distribution
+from napari_coseg.tools.settings import Distribution
 
 _LEAST_VARIANCE = 1e-6
 _SHRINKAGE = 0.75  # of each class's covariance towards the pooled one

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Literal
 
 from napari_coseg._base.options import Options, option
-from napari_coseg.tools.common import Distribution, smoothness_option
+from napari_coseg.tools.settings import Distribution, smoothness_option
 
 MOST_CLASSES = 64
 

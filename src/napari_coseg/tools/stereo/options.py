@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Literal
 
 from napari_coseg._base.options import Options, option
-from napari_coseg.tools.common import smoothness_option
+from napari_coseg.tools.settings import smoothness_option
 
 
 class DisparityOptions(Options):
