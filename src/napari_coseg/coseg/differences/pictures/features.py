@@ -66,7 +66,7 @@ class FeatureExtractor:
         if self._options.compare_by == "learned":
             values = np.array([f(x) for f, x in zip(exposure, view.filled[: view.channels])])
             limits = display_limits(self._view.filled[: view.channels])
-            limits[1] += (limits[1] - limits[0]) / 5  # room for what is brighter than the control
+            limits[1] += (limits[1] - limits[0]) * 0.2  # room for what is brighter than the control
             patches, own = [zoom * self._patch], patch_size(view.mask.shape)
             if view.pixel is None and patches[0] > P.notable_ratio * own:
                 patches.append(own)
@@ -94,7 +94,7 @@ class FeatureExtractor:
         exposures: list[Sequence[LinearMap]] = [[LinearMap()] * len(view.values)]
         if not self._options.same_exposure:
             samples = (sample(each.values, each.mask, 6_000) for each in (view, self._view))
-            exposures += zip_longest(*map(quantile_maps, *samples), fillvalue=LinearMap())
+            exposures += zip_longest(*map(_exposures, *samples), fillvalue=LinearMap())
         trials = []
         for resampled, zoom in enumerate(zooms):
             sizes = self._view.mask.size, view.mask.size / zoom**ndim
@@ -106,6 +106,14 @@ class FeatureExtractor:
                 doubt = P.match_margin * (bool(changed) + resampled)
                 trials.append((_chamfer(ours, bank) + doubt, zoom, exposure))
         return min(trials, key=lambda trial: trial[0])[1:]
+
+
+def _exposures(moving: np.ndarray, fixed: np.ndarray) -> list[LinearMap]:
+    """The likely gains, each with the offset that makes the medians, often background, agree."""
+    ours, theirs = float(np.median(moving)), float(np.median(fixed))
+    gains = [each.gain for each in quantile_maps(moving, fixed)[:2]]
+    gains += [theirs / ours] if min(ours, theirs) > 0 else []
+    return [LinearMap(gain, theirs - gain * ours) for gain in gains]
 
 
 def _unit(grid: np.ndarray) -> np.ndarray:

@@ -47,10 +47,10 @@ def outline(
     )
     by_colour = np.log((unusual + 1e-3) / (usual + 1e-3), dtype=np.float32)[entries]
     # Where a detection has colours of its own, they alone say where it ends.
-    coloured = min(8 * unusual[unusual > 25 * usual].sum(), 1)
+    coloured = min(8.0 * unusual[unusual > 25.0 * usual].sum(), 1)
     odds = by_colour + evidence.clip(None, 1) - np.float32(coloured)
     cell = view.mask.shape[-1] * view.spacing[-1] / cells.mask.shape[-1] / cells.spacing[-1]
-    edges = contrast_edges(planes, view.spacing, cell / 3 * options.smoothness, floor=0.1)
+    edges = contrast_edges(planes, view.spacing, cell / 3.0 * options.smoothness, floor=0.1)
     graph = GridGraph(near.shape, edges, view.partial_mask)
     found = min_cut(graph, np.where(near, -odds, np.float32(np.inf)), options.engine, progress)
     # The plain middle of a wide region looks like any plain place, so colour alone decides it.

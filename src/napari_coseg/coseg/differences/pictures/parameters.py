@@ -28,7 +28,7 @@ class Parameters:
     steepness: float = 4.0
     reluctance: float = 0.3
     codes: int = 256
-    surroundings: int = 6  # cells
+    surroundings: float = 6.0  # cells
     colours: int = 48
 
 

@@ -159,8 +159,10 @@ class Pictures:
 
 
 def _rank(values: np.ndarray) -> tuple[object, ...]:
-    """An arbitrary order of pictures, which a change of exposure keeps."""
-    return content_key(np.diff(sample(values)) > 0), content_key(values)
+    """The picture with the lighter tails comes last, as the control: it is likelier normal."""
+    departures = sample(values).astype(float) - np.median(sample(values), axis=1, keepdims=True)
+    kurtosis = np.mean(departures**4) / (np.mean(departures**2) ** 2 or 1)
+    return -round(kurtosis, 4), content_key(values)
 
 
 def _evidence(picture: PictureFeatures, found: np.ndarray, options: CosegOptions) -> np.ndarray:
