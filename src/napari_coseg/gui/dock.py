@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from napari.components import ViewerModel
-from napari.layers import Image, Layer
+from napari.layers import Image
 from qtpy.QtCore import QEvent, QSize, Qt, Signal
 from qtpy.QtGui import QDragEnterEvent, QDropEvent
 from qtpy.QtWidgets import QFileDialog, QMenu, QProgressBar, QSizePolicy, QVBoxLayout, QWidget
@@ -17,31 +17,20 @@ from napari_coseg._base.errors import Cancelled, InputError
 from napari_coseg._base.progress import Progress
 from napari_coseg.gui._napari_compat import require_napari
 from napari_coseg.gui.controls.forms import button, menu_button, paragraph, row
-from napari_coseg.gui.document import Document
+from napari_coseg.gui.dock_base import DockBase
+from napari_coseg.gui.document import SaveState
 from napari_coseg.gui.hooks import ask_series, layer_data
 from napari_coseg.gui.inputs.brushes import Brushes
-from napari_coseg.gui.inputs.restoring import open_work
-from napari_coseg.gui.inputs.scan_inputs import ScanInputs, check_different
-from napari_coseg.gui.layers.placement import Placement
+from napari_coseg.gui.inputs.restoring import restore, show_restored
 from napari_coseg.gui.running.runner import Job, Runner
 from napari_coseg.gui.running.warmup import prepare_kernels
-from napari_coseg.gui.unsaved import SavedWork, describe_unsaved, unsaved_work
-from napari_coseg.gui.view.navigation import show_side_by_side
-from napari_coseg.gui.workspace import Workspace
+from napari_coseg.gui.unsaved import describe_unsaved, load_work, unsaved_work
 from napari_coseg.scan.formats.series import SeveralSeriesError
 from napari_coseg.scan.read import read_scan
 
 
-class Dock(QWidget):
-    """Subclasses lay out a body with `lay_out`, and give the methods that are left open here.
-
-    Attributes
-    ----------
-    runner, background
-        For jobs that the user waits for, and for those that only bring a view up to date.
-    in_use
-        The images of the job that is on. Deleting one stops it.
-    """
+class Dock(DockBase):
+    """Subclasses lay out a body with `lay_out`. Deleting an image `in_use` stops the job."""
 
     closed = Signal()
     other: str  # the other dock's name in napari's menu
@@ -59,11 +48,9 @@ class Dock(QWidget):
         return super().__new__(cls)
 
     def __init__(self, viewer: ViewerModel) -> None:
-        super().__init__()
-        self.workspace = Workspace.of(viewer)
-        self.runner, self.background, self._warmer = Runner(self), Runner(self), Runner(self)
+        super().__init__(viewer)
+        self._warmer = Runner(self)
         self.in_use: list[Image] = []
-        self.inputs = tuple(ScanInputs(self.workspace, self, f"Scan {n}") for n in (1, 2))
         self.brushes = Brushes(self)
         self.run_button = button("Run", "Start with these settings.", self._on_run_button)
         self.cancel_button = button("Cancel", "Stop. Your layers stay as they are.", self.cancel)
@@ -82,44 +69,6 @@ class Dock(QWidget):
         self.workspace.layers_changed.connect(self._on_layers)
         if not Dock.warmed_up:
             self._warmer.do(_warm_up)
-
-    @property
-    def chosen(self) -> Sequence[ScanInputs]:
-        """The inputs that a run would take."""
-        return self.inputs[:1] if self.inputs[1].image.value is None else self.inputs
-
-    @property
-    def settings(self) -> tuple[str, dict[str, Any]]:
-        """The name of the chosen task or tool, and its options."""
-        raise NotImplementedError
-
-    def takes(self, task: str) -> bool:
-        """Whether work of this task or tool is this dock's, and not the other's."""
-        raise NotImplementedError
-
-    def other_dock(self) -> Dock:
-        """It is opened if need be."""
-        return self.workspace.viewer.window.add_plugin_dock_widget("napari-coseg", self.other)[1]
-
-    def take_up(self, work: SavedWork) -> Sequence[ScanInputs]:
-        """Set the controls for saved work, and give the inputs that its scans go into."""
-        raise NotImplementedError
-
-    def begin_run(self) -> Job:
-        raise NotImplementedError
-
-    def prepare_view(self) -> None:
-        """Put the chosen scans side by side, unless the user has switched that off."""
-        workspace, images = self.workspace, [each.image.value for each in self.chosen]
-        if workspace.compare.wanted and not workspace.compare.shows(images):
-            check_different(self.chosen)
-            wholes = [each.whole() for each in self.chosen]
-            show_side_by_side(workspace, list(map(Placement, images, wholes, wholes)))
-
-    def keep(self, layers: Sequence[Layer | None]) -> None:
-        """Autosave what the user paints on these overlays of the chosen scans."""
-        sources = [each.canvas_source() for each in self.chosen]
-        self.workspace.keep(Document.on(sources, *self.settings), layers)
 
     def lay_out(self, body: QWidget) -> None:
         layout = QVBoxLayout(self)
@@ -214,7 +163,20 @@ class Dock(QWidget):
 
     def open_work(self, path: str | Path) -> None:
         """Bring back a saved result (its folder or run.json), or unsaved work."""
-        self.runner.do(open_work, self, Path(path))
+        self.runner.do(self._open_work, Path(path))
+
+    def _open_work(self, path: Path) -> Job:
+        work = yield lambda _: load_work(path)
+        if not self.takes(work.task):
+            other = self.viewer.window.add_plugin_dock_widget("napari-coseg", self.other)[1]
+            return other.open_work(path)
+        recovered = path in unsaved_work()
+        document = restore(self, self.brushes, work, SaveState(unsaved=path if recovered else None))
+        yield from show_restored(self.workspace, document)
+        if recovered:
+            return f"Recovered your work. {'Save it' if work.result else 'Run uses it'}."
+        name = path.name if path.is_dir() else path.parent.name
+        return " ".join([f"Loaded {name}. Run repeats it.", *work.notes])
 
     def open(self, paths: Sequence[str | Path]) -> None:
         """Add the files as layers, calibrated and upright."""
@@ -234,7 +196,7 @@ class Dock(QWidget):
             except SeveralSeriesError as error:
                 layers = yield partial(read, path, ask_series(path, error))
             for data, settings, kind in layers:
-                getattr(self.workspace.viewer, f"add_{kind}")(data, **settings)
+                getattr(self.viewer, f"add_{kind}")(data, **settings)
         return "\n".join(notes)
 
 

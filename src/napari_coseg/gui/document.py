@@ -9,7 +9,7 @@ from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from napari.layers import Image, Layer
@@ -21,14 +21,12 @@ from napari_coseg.coseg.options import CosegOptions
 from napari_coseg.coseg.result import CosegResult
 from napari_coseg.coseg.task import Task
 from napari_coseg.gui.history import ADDED, REMOVED, UNMARKED, Edit, EditKey, History, Pixels
+from napari_coseg.gui.inputs.sources import Source
 from napari_coseg.gui.layers.placement import Placement
 from napari_coseg.gui.layers.titles import layer_title
 from napari_coseg.results.measurements import region_columns
 from napari_coseg.results.regions import Region, Regions, find_regions
 from napari_coseg.scan.scan import Scan
-
-if TYPE_CHECKING:
-    from napari_coseg.gui.inputs.sources import Source
 
 _NOT_RUN = "Some strokes were painted after this run. Run applies them."
 

@@ -5,7 +5,6 @@ from __future__ import annotations
 import weakref
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import TYPE_CHECKING
 
 import numpy as np
 from napari.components import ViewerModel
@@ -20,15 +19,13 @@ from napari_coseg.gui.history import History
 from napari_coseg.gui.layers.geometry import grid_shape, shown_index
 from napari_coseg.gui.layers.overlays import ORANGE, Labels, Overlays, colours
 from napari_coseg.gui.layers.placement import Placement
+from napari_coseg.gui.layers.results import ResultLayers
 from napari_coseg.gui.layers.titles import layer_title
 from napari_coseg.gui.running.runner import delay
 from napari_coseg.gui.view.captions import Captions
 from napari_coseg.gui.view.clicks import on_click
 from napari_coseg.gui.view.compare import CompareView
 from napari_coseg.gui.view.sliders import Sliders
-
-if TYPE_CHECKING:
-    from napari_coseg.gui.layers.results import ResultLayers
 
 TITLE_KEY = "coseg_title"
 """In `layer.metadata`: the title of its panel while it covers the scan."""

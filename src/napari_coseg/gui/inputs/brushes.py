@@ -5,7 +5,7 @@ from __future__ import annotations
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from napari.layers import Layer
@@ -16,13 +16,11 @@ from napari_coseg._base.errors import InputError
 from napari_coseg.coseg.case import BACKGROUND_SEED, FOREGROUND_SEED
 from napari_coseg.coseg.task import Task, Words
 from napari_coseg.gui.controls.forms import tip
+from napari_coseg.gui.dock_base import DockBase
 from napari_coseg.gui.document import strokes_kind
 from napari_coseg.gui.inputs.scan_inputs import ScanInputs, labels_on
 from napari_coseg.gui.layers.overlays import GREEN, PURPLE, colours
 from napari_coseg.gui.layers.placement import Placement
-
-if TYPE_CHECKING:
-    from napari_coseg.gui.dock import Dock
 
 ERASER = 0
 _BRUSHES_ACROSS = 40  # a new layer's brush is this fraction of the image's width
@@ -46,7 +44,7 @@ def brushes_for(task: Task[Any, Any], words: Words) -> BrushSet:
 class _BrushRow(QWidget):
     """A button for each label, to paint `_targets` with. A second click puts the brush down."""
 
-    def __init__(self, dock: Dock) -> None:
+    def __init__(self, dock: DockBase) -> None:
         super().__init__()
         self._dock, self._workspace = dock, dock.workspace
         self.buttons: dict[str, QPushButton] = {}
@@ -122,7 +120,7 @@ class _BrushRow(QWidget):
 class HandTools(_BrushRow):
     """Change the findings themselves, at once."""
 
-    def __init__(self, dock: Dock) -> None:
+    def __init__(self, dock: DockBase) -> None:
         super().__init__(dock)
         self._add("Draw", 1, None, "Add exactly these pixels to the findings.")
         self._add("Rub out", ERASER, None, "Take exactly these pixels out of the findings.")
@@ -134,7 +132,7 @@ class HandTools(_BrushRow):
 class Brushes(_BrushRow):
     """Paints strokes for the next run, in a layer on each chosen scan."""
 
-    def __init__(self, dock: Dock) -> None:
+    def __init__(self, dock: DockBase) -> None:
         super().__init__(dock)
         self._set = BrushSet("", {}, ())
         for each in dock.inputs:

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import numpy as np
 from napari.layers import Image
 
 from napari_coseg.coseg.case import Subject
+from napari_coseg.gui.dock_base import DockBase
 from napari_coseg.gui.document import Document, ResultDocument, SaveState
+from napari_coseg.gui.inputs.brushes import Brushes
 from napari_coseg.gui.inputs.frames import FrameAxis, MoviePlacement
 from napari_coseg.gui.inputs.scan_inputs import ScanInputs
 from napari_coseg.gui.layers.overlays import CLASS_COLOURS, GREEN, colours
@@ -18,30 +19,14 @@ from napari_coseg.gui.layers.placement import Placement
 from napari_coseg.gui.layers.presenting import document_for, present
 from napari_coseg.gui.layers.scans import find_or_add
 from napari_coseg.gui.running.runner import Job
-from napari_coseg.gui.unsaved import SavedWork, load_work, unsaved_work
+from napari_coseg.gui.unsaved import SavedWork
 from napari_coseg.gui.workspace import Workspace
 from napari_coseg.scan.layers import display_layers, layer_scan
 from napari_coseg.scan.scan import Scan
 from napari_coseg.scan.views import at_time
 
-if TYPE_CHECKING:
-    from napari_coseg.gui.dock import Dock
 
-
-def open_work(dock: Dock, path: Path) -> Job:
-    work = yield lambda _: load_work(path)
-    if not dock.takes(work.task):
-        return dock.other_dock().open_work(path)
-    recovered = path in unsaved_work()
-    document = restore(dock, work, SaveState(unsaved=path if recovered else None))
-    yield from show_restored(dock.workspace, document)
-    if recovered:
-        return f"Recovered your work. {'Save it in a folder' if work.result else 'Run uses it'}."
-    name = path.name if path.is_dir() else path.parent.name
-    return " ".join([f"Loaded {name}. Run repeats it.", *work.notes])
-
-
-def restore(dock: Dock, work: SavedWork, saved: SaveState) -> Document:
+def restore(dock: DockBase, brushes: Brushes, work: SavedWork, saved: SaveState) -> Document:
     """Add the work's scans and annotations, and choose them in the dock. They count as `saved`."""
     workspace = dock.workspace
     workspace.close_documents([workspace.shown.document] if workspace.shown else [])
@@ -49,7 +34,7 @@ def restore(dock: Dock, work: SavedWork, saved: SaveState) -> Document:
     inputs = dock.take_up(work)
     placements: list[Placement] = []
     for each, subject in zip(inputs, work.case.subjects):
-        placements.append(_restore_subject(dock, each, subject, placements))
+        placements.append(_restore_subject(dock, brushes.kind, each, subject, placements))
     for each in inputs[len(placements) :]:
         each.image.value = None
     if references := getattr(dock, "references", None):
@@ -58,7 +43,7 @@ def restore(dock: Dock, work: SavedWork, saved: SaveState) -> Document:
         references.paths = [each for each in work.case.references if isinstance(each, Path)]
     for each, subject, placement in zip(inputs, work.case.subjects, placements):
         if subject.seeds is not None:
-            dock.brushes.paint(each, subject.seeds, placement)
+            brushes.paint(each, subject.seeds, placement)
     layers = []
     for kind, side, scan, values in work.labels:
         if scan:
@@ -68,7 +53,7 @@ def restore(dock: Dock, work: SavedWork, saved: SaveState) -> Document:
         if (old := workspace.overlays.find(placement.image, kind)) and old.holds_work:
             workspace.overlays.set_aside(old)
         if kind.endswith("strokes"):
-            layers.append(workspace.overlays.put(placement, kind, data, **dock.brushes.style))
+            layers.append(workspace.overlays.put(placement, kind, data, **brushes.style))
         else:
             layers.append(
                 workspace.overlays.put_outlines(placement, kind, data, colours(*CLASS_COLOURS))
@@ -76,7 +61,7 @@ def restore(dock: Dock, work: SavedWork, saved: SaveState) -> Document:
         placements += [placement] * (not placements)
     for overlay in filter(None, map(workspace.overlays.of, layers)):
         overlay.computed = None
-    dock.brushes.link()
+    brushes.link()
     if work.result is None:
         document = workspace.keep(Document(work.task, work.options, placements), layers)
     else:
@@ -112,13 +97,13 @@ def show_restored(workspace: Workspace, document: Document) -> Job:
 
 
 def _restore_subject(
-    dock: Dock, inputs: ScanInputs, subject: Subject, taken: list[Placement]
+    dock: DockBase, kind: str, inputs: ScanInputs, subject: Subject, taken: list[Placement]
 ) -> Placement:
     workspace, overlays = dock.workspace, dock.workspace.overlays
     first, *more = find_or_add(workspace, subject.scan, [each.image for each in taken], True)
     workspace.close_documents([each for each in workspace.documents if first.image in each.images])
     workspace.history.forget(first.image)
-    if (strokes := overlays.find(first.image, dock.brushes.kind)) and strokes.holds_work:
+    if (strokes := overlays.find(first.image, kind)) and strokes.holds_work:
         overlays.set_aside(strokes)
     inputs.image.value = None
     inputs.image.value, inputs.channels.value = first.image, [each.image for each in more]

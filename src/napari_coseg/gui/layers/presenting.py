@@ -89,7 +89,7 @@ def document_for(
 
 def present(workspace: Workspace, document: ResultDocument, keep_view: bool = False) -> Job:
     """Add or update the layers. Unless `keep_view`, open on the largest region, side by side."""
-    shown = ResultLayers(workspace, document)
+    shown = ResultLayers(document, workspace.overlays, workspace.on_paint)
     result, sides = document.automatic, range(len(document.placements))
 
     def measure(_: object) -> tuple[list, list[np.ndarray], list]:
@@ -113,7 +113,8 @@ def present(workspace: Workspace, document: ResultDocument, keep_view: bool = Fa
         _line_up(workspace, shown, boxes)
     yield from pause()
     workspace.show(shown)
-    shown.attach(arrays, reveal=not keep_view)
+    with workspace.adding_layers():
+        shown.attach(arrays, reveal=not keep_view)
     if not keep_view:
         _open_on_findings(workspace, shown, boxes)
     workspace.compare.arrange()
@@ -152,7 +153,8 @@ def _open_on_findings(workspace: Workspace, shown: ResultLayers, boxes: list[np.
 
 def show_preview(workspace: Workspace, result: CosegResult, placements: Sequence[Placement]) -> str:
     """Live's findings, with the user's corrections, in a layer of their own, and in words."""
-    preview = ResultLayers(workspace, document_for(workspace, result, placements))
+    document = document_for(workspace, result, placements)
+    preview = ResultLayers(document, workspace.overlays, workspace.on_paint)
     result = preview.numbered.result
     with workspace.adding_layers():
         for side, (part, found) in enumerate(zip(placements, result.findings)):

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -16,11 +16,11 @@ from napari_coseg.gui.layers.overlays import (
     SKY,
     YELLOW,
     OverlayLayer,
+    Overlays,
     colours,
     outline_width,
 )
 from napari_coseg.gui.layers.placement import Placement
-from napari_coseg.gui.workspace import Workspace
 from napari_coseg.results.folder import MASKS
 from napari_coseg.results.regions import Region, Regions
 
@@ -79,8 +79,10 @@ class ResultLayers:
         The kind of layer that holds the findings, and the one that holds the rest.
     """
 
-    def __init__(self, workspace: Workspace, document: ResultDocument) -> None:
-        self._workspace, self.document = workspace, document
+    def __init__(
+        self, document: ResultDocument, overlays: Overlays, on_paint: Callable[[], None]
+    ) -> None:
+        self.document, self._overlays, self._on_paint = document, overlays, on_paint
         self.automatic, self.task = document.automatic, document.automatic.task
         self.placements, self.images = document.placements, document.images
         self.kinds = ("residual", "foreground")[:: -1 if self.task.finds_foreground else 1]
@@ -103,7 +105,7 @@ class ResultLayers:
     def put(self, side: int, kind: str, array: np.ndarray, **style: Any) -> Layer | None:
         """Show an array that lies on the grid of one of the scans."""
         placement, kind = self.placements[side], self.kind_on(side, kind)
-        return self._workspace.overlays.put(placement, kind, placement.to_layer(array), **style)
+        return self._overlays.put(placement, kind, placement.to_layer(array), **style)
 
     def layer_data(self) -> list[dict[str, np.ndarray]]:
         """The slow part of showing a result, which a worker may do."""
@@ -118,19 +120,18 @@ class ResultLayers:
         """A new layer is hidden, since the canvas compiles shaders for all that it draws anew."""
         placement, kind = self.placements[side], self.kind_on(side, kind)
         style = {"colormap": colours(ORANGE), "visible": False}
-        return self._workspace.overlays.put(placement, kind, data, **style)
+        return self._overlays.put(placement, kind, data, **style)
 
     def attach(self, arrays: Sequence[dict[str, np.ndarray]], reveal: bool) -> None:
         """Fill the scans' layers with `layer_data`, and follow the document from now on."""
-        overlays = self._workspace.overlays
-        with self._workspace.adding_layers():
-            for kind in MASKS:
-                self.layers[kind] = [self.put_mask(n, kind, a[kind]) for n, a in enumerate(arrays)]
-            current = [layer for layers in self.layers.values() for layer in layers]
-            for each in (each for image in self.images for each in overlays.on(image)):
-                ours = each.kind.removesuffix(" 2") in (*MASKS, ALIGNED, SUBTRACTION, SCORE)
-                if ours and each.layer not in current:
-                    overlays.withdraw(each.image, [each.kind])
+        overlays = self._overlays
+        for kind in MASKS:
+            self.layers[kind] = [self.put_mask(n, kind, a[kind]) for n, a in enumerate(arrays)]
+        current = [layer for layers in self.layers.values() for layer in layers]
+        for each in (each for image in self.images for each in overlays.on(image)):
+            ours = each.kind.removesuffix(" 2") in (*MASKS, ALIGNED, SUBTRACTION, SCORE)
+            if ours and each.layer not in current:
+                overlays.withdraw(each.image, [each.kind])
         for side, features in enumerate(self.numbered.features):
             own, rest = (self.layers[kind][side] for kind in self.kinds)
             own.features, rest.features = features, {}
@@ -138,8 +139,8 @@ class ResultLayers:
             self._style(side, reveal)
             for layer in (own, rest):
                 layer.rewind = self.rewind
-                layer.events.paint.connect(self._workspace.on_paint)
-                layer.events.data.connect(self._workspace.on_paint)
+                layer.events.paint.connect(self._on_paint)
+                layer.events.data.connect(self._on_paint)
         self.document.changed.connect(self._draw)
         self.document.update()
 
@@ -148,8 +149,8 @@ class ResultLayers:
         self.sync()
         for canvas in (each for pair in self._canvases for each in pair):
             canvas.layer.rewind = None
-            canvas.layer.events.paint.disconnect(self._workspace.on_paint)
-            canvas.layer.events.data.disconnect(self._workspace.on_paint)
+            canvas.layer.events.paint.disconnect(self._on_paint)
+            canvas.layer.events.data.disconnect(self._on_paint)
         self._canvases = []
 
     def sync(self) -> None:

@@ -186,7 +186,7 @@ class BatchReview(QObject):
         self._saved = SaveState(partial(self._write, cohort, case.id))
         self._opened_with = result.automatic
         try:
-            document = restore(self._dock, work, self._saved)
+            document = restore(self._dock, self._dock.brushes, work, self._saved)
         finally:
             self._added = [layer for layer in self._workspace.layers if layer not in before]
         yield from show_restored(self._workspace, document)
