@@ -19,7 +19,11 @@ def unsaved(monkeypatch, tmp_path_factory):
     """Where work is rescued to, in place of the user's own folder."""
     folder = tmp_path_factory.mktemp("unsaved")
     monkeypatch.setattr("napari_coseg.gui.unsaved.unsaved_folder", lambda: folder)
-    return folder
+    yield folder
+    from napari_coseg.gui.workspace import _WORKSPACES
+
+    for workspace in list(_WORKSPACES.values()):  # or they would save into a later test's folder
+        workspace.documents.clear()
 
 
 @pytest.fixture

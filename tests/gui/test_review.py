@@ -100,13 +100,13 @@ def test_findings_are_numbered_outlines_with_their_table(shown):
     assert shown.tab.summary.text().startswith(f"Patient: 3 lesions, {millilitres:.3g} ml")
 
 
-def test_stepping_shows_each_region_and_rejecting_goes_on(shown, viewer):
+def test_stepping_shows_each_region_and_rejecting_skips_none(shown, viewer):
     residual = layer_of(shown, 0, "residual")
     press(shown, "▼", "▼")
     assert residual.data[*np.rint(residual.world_to_data(viewer.dims.point)).astype(int)] == 2
     colours = [tuple(residual.get_color(number)) for number in (1, 2, 3)]
     assert colours[0] == colours[2] != colours[1]
-    press(shown, "Reject", "Reject")  # without waiting for new numbers
+    press(shown, "Reject", "Reject", "▼", "Reject", "▼")  # without waiting for the recount
     assert renumbered(shown) == [36]
     assert shown.review.current.pixels == 36
     press(shown, "Undo")
@@ -214,7 +214,7 @@ def test_strokes_without_a_result_are_rescued(widget, viewer, files, unsaved, fr
     widget.options.controls["task"].value = "object"
     widget.brushes.buttons["Object"].click()
     settle(widget)
-    widget.inputs[1].seeds.value.paint((11, 14, 7), 1)
+    widget.brushes.layer_for(widget.inputs[1]).paint((11, 14, 7), 1)
     painted = widget.inputs[1].seeds.value.data.copy()
     viewer.layers.clear()  # as napari does when it closes
     widget.workspace.autosaver.flush()
@@ -248,7 +248,7 @@ def test_the_switches_and_the_truth(shown, viewer):
     shown.truth.pickers[0].value = viewer.add_labels(residual.data == 1, scale=residual.scale)
     settle(shown)
     assert f"Dice {2 * 36 / (36 + 45):.2f}" in shown.truth.figures.text()
-    press(shown, "▲", "Reject", "Reject")
+    press(shown, "▲", "Reject", "▲", "Reject")
     renumbered(shown)
     assert "Dice 1.00" in shown.truth.figures.text()
 
@@ -420,6 +420,39 @@ def test_a_trial_run_withdraws_the_verdict_and_keeps_a_copy(widget, study):
     np.testing.assert_array_equal(saved(study / f"{name}.earlier1"), accepted)
     assert load_result(study / f"{name}.earlier1").edited
     assert "1 edited, not accepted" in widget.batch.tally.text()
+
+
+def test_accept_runs_new_strokes_first_even_after_reopening(widget, study):
+    widget.batch.open(study)
+    settle(widget)
+    name = widget.batch.case.id
+    strokes = widget.brushes.layer_for(widget.inputs[0])
+    strokes.data = (layer_of(widget, 0, "residual").data > 0).astype(np.uint8)  # all is normal
+    painted = on_file_grid(widget, strokes) > 0
+    press(widget, "Next", "Previous")
+    assert saved(study / name)[painted].all()
+    assert "strokes were run" in press(widget, "Accept")
+    assert painted.any()
+    assert not saved(study / name)[painted].any()
+    assert open_cohort(study)[name].accepted
+
+
+def test_opening_new_scans_ends_the_review(widget, viewer, study, files):
+    widget.batch.open(study)
+    settle(widget)
+    case = study / widget.batch.case.id
+    before = saved(case).sum()
+    draw(widget)
+    visits = [viewer.add_image(scan.data) for scan in phantoms(SHAPE)[:2]]  # as by napari's menu
+    widget.tabs.setCurrentWidget(widget.follow_up.native)
+    assert [each.inputs.image.value for each in widget.follow_up.visits.chosen] == visits
+    for visit in visits:
+        viewer.layers.remove(visit)
+    widget.open(files[::-1])
+    assert "review is closed" in settle(widget)
+    assert [each.image.value.name for each in widget.inputs] == ["healthy", "patient"]
+    assert (len(viewer.layers), widget.result, saved(case).sum()) == (2, None, before + 2)
+    assert not widget.tab.buttons["Accept"].isVisibleTo(widget.tab)
 
 
 def test_other_work_ends_the_review(widget, viewer, study, known):

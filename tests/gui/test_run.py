@@ -11,6 +11,7 @@ from gui_tools import (
     dice,
     is_shown,
     layer_of,
+    panels,
     phantoms,
     run,
     settle,
@@ -36,7 +37,8 @@ def test_run_with_nothing_set_opens_on_the_lesion(ran, viewer):
     assert front.startswith("Patient: ")
     assert f"{ran.result.residual_volume[0] / 1000:.3g} ml" in front
     assert ran.result.taken_for[0] in front
-    assert INCONSISTENT_MEANS in front
+    assert ("Inconsistent" in front) == (ran.result.inconsistent_share >= 0.0005)
+    assert INCONSISTENT_MEANS in ran.summary.details.text()
     assert "nergy" not in front
     assert GAP_MEANS in ran.summary.details.text()
 
@@ -86,11 +88,11 @@ def test_the_words_and_options_follow_the_task_and_the_image(widget, viewer):
 
     controls = widget.options.controls
     add_phantoms(viewer)
-    assert {"Patient", "Reference", "Controls"} <= labels()
+    assert {"Patient", "Reference", "More normals"} <= labels()
     assert [is_shown(controls[name]) for name in ("anatomy", "compare_by")] == [True, False]
     choose(widget, task="change")
     assert {"Baseline", "Follow-up"} <= labels()
-    assert "Controls" not in labels()
+    assert "More normals" not in labels()
     choose(widget, task="differences", compare_by="texture")
     assert is_shown(controls["compare_by"])  # it changes the run, so it must be seen
     widget.inputs[0].image.value = viewer.add_image(spots())
@@ -260,3 +262,37 @@ def test_the_figures_go_with_the_last_of_their_layers(ran, viewer):
     turn(100)
     viewer.layers.clear()
     assert (ran.result, ran.summary.text(), ran.review.table.rows) == (None, "", [])
+
+
+def test_swapping_takes_each_images_inputs_along(widget, viewer):
+    first, second = add_arrays(viewer, (64, 72))
+    mask = widget.inputs[0].mask.value = viewer.add_labels(first.data > 0)
+    strokes = widget.brushes.layer_for(widget.inputs[1])
+    widget.form.swap.click()
+    assert [each.image.value for each in widget.inputs] == [second, first]
+    assert [each.layers for each in widget.inputs] == [[strokes], [mask]]
+
+
+def test_two_images_stand_side_by_side_before_run_and_only_one_gets_strokes(widget, viewer):
+    add_phantoms(viewer, (64, 72))
+    settle(widget)
+    assert panels(viewer) == [["Synthetic patient"], ["Synthetic healthy"]]
+    widget.brushes.buttons["Lesion"].click()
+    assert len(viewer.layers) == 3
+    assert widget.brushes.in_hand.brush_size <= max(2 / min(phantoms((64, 72))[0].spacing), 1.5)
+
+
+def test_strokes_stand_out_on_a_pink_stain(widget, viewer):
+    stain = np.array([(235, 170, 205), (200, 120, 170), (110, 60, 150), (245, 240, 245)], np.uint8)
+    viewer.add_image(stain[np.indices((64, 72))[0] // 16])
+    strokes = widget.brushes.layer_for(widget.inputs[0])
+    for label in (1, 2):
+        assert np.linalg.norm(255 * strokes.get_color(label)[:3] - stain, axis=1).min() > 120
+
+
+def test_the_solvers_settings_stand_apart(widget):
+    options = widget.options
+    natives = {name: getattr(each, "native", each) for name, each in options.controls.items()}
+    apart = {name for name, each in natives.items() if options.solver.isAncestorOf(each)}
+    assert {"method", "rounding", "engine", "exact_roof", "histogram_weight"} <= apart
+    assert not {"sensitivity", "min_size", "anatomy"} & apart

@@ -1,5 +1,7 @@
 """What needs a real canvas: the mouse, captions, the console and the demo."""
 
+import threading
+
 import numpy as np
 import pytest
 from gui_tools import add_arrays, add_phantoms, drag, layer_of, run, settle, turn
@@ -38,9 +40,9 @@ def test_strokes_land_on_the_scan_under_the_cursor(window):
     widget = dock(window)
     widget.brushes.buttons["Lesion"].click()
     settle(widget)
-    first, second = (layer_of(widget, side, "strokes") for side in range(2))
     width, height = canvas_of(window).width(), canvas_of(window).height()
     drag(window, [(0.75 * width + shift, height / 2) for shift in (-8, 0, 8)])
+    first, second = (layer_of(widget, side, "strokes") for side in range(2))
     assert not first.data.any()
     np.testing.assert_allclose(np.argwhere(second.data == 2).mean(axis=0), (18, 24, 20), atol=1.1)
     widget.brushes.buttons["Normal"].click()
@@ -81,3 +83,26 @@ def test_the_polygon_tool_works_on_a_result_layer(window):
     width, height = canvas_of(window).width(), canvas_of(window).height()
     drag(window, [(0.25 * width, height / 2)])
     assert residual._overlays["polygon"].points
+
+
+def test_a_tool_changes_at_once_while_a_job_is_on(window):
+    add_phantoms(window, (64, 72))
+    run(widget := dock(window))
+    found, release = widget.result.residual[0].copy(), threading.Event()
+    widget.tab.hand_tools.buttons["Draw"].click()
+    widget.runner.do(lambda: (yield lambda _: release.wait(60)))
+    widget.tab.hand_tools.buttons["Rub out"].click()
+    width, height = canvas_of(window).width(), canvas_of(window).height()
+    drag(window, [(share * width, height / 2) for share in (0.1, 0.25, 0.4)])
+    release.set()
+    settle(widget)
+    assert not (widget.result.residual[0] & ~found).any()
+    assert layer_of(widget, 0, "residual").mode == "erase"
+
+
+def test_a_panel_is_captioned_as_the_scan_that_it_shows(window):
+    add_phantoms(window, (64, 72))
+    run(widget := dock(window))
+    for name in ("covered", "on top"):
+        window.add_image(np.eye(64), name=name)
+    assert {"covered", "on top"} & set(widget.workspace.captions.texts) == {"on top"}

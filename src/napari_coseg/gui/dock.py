@@ -70,6 +70,10 @@ class Dock(DockBase):
         if not Dock.warmed_up:
             self._warmer.do(_warm_up)
 
+    def make_room(self) -> Job:
+        """Put away what new scans must not be mixed up with. Gives what to tell the user."""
+        yield from ()
+
     def lay_out(self, body: QWidget) -> None:
         layout = QVBoxLayout(self)
         layout.setContentsMargins(4, 4, 4, 4)
@@ -195,9 +199,11 @@ class Dock(DockBase):
                 layers = yield partial(read, path, None)
             except SeveralSeriesError as error:
                 layers = yield partial(read, path, ask_series(path, error))
+            if any(kind == "image" for *_, kind in layers):
+                notes.append((yield from self.make_room()))
             for data, settings, kind in layers:
                 getattr(self.viewer, f"add_{kind}")(data, **settings)
-        return "\n".join(notes)
+        return "\n".join(filter(None, notes))
 
 
 def _warm_up() -> Job:

@@ -120,10 +120,17 @@ class Draft:
         return bool(self.annotations or corrected or any(s is not None for s in self.strokes))
 
     @property
+    def has_unrun_strokes(self) -> bool:
+        assert self.revision is not None
+        automatic = self.revision.automatic
+        as_run = map(np.array_equal, self.strokes, [s.seeds for s in automatic.case.subjects])
+        return _NOT_RUN in automatic.notes or not all(as_run)
+
+    @property
     def result(self) -> CosegResult:
         assert self.revision is not None
         result, automatic = self.revision.result, self.revision.automatic
-        if content_key(self.strokes) == content_key([s.seeds for s in automatic.case.subjects]):
+        if not self.has_unrun_strokes:
             return result
         case = automatic.case.with_seeds(list(self.strokes))
         notes = tuple(dict.fromkeys([*automatic.notes, _NOT_RUN]))

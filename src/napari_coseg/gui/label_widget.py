@@ -99,6 +99,7 @@ class LabelToolsWidget(Dock):
             *(each.basic for each in forms),
             self._more,
             folded("Advanced", *(each.advanced for each in forms)),
+            folded("Solver", *(each.solver for each in forms)),
             self._volumes,
         )
         self.lay_out(body)
@@ -134,8 +135,8 @@ class LabelToolsWidget(Dock):
         tool, form = self.tool.value, self._form
         classifying = tool == "classify"
         for name, options in self.options.items():
-            options.basic.setVisible(name == tool)
-            options.advanced.setVisible(name == tool)
+            for part in (options.basic, options.advanced, options.solver):
+                part.setVisible(name == tool)
         form.show_row(self.inputs[1].image, tool != "denoise")
         form.show_row(self.part, classifying)
         form.show_row(self.brushes, classifying)

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from typing import Any
 
 from napari.components import ViewerModel
 from qtpy.QtWidgets import QCheckBox, QTabWidget, QWidget
 
+from napari_coseg._base.errors import InputError
 from napari_coseg._base.progress import Progress
 from napari_coseg.coseg.options import CosegOptions
 from napari_coseg.coseg.result import CosegResult
@@ -20,7 +22,7 @@ from napari_coseg.gui.inputs.setup import Setup
 from napari_coseg.gui.inputs.sources import load_case, refuse_same_frame
 from napari_coseg.gui.layers.presenting import document_for, end_preview, present, show_preview
 from napari_coseg.gui.running.live import LiveSwitch
-from napari_coseg.gui.running.runner import Job
+from napari_coseg.gui.running.runner import Job, delay
 from napari_coseg.gui.running.solving import KeptSession
 from napari_coseg.gui.tabs.all_frames import EVERY_FRAME, AllFrames
 from napari_coseg.gui.tabs.batch import BatchTab
@@ -62,12 +64,14 @@ class CosegWidget(Dock):
         self.new_batch = BatchTab(setup, self.batch.review)
         self.example = ExampleButtons(setup, self._ask_to_apply)
         self._session, self._live_session = KeptSession(), KeptSession()
+        self._pair_chosen = delay(self, 20, self._show_pair)
         self._actions: dict[QWidget | None, tuple[str, Callable[[], Job]]] = {}
         self._lay_out_tabs()
         self._connect()
         self._on_setup()
         self._on_compare()
         self._on_result()
+        self._pair_chosen.start()
 
     @property
     def result(self) -> CosegResult | None:
@@ -89,6 +93,9 @@ class CosegWidget(Dock):
         self.tabs.setCurrentWidget(self.follow_up.native)
         return self.follow_up.visits.at_least(len(work.case.subjects))
 
+    def make_room(self) -> Job:
+        return self.batch.end()
+
     def add_tab(self, title: str, tab: QWidget, action: str, begin: Callable[[], Job]) -> None:
         """While the tab is in front, the Run button says `action` and starts `begin`."""
         self.tabs.addTab(tab, title)
@@ -104,6 +111,7 @@ class CosegWidget(Dock):
             self.all_frames,
             self.form.more,
             folded("Advanced", self.options.advanced),
+            folded("Solver", self.options.solver),
         )
         self.add_tab("Find", find, "Run", self.begin_run)
         self.add_tab("Review", self.tab, "Run", self.begin_run)
@@ -115,6 +123,8 @@ class CosegWidget(Dock):
         self.setup.changed.connect(self._on_setup)
         for signal in (self.closed, *(each.image.changed for each in self.inputs)):
             signal.connect(self._forget_sessions)
+        for each in self.inputs:
+            each.image.changed.connect(self._pair_chosen.start)
         self.closed.connect(self._work_on_whole)
         self.batch.opened.connect(lambda: self.tabs.setCurrentWidget(self.tab))
         for control in (self.review, self.extent, self.all_frames):
@@ -129,7 +139,7 @@ class CosegWidget(Dock):
     def _on_tab(self) -> None:
         self.run_button.setText(self._actions[self.tabs.currentWidget()][0])
         if self.tabs.currentWidget() is self.follow_up.native:
-            self.follow_up.visits.preselect()
+            self.follow_up.visits.preselect(self.batch.layers)
 
     def _on_run_button(self) -> None:
         self.say("")
@@ -153,6 +163,16 @@ class CosegWidget(Dock):
 
     def _on_compare(self) -> None:
         self.side_by_side.setChecked(self.workspace.compare.on)
+
+    def _show_pair(self) -> None:
+        """Or the second image would hide the first until Run."""
+        images = {each.image.value for each in self.chosen} - {None}
+        on_find = self._actions[self.tabs.currentWidget()][1] == self.begin_run
+        if self.runner.busy:
+            self._pair_chosen.start()
+        elif on_find and (len(images) == 2 or (images and self.workspace.compare.on)):
+            with suppress(InputError):  # Run will say what is wrong with the layers
+                self.prepare_view()
 
     def _switch_view(self, wanted: bool) -> None:
         self.workspace.compare.wanted = wanted
@@ -186,7 +206,8 @@ class CosegWidget(Dock):
     def _summarise(self) -> None:
         """The figures of one frame would pass for those of all, and the reverse."""
         stepping, shown = self.extent.value == ALL_FRAMES, self.workspace.shown
-        self.summary.show_result(shown.numbered.result if shown and not stepping else None)
+        result = shown.numbered.result if shown and not stepping else None
+        self.summary.show_result(result, self.review.summary)
         self.all_frames.native.setHidden(not (stepping and self.all_frames.table.rows))
 
     def begin_run(self) -> Job:

@@ -40,6 +40,7 @@ class Workspace(QObject):
     slider_moved = Signal()
     compare_toggled = Signal()
     clicked = Signal(object)  # the mouse event, unless a tool is in hand
+    brush_pressed = Signal(object)  # on this image, which may still need a layer to paint on
     result_shown = Signal()
     result_edited = Signal()
 
@@ -181,7 +182,7 @@ class Workspace(QObject):
         for each in reversed(self.overlays.on(image)):
             if each.layer.visible and each.layer.opacity and each.layer.metadata.get(TITLE_KEY):
                 return each.layer.metadata[TITLE_KEY]
-        if not self.compare.on:
+        if not self.compare.on or self.overlays.of(image):
             return ""
         if self.shown and image in self.shown.images:
             role = self.shown.automatic.words.scans[self.shown.images.index(image)]
@@ -209,9 +210,10 @@ class Workspace(QObject):
         held = self.overlays.of(self.layers.selection.active)
         if held is None or held.layer.mode not in ("paint", "erase", "fill"):
             return
-        for image in reversed(self.layers):
-            twin = self.overlays.find(image, held.kind)
-            if twin and self.is_under(image, event):
+        scans = (x for x in reversed(self.layers) if isinstance(x, Image))
+        for image in [each for each in scans if self.is_under(each, event)]:
+            self.brush_pressed.emit(image)
+            if twin := self.overlays.find(image, held.kind):
                 if twin is not held:
                     twin.layer.visible = True  # first, because this resets the mode
                     for name in ("selected_label", "brush_size", "n_edit_dimensions", "mode"):

@@ -28,7 +28,7 @@ _WORDS = {
 
 
 class OptionsForm(QObject, Generic[AnyOptions]):
-    """A control for each option: the `basic` ones in one form, the rest in `advanced`.
+    """A control for each option: in the form `basic`, `advanced` or `solver`.
 
     Those of other tasks are hidden and keep their defaults. One that `matters(name, values)`
     denies is hidden only while it has its default, so that no unseen setting changes a run.
@@ -45,7 +45,7 @@ class OptionsForm(QObject, Generic[AnyOptions]):
         super().__init__(parent)
         self._kind, self._matters = kind, matters
         self._fields = kind.model_json_schema()["properties"]
-        self.basic, self.advanced = Form(), Form()
+        self.basic, self.advanced, self.solver = Form(), Form(), Form()
         self.controls = {name: _control(field) for name, field in self._fields.items()}
         for name in sorted(self._fields, key=lambda name: (name != "task", name == "engine")):
             field = self._fields[name]
@@ -70,7 +70,8 @@ class OptionsForm(QObject, Generic[AnyOptions]):
         return {name: control.value for name, control in self.controls.items()}
 
     def _form_of(self, name: str) -> Form:
-        return self.basic if self._fields[name]["basic"] else self.advanced
+        field = self._fields[name]
+        return self.basic if field["basic"] else self.solver if field["solver"] else self.advanced
 
     def _in_task(self, name: str, values: dict[str, Any]) -> bool:
         tasks = self._kind.tasks_of(name)

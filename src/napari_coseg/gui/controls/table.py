@@ -98,7 +98,7 @@ class Table(QTableView):
     @property
     def selected(self) -> list[Any]:
         selection: Any = self.selectionModel()
-        return [self.rows[index.row()] for index in selection.selectedRows()]
+        return [self.rows[index.row()] for index in sorted(selection.selectedRows())]
 
     def fill(self, columns: Sequence[Column], rows: Sequence[Any]) -> None:
         self._rows.fill(columns, rows)

@@ -8,7 +8,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from napari.layers import Layer
+from napari.layers import Image, Layer
 from qtpy.QtGui import QColor, QIcon, QPixmap
 from qtpy.QtWidgets import QHBoxLayout, QPushButton, QWidget
 
@@ -19,11 +19,11 @@ from napari_coseg.gui.controls.forms import tip
 from napari_coseg.gui.dock_base import DockBase
 from napari_coseg.gui.document import strokes_kind
 from napari_coseg.gui.inputs.scan_inputs import ScanInputs, labels_on
-from napari_coseg.gui.layers.overlays import GREEN, PURPLE, colours
+from napari_coseg.gui.layers.overlays import GREEN, PURPLE, YELLOW, colours
 from napari_coseg.gui.layers.placement import Placement
 
 ERASER = 0
-_BRUSHES_ACROSS = 40  # a new layer's brush is this fraction of the image's width
+_ON_COLOURS = GREEN, YELLOW, "#0060FF", "#FF00FF"
 
 
 @dataclass(frozen=True)
@@ -35,10 +35,19 @@ class BrushSet:
     palette: tuple[str, ...]
 
 
-def brushes_for(task: Task[Any, Any], words: Words) -> BrushSet:
+def brushes_for(task: Task[Any, Any], words: Words, image: Image | None) -> BrushSet:
     other = FOREGROUND_SEED + BACKGROUND_SEED - task.finding_seed
     brushes = {words.finding_brush: task.finding_seed, words.other_brush: other}
-    return BrushSet(strokes_kind(task), brushes, (GREEN, PURPLE))
+    return BrushSet(strokes_kind(task), brushes, _stroke_colours(image))
+
+
+def _stroke_colours(image: Image | None) -> tuple[str, ...]:
+    """On a coloured image, the two whose hues are most opposed to its own: pink is lost on H&E."""
+    if image is None or not (image.rgb or image.colormap.name != "gray"):
+        return GREEN, PURPLE
+    mean = image.thumbnail[..., :3].mean(axis=(0, 1))
+    likeness = np.array([QColor(each).getRgb()[:3] for each in _ON_COLOURS]) @ (mean - mean.mean())
+    return tuple(_ON_COLOURS[index] for index in sorted(np.argsort(likeness)[:2]))
 
 
 class _BrushRow(QWidget):
@@ -137,6 +146,7 @@ class Brushes(_BrushRow):
         self._set = BrushSet("", {}, ())
         for each in dock.inputs:
             each.image.changed.connect(self.link)
+        dock.workspace.brush_pressed.connect(self._on_press)
 
     @property
     def kind(self) -> str:
@@ -172,7 +182,7 @@ class Brushes(_BrushRow):
                 if held:
                     held.layer.visible, held.layer.mode = False, "pan_zoom"
                 if own:
-                    own.layer.visible = True
+                    own.layer.visible, own.layer.colormap = True, self.style["colormap"]
                     with suppress(InputError):  # the brush will say what is wrong with the layers
                         self._dock.keep([own.layer])
         self._show_held()
@@ -180,11 +190,8 @@ class Brushes(_BrushRow):
     def layer_for(self, inputs: ScanInputs) -> Layer:
         """This set's strokes layer on the scan, made if need be, and chosen as its strokes."""
         placement, overlays = inputs.canvas(), self._workspace.overlays
-        earlier = [each.layer for each in overlays.on(placement.image)]
         layer = overlays.blank(placement, self._set.kind, **self.style)
         assert layer is not None
-        if layer not in earlier:
-            layer.brush_size = max(3, max(placement.scan.shape) // _BRUSHES_ACROSS)
         inputs.seeds.value = layer
         self._dock.keep([layer])
         return layer
@@ -199,13 +206,23 @@ class Brushes(_BrushRow):
         return [each.seeds.value for each in self._dock.chosen if each.seeds.value is not None]
 
     def _prepare(self) -> None:
-        """Strokes in a layer of the user's own carry over, since the brushes take its place."""
+        """Strokes in a layer of the user's own carry over, since the brushes take its place.
+
+        The second scan gets a layer only once it is painted on.
+        """
         workspace = self._workspace
         for each in self._dock.chosen:
-            if (given := each.seeds.value) is None or workspace.overlays.of(given):
+            if (given := each.seeds.value) is None and each is not self._dock.chosen[0]:
+                continue
+            if given is None or workspace.overlays.of(given):
                 self.layer_for(each)
             else:
                 whole = each.whole()
                 placement = Placement(each.image.value, whole, whole)
                 self.paint(each, labels_on(workspace, given, placement), placement)
         self._dock.prepare_view()
+
+    def _on_press(self, image: Image) -> None:
+        for each in self._dock.chosen if self.in_hand else ():
+            if each.image.value is image and each.seeds.value is None:
+                self._dock.runner.now(self.layer_for, each)

@@ -6,6 +6,7 @@ import contextlib
 import math
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 from magicgui.widgets import ComboBox
@@ -72,10 +73,10 @@ class ScanInputs(QObject):
         workspace.result_shown.connect(self.join_panel)
         self.image.changed.connect(self._on_image)
         self.channel_axis.changed.connect(self._inspect)
-        for control in (self.frame, self.mask, self.seeds, self.box, self.channels, self.features):
+        choices = self.image, self.level, self.channel_axis, self.frame, self.mask, self.seeds
+        self.controls: list[Any] = [*choices, self.box, self.channels, self.features]
+        for control in self.controls[1:]:
             control.changed.connect(self._on_change)
-        for choice in (self.level, self.channel_axis):
-            choice.changed.connect(self._on_change)
         self._on_image()
 
     def _lay_out(self) -> Form:

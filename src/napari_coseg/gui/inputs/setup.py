@@ -41,7 +41,7 @@ class Setup(QObject):
         super().__init__(dock)
         self.dock, self.workspace, self.inputs = dock, dock.workspace, dock.inputs
         self.options = OptionsForm(CosegOptions, self, self._matters)
-        self.references = ImagesPicker(dock.workspace, "A folder of controls")
+        self.references = ImagesPicker(dock.workspace, "A folder of normal images")
         self.workspace.layers_changed.connect(self._preselect)
         self.options.changed.connect(self._preselect)
         for each in self.inputs:
@@ -89,6 +89,15 @@ class Setup(QObject):
     def _preselect(self) -> None:
         declined = self.task.takes_one_scan and self.inputs[1].image.left_empty
         preselect(self.inputs[:1] if declined else self.inputs, self.references.value)
+
+    def swap(self) -> None:
+        """Exchange the two images, each with all that was chosen for it."""
+        held = [[control.value for control in each.controls] for each in self.inputs]
+        for each, values in zip(self.inputs, held[::-1]):
+            each.image.value = values[0]
+        for each, values in zip(self.inputs, held[::-1]):
+            for control, value in zip(each.controls, values):
+                control.value = value
 
     def part_frames(self) -> None:
         """Both get a fixed frame, since showing a result moves the slider."""

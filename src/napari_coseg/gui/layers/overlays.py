@@ -20,6 +20,7 @@ from napari_coseg.gui.document import Annotation
 from napari_coseg.gui.layers.geometry import TRANSFORM_EVENTS, move_of, record_move, shown_index
 from napari_coseg.gui.layers.placement import Placement
 from napari_coseg.scan.layers import SCAN_KEY
+from napari_coseg.scan.scan import Scan
 
 # Okabe and Ito's palette, which people with any common colour blindness can tell apart.
 ORANGE, SKY, GREEN, YELLOW = "#E69F00", "#56B4E9", "#009E73", "#F0E442"
@@ -27,6 +28,7 @@ BLUE, VERMILION, PURPLE = "#0072B2", "#D55E00", "#CC79A7"
 CLASS_COLOURS = (BLUE, GREEN, YELLOW, VERMILION, SKY, PURPLE, ORANGE, "#FFFFFF")
 CYAN, LIME = "#00FFFF", "#00FF00"  # for lines that must stand out on any picture
 _PIXELS_PER_OUTLINE = 600  # larger images are shown shrunk, so need a wider line
+_BRUSH_MM, _BRUSHES_ACROSS = 2, 80
 
 
 def colours(*names: str) -> CyclicLabelColormap:
@@ -36,6 +38,13 @@ def colours(*names: str) -> CyclicLabelColormap:
 
 def outline_width(placement: Placement) -> int:
     return min(1 + max(placement.scan.shape) // _PIXELS_PER_OUTLINE, 4)
+
+
+def _brush_size(scan: Scan) -> int:
+    """In pixels. Most lesions of multiple sclerosis are under 5 mm across."""
+    if scan.affine is not None:
+        return max(round(_BRUSH_MM / min(scan.spacing)), 1)
+    return max(max(scan.shape) // _BRUSHES_ACROSS, 2)
 
 
 class Labels(napari.layers.Labels):
@@ -183,7 +192,7 @@ class Overlays:
         )
         overlay = OverlayLayer(placement, kind, layer.data, computed, layer)
         if isinstance(layer, Labels):
-            layer.dims = self._dims
+            layer.dims, layer.brush_size = self._dims, _brush_size(placement.scan)
         overlay.follow()
         results = (each.layer for each in self.on(image) if each.computed is not None)
         channels = (each for each in self._layers if each.blending == "additive")

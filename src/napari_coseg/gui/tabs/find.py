@@ -5,7 +5,7 @@ from __future__ import annotations
 from magicgui.widgets import ComboBox
 from qtpy.QtCore import QObject
 
-from napari_coseg.gui.controls.forms import Control
+from napari_coseg.gui.controls.forms import Control, button, row
 from napari_coseg.gui.inputs.frames import FRAME_HELP
 from napari_coseg.gui.inputs.more_inputs import MoreInputs
 from napari_coseg.gui.inputs.setup import Setup
@@ -25,12 +25,15 @@ class FindForm(QObject):
         self.more.add(*setup.inputs)
         form = self.native = setup.options.basic
         first, second = setup.inputs
+        self.swap = button("⇅", "Swap the two images.", setup.swap)
+        self.swap.setFixedWidth(28)
+        self._image_rows = first.image, row(second.image, self.swap, grow=second.image)
         rows: tuple[tuple[str, Control, str], ...] = (
             ("", first.image, "The image to examine, the earlier one, or the one that you paint."),
             ("   Frame", first.frame, FRAME_HELP),
-            ("", second.image, "A normal image, the later one, or one with the same object."),
+            ("", self._image_rows[1], "A normal image, the later one, or one with the object."),
             ("   Frame", second.frame, FRAME_HELP),
-            ("Controls", setup.references, "More normal images: layers, or a whole folder."),
+            ("More normals", setup.references, "More normal images: layers, or a whole folder."),
         )
         for place, (label, control, help_text) in enumerate(rows, 1):  # after the task
             form.add(label or " ", control, help_text, at=place)
@@ -63,8 +66,9 @@ class FindForm(QObject):
         form.show_row(self.extent, len(extents) > 1)
         form.show_row(setup.references, setup.task.takes_references)
         stepping = self.extent.value == ALL_FRAMES
-        for each in setup.inputs:
-            form.rename(each.image, each.role)
+        self.swap.setEnabled(all(each.image.value is not None for each in setup.inputs))
+        for each, image_row in zip(setup.inputs, self._image_rows):
+            form.rename(image_row, each.role)
             is_movie = bool(each.frames and each.frames.is_time)
             unset = "Every frame" if stepping else "On the slider" if is_movie else "Whole stack"
             each.frame.native.setSpecialValueText(unset)

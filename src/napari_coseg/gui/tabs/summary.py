@@ -11,7 +11,7 @@ from napari_coseg.results.tables import amount_text
 
 
 class Summary(QWidget):
-    """The findings and all that qualifies them up front, and the solver's figures folded away."""
+    """The findings and all that qualifies them up front, and what they mean folded away."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -29,31 +29,29 @@ class Summary(QWidget):
         layout.setSpacing(4)
         for part in (*self._up_front, folded("Details", self.details)):
             layout.addWidget(part)
-        self._result: CosegResult | None = None
         self.hide()
 
     def text(self) -> str:
         """All that shows while the details are folded."""
         return "\n".join(filter(None, (part.text() for part in self._up_front)))
 
-    def show_result(self, result: CosegResult | None) -> None:
-        if result is self._result:  # counting its regions takes a moment
-            return
-        self._result = result
-        texts = _texts(result) if result else [""] * 5
+    def show_result(self, result: CosegResult | None, findings: str) -> None:
+        texts = _texts(result, findings) if result else [""] * 5
         for part, text in zip((*self._up_front, self.details), texts):
             part.setText(text)
             part.setHidden(not text)
         self.setHidden(result is None)
 
 
-def _texts(result: CosegResult) -> list[str]:
+def _texts(result: CosegResult, findings: str) -> list[str]:
+    share = f"{result.inconsistent_share:.1%}"
+    energy = f"Energy {amount_text(result.energy)}, gap {result.gap:.2%}."
     return [
-        "\n".join(result.summary) + "\nWith your corrections." * result.edited,
+        findings + "\nWith your corrections." * result.edited,
         _taken_for(result),
         "\n".join(result.notes),
-        f"Inconsistent, in yellow: {result.inconsistent_share:.1%}. {INCONSISTENT_MEANS}",
-        f"Energy {amount_text(result.energy)}, gap {result.gap:.2%}. {GAP_MEANS}",
+        f"Inconsistent, in yellow: {share}. Check the outline there." * (share != "0.0%"),
+        f"{INCONSISTENT_MEANS}\n{energy} {GAP_MEANS}",
     ]
 
 

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 import numpy as np
+from napari.layers import Layer
 from qtpy.QtCore import QObject
 from qtpy.QtWidgets import QLineEdit
 
@@ -70,12 +71,12 @@ class Visits(QObject):
             self._add()
         return [visit.inputs for visit in self.all]
 
-    def preselect(self) -> None:
-        """If none is chosen, take the open scans in the order of their layers."""
+    def preselect(self, taken: Sequence[Layer]) -> None:
+        """If none is chosen, take the open scans that are not `taken`, in their order."""
         if self.chosen:
             return
         for count, _ in enumerate(self.all, 1):  # the list grows as its last row is filled
-            preselect([visit.inputs for visit in self.all[:count]])
+            preselect([visit.inputs for visit in self.all[:count]], taken)
 
     def _show_rows(self) -> None:
         needed = 2 + max(map(self.all.index, self.chosen), default=0)

@@ -84,7 +84,10 @@ class Captions(QWidget):
         panels: dict[tuple[int, int], list[Layer]] = {}
         for index, layer in enumerate(self._layers):
             if hasattr(layer, "rgb") and layer.visible:
-                panels.setdefault(self._grid.position(index, self._layers), []).append(layer)
+                images = panels.setdefault(self._grid.position(index, self._layers), [])
+                if layer.blending != "additive" and self._title(layer):
+                    images.clear()  # it covers them
+                images.append(layer)
         return panels
 
     def _captions(self, images: list[Image]) -> Iterator[tuple[str, Qt.AlignmentFlag]]:

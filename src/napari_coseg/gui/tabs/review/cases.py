@@ -16,12 +16,15 @@ from napari_coseg._base.atomic import earlier_name
 from napari_coseg._base.errors import InputError
 from napari_coseg.cohort import Cohort, CohortCase, open_cohort
 from napari_coseg.coseg.result import CosegResult
+from napari_coseg.coseg.session import cosegment
 from napari_coseg.gui.controls.forms import narrow, paragraph, tip
 from napari_coseg.gui.dock import Dock
 from napari_coseg.gui.document import Document, Draft, SaveState
 from napari_coseg.gui.inputs.restoring import restore, show_restored
+from napari_coseg.gui.layers.presenting import document_for, present
 from napari_coseg.gui.layers.results import ResultLayers
 from napari_coseg.gui.running.runner import Awaited, Job
+from napari_coseg.gui.running.solving import compute
 from napari_coseg.gui.tabs.review.truth import Truth
 from napari_coseg.gui.unsaved import SavedWork
 
@@ -37,9 +40,12 @@ class BatchReview(QObject):
     ----------
     ids
         The cases in the order of the review.
+    layers
+        Those that were added for the case on the screen.
     """
 
     opened = Signal()
+    ended = Signal()
 
     def __init__(self, dock: Dock, truth: Truth) -> None:
         super().__init__(dock)
@@ -51,7 +57,7 @@ class BatchReview(QObject):
         self._saved: SaveState | None = None
         self._opened_with: CosegResult | None = None  # the case's run, until a copy is kept
         self._replaced: list[tuple[CohortCase, Path]] = []  # as it was, and its copy: to be told
-        self._added: list[Layer] = []
+        self.layers: list[Layer] = []
         self._reasons = list(_REASONS)
         self.chooser, self.tally = narrow(QComboBox()), paragraph()
         self.chooser.setToolTip(tip("The case on the screen. The most doubtful come first."))
@@ -111,10 +117,20 @@ class BatchReview(QObject):
         self.opened.emit()
         return (yield from self._enter(cohort, next(waiting, 0), said))
 
+    def end(self) -> Job:
+        """Save the case and take it off the screen."""
+        if self.cohort is None:
+            return None
+        said = yield from self._leave()
+        said = self._tell(said, "The review is closed. Open the batch to go on where you stopped.")
+        self.cohort = None
+        self.ended.emit()
+        return said
+
     def _on_result(self) -> None:
         """Any result that comes after the case has closed ends the review."""
         if self._workspace.shown and self._document is None:
-            self.cohort, self._added = None, []
+            self.cohort, self.layers = None, []
 
     def _on_saved(self) -> None:
         self._list()
@@ -188,7 +204,7 @@ class BatchReview(QObject):
         try:
             document = restore(self._dock, self._dock.brushes, work, self._saved)
         finally:
-            self._added = [layer for layer in self._workspace.layers if layer not in before]
+            self.layers = [layer for layer in self._workspace.layers if layer not in before]
         yield from show_restored(self._workspace, document)
         self._truth.put(truth)
         return self._tell(said, case.reason and f"Excluded: {case.reason}")
@@ -199,16 +215,16 @@ class BatchReview(QObject):
         workspace, document = self._workspace, self._document
         if document and not self._on_screen:
             said.append(f"{_NOT_THE_CASE}, so it did not replace {self.case.id}.")
-        images = [*self._added, *(document.images if document else ())]
+        images = [*self.layers, *(document.images if document else ())]
         workspace.close_documents(
             [each for each in workspace.documents if each.images[0] in images]
         )
         workspace.compare.hide()
         ours = (each.layer for image in images for each in workspace.overlays.on(image))
-        for layer in reversed(dict.fromkeys([*self._added, *ours])):
+        for layer in reversed(dict.fromkeys([*self.layers, *ours])):
             if layer in workspace.layers:
                 workspace.layers.remove(layer)
-        self._added = []
+        self.layers = []
         return " ".join(said)
 
     def _require_case(self) -> None:
@@ -230,17 +246,33 @@ class BatchReview(QObject):
     def _judge(
         self, position: int, seen: ResultLayers | None, verdict: Callable[[Cohort, str], object]
     ) -> Job:
-        cohort = self.cohort
+        cohort, said = self.cohort, ""
         if cohort is None or position != self._at or seen is not self._workspace.shown:
             return None  # the click came before this case, or its new run, could be seen
         if verdict is Cohort.accept:
             self._require_case()
+            said = yield from self._apply_strokes()
         yield from self._save()
         yield Awaited(lambda _: verdict(cohort, self.ids[position]))
         self._list()
         if position + 1 == len(self.ids):
-            return self._tell("That was the last case.")
-        return (yield from self._go(position + 1))
+            return self._tell(said, "That was the last case.")
+        return f"{said} {(yield from self._go(position + 1))}".strip()
+
+    def _apply_strokes(self) -> Job:
+        """Run the case again, with its own settings, if it has strokes that were never run."""
+        workspace = self._workspace
+        workspace.sync()
+        assert workspace.shown is not None
+        document, draft = workspace.shown.document, workspace.shown.document.draft()
+        if not draft.has_unrun_strokes:
+            return ""
+        case, options = document.automatic.case, document.automatic.options
+        run = partial(cosegment, **case.with_seeds(list(draft.strokes)).arguments)
+        result = yield partial(compute, run, options)
+        split = document.revision.split
+        yield from present(workspace, document_for(workspace, result, document.placements, split))
+        return f"Your strokes were run before {self.case.id} was accepted."
 
 
 def _state(case: CohortCase) -> str:

@@ -39,6 +39,7 @@ class RegionList(QObject):
         super().__init__(dock)
         self._workspace = dock.workspace
         self.current: Region | None = None
+        self._gap = 0  # the row at which regions were last rejected
         self._marked: tuple[Layer, str] | None = None  # a layer, and its usual colour
         self.table = Table()
         self.scan = ComboBox(choices=self._scans)
@@ -70,6 +71,7 @@ class RegionList(QObject):
             with self.split.changed.blocked():
                 self.split.value = shown.document.revision.split
         self._mark(None)
+        self._gap = 0
         self.scan.reset_choices()
         self._list()
         if (
@@ -95,8 +97,8 @@ class RegionList(QObject):
 
     def step(self, by: int) -> None:
         if rows := self.table.rows:
-            place = rows.index(self.current) + by if self.current in rows else min(by, 0)
-            self.select(rows[place % len(rows)])
+            place = rows.index(self.current) + by if self.current in rows else None
+            self.select(rows[(self._gap + min(by, 0) if place is None else place) % len(rows)])
 
     def select(self, region: Region | None, go: bool = True) -> None:
         with signals_blocked(self.table):
@@ -114,13 +116,10 @@ class RegionList(QObject):
                     self.select(self._numbered(side + 1, layer.data[*index]), go=False)
 
     def reject_selected(self) -> None:
-        """Goes on to the next region."""
-        rows, chosen = self.table.rows, self.table.selected
-        if (shown := self._workspace.shown) and chosen:
-            later = rows[rows.index(chosen[-1]) :] + rows[::-1]
-            following = next((each for each in later if each not in chosen), None)
+        """The view stays, so that the user sees them go. The next step goes on from there."""
+        if (shown := self._workspace.shown) and (chosen := self.table.selected):
+            self._gap = self.table.rows.index(chosen[0])
             shown.document.reject(shown.regions, chosen)
-            self.select(following)
 
     def reject_listed(self) -> None:
         if shown := self._workspace.shown:

@@ -64,7 +64,8 @@ class ReviewTab(QWidget):
         layout.setSpacing(4)
         for part in (self._stepper, self._body, self._empty, self._verdicts, self.files):
             layout.addWidget(part)
-        for signal in (self.batch.opened, self.regions.changed, self._workspace.result_edited):
+        batch_news = self.batch.opened, self.batch.ended
+        for signal in (*batch_news, self.regions.changed, self._workspace.result_edited):
             signal.connect(self._show_state)
         self._workspace.result_shown.connect(self._on_result)
         self._workspace.layers.selection.events.active.connect(self._on_active)
@@ -104,8 +105,10 @@ class ReviewTab(QWidget):
         return "The call is on the clipboard."
 
     def _offer_brushes(self) -> None:
+        setup = self._setup
+        offered = brushes_for(setup.task, setup.words, setup.inputs[0].image.value)
         for brushes in (self._dock.brushes, self.brushes):
-            brushes.offer(brushes_for(self._setup.task, self._setup.words))
+            brushes.offer(offered)
 
     def _on_result(self) -> None:
         for part in (self.regions, self.views, self.truth, self.plots):
@@ -143,7 +146,7 @@ class ReviewTab(QWidget):
     def _region_buttons(self) -> QWidget:
         regions, add, now = self.regions, self._button, self._dock.runner.now
         revert = "Drop every correction made by hand. Undo brings them back."
-        reject, undo = "Take the selected regions out, and go on.", "Take back the last correction."
+        reject, undo = "Take the selected regions out.", "Take back the last correction."
         return row(
             add("▲", "Go to the previous region.", partial(regions.step, -1), "Shift+N"),
             add("▼", "Go to the next region.", partial(regions.step, 1), "N"),
