@@ -188,8 +188,7 @@ def _moved(corrections: Corrections | None, old: Scan, new: Scan) -> Corrections
     before, now = (scan.grid.put_back(scan.channels[0]) for scan in (old, new))
     if corrections is None or not np.array_equal(before, now, equal_nan=now.dtype.kind == "f"):
         return None
-    masks = (corrections.added, corrections.removed)
-    return Corrections(*(new.grid.take(old.grid.put_back(mask)) for mask in masks))
+    return Corrections.of(new.grid.take(old.grid.put_back(corrections.marks)))
 
 
 def shared_message(error: Exception, pair: PairSpec, settings: Settings) -> str:

@@ -6,6 +6,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+UNMARKED, ADDED, REMOVED, CUT, JOINED = range(5)
+"""The values of `Corrections.marks`. CUT and JOINED pixels are added ones too."""
+
 
 @dataclass(frozen=True, eq=False)
 class Corrections:
@@ -15,6 +18,8 @@ class Corrections:
     ----------
     added, removed
         Booleans on the scan's grid. Where both are set, the pixel is added.
+    links
+        Lines among the added pixels: 3 splits the regions that it crosses, and 4 merges them.
 
     Examples
     --------
@@ -25,6 +30,19 @@ class Corrections:
 
     added: np.ndarray
     removed: np.ndarray
+    links: np.ndarray | None = None
+
+    @classmethod
+    def of(cls, marks: np.ndarray) -> Corrections:
+        """The inverse of `marks`."""
+        links = marks * (marks >= CUT) if marks.max() >= CUT else None
+        return cls((marks != UNMARKED) & (marks != REMOVED), marks == REMOVED, links)
+
+    @property
+    def marks(self) -> np.ndarray:
+        """All of it as one label image."""
+        added = np.uint8(ADDED) if self.links is None else np.maximum(self.links, ADDED)
+        return np.where(self.added, added, self.removed * np.uint8(REMOVED)).astype(np.uint8)
 
     @classmethod
     def between(
@@ -39,7 +57,7 @@ class Corrections:
         if earlier is not None:
             added |= earlier.added & wanted
             removed |= earlier.removed & ~wanted
-        return cls(added, removed)
+        return cls(added, removed, None if earlier is None else earlier.links)
 
     def apply(self, findings: np.ndarray) -> np.ndarray:
         """`findings` as corrected. Applying it twice changes nothing more."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -80,4 +81,4 @@ def _corrections(
     changes = Corrections.between(found, wanted, earlier)
     if rest is None:
         return changes
-    return Corrections(changes.added, np.where(mask, changes.removed, rest))
+    return replace(changes, removed=np.where(mask, changes.removed, rest))

@@ -16,11 +16,11 @@ from napari.layers import Image, Layer
 from psygnal import Signal
 
 from napari_coseg._base.cache import content_key
-from napari_coseg.coseg.corrections import Corrections
+from napari_coseg.coseg.corrections import REMOVED, UNMARKED, Corrections
 from napari_coseg.coseg.options import CosegOptions
 from napari_coseg.coseg.result import CosegResult
 from napari_coseg.coseg.task import Task
-from napari_coseg.gui.history import ADDED, REMOVED, UNMARKED, Edit, EditKey, History, Pixels
+from napari_coseg.gui.history import Edit, EditKey, History, Pixels
 from napari_coseg.gui.inputs.sources import Source
 from napari_coseg.gui.layers.placement import Placement
 from napari_coseg.gui.layers.titles import layer_title
@@ -80,9 +80,7 @@ class Revision:
     def result(self) -> CosegResult:
         return self.automatic.corrected(
             [
-                Corrections(each.from_layer(marks == ADDED), each.from_layer(marks == REMOVED))
-                if marks.any()
-                else None
+                Corrections.of(each.from_layer(marks)) if marks.any() else None
                 for each, marks in zip(self.placements, self.marks)
             ]
         )
@@ -233,9 +231,8 @@ class ResultDocument(Document):
         self._keys = [EditKey.of(each, result.task) for each in placements]
         for side, corrections in zip(self._sides, result.corrections):
             if corrections:
-                added = placements[side].to_layer(corrections.added)
-                pixels = np.nonzero(added | placements[side].to_layer(corrections.removed))
-                history.take_over(self.edit(side, pixels, np.where(added[pixels], ADDED, REMOVED)))
+                marks = placements[side].to_layer(corrections.marks)
+                history.take_over(self.edit(side, pixels := marks.nonzero(), marks[pixels]))
         self.revision = Revision(self.automatic, placements, self._marks(), split)
 
     @property

@@ -10,10 +10,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from napari.layers import Image
 
+from napari_coseg.coseg.corrections import REMOVED, UNMARKED
 from napari_coseg.coseg.task import Task
 from napari_coseg.gui.layers.placement import Placement
-
-UNMARKED, ADDED, REMOVED = range(3)
 
 Pixels = tuple[np.ndarray, ...]
 
@@ -106,7 +105,7 @@ class History:
             if strokes is not None:
                 now, then = strokes[pixels], edit.strokes[inside]
                 edit.strokes[inside] = np.where(now == then, then, 0)
-                opposed = (now == task.finding_seed) != (values == ADDED)
+                opposed = (now == task.finding_seed) != (values != REMOVED)
                 values = np.where((now != 0) & (now != then) & opposed, UNMARKED, values)
             marks[pixels] = values
         return marks

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -23,7 +23,6 @@ OUTLINE_KEPT = (
     "corrections and a new run keeps it. Revert to automatic before a run to start afresh."
 )
 
-_ADDED, _REMOVED = 1, 2
 _ANALYSED, _FOUND = 1, 2
 
 
@@ -52,17 +51,12 @@ def automatic_labels(result: CosegResult, index: int) -> np.ndarray:
     return np.where(automatic.findings[index], np.uint8(_FOUND), automatic.masks[index])
 
 
-def correction_labels(corrections: Corrections) -> np.ndarray:
-    return np.where(corrections.added, np.uint8(_ADDED), corrections.removed * np.uint8(_REMOVED))
-
-
 def read_labels(path: Path, scan: Scan) -> np.ndarray:
     return as_labels(path, scan, path.name)
 
 
 def read_corrections(path: Path, scan: Scan) -> Corrections:
-    labels = read_labels(path, scan)
-    return Corrections(labels == _ADDED, labels == _REMOVED)
+    return Corrections.of(read_labels(path, scan))
 
 
 def read_masks(folder: Path, record: RunRecord, index: int, subject: Subject) -> SavedMasks:
@@ -85,7 +79,7 @@ def read_masks(folder: Path, record: RunRecord, index: int, subject: Subject) ->
     wanted = np.where((found == written) & (rest != written_rest), ~rest, found)
     changes = Corrections.between(automatic, wanted, saved)
     outside = rest & ~analysed & ~wanted
-    return SavedMasks(analysed, automatic, Corrections(changes.added, changes.removed | outside))
+    return SavedMasks(analysed, automatic, replace(changes, removed=changes.removed | outside))
 
 
 def _without_automatic(

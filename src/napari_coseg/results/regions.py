@@ -11,6 +11,7 @@ from scipy import ndimage
 from napari_coseg.coseg.result import CosegResult
 from napari_coseg.image.shapes import bounding_box, numbered_regions
 from napari_coseg.pair.solution import Pair
+from napari_coseg.results.parts import follow_links
 from napari_coseg.scan.scan import Scan
 from napari_coseg.scan.units import size_unit
 
@@ -102,14 +103,20 @@ def find_regions(result: CosegResult, split: bool = False) -> Regions:
     (1, 1, 'mm²')
     """
     (first, rows), (second, more) = (
-        label_regions(found, scan, image, split)
-        for image, (found, scan) in enumerate(zip(result.findings, result.scans), 1)
+        label_regions(found, scan, image, split, changes.links if changes else None)
+        for image, found, scan, changes in zip(
+            (1, 2), result.findings, result.scans, result.corrections
+        )
     )
     return Regions((first, second), (*rows, *more), split)
 
 
 def label_regions(
-    mask: np.ndarray, scan: Scan, image: int = 1, split: bool = False
+    mask: np.ndarray,
+    scan: Scan,
+    image: int = 1,
+    split: bool = False,
+    links: np.ndarray | None = None,
 ) -> tuple[np.ndarray, list[Region]]:
     """One mask's regions, largest first. Pixels that touch at a corner are connected."""
     if not mask.any():
@@ -118,6 +125,8 @@ def label_regions(
     parts, count = numbered_regions(mask[box])
     if split:
         parts, count = _split(parts, scan.spacing)
+    if links is not None:
+        parts, count = follow_links(parts, links[box], scan.spacing)
     local = np.nonzero(parts)
     owner = parts[local] - 1
     points = np.array(local) + [[side.start] for side in box]

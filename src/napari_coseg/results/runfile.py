@@ -161,7 +161,7 @@ def encode_run(result: CosegResult, folder: Path, split: bool) -> dict[str, byte
                 for n, each in enumerate(given.features, 1)
             ],
         )
-        changes = masks.correction_labels(given.corrections) if given.corrections else None
+        changes = given.corrections.marks if given.corrections else None
         for kind, labels in ("mask", given.mask), ("seeds", given.seeds), ("corrections", changes):
             if labels is not None:
                 name = masks.input_name(kind, index, scan)

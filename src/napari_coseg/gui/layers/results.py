@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 from napari.layers import Image, Layer
 
+from napari_coseg.coseg.corrections import ADDED, REMOVED
 from napari_coseg.gui.document import ResultDocument, Revision
-from napari_coseg.gui.history import ADDED, REMOVED, Pixels
+from napari_coseg.gui.history import Pixels
 from napari_coseg.gui.layers.overlays import (
     LIME,
     ORANGE,
@@ -187,7 +188,7 @@ class ResultLayers:
 
         def remains(region: Region) -> bool:
             mark = marks[side := region.image - 1][region.index]
-            return mark == ADDED if mark else self.automatic.findings[side][region.index]
+            return mark != REMOVED if mark else self.automatic.findings[side][region.index]
 
         return list(filter(remains, self.regions))
 
@@ -196,7 +197,7 @@ class ResultLayers:
         for side, ((own, rest), marks) in enumerate(zip(self._canvases, self._drawn.marks)):
             if pixels := _differing(before.marks[side], marks):
                 (found, analysed), marked = self.document.automatic_at(side, pixels), marks[pixels]
-                found = np.where(marked, marked == ADDED, found)
+                found = np.where(marked, marked != REMOVED, found)
                 own.show(pixels, found)
                 rest.show(pixels, ~found & (analysed | (marked == REMOVED)))
 
