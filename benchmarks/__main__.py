@@ -7,7 +7,8 @@ import benchmarks
 NAMES = [
     module.name
     for module in pkgutil.iter_modules(benchmarks.__path__)
-    if module.name not in ("__main__", "common")
+    # The scripts that fit weights overwrite them, so each is run by its own name.
+    if module.name not in ("__main__", "common") and not module.name.startswith("fit")
 ]
 
 if __name__ == "__main__":
