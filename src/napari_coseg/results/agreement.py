@@ -9,7 +9,8 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-from scipy import ndimage
+from scipy import ndimage, sparse
+from scipy.sparse import csgraph
 from scipy.spatial import KDTree
 
 from napari_coseg.image.shapes import bounding_box, numbered_regions
@@ -31,7 +32,8 @@ class Agreement:
     volume_error
         (size - truth_size) / truth_size: 0.1 is a tenth too large.
     lesion_f1
-        The harmonic mean of the shares of each mask's regions that overlap the other mask.
+        The harmonic mean of the shares of each mask's regions that are matched with one of the
+        other's. A region matches one other at most, so that the sum of their IoUs is highest.
     size, truth_size
         The volumes or areas, in `unit` cubed or squared.
     unit
@@ -101,24 +103,36 @@ def agreement_on(scan: Scan, mask: Any, truth: Any, min_size: float = 0.0) -> Ag
     if not size and not truth_size:
         return perfect
     box = bounding_box(mask | truth)
-    shares = [
-        _share_matched(one[box], other[box], min_size / scan.voxel_size)
-        for one, other in ((mask, truth), (truth, mask))
-    ]
     return replace(
         perfect,
         dice=2 * shared / (size + truth_size),
         hd95=_hd95(mask, truth, scan) if size and truth_size else math.nan,
         volume_error=size / truth_size - 1 if truth_size else math.nan,
-        lesion_f1=2 * math.prod(shares) / (sum(shares) or 1),
+        lesion_f1=lesion_f1(mask[box], truth[box], min_size / scan.voxel_size),
     )
 
 
-def _share_matched(mask: np.ndarray, other: np.ndarray, min_pixels: float) -> float:
-    labels, count = numbered_regions(mask)
-    counted = np.bincount(labels[mask], minlength=count + 1)[1:] >= min_pixels
-    matched = np.bincount(labels[other], minlength=count + 1)[1:] > 0
-    return float(matched[counted].mean()) if counted.any() else 1.0
+def lesion_f1(mask: np.ndarray, truth: np.ndarray, min_pixels: float) -> float:
+    """Smaller regions than `min_pixels` do not count, though they can be another's match."""
+    labels = [numbered_regions(each)[0] for each in (mask, truth)]
+    sizes = [np.bincount(each[each > 0] - 1) for each in labels]
+    both = mask & truth
+    (one, other), common = np.unique(
+        [each[both] - 1 for each in labels], axis=1, return_counts=True
+    )
+    iou = common / (sizes[0][one] + sizes[1][other] - common)
+    # Each region of the mask may stay alone, with a column of its own, so a full matching exists.
+    alone, count = np.arange(len(sizes[0])), len(sizes[1])
+    pairs = np.append(one, alone), np.append(other, count + alone)
+    costs = sparse.csr_array(
+        (np.append(2 - iou, np.full(alone.size, 2)), pairs), (alone.size, count + alone.size)
+    )
+    rows, columns = csgraph.min_weight_full_bipartite_matching(costs)
+    shares = []
+    for size, matched in zip(sizes, (rows[columns < count], columns[columns < count])):
+        counted = np.flatnonzero(size >= min_pixels)
+        shares.append(float(np.isin(counted, matched).mean()) if counted.size else 1.0)
+    return 2 * math.prod(shares) / (sum(shares) or 1)
 
 
 def _hd95(mask: np.ndarray, truth: np.ndarray, scan: Scan) -> float:
