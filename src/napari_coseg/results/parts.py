@@ -45,7 +45,7 @@ def _pieces(region: np.ndarray, line: np.ndarray, spacing: Sequence[float]) -> n
         planes = [line.any(axis=tuple({0, 1, 2} - {axis}), keepdims=True) for axis in range(3)]
         sides &= min(planes, key=np.count_nonzero)
     markers, _ = ndimage.label(sides)
-    crumbs = np.bincount(markers.ravel()) < np.count_nonzero(region & line) / 2
+    crumbs = np.bincount(markers.ravel()) < np.count_nonzero(region & line)
     markers[crumbs[markers]] = 0
     distance = ndimage.distance_transform_edt(markers == 0, spacing)
     return watershed(distance, markers, region.ndim, mask=region)
