@@ -75,7 +75,7 @@ def test_other_options_are_never_reused_and_edits_never_lost(tmp_path, rows, com
     assert (out / "a.earlier1/1_residual.nii.gz").read_bytes() == edit
     kept = cohort.load("a")
     assert kept.residual[0][kept.automatic.foreground[0] & (scan.data > 0)].mean() > 0.99
-    assert (cohort["a"].review, cohort.accept("a").review) == ("unreviewed", "edited")
+    assert (cohort["a"].review, cohort.accept("a").review) == ("edited", "edited")
 
 
 def test_changed_inputs_failures_and_damaged_cases_are_computed_again(tmp_path, rows, computed):

@@ -20,7 +20,7 @@ def batch(arguments: Namespace) -> int:
     with printed_below, progress_bar(arguments.quiet, first_step=0.0) as progress:
         cohort = run_cohort(**given, options=task_options(arguments), progress=progress)
     for case in cohort.failed:
-        print(f"{case.id} failed: {case.message}", file=sys.stderr)
+        print(f"{case.id} failed: {cohort.error(case)}", file=sys.stderr)
     print_notes(cohort.notes)
     done = sum(case.status == "done" for case in cohort.cases)
     reports = " and ".join(str(arguments.output / name) for name in (SUMMARY_FILE, SHEET_FILE))

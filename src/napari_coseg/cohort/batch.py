@@ -7,12 +7,10 @@ import time
 import warnings
 from collections import Counter
 from collections.abc import Sequence
-from contextlib import AbstractContextManager, closing
+from contextlib import closing
 from functools import partial
 from pathlib import Path
 from typing import Any
-
-from filelock import FileLock, Timeout
 
 from napari_coseg._base.atomic import (
     OutputExistsError,
@@ -23,10 +21,12 @@ from napari_coseg._base.atomic import (
 )
 from napari_coseg._base.errors import InputError
 from napari_coseg._base.progress import Progress
+from napari_coseg.cohort import locks
+from napari_coseg.cohort.carrying import LAPSED
 from napari_coseg.cohort.example import Example, read_example
 from napari_coseg.cohort.folder import Cohort, CohortRecord
 from napari_coseg.cohort.ids import KEY_TABLE, key_table, with_ids, write_key
-from napari_coseg.cohort.job import PairJob, Settings, inputs_digests
+from napari_coseg.cohort.job import PairJob, Settings, inputs_digests, run_job
 from napari_coseg.cohort.pairs import PairSpec, each_frame, read_pairs
 from napari_coseg.cohort.report import SHEET_FILE
 from napari_coseg.cohort.resume import keep_result, protect_inputs, save_computed
@@ -44,7 +44,6 @@ from napari_coseg.scan.read import scans_in
 
 PathLike = str | os.PathLike[str]
 
-_LOCK_FILE = ".batch.lock"
 _OWN_FILES = (COHORT_FILE, SUMMARY_FILE, SHEET_FILE, REGIONS_FILE, PRIVATE_FILE, KEY_TABLE)
 _REPORT_SECONDS = 5.0
 
@@ -128,7 +127,8 @@ def run_cohort(
     if options.compare_by == "learned":
         load_encoder(options.model_folder, progress.span(0.0, 0.0))  # one download for all workers
 
-    with _locked(folder):
+    folder.mkdir(parents=True, exist_ok=True)
+    with locks.running(folder):
         progress.report(0.0, "Checking inputs")
         specs = rows = with_ids(rows, folder, partial(inputs_digests, settings=settings))
         if frames:
@@ -139,7 +139,8 @@ def run_cohort(
             progress.check()
             jobs.append(PairJob.of(spec, settings, folder))
         protect_inputs(jobs, inputs)
-        cohort = _open_output(folder, specs, settings, overwrite)
+        with locks.writing(folder):
+            cohort = _open_output(folder, specs, settings, overwrite)
         write_key(rows, folder)
         cohort.write_report(KEY_TABLE, lambda: {KEY_TABLE: key_table(specs)})
         try:
@@ -188,17 +189,6 @@ def _check_output(folder: Path, inputs: list[Path], table: PathLike | None) -> N
         raise InputError(f"{folder} holds the result of a single run. Choose another folder.")
 
 
-def _locked(folder: Path) -> AbstractContextManager[Any]:
-    """The system lifts the lock when a batch is killed."""
-    folder.mkdir(parents=True, exist_ok=True)
-    try:
-        return FileLock(folder / _LOCK_FILE).acquire(timeout=0)
-    except Timeout:
-        raise InputError(
-            f"Another batch is running in {folder}. Wait for it, or choose another folder."
-        ) from None
-
-
 def _open_output(
     folder: Path, specs: list[PairSpec], settings: Settings, overwrite: bool
 ) -> Cohort:
@@ -240,7 +230,10 @@ def _save_each(
     reported = time.monotonic()
     with closing(finished):
         for count, (job, computed) in enumerate(finished, done + 1):
-            save_computed(job, computed, overwrite)
+            while not save_computed(job, computed, overwrite):
+                computed = run_job(job, progress.span(*[(count - 1) / len(cohort)] * 2))
+            if computed.case.message.startswith(LAPSED):
+                cohort.run_notes.append(f"{job.case.id}: {computed.case.message}")
             if time.monotonic() - reported > _REPORT_SECONDS:
                 cohort.refresh()
                 reported = time.monotonic()

@@ -5,6 +5,7 @@ from __future__ import annotations
 import hashlib
 import os
 import re
+import shutil
 import zlib
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
@@ -14,15 +15,12 @@ from typing import Any, Literal
 
 import numpy as np
 
-from napari_coseg._base.atomic import Inputs, OutputFolder, finish_saves
+from napari_coseg._base.atomic import Inputs, OutputFolder, earlier_name, finish_saves, replacing
 from napari_coseg._base.errors import InputError
 from napari_coseg.cohort.measures import measures
 from napari_coseg.coseg.result import CosegResult
 from napari_coseg.results.folder import (
     MASK_FILES,
-    MASKS,
-    OVERLAY_FILE,
-    REGIONS_FILE,
     RESULT_FILES,
     encode_result,
     load_result,
@@ -35,8 +33,8 @@ from napari_coseg.results.stored import Stored
 from napari_coseg.scan.scan import Scan
 from napari_coseg.scan.write import encode_image
 
-CASE_FILE = "case.json"
-CASE_FILES = (CASE_FILE, *RESULT_FILES, f"{INPUTS}/truth[12].*")
+CASE_FILE, ERROR_FILE = "case.json", "private_error.txt"
+CASE_FILES = (CASE_FILE, ERROR_FILE, *RESULT_FILES, f"{INPUTS}/truth[12].*")
 
 Truths = tuple[np.ndarray | None, ...]
 Status = Literal["pending", "done", "failed"]
@@ -66,9 +64,11 @@ class CohortCase:
         Whether the masks that were last saved are other than those that the batch computed.
     edits_accepted
         Whether those edited masks have been accepted. See `accepted`.
-    inputs, truth, masks, computed
-        Digests: of what it was computed from, of its truth files, of its mask files as they were
-        last saved, and of the findings as the batch computed them.
+    outlined
+        Whether the batch started it from an outline of the table's.
+    inputs, truth, masks, others, computed
+        Digests: of what it was computed from, of its truth files, of its mask files and its other
+        files as they were last saved, and of the findings as the batch gave them.
     """
 
     id: str
@@ -81,16 +81,23 @@ class CohortCase:
     version: str = ""
     edited: bool = field(default=False, repr=False)
     edits_accepted: bool = field(default=False, repr=False)
+    outlined: bool = field(default=False, repr=False)
     inputs: str = field(default="", repr=False)
     truth: str = field(default="", repr=False)
     masks: int = field(default=0, repr=False)
+    others: int | None = field(default=None, repr=False)
     computed: int | None = field(default=None, repr=False)
 
     @property
     def accepted(self) -> bool:
         """Whether a reviewer has accepted the masks as they were last saved, edited or not."""
-        edited = self.review == "edited" and self.edits_accepted
-        return self.status == "done" and (self.review == "accepted" or edited)
+        return self.review == "accepted" or (self.review == "edited" and self.edits_accepted)
+
+    def with_other_masks(self) -> CohortCase:
+        """A verdict stands only over the masks that it was given for, but an exclusion stays."""
+        if self.review == "excluded":
+            return self
+        return replace(self, review="edited" if self.edited else "unreviewed", edits_accepted=False)
 
 
 class _CaseFile(Stored):
@@ -99,7 +106,8 @@ class _CaseFile(Stored):
 
 def _from_version_1(old: dict[str, Any]) -> dict[str, Any]:
     version = old["software_version"] if old["case"]["status"] == "done" else ""
-    return {"case": old["case"] | {"version": version}}
+    added = {"version": version, "edited": old["case"]["review"] == "edited"}
+    return {"case": old["case"] | added}
 
 
 def folder_name(case_id: str) -> str:
@@ -122,9 +130,9 @@ def read_case(folder: Path) -> CohortCase:
 def write_case(
     folder: Path, case: CohortCase, files: Mapping[str, bytes], inputs: Inputs = ()
 ) -> None:
-    """Its record and, in the same save, the `files` of a result if there are any."""
-    record = {CASE_FILE: _CaseFile(case=case).encode()}
-    OutputFolder(folder, CASE_FILES if files else ()).write({**files, **record}, True, inputs)
+    """Its record and `files` in one save. If they are a whole result, the earlier one goes."""
+    output = OutputFolder(folder, CASE_FILES if RUN_FILE in files else [ERROR_FILE])
+    output.write({**files, CASE_FILE: _CaseFile(case=case).encode()}, True, inputs)
 
 
 def encode_case(
@@ -137,14 +145,31 @@ def encode_case(
             name = input_name("truth", index, scan)
             files[name] = encode_image(name, truth, scan)
     files |= encode_result(result, regions, folder)
-    return replace(
-        case,
-        status="done",
-        measures=measures(result, regions, truths),
-        version=result.version,
-        edited=result.edited or findings_digest(result) != case.computed,
-        masks=zlib.crc32(b"".join(files.get(name, b"") for name in MASK_FILES)),
-    ), files
+    return with_digests(measured(case, result, regions, truths), files), files
+
+
+def measured(case: CohortCase, result: CosegResult, regions: Regions, truths: Truths) -> CohortCase:
+    edited = (result.edited and not case.outlined) or findings_digest(result) != case.computed
+    figures = measures(result, regions, truths)
+    return replace(case, measures=figures, version=result.version, edited=edited)
+
+
+def with_digests(case: CohortCase, files: Mapping[str, bytes]) -> CohortCase:
+    others = sorted(name for name in files if name not in MASK_FILES and "private" not in name)
+    masks, rest = (b"".join(files.get(n, b"") for n in names) for names in (MASK_FILES, others))
+    return replace(case, masks=zlib.crc32(masks), others=zlib.crc32(rest))
+
+
+def as_on_disk(folder: Path, case: CohortCase) -> CohortCase:
+    """With the digests of its files as they now are."""
+    paths = {p.relative_to(folder).as_posix(): p for p in OutputFolder(folder, CASE_FILES).files()}
+    shared = (name for name in paths if name != CASE_FILE and "private" not in name)
+    return with_digests(case, {name: paths[name].read_bytes() for name in shared})
+
+
+def keep_copy(folder: Path) -> None:
+    with replacing(earlier_name(folder)) as draft:
+        shutil.copytree(folder, draft, symlinks=True)
 
 
 def read_truth(folder: Path, scans: Sequence[Scan]) -> Truths:
@@ -154,32 +179,20 @@ def read_truth(folder: Path, scans: Sequence[Scan]) -> Truths:
     )
 
 
-def is_whole(folder: Path, case: CohortCase) -> bool:
-    needed = [f"{n}_{kind}.*" for n in "12" if f"unit{n}" in case.measures for kind in MASKS]
-    files = (*needed, RUN_FILE, REGIONS_FILE, OVERLAY_FILE)
-    return bool(needed) and all(any(folder.glob(name)) for name in files)
-
-
 def is_split(folder: Path) -> bool:
     return any(folder.glob("1_regions.*"))
 
 
-def changed_elsewhere(folder: Path, case: CohortCase) -> bool:
-    """Whether its mask files are other than those that were last saved."""
-    saved = b"".join(map(Path.read_bytes, OutputFolder(folder, MASK_FILES).files()))
-    return bool(case.measures) and case.masks != zlib.crc32(saved)
-
-
-def with_digest(folder: Path, case: CohortCase) -> CohortCase:
+def with_computed(folder: Path, case: CohortCase) -> CohortCase:
     """Version 1 did not record `computed`, which its unedited masks still give."""
-    if case.computed is None and not case.edited and not changed_elsewhere(folder, case):
+    if case.computed is None and not case.edited and as_on_disk(folder, case).masks == case.masks:
         with suppress(InputError):
             return replace(case, computed=findings_digest(load_result(folder)))
     return case
 
 
 def findings_digest(result: CosegResult) -> int:
-    """Of the automatic findings, on their files' grids."""
-    pairs = zip(result.case.scans, result.automatic.findings)
+    """Of the findings, on their files' grids."""
+    pairs = zip(result.case.scans, result.findings)
     packed = (np.packbits(scan.grid.put_back(found)).tobytes() for scan, found in pairs)
     return zlib.crc32(b"".join(packed))

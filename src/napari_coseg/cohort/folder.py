@@ -11,10 +11,12 @@ from typing import Any
 
 from pydantic import Field
 
-from napari_coseg._base.atomic import Inputs, OutputFolder
+from napari_coseg._base.atomic import OutputFolder
 from napari_coseg._base.errors import InputError
 from napari_coseg._base.version import __version__
 from napari_coseg.cohort import cases as stored
+from napari_coseg.cohort import locks
+from napari_coseg.cohort.audit import audited
 from napari_coseg.cohort.cases import CohortCase
 from napari_coseg.cohort.report import SHEET_FILE, by_doubt, contact_sheet
 from napari_coseg.cohort.summary import SUMMARY_FILE, regions_files, summary_files
@@ -25,6 +27,10 @@ from napari_coseg.results.folder import COHORT_FILE, REGIONS_FILE, load_result
 from napari_coseg.results.privacy import case_paths
 from napari_coseg.results.regions import Regions, find_regions
 from napari_coseg.results.stored import Stored, computes_differently
+
+
+class ChangedElsewhereError(InputError):
+    """A case's result is no longer the one that this `Cohort` loaded."""
 
 
 class CohortRecord(Stored):
@@ -47,6 +53,7 @@ class Cohort:
         self.cases = [*map(self._read, record.cases)]
         self.run_notes: list[str] = []
         self._locked: set[str] = set()
+        self._seen: dict[str, tuple[int, str]] = {}  # each result, as last loaded or saved here
 
     def __len__(self) -> int:
         return len(self.cases)
@@ -64,6 +71,14 @@ class Cohort:
         """Whether touching regions are parted."""
         done = (self.folder / case.name for case in self.cases if case.status == "done")
         return next(map(stored.is_split, done), False)
+
+    def is_split(self, case: CohortCase | str) -> bool:
+        return stored.is_split(self.folder / self[case].name)
+
+    def error(self, case: CohortCase) -> str:
+        """Why it failed, in full. Unlike its `message`, this may name files and patients."""
+        path = self.folder / case.name / stored.ERROR_FILE
+        return path.read_text("utf-8") if os.access(path, os.R_OK) else case.message
 
     @property
     def version_notes(self) -> tuple[str, ...]:
@@ -92,7 +107,9 @@ class Cohort:
 
     def load(self, case: CohortCase | str) -> CosegResult:
         """The case's scans and saved masks, edits included, without computing."""
-        return load_result(self.folder / self._finished(case).name)
+        case = self._finished(self._audited(self[case].id))
+        self._seen[case.id] = case.masks, case.inputs
+        return load_result(self.folder / case.name)
 
     def truth(self, case: CohortCase | str, result: CosegResult | None = None) -> stored.Truths:
         """Each scan's truth mask or None. Give its loaded `result`, to save reading the scans."""
@@ -101,17 +118,17 @@ class Cohort:
 
     def accept(self, case: CohortCase | str) -> CohortCase:
         """Mark it as good. One that has been edited stays "edited", and is `accepted`."""
-        case = self._finished(case)
-        if stored.changed_elsewhere(self.folder / case.name, case):
-            case = self.save_edit(case, self.load(case))
-        case = replace(case, edits_accepted=case.edited, reason="")
-        return self._record(replace(case, review="edited" if case.edited else "accepted"), {})
+        with locks.writing(self.folder):
+            case = self._finished(self._unchanged(case))
+            case = replace(case, edits_accepted=case.edited, reason="")
+            return self._record(replace(case, review="edited" if case.edited else "accepted"))
 
     def exclude(self, case: CohortCase | str, reason: str = "") -> CohortCase:
         """Mark it as left out of the study. Its files stay."""
-        case = self._read(self[case].id)
-        reason = reason.strip() or case.reason
-        return self._record(replace(case, review="excluded", reason=reason), {})
+        with locks.writing(self.folder):
+            case = self._read(self[case].id)
+            reason = reason.strip() or case.reason
+            return self._record(replace(case, review="excluded", reason=reason))
 
     def save_edit(
         self, case: CohortCase | str, result: CosegResult, regions: Regions | None = None
@@ -119,39 +136,69 @@ class Cohort:
         """Replace its files with `result` (see `with_edits`), less any rejected `regions`.
 
         An excluded case stays so. One that is again as the batch computed it is not "edited".
-        One whose masks change is no longer `accepted`.
+        One whose masks change is no longer `accepted`. Like `accept`, this raises
+        `ChangedElsewhereError` if anyone else has changed the case since it was loaded.
         """
-        case = before = self._finished(case)
-        folder = self.folder / case.name
+        folder = self.folder / self[case].name
         if regions is None:
             regions = find_regions(result, stored.is_split(folder))
         else:
             result = with_edits(result, findings=regions.findings)
-        case = stored.with_digest(folder, case)
-        case, files = stored.encode_case(folder, case, result, regions, self.truth(case, result))
-        if case.review != "excluded" and not (before.accepted and case.masks == before.masks):
-            review: stored.Review = "edited" if case.edited else "unreviewed"
-            case = replace(case, review=review, edits_accepted=False)
-        return self._record(case, files, case_paths(result.case))
+        with locks.writing(self.folder):
+            before = self._unchanged(case)
+            if not before.measures:  # else a batch that is about to replace it keeps the edit
+                self._finished(before)
+            case, truths = stored.with_computed(folder, before), self.truth(case, result)
+            case, files = stored.encode_case(folder, case, result, regions, truths)
+            if case.masks != before.masks or not before.accepted:
+                case = case.with_other_masks()
+            if case.id not in self._seen and before.edited and case.masks != before.masks:
+                stored.keep_copy(folder)  # nothing says that the caller has seen those edits
+            stored.write_case(folder, case, files, case_paths(result.case))
+            self._seen[case.id] = case.masks, case.inputs
+            self.refresh()
+            return self[case]
+
+    def _audited(self, case_id: str) -> CohortCase:
+        if not os.access(self.folder, os.W_OK):
+            return self._read(case_id)
+        with locks.writing(self.folder):
+            case = self._read(case_id)
+            if (now := audited(self.folder / case.name, case)) != self[case]:
+                self.refresh()
+            return replace(now, masks=stored.as_on_disk(self.folder / case.name, now).masks)
+
+    def _unchanged(self, case: CohortCase | str) -> CohortCase:
+        case = self._audited(self[case].id)
+        now = case.masks, case.inputs
+        if self._seen.get(case.id, now) != now:
+            raise ChangedElsewhereError(
+                f"{case.id} was changed by another reviewer, batch or program after you opened "
+                "it, so nothing was saved. Open the case again."
+            )
+        return case
 
     def _read(self, case_id: str) -> CohortCase:
         """As on disk, where a running batch or another reviewer may have changed it."""
         name = stored.folder_name(case_id)
         return replace(stored.read_case(self.folder / name), id=case_id, name=name)
 
-    def _finished(self, case: CohortCase | str) -> CohortCase:
-        case = self._read(self[case].id)
+    def _finished(self, case: CohortCase) -> CohortCase:
         if case.status != "done":
             raise InputError(f"Case {case.id} has no result. {case.message or 'Resume the batch.'}")
         return case
 
-    def _record(self, case: CohortCase, files: dict[str, bytes], inputs: Inputs = ()) -> CohortCase:
-        stored.write_case(self.folder / case.name, case, files, inputs)
+    def _record(self, case: CohortCase) -> CohortCase:
+        stored.write_case(self.folder / case.name, case, {})
         self.refresh()
         return self[case]
 
     def refresh(self) -> None:
         """Read every case again and rewrite the reports. One that is locked has to wait."""
+        with locks.writing(self.folder):
+            self._write_reports()
+
+    def _write_reports(self) -> None:
         folder, record = self.folder, CohortRecord.read(self.folder / COHORT_FILE)
         # A batch that has grown since it was opened keeps its new rows in the reports.
         read = {each: self._read(each) for each in {*record.cases, *(c.id for c in self.cases)}}
@@ -166,7 +213,7 @@ class Cohort:
         path = self.folder / name
         try:
             contents = files()
-            if not path.is_file() or path.read_bytes() != contents[name]:
+            if "private" in name or not path.is_file() or path.read_bytes() != contents[name]:
                 OutputFolder(self.folder).write(contents, overwrite=True)
             self._locked.discard(name)
         except PermissionError:
@@ -201,5 +248,8 @@ def open_cohort(folder: str | os.PathLike[str]) -> Cohort:
         raise InputError(f"{folder} has no {COHORT_FILE}. Choose the output folder of a batch.")
     cohort = Cohort(folder, CohortRecord.read(folder / COHORT_FILE))
     if os.access(folder, os.W_OK):
+        for case in cohort.cases:
+            with locks.writing(folder):
+                audited(folder / case.name, cohort._read(case.id))
         cohort.refresh()
     return cohort

@@ -5,25 +5,29 @@ from __future__ import annotations
 import hashlib
 import json
 import re
+import traceback
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from pathlib import Path
-from typing import Any
-
-import numpy as np
+from typing import Any, NamedTuple
 
 from napari_coseg._base.errors import Cancelled, InputError
 from napari_coseg._base.progress import Progress
-from napari_coseg.cohort.cases import CohortCase, Truths, encode_case, findings_digest, folder_name
+from napari_coseg.cohort.carrying import EarlierReview
+from napari_coseg.cohort.cases import (
+    ERROR_FILE,
+    CohortCase,
+    Truths,
+    encode_case,
+    findings_digest,
+    folder_name,
+)
 from napari_coseg.cohort.example import Example
 from napari_coseg.cohort.pairs import PairSpec
 from napari_coseg.cohort.table import MAIN_COLUMNS, PATH_COLUMNS, TRUTH_COLUMNS
 from napari_coseg.coseg.case import Case
-from napari_coseg.coseg.corrections import Corrections
 from napari_coseg.coseg.options import CosegOptions
-from napari_coseg.coseg.result import CosegResult
 from napari_coseg.coseg.session import Session
-from napari_coseg.results.folder import load_result
 from napari_coseg.results.images import file_digests
 from napari_coseg.results.privacy import without_names
 from napari_coseg.results.record import PRIVATE_OPTIONS
@@ -39,6 +43,11 @@ _VERSION_1_OPTIONS = {
     *("gradient", "texture", "align", "preset", "paper_lambda", "paper_bins", "auto_lambda"),
     *("method", "tolerance", "rounding", "exact_roof"),
 }
+# A library's own words, which end a sentence in brackets; a quotation; a file that a header names.
+_FROM_A_FILE = re.compile(
+    r"""(?<=[a-z] )\((?![-+\d.,× ]+\)|--|a path\)).*\)(?=\. )|(?<!\w)(['"]).+?\1(?!\w)"""
+    r"|(?<=needs ).+(?= beside it)"
+)
 _ROOTED_PATH = re.compile(r"""(?<![\w.)])(?:[A-Za-z]:\\|\\\\|/(?=[^\s/]+/))[^'"\n]*""")
 
 
@@ -57,8 +66,12 @@ class Settings:
         return [path for path in self.references if path.resolve() not in own]
 
 
-Computed = tuple[CohortCase, dict[str, bytes]]
-"""A case, and the files of its result if it has one."""
+class Computed(NamedTuple):
+    """A case, its files, and the record in its folder when the work began."""
+
+    case: CohortCase
+    files: dict[str, bytes]
+    replaces: CohortCase | None = None
 
 
 @dataclass(frozen=True)
@@ -79,8 +92,21 @@ class PairJob:
         case = CohortCase(pair.id, name, inputs=digests[0], truth=truth)
         return cls(pair, settings, case, batch / name, digests)
 
-    def failed(self, message: str) -> Computed:
-        return replace(self.case, status="failed", message=message), {}
+    def failed(self, message: str, private: str = "") -> Computed:
+        files = {ERROR_FILE: private.encode(errors="replace")} if private else {}
+        return Computed(replace(self.case, status="failed", message=message), files)
+
+    def compute(self, progress: Progress | None) -> Computed:
+        settings, case = self.settings, _read_case(self.pair, self.settings)
+        truths = given_truths(self.pair, case)
+        earlier = EarlierReview.read(self.folder, case, settings.options.task)
+        result = Session(earlier.with_strokes(case)).run(settings.options, progress=progress)
+        done = replace(self.case, status="done", computed=findings_digest(result))
+        result = earlier.corrected(result)
+        done = replace(done, message=" ".join(shared_notes(result)))
+        regions = find_regions(result, settings.split)
+        done, files = encode_case(self.folder, done, result, regions, truths)
+        return Computed(earlier.judged(done, result), files, earlier.record)
 
 
 def inputs_digests(pair: PairSpec, settings: Settings) -> list[str]:
@@ -110,19 +136,15 @@ def _digest(content: Any) -> str:
 
 def run_job(job: PairJob, progress: Progress | None = None) -> Computed:
     """Compute one case, for the batch to save. Any failure comes back as its message."""
-    settings = job.settings
     try:
-        case = _read_case(job.pair, settings)
-        truths = given_truths(job.pair, case)
-        result = Session(case).run(settings.options, progress=progress)
-        result = _with_earlier_corrections(result, job.folder)
-        notes = " ".join(shared_notes(result))
-        done = replace(job.case, computed=findings_digest(result), message=notes)
-        return encode_case(job.folder, done, result, find_regions(result, settings.split), truths)
+        return job.compute(progress)
     except Cancelled:
         raise
     except Exception as error:
-        return job.failed(shared_message(error, job.pair, settings))
+        known = isinstance(error, InputError)
+        message = str(error) if known else f"{type(error).__name__}: see {ERROR_FILE}."
+        details = message if known else traceback.format_exc()
+        return job.failed(shared_message(message, job.pair, job.settings), details)
 
 
 def _read_case(pair: PairSpec, settings: Settings) -> Case:
@@ -167,34 +189,8 @@ def given_truths(pair: PairSpec, case: Case) -> Truths:
     )
 
 
-def _with_earlier_corrections(result: CosegResult, folder: Path) -> CosegResult:
-    try:
-        earlier = load_result(folder)
-    except InputError:  # there is none, or its scans have changed
-        return result
-    if earlier.task is not result.task:
-        return result
-    moved = zip(earlier.corrections, earlier.case.scans, result.case.scans)
-    kept = [_moved(*each) for each in moved]
-    if not any(kept):
-        return result
-    note = "The corrections of its earlier result were kept."
-    kept += [None] * (len(result.case.subjects) - len(kept))
-    return replace(result, notes=(*result.notes, note)).corrected(kept)
-
-
-def _moved(corrections: Corrections | None, old: Scan, new: Scan) -> Corrections | None:
-    """Onto `new`, if it has the pixels of `old`. A viewer may have turned the axes of that."""
-    before, now = (scan.grid.put_back(scan.channels[0]) for scan in (old, new))
-    if corrections is None or not np.array_equal(before, now, equal_nan=now.dtype.kind == "f"):
-        return None
-    return Corrections.of(new.grid.take(old.grid.put_back(corrections.marks)))
-
-
-def shared_message(error: Exception, pair: PairSpec, settings: Settings) -> str:
-    """An error's message for the summary, with a column's name in place of each path."""
-    known = isinstance(error, InputError)
-    message = str(error) if known else f"{type(error).__name__}: {error}"
+def shared_message(message: str, pair: PairSpec, settings: Settings) -> str:
+    """An error for the summary: columns in place of paths, and nothing that came from a file."""
     message = message.partition("\n")[0]  # later lines list series by their headers' descriptions
     paths: dict[str, Scan | Path] = {}
     for column in PATH_COLUMNS:
@@ -205,4 +201,5 @@ def shared_message(error: Exception, pair: PairSpec, settings: Settings) -> str:
     if settings.example:
         paths["the example"] = settings.example.subject.scan
     message = _ROOTED_PATH.sub("(a path)", without_names(message, paths, most=2))
-    return re.sub(r"(?<=no file or folder )['\"]([\w ]+)['\"]", r"for \1", message)
+    message = re.sub(r"(?<=no file or folder )['\"]([\w ]+)['\"]", r"for \1", message)
+    return _FROM_A_FILE.sub(f"(see {ERROR_FILE})", message)

@@ -6,18 +6,19 @@ import shutil
 from contextlib import suppress
 from dataclasses import replace
 from os.path import getmtime
+from typing import Any
 
 from napari_coseg._base.atomic import (
     Inputs,
     OutputFolder,
-    earlier_name,
     refuse_inputs,
-    replacing,
     write_file,
 )
 from napari_coseg._base.errors import InputError
 from napari_coseg._base.progress import Progress
 from napari_coseg.cohort import cases as stored
+from napari_coseg.cohort import locks
+from napari_coseg.cohort.audit import DAMAGED, audited
 from napari_coseg.cohort.cases import CASE_FILE, CASE_FILES, CohortCase
 from napari_coseg.cohort.job import Computed, PairJob, given_truths
 from napari_coseg.results.folder import load_result
@@ -43,45 +44,63 @@ def protect_inputs(jobs: list[PairJob], inputs: Inputs) -> None:
 def keep_result(job: PairJob, notes: list[str], progress: Progress) -> bool:
     """Bring the case's folder up to date without computing, if that can be done."""
     progress.check()
-    _bring_back(job)
-    case = stored.read_case(job.folder)
-    if not _is_current(job):
+    with locks.writing(job.folder.parent):
+        _bring_back(job)
+        for private in job.folder.glob("private_*"):  # versions up to 0.2 left them open to all
+            with suppress(OSError):
+                private.chmod(0o600)
+        case = stored.read_case(job.folder)
+        if _is_current(job):
+            return _bring_up_to_date(job, case, notes)
         if case.status == "done":
             stored.write_case(job.folder, replace(case, status="pending", message=""), {})
         return case.review == "excluded" and not case.measures and case.inputs in ("", *job.digests)
-    with suppress(InputError):  # if its records are damaged, opening the case says so
+
+
+def _bring_up_to_date(job: PairJob, case: CohortCase, notes: list[str]) -> bool:
+    with suppress(InputError):  # the audit tells of damage
         record = RunRecord.load(job.folder / RUN_FILE)
         _point_at_inputs(job, record)
-        if case.status != "done":  # its inputs were out of reach
+        if case.status != "done" and case.message != DAMAGED:  # its inputs were out of reach
             case = replace(case, status="done", message=" ".join(record.notes))
             stored.write_case(job.folder, case, {})
+    case = audited(job.folder, case, thorough=True)
     try:
-        if _needs_measuring(job):
+        if case.status == "done" and _needs_measuring(job):
             _measure_again(job, case)
     except InputError as error:
         notes.append(f"{case.id} could not be measured again. {error}")
+    return case.status == "done"
+
+
+def save_computed(job: PairJob, computed: Computed, overwrite: bool) -> bool:
+    """False, with nothing saved, if the case was reviewed while it ran: it must run again.
+
+    An earlier result is kept in a copy, unless nobody has touched it and `overwrite` is set.
+    """
+    case, files, replaces = computed
+    with locks.writing(job.folder.parent):
+        before = stored.read_case(job.folder)
+        on_disk = stored.as_on_disk(job.folder, before)
+        if case.status == "failed":
+            review: dict[str, Any] = {"review": before.review, "reason": before.reason}
+            kept = before if before.measures else replace(case, **review)
+            case = replace(kept, status="failed", message=case.message)
+        elif on_disk != replaces:
+            return False
+        elif before.measures or (job.folder / RUN_FILE).exists():
+            touched = (
+                before.review != "unreviewed" or before.edited or on_disk.masks != before.masks
+            )
+            if touched or not overwrite:
+                stored.keep_copy(job.folder)
+        stored.write_case(job.folder, case, files)
     return True
-
-
-def save_computed(job: PairJob, computed: Computed, overwrite: bool) -> None:
-    """An earlier result is kept in a copy, unless nobody has touched it and `overwrite` is set."""
-    (case, files), folder = computed, job.folder
-    before = stored.read_case(folder)
-    if not files and before.measures:
-        case = replace(before, status="failed", message=case.message)
-    elif before.review == "excluded":
-        case = replace(case, review=before.review, reason=before.reason)
-    if files and (folder / RUN_FILE).exists():
-        touched = before.review != "unreviewed" or before.edited or not before.inputs
-        if touched or not overwrite or stored.changed_elsewhere(folder, before):
-            with replacing(earlier_name(folder)) as draft:
-                shutil.copytree(folder, draft, symlinks=True)
-    stored.write_case(folder, case, files)
 
 
 def _is_current(job: PairJob) -> bool:
     case = stored.read_case(job.folder)
-    return case.inputs in job.digests and stored.is_whole(job.folder, case)
+    return case.inputs in job.digests and bool(case.measures)
 
 
 def _bring_back(job: PairJob) -> None:
@@ -118,6 +137,6 @@ def _needs_measuring(job: PairJob) -> bool:
 def _measure_again(job: PairJob, case: CohortCase) -> None:
     """Another truth, or parting regions, changes its tables and neither its masks nor review."""
     result = load_result(job.folder)
-    case = replace(stored.with_digest(job.folder, case), truth=job.case.truth)
+    case = replace(stored.with_computed(job.folder, case), truth=job.case.truth)
     regions, truths = find_regions(result, job.settings.split), given_truths(job.pair, result.case)
     stored.write_case(job.folder, *stored.encode_case(job.folder, case, result, regions, truths))

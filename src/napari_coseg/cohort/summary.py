@@ -46,7 +46,8 @@ def summary_files(
 def _row(case: CohortCase) -> dict[str, Any]:
     state = {"id": case.id, "status": case.status, "review": case.review, "folder": case.name}
     words = {"message": case.message, "exclusion_reason": case.reason, "version": case.version}
-    return state | words | {"accepted": "yes" if case.accepted else "no"} | case.measures
+    accepted = "yes" if case.accepted and case.status == "done" else "no"
+    return state | words | {"accepted": accepted} | case.measures
 
 
 def _titled(cells: Mapping[str, str]) -> dict[str, str]:
@@ -92,15 +93,20 @@ def _read(path: Path, needed: str) -> tuple[list[str], list[list[str]]]:
     return header, [cells for _, cells in lines]
 
 
+def case_regions(folder: Path) -> list[dict[str, str]]:
+    """The rows of a case's regions.csv; none if it is damaged."""
+    try:
+        header, lines = _read(folder / REGIONS_FILE, "region")
+    except (InputError, UnicodeDecodeError, OSError):
+        return []
+    return [dict(zip(header, cells)) for cells in lines if any(cells)]
+
+
 def regions_files(folder: Path, cases: list[CohortCase]) -> dict[str, bytes]:
     """The cases' regions.csv as one. A table of the user's by that name is kept beside it."""
     path, files, rows = folder / REGIONS_FILE, {}, []
     for case in (each for each in cases if each.measures):
-        try:
-            header, lines = _read(folder / case.name / REGIONS_FILE, "region")
-        except (InputError, UnicodeDecodeError, OSError):
-            continue  # a resumed batch mends it
-        own = ({"id": case.id, "review": case.review, **dict(zip(header, c))} for c in lines)
+        own = ({"id": case.id, "review": case.review} | r for r in case_regions(folder / case.name))
         rows += [row for row in own if row.get("image") != "2" or "unit2" in case.measures]
     if path.exists() and b"id,review,image,region," not in (old := path.read_bytes())[:32]:
         files[earlier_name(path).name] = old

@@ -15,10 +15,16 @@ from napari_coseg.coseg.result import CosegResult, array_pair
 from napari_coseg.coseg.tasks import TASKS
 from napari_coseg.pair.solution import Pair
 from napari_coseg.results import masks
-from napari_coseg.results.images import INPUTS, NO_PRIVATE_FILE, PRIVATE_FILE, is_blank
+from napari_coseg.results.images import (
+    INPUTS,
+    NO_PRIVATE_FILE,
+    PRIVATE_FILE,
+    PathsWithheld,
+    is_blank,
+)
 from napari_coseg.results.measurements import regions_csv
 from napari_coseg.results.overlays import lambda_curve_png, overlay_png
-from napari_coseg.results.privacy import case_paths
+from napari_coseg.results.privacy import case_paths, without_face
 from napari_coseg.results.record import RUN_FILE, Outcome, RunRecord
 from napari_coseg.results.regions import Regions, find_regions
 from napari_coseg.results.runfile import encode_run, read_case, run_path
@@ -30,12 +36,13 @@ OVERLAY_FILE, REGIONS_FILE, CURVE_FILE = "overlay.png", "regions.csv", "lambda_c
 COHORT_FILE = "cohort.json"
 
 _INPUT_MASKS = [f"{INPUTS}/{kind}[12]" for kind in ("mask", "seeds", "corrections", "automatic")]
+_COPIES = ("image[12]", "features[12]_[0-9]*", "reference_[0-9]*")
 _KINDS = (*MASKS, "regions", "analysed", "aligned")
 MASK_FILES = [f"{n}_{kind}{end}" for n in (1, 2) for kind in _KINDS for end in (".nii.gz", ".tif")]
 RESULT_FILES = (
     *(RUN_FILE, PRIVATE_FILE, REGIONS_FILE, OVERLAY_FILE, CURVE_FILE, *MASK_FILES),
     *(f"{name}{end}" for name in ("[12]_score", *_INPUT_MASKS) for end in (".nii.gz", ".tif")),
-    *(f"{INPUTS}/{name}.npz" for name in ("image[12]", "features[12]_[0-9]*", "reference_[0-9]*")),
+    *(f"{INPUTS}/{start}{name}.npz" for start in ("", "private_") for name in _COPIES),
 )
 
 
@@ -98,20 +105,26 @@ def encode_result(result: CosegResult, regions: Regions, folder: Path) -> dict[s
     files: dict[str, bytes] = {}
     for index, scan in enumerate(result.case.scans):
         images = {kind: getattr(result, kind)[index] for kind in MASKS}
-        if regions.split:
-            images["regions"] = regions.labels[index]
         if result.aligned is not None:
-            images |= {"analysed": result.masks[index], "aligned": result.aligned[index]}
+            aligned = without_face(result.aligned[index], result.masks[index], scan)
+            images |= {"analysed": result.masks[index], "aligned": aligned}
         if result.score is not None:
             images["score"] = masks.compact_score(result.score[index])
         named = {masks.image_name(kind, index, scan): each for kind, each in images.items()}
         named[masks.input_name("automatic", index, scan)] = masks.automatic_labels(result, index)
         files |= {name: encode_image(name, values, scan) for name, values in named.items()}
-    files[REGIONS_FILE] = regions_csv(result, regions)
-    files[OVERLAY_FILE] = overlay_png(result, regions)
     if result.lambda_curve:
         files[CURVE_FILE] = lambda_curve_png(result.lambda_curve)
-    return files | run
+    return files | encode_measured(result, regions) | run
+
+
+def encode_measured(result: CosegResult, regions: Regions) -> dict[str, bytes]:
+    """The files that follow from the masks, and so go out of date if those are edited elsewhere."""
+    files = {REGIONS_FILE: regions_csv(result, regions)}
+    for index, scan in enumerate(result.case.scans if regions.split else ()):
+        name = masks.image_name("regions", index, scan)
+        files[name] = encode_image(name, regions.labels[index], scan)
+    return files | {OVERLAY_FILE: overlay_png(result, regions)}
 
 
 def load_result(folder: str | os.PathLike[str]) -> CosegResult:
@@ -135,9 +148,13 @@ def load_result(folder: str | os.PathLike[str]) -> CosegResult:
     >>> load_result("kept").residual_volume == result.residual_volume
     True
     """
-    path = run_path(folder)
+    return read_result(run_path(folder), PathsWithheld)
+
+
+def read_result(path: Path, excused: type[InputError] = InputError) -> CosegResult:
+    """`load_result` of a run.json. By default any scan that cannot be had is blank."""
     record, folder = RunRecord.load(path), path.parent
-    case, options = read_case(record, folder, to_run=False), record.chosen_options
+    case, options = read_case(record, folder, (excused,)), record.chosen_options
     saved = [masks.read_masks(folder, record, *each) for each in enumerate(case.subjects)]
 
     def images(kind: str, required: bool = False) -> Pair[np.ndarray] | None:

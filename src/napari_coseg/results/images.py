@@ -48,10 +48,14 @@ class ImageRecord(BaseModel):
     grid: GridRecord | None = None
 
     @property
-    def numbers(self) -> list[int | None]:
-        """Of the files that it is made of, in order. A copy has None."""
+    def sources(self) -> list[ImageRecord]:
+        """The files and copies that it is made of, in order."""
         within = self.parts or filter(None, [self.of])
-        return [number for each in within for number in each.numbers] or [self.number]
+        return [source for each in within for source in each.sources] or [self]
+
+    @property
+    def numbers(self) -> list[int | None]:
+        return [source.number for source in self.sources]
 
 
 class UnreadRecord(BaseModel):
@@ -89,7 +93,7 @@ class ImageWriter:
         else:
             buffer = io.BytesIO()
             np.savez_compressed(buffer, data=scan.data)
-            record.copied, record.channel_axis = f"{INPUTS}/{name}.npz", scan.channel_axis
+            record.copied, record.channel_axis = f"{INPUTS}/private_{name}.npz", scan.channel_axis
             record.grid, record.channel_names = GridRecord.describe(scan.grid), scan.channel_names
             self.copies[record.copied] = buffer.getvalue()
         return record
@@ -149,6 +153,8 @@ class ImageReader:
         return self.locations[number]
 
     def _copy(self, record: ImageRecord) -> np.ndarray:
+        if "private" in record.copied and not (self.folder / record.copied).exists():
+            raise PathsWithheld(f"The scan is in {record.copied}, which is missing. Put it back.")
         path = self.saved(record.copied)
         try:
             with np.load(path) as copy:
@@ -166,7 +172,7 @@ class ImageReader:
 
 
 class PathsWithheld(InputError):
-    """The private file that holds the inputs' paths is not there."""
+    """A private file, with the inputs' paths or a copy of one, is not there."""
 
 
 def _lost(location: Location, found: list[Path]) -> InputError:

@@ -13,6 +13,7 @@ from napari_coseg.coseg.result import CosegResult
 from napari_coseg.coseg.summary import counted_text
 from napari_coseg.image.shapes import bounding_box
 from napari_coseg.results.plots import encode_plot, new_axes
+from napari_coseg.results.privacy import without_face
 from napari_coseg.results.regions import Regions
 from napari_coseg.results.tables import plain_unit
 from napari_coseg.scan.formats.picture import encode
@@ -25,7 +26,7 @@ _PANEL, _MARGIN = 480, 30
 
 
 def overlay_png(result: CosegResult, regions: Regions) -> bytes:
-    """Each scan, upright, cut through its largest region. It shows no name."""
+    """Each scan, upright, cut through its largest region. It shows no name and no face."""
     scans, words = result.case.scans, result.words
     sheet = Image.new("RGB", (len(scans) * _PANEL, _PANEL + 2 * _MARGIN))
     draw, font = ImageDraw.Draw(sheet), ImageFont.load_default(16)
@@ -34,7 +35,8 @@ def overlay_png(result: CosegResult, regions: Regions) -> bytes:
         focus = regions.labels[i] == rows[0].number if rows else result.masks[i]
         plane = _plane_through(focus, scan)
         masks = (regions.labels[i], result.inconsistent[i], result.masks[i])
-        panel = _panel(plane, *(plane.grid.take(mask, scan.grid) for mask in masks))
+        may_be_head = not scan.rgb or result.to_atlas[i] is not None
+        panel = _panel(plane, may_be_head, *(plane.grid.take(mask, scan.grid) for mask in masks))
         left = i * _PANEL + (_PANEL - panel.width) // 2
         sheet.paste(panel, (left, _MARGIN + (_PANEL - panel.height) // 2))
         found = counted_text(len(rows), words.findings[i], sum(row.size for row in rows), scan)
@@ -62,9 +64,13 @@ def _plane_through(focus: np.ndarray, scan: Scan) -> Scan:
     return view_scan(shown, (int(widest[len(widest) // 2]),))
 
 
-def _panel(plane: Scan, labels: np.ndarray, open_: np.ndarray, mask: np.ndarray) -> Image.Image:
+def _panel(
+    plane: Scan, may_be_head: bool, labels: np.ndarray, open_: np.ndarray, mask: np.ndarray
+) -> Image.Image:
     box = bounding_box(mask | (labels > 0), margin=max(plane.shape) // 10)
     picture = _as_rgb(replace(plane, data=plane.channels[:, *box], channel_axis=0), mask[box])
+    if may_be_head:
+        picture = picture * without_face(np.uint8(1), mask, plane)[*box, np.newaxis]
     extent = np.multiply(picture.shape[:2], plane.spacing)
     height, width = np.maximum(np.rint(extent / extent.max() * (_PANEL - 48)), 1).astype(int)
     canvas = np.array(Image.fromarray(picture).resize((width, height), Image.Resampling.BILINEAR))

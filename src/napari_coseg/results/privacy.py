@@ -1,4 +1,4 @@
-"""Paths often name patients, and scans are named after paths. Only private files hold either."""
+"""What identifies a patient: paths, the scans' names and faces. Only private files hold them."""
 
 from __future__ import annotations
 
@@ -8,9 +8,11 @@ from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Self
 
+import numpy as np
 from pydantic import BaseModel
 
 from napari_coseg.coseg.case import Case
+from napari_coseg.image.shapes import grown
 from napari_coseg.scan import formats
 from napari_coseg.scan.scan import Scan
 
@@ -20,6 +22,15 @@ _PLAIN_WORDS = re.compile(
     r"|baseline|follow-up|t1|t2|flair|dwi|adc|ct|mri|dicom|series|tissue|slice|volume",
     re.IGNORECASE,
 )
+
+
+_NEAR_MM = 4.0  # the rim of a finding and the skull's inner table, but not the eyes or the skin
+
+
+def without_face(values: np.ndarray | np.generic, analysed: np.ndarray, scan: Scan) -> np.ndarray:
+    """`values`, with zeros wherever they are not near the analysed pixels."""
+    reach = _NEAR_MM if scan.unit == "mm" else 0.02 * max(np.multiply(scan.shape, scan.spacing))
+    return np.where(grown(analysed, scan.spacing, reach), values, 0)
 
 
 class Location(BaseModel):

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import os
 import warnings
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from napari_coseg._base.atomic import finish_saves
+from napari_coseg._base.errors import InputError
 from napari_coseg._base.version import __version__
 from napari_coseg.coseg.case import Case, Subject
 from napari_coseg.coseg.options import CosegOptions
@@ -18,7 +20,6 @@ from napari_coseg.results.images import (
     PRIVATE_FILE,
     ImageReader,
     ImageWriter,
-    PathsWithheld,
     blank_scan,
 )
 from napari_coseg.results.privacy import Location, inputs_by_role, without_names
@@ -34,6 +35,7 @@ from napari_coseg.results.record import (
 )
 from napari_coseg.results.stored import OtherVersionWarning, computes_differently
 from napari_coseg.results.tables import plain_unit
+from napari_coseg.scan.inputs import as_scan
 from napari_coseg.scan.records import GridRecord
 from napari_coseg.scan.units import size_unit
 from napari_coseg.scan.write import encode_image
@@ -88,7 +90,7 @@ def load_run(path: str | os.PathLike[str]) -> SavedRun:
     """
     path = run_path(path)
     record, folder = RunRecord.load(path), path.parent
-    case = read_case(record, folder, to_run=True)
+    case = read_case(record, folder, excused=())
     if (folder / masks.image_name("residual", 0, case.scans[0])).exists():  # else run.json is alone
         saved = (masks.read_masks(folder, record, *each) for each in enumerate(case.subjects))
         case = case.with_corrections([each.corrections for each in saved])
@@ -106,18 +108,19 @@ def run_path(path: str | os.PathLike[str]) -> Path:
     return path / RUN_FILE if path.is_dir() else path
 
 
-def read_case(record: RunRecord, folder: Path, to_run: bool) -> Case:
-    """Unless it is `to_run`, blank scans stand in for those whose paths are withheld."""
+def read_case(record: RunRecord, folder: Path, excused: tuple[type[InputError], ...]) -> Case:
+    """Blank scans stand in for those that fail with an `excused` error. A run excuses none."""
     reader = ImageReader(folder, record.private.paths)
 
     def subject(saved: SubjectRecord, name: str) -> Subject:
         try:
             scan = reader.rebuild(saved.image, name)
             features = tuple(reader.rebuild(each, f"feature of {name}") for each in saved.features)
-        except PathsWithheld:
-            if to_run or saved.grid is None:
-                raise
-            scan, features = blank_scan(saved.grid, name), ()
+        except excused:
+            masks_of = folder.glob(f"{name[-1]}_foreground.*")
+            # Version 1 recorded no grid, but its masks lie on the file's.
+            grid = saved.grid or GridRecord.describe(as_scan(next(masks_of, folder / name)).grid)
+            scan, features = blank_scan(grid, name), ()
         mask, seeds = (
             masks.read_labels(reader.saved(file), scan) if file else None
             for file in (saved.mask, saved.seeds)
@@ -131,11 +134,8 @@ def read_case(record: RunRecord, folder: Path, to_run: bool) -> Case:
     subjects = tuple(subject(each, f"image {n}") for n, each in enumerate(inputs.subjects, 1))
     references = []
     for number, each in enumerate(inputs.references, 1):
-        try:
-            references.append(reader.reference(each, f"reference {number}", check=to_run))
-        except PathsWithheld:
-            if to_run:
-                raise
+        with suppress(*excused):
+            references.append(reader.reference(each, f"reference {number}", check=not excused))
     return Case(subjects, tuple(references))
 
 
