@@ -86,9 +86,56 @@ def test_czi(tmp_path):
     assert np.array_equal(read_scan(tmp_path / "colour.czi").data, picture)
 
 
+def test_a_box_of_a_czi_reads_only_its_tiles(tmp_path, monkeypatch):
+    pytest.importorskip("bioio_czi")
+    from pylibCZIrw import czi
+
+    slide = np.random.default_rng(0).integers(0, 255, (3000, 2500, 1), np.uint8)
+    with czi.create_czi(str(tmp_path / "slide.czi")) as file:
+        file.write(slide)
+    read, sizes = czi.CziReader.read, []
+    monkeypatch.setattr(
+        czi.CziReader, "read", lambda *a, **k: sizes.append((got := read(*a, **k)).size) or got
+    )
+    box = slice(2100, 2356), slice(1100, 1356)
+    assert np.array_equal(as_scan(tmp_path / "slide.czi", index=box).data, slide[box][..., 0])
+    assert 0 < sum(sizes) <= 1024**2
+
+
+def test_leica_scans_of_any_plane_and_of_wavelengths(data):
+    liffile = pytest.importorskip("liffile")
+    path = data / "formats/microscopes/two_channels_xz.lif"
+    assert [each.description for each in list_series(path)] == ["xzt", "xzy", "xz"]
+    movie, volume = read_scan(path, 1), read_scan(path, 2)
+    assert (movie.shape, movie.time_points, len(movie.channels)) == ((128, 128), 20, 40)
+    assert np.array_equal(volume.channels, liffile.imread(path, 1).transpose(1, 2, 0, 3))
+    assert volume.spacing == pytest.approx((0.14028, 0.22906, 0.14028), abs=1e-4)
+    sweep = read_scan(path.with_name("wavelength_sweep.lif"), 3)
+    assert (sweep.shape, sweep.time_points, len(sweep.channels)) == ((11, 64, 64), 2, 20)
+
+
+@pytest.mark.parametrize(
+    "names", [("depth", "height", "width"), ("plane", "row", "col"), "xyz", "zyx", "yxz"]
+)
+def test_ome_zarr_axes_go_by_their_type(tmp_path, names):
+    group = zarr.open_group(tmp_path / "a.zarr", mode="w")
+    group.create_array("0", data=VALUES[0])
+    axes = [{"name": "stain", "type": "channel"}]
+    axes += [{"name": name, "type": "space", "unit": "micrometer"} for name in names]
+    steps = [{"type": "scale", "scale": [1, 2, 3, 5]}]
+    steps += [{"type": "translation", "translation": [0, 10, 20, 30]}]
+    datasets = [{"path": "0", "coordinateTransformations": steps}]
+    group.attrs["ome"] = {"multiscales": [{"axes": axes, "datasets": datasets}]}
+    scan = as_scan(tmp_path / "a.zarr")
+    assert (scan.shape, scan.spacing, scan.unit) == ((4, 32, 48), (2, 3, 5), "µm")
+    place = dict(zip(names if isinstance(names, str) else "zyx", (12, 23, 35)))
+    assert (scan.grid.to_world @ [1, 1, 1, 1])[:3].tolist() == [place[axis] for axis in "zyx"]
+
+
 @pytest.mark.parametrize("name", ["a.czi", "a.ND2", "a.lif"])
-def test_without_bioio_the_extra_is_named(tmp_path, monkeypatch, name):
-    monkeypatch.setitem(sys.modules, "bioio", None)
+def test_without_its_reader_the_extra_is_named(tmp_path, monkeypatch, name):
+    for module in "bioio_czi", "bioio_nd2", "liffile":
+        monkeypatch.setitem(sys.modules, module, None)
     (tmp_path / name).write_bytes(bytes(200))
-    with pytest.raises(InputError, match=r"napari-coseg\[microscopy\]"):
+    with pytest.raises(InputError, match=r"\.\[microscopy\]"):
         read_scan(tmp_path / name)

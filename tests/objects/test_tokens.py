@@ -20,7 +20,7 @@ def folder(tmp_path_factory):
 @pytest.fixture
 def hub(monkeypatch):
     """Replaces the download, of which nothing is cached."""
-    monkeypatch.setattr(huggingface_hub, "try_to_load_from_cache", lambda *_: None)
+    monkeypatch.setattr(huggingface_hub, "try_to_load_from_cache", lambda *_, **__: None)
     return lambda download: monkeypatch.setattr(huggingface_hub, "hf_hub_download", download)
 
 
@@ -117,7 +117,8 @@ def test_only_learned_features_need_the_hub_and_say_so_when_offline(hub):
 
 
 def test_a_download_reports_progress_and_can_be_cancelled(hub, folder):
-    def download(_, name, tqdm_class):
+    def download(_, name, tqdm_class, revision, token):
+        assert len(revision) == 40 and token is False
         with tqdm_class(total=88e6, initial=0, desc=name) as bar:
             bar.update(44e6)
         return f"{folder}/{name}"

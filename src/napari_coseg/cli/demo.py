@@ -42,7 +42,7 @@ def demo(arguments: Namespace) -> None:
 
 def _why_no_window() -> str:
     if importlib.util.find_spec("napari") is None:
-        return "napari is not installed (pip install 'napari-coseg[all]')"
+        return "napari is not installed (in your clone, pip install '.[all]')"
     has_screen = sys.platform != "linux" or any(map(os.getenv, ("DISPLAY", "WAYLAND_DISPLAY")))
     if not has_screen or os.getenv("QT_QPA_PLATFORM") in ("offscreen", "minimal"):
         return "There is no display"

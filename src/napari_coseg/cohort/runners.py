@@ -92,7 +92,9 @@ def run_on_dask(jobs: Iterable[PairJob], scheduler: Any, progress: Progress) -> 
     try:
         from distributed import Client, KilledWorker
     except ImportError:
-        raise InputError("A scheduler needs Dask: pip install 'napari-coseg[cluster]'.") from None
+        raise InputError(
+            "A scheduler needs Dask. In your clone: pip install '.[cluster]'"
+        ) from None
     try:
         connected = isinstance(scheduler, Client)
         client = scheduler if connected else Client(scheduler, timeout=10, set_as_default=False)

@@ -22,7 +22,7 @@ def require_napari() -> None:
     if Version(napari.__version__).release < Version(OLDEST_NAPARI).release:
         raise InputError(
             f"napari-coseg needs napari {OLDEST_NAPARI} or later, but this is napari "
-            f'{napari.__version__}. Close it, and run: pip install --upgrade "napari-coseg[all]"'
+            f"{napari.__version__}. Close it, and run: pip install --upgrade napari"
         )
 
 

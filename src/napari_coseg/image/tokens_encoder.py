@@ -21,6 +21,7 @@ from napari_coseg._base.errors import InputError
 from napari_coseg._base.progress import Progress
 
 MODEL = "facebook/dinov2-small"
+_REVISION = "ed25f3a31f01632728cabb09d1542f84ab7b0056"  # so that results do not change with the hub
 _FILES = ("config.json", "model.safetensors")
 
 _MEAN = np.array([0.485, 0.456, 0.406], np.float32)  # ImageNet's, as in training
@@ -140,11 +141,16 @@ def _from_hub(name: str, progress: Progress) -> Path:
             share = min(self.n / self.total, 1.0) if self.total else 0.0
             progress.report(share, f"Downloading {MODEL}: {self.n / 1e6:.0f} MB")
 
-    if isinstance(kept := huggingface_hub.try_to_load_from_cache(MODEL, name), str):
+    kept = huggingface_hub.try_to_load_from_cache(MODEL, name, revision=_REVISION)
+    if isinstance(kept, str):
         return Path(kept)
     progress.report(0.0, f"Downloading {MODEL}")
     try:
-        return Path(huggingface_hub.hf_hub_download(MODEL, name, tqdm_class=Reporter))
+        return Path(
+            huggingface_hub.hf_hub_download(
+                MODEL, name, revision=_REVISION, token=False, tqdm_class=Reporter
+            )
+        )
     except Exception as error:  # each of the client's transports has errors of its own
         progress.check()
         raise InputError(

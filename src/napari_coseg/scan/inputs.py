@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Sequence
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,7 @@ from napari_coseg.scan.formats import has_suffix
 from napari_coseg.scan.grid import Index
 from napari_coseg.scan.layers import check_channel_axis, is_layer, layer_scan
 from napari_coseg.scan.matching import on_grid_of
-from napari_coseg.scan.read import loaded, read_scan
+from napari_coseg.scan.read import loaded, read_for_box, read_scan, read_segments
 from napari_coseg.scan.scan import Scan
 from napari_coseg.scan.views import at_time, view_scan, with_spacing
 
@@ -67,6 +68,8 @@ def as_scan(
     elif is_layer(image):
         scan = layer_scan(image, channel_axis, time, level)
     else:
+        if index and isinstance(image, str | os.PathLike):
+            image = read_for_box(image, level)
         scan = at_time(_with_channel_axis(_plain_scan(image, name, level), channel_axis), time)
     if scan.ndim not in (2, 3) or 0 in scan.data.shape:
         raise InputError(
@@ -159,34 +162,53 @@ def _black_and_white(jpeg: Scan, what: str) -> Scan:
     return replace(jpeg, data=(jpeg.data >= 128) * np.uint8(255))
 
 
-def as_labels(labels: Any, scan: Scan, what: str, notes: list[str] | None = None) -> np.ndarray:
+def as_labels(
+    labels: Any, scan: Scan, what: str, notes: list[str] | None = None, soft: bool = False
+) -> np.ndarray:
     """A mask or seeds (array, path, Scan or layer) as integers of `scan.shape`.
 
     `what` starts the messages: "The mask of image 1". The answer may share the input's memory.
-    What a user should know about how its file was read joins `notes`.
+    What a user should know about how its file was read joins `notes`. With `soft`, a map of
+    probabilities will do too.
     """
+    notes = [] if notes is None else notes
     if isinstance(labels, str | os.PathLike):
+        if (segments := read_segments(Path(labels).expanduser(), scan)) is not None:
+            return segments
         labels = read_scan(labels, palette=False)
-        if notes is not None:
-            notes += [f"{what}: {note}" for note in labels.notes if note not in scan.notes]
+        notes += [f"{what}: {note}" for note in labels.notes if note not in scan.notes]
         if has_suffix(labels.path or "", (".jpg", ".jpeg")):
             labels = _black_and_white(labels, what)
-    channels = on_grid_of(as_scan(labels, name=what), scan, what, labels=True)
+    given = as_scan(labels, name=what)
+    channels = on_grid_of(given, scan, what, labels=True)
     values = channels[0]
-    if any(not np.array_equal(values, other) for other in channels[1:]):
+    if given.path and has_suffix(given.path, (".seg.nrrd",)):  # overlapping segments, in layers
+        values = channels.max(axis=0)
+    elif any(not np.array_equal(values, other) for other in channels[1:]):
         raise InputError(f"{what} is in colour. Save it as one channel of whole numbers.")
-    if values.dtype.kind == "b":
-        return values.view(np.uint8)
-    if values.dtype.kind in "iu":
-        return values
+    if (whole := whole_numbers(values)) is not None:
+        return whole
+    if soft and np.nanmin(values) > -0.5 and np.nanmax(values) < 1.5:  # resampling overshoots
+        notes.append(f"{what} holds probabilities, so what is above 0.5 counts as inside.")
+        return (values > 0.5).view(np.uint8)
+    raise InputError(
+        f"{what} holds fractions, so it is not a label image. "
+        "Threshold it, or choose the labels rather than an image."
+    )
+
+
+def whole_numbers(values: np.ndarray) -> np.ndarray | None:
+    """Labels as integers, however they were stored; None if they are really fractions."""
+    if values.dtype.kind in "biu":
+        return values.view(np.uint8) if values.dtype.kind == "b" else values
     with np.errstate(invalid="ignore"):
         small = values.astype(np.uint8)
     if np.array_equal(small, values):  # the usual case, without copies as large as the floats
         return small
-    whole = np.rint(np.nan_to_num(values, nan=0.0, posinf=0.5, neginf=0.5))  # NaN marks "outside"
-    if (np.abs(values - whole) > 1e-3).any():
-        raise InputError(
-            f"{what} holds fractions, so it is not a label image. "
-            "Threshold it, or choose the labels rather than an image."
-        )
-    return whole.astype(np.int64)
+    values = np.nan_to_num(values, nan=0.0, posinf=0.5, neginf=0.5)  # NaN marks "outside"
+    whole = np.rint(values)
+    # Under an 8-bit header nibabel scales floats to 255 steps, so that 1 may come back as 0.996.
+    slack = np.clip(np.ptp(whole) / 255, 1e-3, 0.45)
+    stored, labels = (np.unique(each[values != 0]) for each in (values, whole))
+    slack = slack if stored.size == labels.size else 1e-3
+    return None if (np.abs(values - whole) > slack).any() else whole.astype(np.int64)

@@ -86,10 +86,17 @@ def read_again(path: str | os.PathLike[str], origin: FileOrigin) -> Scan | None:
     return None
 
 
-def _read(path: Path, request: Request, level: int | None) -> Scan:
+def read_for_box(path: str | os.PathLike[str], level: int | None) -> Scan:
+    """As `read_scan`, but whatever can be read in parts stays lazy."""
+    return _read(_existing(path), Request(), level, lazily=True)
+
+
+def _read(path: Path, request: Request, level: int | None, lazily: bool = False) -> Scan:
     levels = read_levels(path, request)
     number, scan = choose_level(levels, level)
-    stays_lazy = not isinstance(scan.data, np.ndarray) and (path.is_dir() or not fits(scan.shape))
+    stays_lazy = not isinstance(scan.data, np.ndarray) and (
+        lazily or path.is_dir() or not fits(scan.shape)
+    )
     file = FileOrigin(request.series, 0, number if len(levels) > 1 else None, request.literal)
     if isinstance(scan.data, np.ndarray):
         file = replace(file, checksum=checksum(scan.data))
@@ -105,6 +112,20 @@ def read_levels(path: Path, request: Request) -> list[Scan]:
             choose_series([Series(1, path.name)], request.series, path)
         levels = module.read(path, request)
     return [replace(scan, name=formats.stem(path), path=path) for scan in levels]
+
+
+def read_segments(path: Path, scan: Scan) -> np.ndarray | None:
+    """A DICOM SEG file's labels on the scan's grid, or None for any other file."""
+    if not (path.is_file() and scan.grid.is_placed):
+        return None
+    with _explaining(path):
+        if not formats.is_dicom(path):
+            return None
+        from napari_coseg.scan.formats import dicom_frames, dicom_seg
+
+        if not dicom_seg.is_segmentation(dicom_frames.read_header(path)):
+            return None
+        return scan.grid.take(dicom_seg.read_labels(path, scan.grid.source))
 
 
 def loaded(scan: Scan) -> Scan:

@@ -11,7 +11,7 @@ import numpy as np
 
 from napari_coseg._base.errors import InputError
 from napari_coseg._base.memory import require_memory
-from napari_coseg.scan.formats import Request, dicom_files
+from napari_coseg.scan.formats import Request, dicom_files, dicom_seg
 from napari_coseg.scan.formats.dicom_frames import (
     Frame,
     read_frames,
@@ -48,6 +48,10 @@ def read(path: Path, request: Request) -> list[Scan]:
     series = found[choose_series(_listed(found), request.series, path)]
     if series.fault:
         raise series.fault
+    if dicom_seg.is_segmentation(series.header):
+        grid = dicom_seg.own_grid(series.frames)
+        labels = dicom_seg.read_labels(series.frames[0].path, grid)
+        return [Scan.on(grid, labels, origin=Origin(dicom=True))]
     first, stack = series.frames[0], _in_order(series.frames, path)
     step, places = _slice_places([moments[0] for moments in stack], path)
     data = _values(stack, path)
@@ -78,6 +82,13 @@ def read(path: Path, request: Request) -> list[Scan]:
         origin=Origin(dicom=True),
     )
     return [scan]
+
+
+def source_frames(path: Path, series: int | None) -> list[Frame]:
+    """The frame of each slice of the scan that `read` gives, at its first time point."""
+    found = find_series(path)
+    frames = found[choose_series(_listed(found), series, path)].frames
+    return [moments[0] for moments in _in_order(frames, path)]
 
 
 def _in_order(frames: list[Frame], path: Path) -> list[list[Frame]]:

@@ -18,7 +18,7 @@ from napari_coseg.scan.formats.series import Series, choose_series
 from napari_coseg.scan.scan import Scan
 from napari_coseg.scan.units import factor, unit_symbol
 
-_LETTERS = {"time": "T", "channel": "C"}
+_LETTERS = {"time": "T", "t": "T", "channel": "C", "c": "C"}
 
 
 def list_series(path: Path) -> list[Series]:
@@ -55,11 +55,21 @@ def _multiscales(group: Any) -> list[dict[str, Any]]:
     return group.attrs.get("ome", group.attrs).get("multiscales", [])
 
 
+def _letters(axes: list[dict[str, Any]]) -> list[str]:
+    """OME's letter for each axis, by its type. Spatial ones with other names go by their order."""
+    names = [axis["name"].lower() for axis in axes]
+    kinds = [axis.get("type") or _LETTERS.get(name, "space") for axis, name in zip(axes, names)]
+    spatial = [name for name, kind in zip(names, kinds) if kind == "space"]
+    own = "".join(spatial).upper() if {*spatial} <= {*"xyz"} else "ZZZYX"[-len(spatial) :]
+    letters = iter(own)
+    return [next(letters) if k == "space" else _LETTERS.get(k.lower(), "C") for k in kinds]
+
+
 def _level(group: Any, pyramid: dict[str, Any], dataset: dict[str, Any]) -> Scan:
     data = da.from_zarr(group[dataset["path"]])
     named = pyramid.get("axes") or "tczyx"[-data.ndim :]
     axes = [axis if isinstance(axis, dict) else {"name": axis} for axis in named]
-    letters = [_LETTERS.get(axis.get("type", ""), axis["name"][0].upper()) for axis in axes]
+    letters = _letters(axes)
     units = [unit_symbol(axis.get("unit", "px")) for axis in axes]
     key, start = "coordinateTransformations", np.zeros(data.ndim)
     scale = np.ones(data.ndim)
@@ -76,4 +86,6 @@ def _level(group: Any, pyramid: dict[str, Any], dataset: dict[str, Any]) -> Scan
     world = scan.grid.to_world
     spatial = [letters.index(letter) for letter in kept if letter not in "TC"][-3:]
     world[: len(spatial), 3] = [start[axis] * factor(units[axis], scan.unit) for axis in spatial]
+    # Coordinates run z, y, x, in whichever order the array has its axes.
+    world[: len(spatial)] = world[np.argsort([letters[axis] for axis in spatial])[::-1]]
     return replace(scan, grid=replace(scan.grid, world=world))
