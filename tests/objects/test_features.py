@@ -4,8 +4,7 @@ from scipy import ndimage
 from skimage.feature import hessian_matrix, hessian_matrix_eigvals
 
 from napari_coseg import Progress
-from napari_coseg.image.features import Features, Norms, Weights, is_noise
-from napari_coseg.image.sampling import sample_points
+from napari_coseg.image.features import Features, Norms, Weights
 
 
 def waves(shape, width=4):
@@ -46,16 +45,3 @@ def test_the_weighted_sum_is_that_of_the_features(shape):
     expected = weights.of(norms.standardise(values)).reshape(shape)
     found = features.weighted_sum(weights, norms, Progress())
     assert found[shared] == pytest.approx(expected[shared], abs=1e-3)
-
-
-@pytest.mark.parametrize("shape", [(200, 200), (30, 60, 60)])
-def test_noise_is_told_from_a_faint_object(shape):
-    image = np.random.default_rng(2).poisson(50, shape).astype(np.float32)
-
-    def blank():
-        points = np.array(sample_points(np.ones(shape, bool), 6000))
-        return is_noise(Features(image[np.newaxis], (1,) * len(shape), Progress()).at(points), 1.6)
-
-    assert blank()
-    image[..., 20:40, 20:40] += 14
-    assert not blank()

@@ -31,11 +31,10 @@ def labels(path):
     return np.asarray(read_scan(path, level=0).data) > 0
 
 
-def test_a_pickled_model_is_small_and_finds_what_a_run_does(model):
+def test_a_pickled_model_finds_what_a_run_does(model):
     saved = pickle.dumps(model)
     run = cosegment(CELLS.control, CELLS.treated, "object", seeds=(CELLS.strokes, None))
-    assert len(saved) < 10_000
-    assert dice(pickle.loads(saved).apply(CELLS.treated), run.foreground[1]) > 0.99
+    assert np.array_equal(pickle.loads(saved).apply(CELLS.treated), run.foreground[1])
 
 
 def test_a_model_of_one_object_knows_its_colours():
@@ -62,8 +61,8 @@ def test_a_mask_of_ones_and_zeros_is_not_taken_for_strokes():
 
 
 def test_runs_with_one_example_fit_it_once(monkeypatch):
-    fits, fit = [], training._learn
-    monkeypatch.setattr(training, "_learn", lambda *given: fits.append(1) or fit(*given))
+    fits, fit = [], training._train
+    monkeypatch.setattr(training, "_train", lambda *given: fits.append(1) or fit(*given))
     example = cell_pair((80, 80), seed=99)
     for seed in range(3):
         other = cell_pair((80, 120), seed).treated

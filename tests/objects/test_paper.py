@@ -52,7 +52,8 @@ def test_automatic_lambda_keeps_the_best_of_its_curve(preset):
     assert preset == "paper" or min(curve.values()) < max(curve.values())
     chosen = float(result.notes[0].split()[1])
     assert curve[chosen] == max(curve.values())
-    same = {"paper_lambda": chosen} if preset == "paper" else {"histogram_weight": chosen / 0.01}
+    weight = min(chosen / 0.01 + 1e-9, 100)  # at exactly 1, painted images are not coupled
+    same = {"paper_lambda": chosen} if preset == "paper" else {"histogram_weight": weight}
     assert result.energy == pytest.approx(find(pair, preset=preset, **same).energy)
     assert worst_dice(result, pair) > 0.95
 

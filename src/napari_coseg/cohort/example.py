@@ -12,7 +12,7 @@ import numpy as np
 
 from napari_coseg._base.errors import InputError
 from napari_coseg.coseg.case import Case, Subject
-from napari_coseg.coseg.object.model.model import strokes_from_mask
+from napari_coseg.coseg.object.model.examples import strokes_from_mask
 from napari_coseg.results.privacy import input_paths
 from napari_coseg.scan.inputs import as_labels, as_scan
 from napari_coseg.scan.read import read_scan

@@ -52,11 +52,12 @@ class Case:
     """One or two subjects, and any further normal scans. `Case.read` builds and checks one.
 
     A reference that is a path is read only when a task needs it, so a folder of controls is never
-    in memory at once.
+    in memory at once. `model` is an `ObjectModel`, for the `object` task.
     """
 
     subjects: tuple[Subject, ...]
     references: tuple[Scan | Path, ...] = ()
+    model: Any = None
 
     @classmethod
     def read(
@@ -71,6 +72,7 @@ class Case:
         features: Sequence[Any] | None = None,
         references: Any = (),
         corrections: Sequence[Corrections | None] | None = None,
+        model: Any = None,
         progress: Progress | None = None,
     ) -> Case:
         """Read and check inputs of any kind.
@@ -79,6 +81,8 @@ class Case:
         ----------
         image1, image2, masks, seeds, spacing, channel_axis, features, references, corrections
             As for `cosegment`.
+        model
+            Likewise.
 
         Returns
         -------
@@ -92,6 +96,8 @@ class Case:
         """
         if image1 is image2 and is_layer(image1):
             raise InputError(f"The layer {image1.name} is picked twice. Pick two different images.")
+        if model is not None and not hasattr(model, "axis_for"):
+            raise InputError("`model` must come from `fit_object`, `fit_classes` or `load_model`.")
         images = [image1] if image2 is None else [image1, image2]
         masks = _for_each(masks, "masks", len(images))
         spacing = _for_each(spacing, "spacing", len(images))
@@ -99,9 +105,8 @@ class Case:
 
         def read(index: int) -> Subject:
             name, mask = f"image {index + 1}", masks[index]
-            scan = as_scan(
-                images[index], spacing=spacing[index], channel_axis=channel_axis, name=name
-            )
+            axis = model.axis_for(images[index], channel_axis) if model else channel_axis
+            scan = as_scan(images[index], spacing=spacing[index], channel_axis=axis, name=name)
             notes: list[str] = []
             return Subject(
                 scan,
@@ -127,7 +132,7 @@ class Case:
             for each in (scans_in(given) if _is_path(given) else [given])
         )
         case = cls(tuple(subjects), tuple(reference(*each) for each in enumerate(listed, 1)))
-        return case.with_seeds(seeds).with_corrections(corrections)
+        return replace(case, model=model).with_seeds(seeds).with_corrections(corrections)
 
     @property
     def scans(self) -> tuple[Scan, ...]:
@@ -144,6 +149,7 @@ class Case:
             "features": tuple(list(subject.features) for subject in subjects),
             "corrections": tuple(subject.corrections for subject in subjects),
             "references": list(self.references),
+            **({"model": self.model} if self.model else {}),
         }
 
     def with_seeds(self, seeds: Sequence[Any] | None) -> Case:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -40,6 +40,7 @@ class Comparison:
     options: CosegOptions
     memo: Cache
     progress: Progress
+    model: Any = None
 
     def on_each(self, work: Callable[[int], T]) -> list[T]:
         """`work` on each subject's index, in threads if the images are large enough to gain."""

@@ -64,6 +64,12 @@ class CosegResult(Certificate):
         For `change`: the other visit, resampled onto each scan's grid.
     motion
         For `change`: 4x4, the rigid motion from an index of scan 1 to one of scan 2.
+    classes
+        With a model of several: each pixel's, from 1. The foreground is the first class.
+    object_size
+        For `object`: the diameter, in each scan's units, at which touching objects are parted.
+    doubt
+        For `object`: from 0 for an image like some painted one, to 1 for one unlike all.
     lambda_curve
         With `auto_lambda`: each lambda tried, and its mutual information.
     notes
@@ -86,6 +92,9 @@ class CosegResult(Certificate):
     non_finite: Pair[int] = (0, 0)
     aligned: Pair[np.ndarray] | None = None
     motion: np.ndarray | None = None
+    classes: Pair[np.ndarray] | None = None
+    object_size: Pair[float | None] = (None, None)
+    doubt: Pair[float] = (0.0, 0.0)
     lambda_curve: tuple[tuple[float, float], ...] = ()
     notes: tuple[str, ...] = ()
     edited: bool = False

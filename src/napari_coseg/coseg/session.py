@@ -39,6 +39,7 @@ def cosegment(
     features: Sequence[Any] | None = None,
     references: Any = (),
     corrections: Sequence[Corrections | None] | None = None,
+    model: Any = None,
     options: CosegOptions | None = None,
     progress: Progress | None = None,
     **option_changes: Any,
@@ -69,6 +70,8 @@ def cosegment(
         For "differences": more normal scans, as a list or a folder, pooled with `image2`.
     corrections
         An earlier result's `corrections`, to be kept in this one.
+    model
+        An `ObjectModel` to find its object with. Its options, and the task, are then the defaults.
     options, **option_changes
         A `CosegOptions`, and changes to it by name, such as `look_for="brighter"`.
     progress
@@ -94,7 +97,7 @@ def cosegment(
     """
     if task is not None:
         option_changes["task"] = task
-    options = (options or CosegOptions()).updated(**option_changes)
+    options = _options_for(model, options).updated(**option_changes)
     progress = progress or Progress()
     progress.report(0.0, "Reading the images")
     case = Case.read(
@@ -107,6 +110,7 @@ def cosegment(
         features=features,
         references=references,
         corrections=corrections,
+        model=model,
         progress=progress,
     )
     return Session(case).run(options, progress=progress)
@@ -140,7 +144,7 @@ class Session:
         corrections: Sequence[Corrections | None] | None = None,
     ) -> CosegResult:
         """Run the task that `options` names. `seeds` and `corrections` replace the case's own."""
-        options, progress = options or CosegOptions(), progress or Progress()
+        options, progress = _options_for(self.case.model, options), progress or Progress()
         task = TASKS[options.task]
         case = self.case if seeds is None else self.case.with_seeds(seeds)
         _check_inputs_taken(task, case)
@@ -149,7 +153,7 @@ class Session:
         strokes = tuple(each.take(given.seeds) for each, given in zip(subjects, case.subjects))
         settings = task.name, *(getattr(options, name) for name in task.prepared_by)
         memo = self._memo.get("task", settings, Cache)
-        comparison = Comparison(subjects, strokes, references, options, memo, progress)
+        comparison = Comparison(subjects, strokes, references, options, memo, progress, case.model)
 
         def stage(start: float, end: float) -> Comparison:
             return replace(comparison, progress=progress.span(start, end))
@@ -172,7 +176,13 @@ class Session:
         return result.corrected(kept if corrections is None else corrections)
 
 
+def _options_for(model: Any, given: CosegOptions | None) -> CosegOptions:
+    return given or getattr(model, "options", None) or CosegOptions()
+
+
 def _check_inputs_taken(task: Task[Any, Any], case: Case) -> None:
+    if case.model is not None and not task.finds_foreground:
+        raise InputError(f"The {task.name} task takes no model. Choose the object task.")
     if len(case.subjects) == 1 and not task.takes_one_scan:
         raise InputError(f"The {task.name} task compares two images. Give a second image.")
     if case.references and not task.takes_references:
@@ -215,6 +225,9 @@ def _result_of(
         non_finite=as_pair([subject.non_finite for subject in subjects], 0),
         aligned=None if outcome.aligned is None else back(outcome.aligned),
         motion=motion,
+        classes=None if outcome.classes is None else back(outcome.classes),
+        object_size=as_pair(outcome.object_size[: len(subjects)], None),
+        doubt=as_pair(outcome.doubt[: len(subjects)], 0.0),
         lambda_curve=outcome.lambda_curve,
         notes=(*(note for each in inputs for note in each.notes), *outcome.notes),
         energy=solved.energy,

@@ -58,6 +58,8 @@ class Outcome:
         What each image was recognised as, in plain words.
     to_atlas
         From an index of each subject's whole grid to MNI millimetres, where the atlas fits.
+    classes, object_size, doubt
+        As in `CosegResult`. The classes cover the whole of each subject's grid.
     """
 
     masks: Sequence[np.ndarray]
@@ -70,6 +72,9 @@ class Outcome:
     motion: np.ndarray | None = None
     taken_for: Sequence[str] = ("", "")
     to_atlas: Sequence[np.ndarray | None] = (None, None)
+    classes: Sequence[np.ndarray] | None = None
+    object_size: Sequence[float | None] = (None, None)
+    doubt: Sequence[float] = (0.0, 0.0)
     lambda_curve: tuple[tuple[float, float], ...] = ()
     notes: tuple[str, ...] = ()
 

@@ -1,23 +1,28 @@
-"""One image by itself, as the look of an object is learned from it or sought in it."""
+"""One image by itself, as it is learned from or searched."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
-from napari_coseg._base.cache import Cache
+from napari_coseg._base.cache import Cache, content_key
 from napari_coseg._base.progress import Progress
 from napari_coseg.coseg.standard import StandardSubject
 from napari_coseg.image.features import Features, brightness_and_tints
+from napari_coseg.image.intensity import LinearMap
 from napari_coseg.image.sampling import Box, sample_points
 from napari_coseg.image.shapes import bounding_box
 from napari_coseg.scan.units import METRES
 
-_SAMPLES = 6_000  # pixels that stand for a whole image
+SAMPLES = 6_000  # pixels that stand for a whole image
 _OTHER_PIXEL = 1.15, 8.0  # ratios of pixel sizes that are allowed for
+_KEPT_VALUES = 2**23  # up to which an image's features are kept for the next stroke
+
+_recent = Cache(2)
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,7 +39,6 @@ class View:
     spacing: tuple[float, ...]
     box: Box = ()
     pixel: float | None = None
-    _memo: Cache = field(default_factory=Cache, init=False)
 
     @classmethod
     def of(cls, subject: StandardSubject) -> View:
@@ -49,17 +53,22 @@ class View:
         pixel = pixel_in_metres(subject.spacing, subject.unit)
         return cls(values, len(subject.values), mask, spacing, box, pixel)
 
+    def uncropped(self, array: np.ndarray, shape: Sequence[int]) -> np.ndarray:
+        """An array on this view, with zeros around it, on the whole grid of its subject."""
+        whole = np.zeros(shape, array.dtype)
+        whole[self.box] = array
+        return whole
+
     def at_scale(self, pixel: float | None) -> View:
         """With `spacing` in units of another image's `pixel`, if that is known to differ."""
-        if not (
-            pixel
-            and self.pixel
-            and _OTHER_PIXEL[0] < max(r := self.pixel / pixel, 1 / r) < _OTHER_PIXEL[1]
-        ):
+        if (scale := scale_between(self.pixel, pixel)) == 1:
             return self
-        spacing = tuple(size * r for size in self.spacing)
-        scaled = View(self.values, self.channels, self.mask, spacing, self.box, pixel)
-        return self._memo.get("scaled", pixel, lambda: scaled)
+        return replace(self, spacing=tuple(size * scale for size in self.spacing), pixel=pixel)
+
+    @cached_property
+    def key(self) -> Any:
+        """Equal for equal views. Its first two parts stand for the values and the mask."""
+        return content_key((self.values, self.mask, self.spacing, self.pixel, self.channels))
 
     @cached_property
     def partial_mask(self) -> np.ndarray | None:
@@ -69,7 +78,7 @@ class View:
     @cached_property
     def points(self) -> np.ndarray:
         """The pixels that stand for the whole mask, `(ndim, n)`."""
-        return np.array(sample_points(self.mask, _SAMPLES))
+        return np.array(sample_points(self.mask, SAMPLES))
 
     @cached_property
     def gains(self) -> np.ndarray:
@@ -91,16 +100,25 @@ class View:
     def brightness(self) -> np.ndarray:
         return self.filled[: self.channels].mean(axis=0)
 
-    def features(self, gains: np.ndarray, progress: Progress) -> Features:
+    def features(
+        self, gains: np.ndarray, progress: Progress, exposure: LinearMap | None = None
+    ) -> Features:
+        """Those of the latest few images are remembered."""
+        exposure = exposure or LinearMap()
+
         def describe() -> Features:
-            return Features(brightness_and_tints(self.filled, gains), self.spacing, progress)
+            values = self.filled if exposure == LinearMap() else exposure(self.filled)
+            return Features(brightness_and_tints(values, gains), self.spacing, progress)
 
-        return self._memo.get("features", gains, describe)
+        if self.values.size > _KEPT_VALUES:
+            return describe()
+        return _recent.get("features", (self.key, gains, exposure), describe)
 
-    def samples(self, gains: np.ndarray, progress: Progress) -> np.ndarray:
-        """The features at `points`."""
-        features = self.features(gains, progress)
-        return self._memo.get("samples", gains, lambda: features.at(self.points))
+
+def scale_between(pixel: float | None, other: float | None) -> float:
+    """The ratio of two pixel sizes, or 1 if it is unknown, slight or unbelievable."""
+    ratio = pixel / other if pixel and other else 1.0
+    return ratio if _OTHER_PIXEL[0] < max(ratio, 1 / ratio) < _OTHER_PIXEL[1] else 1.0
 
 
 def pixel_in_metres(spacing: Sequence[float], unit: str) -> float | None:

@@ -24,7 +24,6 @@ SHAPE_FEATURES = ("slope", "valley", "ridge", "roughness")
 
 _FIRST_BLUR, _LATER_BLUR = 1.0, 0.7  # in pixels of each scale's own grid
 _MOST_SPREADS = 4.0  # so that one feature far out of the ordinary cannot outvote the others
-_NOISE_TAILS = np.array([4.9, 2.7, 1.6, 1.15])  # of white noise's curvature, over its finest median
 _LEAST_SPREAD = 1e-3  # of the widest, for features that hardly vary
 
 
@@ -52,7 +51,7 @@ class Norms(NamedTuple):
 
 
 class Weights(NamedTuple):
-    """The sum over standardised features x of `slopes` x + `bends` |x - `knots`|.
+    """`bias` plus the sum over standardised features x of `slopes` x + `bends` |x - `knots`|.
 
     Each is `(scales, features)`. A bend can favour a middling value, such as grey between black
     and white.
@@ -61,11 +60,12 @@ class Weights(NamedTuple):
     slopes: np.ndarray
     bends: np.ndarray
     knots: np.ndarray
+    bias: float = 0.0
 
     def of(self, standardised: np.ndarray) -> np.ndarray:
         """For `(n, scales, features)`."""
         terms = standardised * self.slopes + np.abs(standardised - self.knots) * self.bends
-        return terms.sum(axis=(1, 2))
+        return terms.sum(axis=(1, 2)) + self.bias
 
 
 class Features:
@@ -100,12 +100,27 @@ class Features:
             carried = [*level[: len(planes)], level[-1]]
             self.levels.append(level)
 
+    def planes(self, scale: int) -> np.ndarray:
+        return self.levels[scale][: -len(SHAPE_FEATURES)]
+
+    def spacing(self, scale: int) -> tuple[float, ...]:
+        return self._lattices[scale - 1].spacing
+
+    def cells_at(self, points: np.ndarray, scale: int) -> np.ndarray:
+        """The indices on a scale's grid that are nearest to the pixels `(ndim, n)`."""
+        for lattice in self._lattices[:scale]:
+            points = ((points.T - lattice.origin) / lattice.factors).T
+        return np.rint(points).astype(np.intp)
+
+    def expand(self, cells: np.ndarray, scale: int) -> np.ndarray:
+        """From a scale's grid to the pixels."""
+        for lattice in reversed(self._lattices[:scale]):
+            cells = lattice.expand(cells)
+        return cells
+
     def at(self, points: np.ndarray) -> np.ndarray:
         """The features nearest to the pixels `(ndim, n)`, as `(n, scales, features)`."""
-        values = [self.levels[0][:, *points]]
-        for level, lattice in zip(self.levels[1:], self._lattices):
-            points = ((points.T - lattice.origin) / lattice.factors).T
-            values.append(level[:, *np.rint(points).astype(np.intp)])
+        values = [level[:, *self.cells_at(points, n)] for n, level in enumerate(self.levels)]
         return np.array(values).transpose(2, 0, 1)
 
     def between(self, places: np.ndarray) -> np.ndarray:
@@ -119,28 +134,16 @@ class Features:
 
     def weighted_sum(self, weights: Weights, norms: Norms, progress: Progress) -> np.ndarray:
         """At every pixel."""
-        total = np.zeros(self.levels[-1].shape[1:], np.float32)
-        terms = np.stack([*weights, norms.centres, 1 / norms.spreads], -1, dtype=np.float32)
+        total = np.full(self.levels[-1].shape[1:], weights.bias, np.float32)
+        terms = np.stack([*weights[:3], norms.centres, 1 / norms.spreads], -1, dtype=np.float32)
         for scale in reversed(range(len(self.levels))):
             for plane, term in zip(self.levels[scale], terms[scale]):
                 progress.check()
-                _accumulate(plane.ravel(), term, total.ravel())
+                if term[:2].any():
+                    _accumulate(plane.ravel(), term, total.ravel())
             if scale:
                 total = self._lattices[scale - 1].expand(total)
         return total
-
-
-def is_noise(samples: np.ndarray, factor: float) -> bool:
-    """Whether no feature in `(n, scales, features)` shows `factor` times more than noise would.
-
-    White noise falls off at a known rate from one scale to the next, and has no long tails.
-    """
-    curvatures = np.abs(samples[:, :4, -3] + samples[:, :4, -2])
-    usual = np.median(curvatures[:, 0])
-    strongest = np.quantile(curvatures, 0.999, axis=0)
-    tints = samples[:, 0, 1:-4] - samples[:, 1, 1:-4], samples[:, 1, 1:-4] - samples[:, 2, 1:-4]
-    plain_tints = np.all(np.abs(tints[1]).mean(axis=0) <= np.abs(tints[0]).mean(axis=0))
-    return bool(plain_tints and np.all(strongest <= factor * usual * _NOISE_TAILS))
 
 
 def brightness_and_tints(values: np.ndarray, gains: np.ndarray) -> np.ndarray:

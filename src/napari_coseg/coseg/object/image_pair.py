@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import zlib
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
@@ -14,14 +15,18 @@ from napari_coseg._base.progress import Progress
 from napari_coseg.coseg.case import BACKGROUND_SEED, FOREGROUND_SEED
 from napari_coseg.coseg.comparison import THREADS_FROM
 from napari_coseg.coseg.object.colour.model import ColourModel
-from napari_coseg.coseg.object.model.classifier import Prediction, split_of
-from napari_coseg.coseg.object.model.training import learn
-from napari_coseg.coseg.object.parameters import P
+from napari_coseg.coseg.object.model.classifier import PixelClassifier, Scores, modes_of
+from napari_coseg.coseg.object.model.training import train
 from napari_coseg.coseg.object.picture import on_common_scale
 from napari_coseg.coseg.object.terms import ObjectTerms, Planes, blob_count
 from napari_coseg.coseg.options import CosegOptions
 from napari_coseg.coseg.view import View
 from napari_coseg.image.features import smooth_widely
+from napari_coseg.image.sampling import sample
+
+MOST_GROWTH = 6  # an image's area over the example's, beyond which it shows more than one object
+_ONE_AXIS = 0.9  # of the colours' variance, for an image to have two tones
+_FEWEST_BLOBS = 6  # in the two images together, for a guess at many objects
 
 
 class ImagePair:
@@ -35,49 +40,59 @@ class ImagePair:
     def pictures(self) -> list[View]:
         return on_common_scale(self.views)
 
-    def evidence(
-        self, seeds: Planes, options: CosegOptions, progress: Progress
-    ) -> list[ObjectTerms]:
-        """By the object's look. One large object is also known by its colours and its place."""
-        guessed = not any(_count(each, FOREGROUND_SEED) for each in seeds)
+    def terms(self, seeds: Planes, options: CosegOptions, progress: Progress) -> list[ObjectTerms]:
+        """By a classifier of the strokes, as a model of them would; without any, by a guess."""
+        guessed = not any(map(_has_object, seeds))
         taught = _guessed_strokes(self.views, seeds) if guessed else seeds
-        predictions = self._predictions(taught, options, progress.span(0.0, 0.8))
+        painted = {
+            view.key: (view, s) for view, s in zip(self.views, taught) if s is not None and s.any()
+        }
+        order = sorted(painted.values(), key=lambda each: -np.count_nonzero(each[1] == 1))
+        if not any(map(_has_object, taught)):
+            return self._colour_model(progress).terms(seeds, [None, None], options, progress)
+        classifier = train(order, 0, options, progress.span(0.0, 0.4))
+        # A guess is too rough to learn more than a threshold from.
+        if guessed and not classifier.references[0].normalisation.threshold:
+            return self._colour_model(progress).terms(seeds, [None, None], options, progress)
+        sizes = [view.mask.size for view in self.views]
+        if classifier.single and not guessed and max(sizes) <= MOST_GROWTH * order[0][0].mask.size:
+            return self.by_colours(classifier, seeds, options, progress)
+        return [
+            ObjectTerms.of(scores, strokes, options, progress)
+            for scores, strokes in zip(self._scores(classifier, progress), seeds)
+        ]
 
-        def by_look(index: int) -> ObjectTerms:
-            return ObjectTerms.of(predictions[index], seeds[index], options.smoothness, progress)
-
-        # A guess is too rough to learn more than a tone from.
-        if predictions and (_plain(predictions) if guessed else not predictions[0].look.single):
-            return [by_look(0), by_look(1)]
-        model = self._memo.get("colours", None, lambda: ColourModel(self.pictures, progress))
-        scores = [None, None] if guessed else [each.score for each in predictions]
-        terms = model.terms(seeds, scores, options, progress)
-        for index, score in enumerate(scores):
-            if score is None or seeds[index] is not None or predictions[index].conditions.alike:
-                continue
-            if not np.isfinite(terms[index].thickness):  # the colours gave no outline at all
-                terms[index] = replace(by_look(index), other_colours=True)
+    def by_colours(
+        self, classifier: PixelClassifier, seeds: Planes, options: CosegOptions, progress: Progress
+    ) -> list[ObjectTerms]:
+        """One large object is known by its colours and its place, and the classifier guides."""
+        scores = self._scores(classifier, progress)
+        guides = [each.log_odds[0] for each in scores]
+        terms = self._colour_model(progress).terms(seeds, guides, options, progress)
+        for index, each in enumerate(scores):
+            outlined = np.isfinite(terms[index].thickness)
+            if (seeds[index] is None and not (guides[index] > 0).any()) or not (
+                outlined or _has_object(seeds[index])
+            ):
+                alone = ObjectTerms.of(each, seeds[index], options, progress)
+                terms[index] = replace(alone, other_colours=True)
+            terms[index] = replace(terms[index], doubt=each.normalisation.doubt)
         return terms
 
-    def _predictions(
-        self, seeds: Planes, options: CosegOptions, progress: Progress
-    ) -> list[Prediction]:
-        """The look in each image, or nothing if there are no object strokes to learn it from."""
-        counts = [_count(each, FOREGROUND_SEED) for each in seeds]
-        if not any(counts):
-            return []
-        first = int(counts[1] > counts[0])
-        painted = [(self.views[i], s) for i in (first, 1 - first) if (s := seeds[i]) is not None]
-        look = learn(painted, options, progress.span(0.0, 0.5))
+    def _scores(self, classifier: PixelClassifier, progress: Progress) -> list[Scores]:
+        views, progress = list({x.key: x for x in self.views}.values()), progress.span(0.4, 0.8)
+        large = min(view.mask.size for view in views) >= THREADS_FROM and not classifier.tokens
+        scores = progress.in_threads(lambda view: classifier.predict(view, progress), views, large)
+        return [scores[0], scores[-1]]
 
-        def prediction(index: int) -> Prediction:
-            enough = counts[index] >= P.fair_share * counts[first]
-            taught = enough and _count(seeds[index], BACKGROUND_SEED) > 0
-            conditions = look.example if index == first else None
-            return look.predict(self.views[index], progress.span(0.5, 1.0), conditions, taught)
+    def _colour_model(self, progress: Progress) -> ColourModel:
+        return self._memo.get("colours", None, lambda: ColourModel(self.pictures, progress))
 
-        large = min(view.mask.size for view in self.views) >= THREADS_FROM
-        return progress.in_threads(prediction, range(2), large and look.learned is None)
+
+def rank(values: np.ndarray) -> tuple[int, ...]:
+    """Arbitrary, but the same in any units of intensity unless two images are nearly one."""
+    rises = np.diff(sample(values)) > 0
+    return *values.shape[1:], zlib.crc32(rises.tobytes()), zlib.crc32(values.tobytes())
 
 
 def _guessed_strokes(views: Sequence[View], seeds: Planes) -> Planes:
@@ -88,7 +103,7 @@ def _guessed_strokes(views: Sequence[View], seeds: Planes) -> Planes:
     rare = [(each > 0) & view.mask for each, view in zip(tones, views)]
     counts = [blob_count(ndimage.label(each)[0]) for each in rare]
     index = int(np.argmax(counts))
-    if sum(counts) < P.fewest_blobs:
+    if sum(counts) < _FEWEST_BLOBS:
         return seeds
     tone, view, given = tones[index], views[index], seeds[index]
     # Only the surer part of each tone, since faint objects lie on the wrong side.
@@ -102,17 +117,13 @@ def _rarer_tone(view: View) -> np.ndarray | None:
     """Positive in the rarer of an image's two tones; None if its colours vary in more ways."""
     samples = view.values[:, *view.points].astype(np.float64)
     variances, axes = np.linalg.eigh(np.atleast_2d(np.cov(samples, bias=True)))
-    if variances[-1] <= P.one_axis * variances.sum():
+    if variances[-1] <= _ONE_AXIS * variances.sum():
         return None
     axis = axes[:, -1] / np.sqrt(variances[-1])
     tones = smooth_widely(np.tensordot(axis, view.filled, 1), view.spacing, 1.0)
-    tones -= split_of(tones, view)[0]
+    tones -= modes_of(sample(tones, view.mask))[0]
     return tones if np.mean(tones[*view.points] > 0) < 0.5 else -tones
 
 
-def _plain(predictions: Sequence[Prediction]) -> bool:
-    return all((tone := each.conditions.tone) and tone.weight > 0.5 for each in predictions)
-
-
-def _count(seeds: np.ndarray | None, label: int) -> int:
-    return 0 if seeds is None else int(np.count_nonzero(seeds == label))
+def _has_object(seeds: np.ndarray | None) -> bool:
+    return seeds is not None and FOREGROUND_SEED in seeds

@@ -9,6 +9,14 @@ from napari_coseg.coseg.shared_options import FeatureOptions, TaskOptions
 class ObjectOptions(FeatureOptions, TaskOptions):
     label = "The object in both"
 
+    threshold: float = option(
+        0.5,
+        "Threshold",
+        "The probability above which a pixel is the object. Higher values mark less.",
+        basic=True,
+        ge=0.01,
+        le=0.99,
+    )
     preset: Literal["default", "paper"] = option(
         "default",
         "Preset",

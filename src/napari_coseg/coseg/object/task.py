@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TypeVar
@@ -15,21 +14,22 @@ from napari_coseg._base.progress import Progress
 from napari_coseg.coseg.case import FOREGROUND_SEED
 from napari_coseg.coseg.comparison import THREADS_FROM, Comparison
 from napari_coseg.coseg.histograms import Histograms, display_histograms
-from napari_coseg.coseg.object.image_pair import ImagePair
+from napari_coseg.coseg.object.image_pair import ImagePair, rank
 from napari_coseg.coseg.object.paper import energy as paper
-from napari_coseg.coseg.object.parameters import P
-from napari_coseg.coseg.object.terms import ObjectTerms
-from napari_coseg.coseg.options import CosegOptions
-from napari_coseg.coseg.standard import StandardSubject
+from napari_coseg.coseg.object.terms import ObjectTerms, memory_for
 from napari_coseg.coseg.task import Outcome, Problem, Task, Words
 from napari_coseg.coseg.view import View
-from napari_coseg.cut import cut_memory
 from napari_coseg.image.codebook import Codebook
 from napari_coseg.image.sampling import sample, thumbnail
 from napari_coseg.pair.energy import ImageTerms, PairEnergy
 from napari_coseg.pair.solution import Pair, PairSolution
 
 T = TypeVar("T")
+
+_CODES = 64, 512  # of score and brightness; of colours
+# lambda_b = this / (the bin's pixels + a few), which bounds any pixel's price at any size.
+_LAMBDA, _FEW_PIXELS = 0.25, 5
+_CODED, _PLOTTED = 8_000, 100_000  # cells and pixels that stand for an image
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,13 +74,16 @@ class ObjectTask(Task[_Workspace, _Problem]):
         subjects = comparison.subjects
         if len(subjects) == 1:  # it is paired with itself
             return _Workspace((0, 1), ImagePair([View.of(subjects[0])] * 2))
-        order = (0, 1) if _rank(subjects[0].values) <= _rank(subjects[1].values) else (1, 0)
+        order = (0, 1) if rank(subjects[0].values) <= rank(subjects[1].values) else (1, 0)
         return _Workspace(order, ImagePair([View.of(subjects[index]) for index in order]))
 
     def energy(self, prepared: _Workspace, comparison: Comparison) -> _Problem:
         options, progress, pair = comparison.options, comparison.progress, prepared.pair
         seeds, evidence = prepared.seeds(comparison.seeds), None
-        if len(comparison.subjects) == 1 and not np.any(seeds[0] == FOREGROUND_SEED):
+        painted = any(each is not None and FOREGROUND_SEED in each for each in seeds)
+        if comparison.model is not None and options.preset == "paper":
+            raise InputError("The paper preset takes no model. Choose the default preset.")
+        if len(comparison.subjects) == 1 and not (painted or comparison.model):
             raise InputError(
                 f"Nothing says what to find in {comparison.subjects[0].name}. Paint on the object "
                 "with the Object brush, or give a second image that shows it too."
@@ -91,8 +94,17 @@ class ObjectTask(Task[_Workspace, _Problem]):
             options = options.updated(rounding="independent", exact_roof=True)
             energy = paper.paper_energy(pair.pictures, seeds, options, progress)
         else:
-            evidence = pair.evidence(seeds, options, progress)
-            energy = _energy(evidence, options.histogram_weight, progress)
+            evidence = [x.at_threshold(options.threshold) for x in _terms(prepared, comparison)]
+            weight = options.histogram_weight
+            if (
+                (painted or comparison.model)
+                and weight <= 1
+                and options.method == "roof"
+                and not options.auto_lambda
+            ):
+                # So that by default an image's mask is the model's, whatever it is paired with.
+                weight = 0
+            energy = _energy(evidence, weight, progress)
         if not options.auto_lambda:
             return _Problem(
                 energy=energy, options=options, evidence=evidence, lambda_curve=(), notes=()
@@ -142,7 +154,13 @@ class ObjectTask(Task[_Workspace, _Problem]):
             if not foreground.any()
         ]
         masks = [view.mask for view in views]
+        terms = list(zip(prepared.as_given(evidence) if evidence else (), comparison.subjects))
+        classes = [x.view.uncropped(x.classes, s.shape) for x, s in terms if x.classes is not None]
         return Outcome(
+            classes=classes or None,
+            doubt=[each.doubt for each, _ in terms] or (0.0, 0.0),
+            object_size=[x.diameter and x.diameter * min(s.spacing) for x, s in terms]
+            or (None, None),
             masks=masks,
             foreground=found,
             inconsistent=prepared.as_given(unsure),
@@ -154,23 +172,25 @@ class ObjectTask(Task[_Workspace, _Problem]):
         )
 
 
-def memory_for(subject: StandardSubject, options: CosegOptions) -> float:
-    """The bytes that one image takes."""
-    pixels = math.prod(subject.shape)
-    planes = sum(len(each) for each in (subject.values, subject.features) if each is not None)
-    return pixels * (90 + 24 * planes) + cut_memory(pixels, 4 * pixels, options.engine)
+def _terms(prepared: _Workspace, comparison: Comparison) -> Sequence[ObjectTerms]:
+    """They are kept, so that moving the threshold costs only the cut."""
+    options, progress, model = comparison.options, comparison.progress, comparison.model
+    seeds, subjects = prepared.seeds(comparison.seeds), comparison.subjects
 
+    def find() -> Sequence[ObjectTerms]:
+        if model is None:
+            return prepared.pair.terms(seeds, options, progress)
+        images = zip(prepared.pair.views, seeds, prepared.order[: len(subjects)])
+        terms = [model.terms(x, s, subjects[i].name, options, progress) for x, s, i in images]
+        return [terms[0], terms[-1]]
 
-def _rank(values: np.ndarray) -> tuple[int, ...]:
-    """Arbitrary, but the same in any units of intensity unless two images are nearly one."""
-    rises = np.diff(sample(values)) > 0
-    return *values.shape[1:], zlib.crc32(rises.tobytes()), zlib.crc32(values.data)
+    return comparison.memo.get("terms", (seeds, model, options.smoothness, options.engine), find)
 
 
 def _histograms(views: Sequence[View], found: Sequence[np.ndarray]) -> Histograms:
     """Of a sample of the pixels, which is plenty for a plot."""
     images = [view.brightness for view in views], [view.mask for view in views], found
-    brightness, masks, found = ([thumbnail(x, P.plotted_pixels) for x in each] for each in images)
+    brightness, masks, found = ([thumbnail(x, _PLOTTED) for x in each] for each in images)
     quantity = "brightness, on a scale that the images share"
     return display_histograms(quantity, brightness, masks, found, (0.0, 1.0))
 
@@ -191,12 +211,16 @@ def _pixels(
 def _energy(evidence: Sequence[ObjectTerms], weight: float, progress: Progress) -> PairEnergy:
     """On each image's cells, with bins from a codebook that the images share."""
     graphs, costs, seeds = zip(*(each.on_cells() for each in evidence))
+    if not weight:
+        one_bin = [np.zeros((1, *graph.shape), np.int32) for graph in graphs]
+        first, second = map(ImageTerms, graphs, costs, one_bin, (1.0, 1.0), seeds)
+        return PairEnergy((first, second), np.zeros(1))
     described = [np.array([each.shrink(p) for p in each.described]) for each in evidence]
     if any(each.other_colours for each in evidence):  # the images then share only their scores
         described = [each.shrink(each.costs)[np.newaxis] for each in evidence]
-    samples = [sample(each, graph.mask, P.coded_cells) for each, graph in zip(described, graphs)]
+    samples = [sample(each, graph.mask, _CODED) for each, graph in zip(described, graphs)]
     codebook = Codebook.fit(
-        np.concatenate(samples, axis=1), P.codes[all(each.sharp for each in evidence)]
+        np.concatenate(samples, axis=1), _CODES[all(each.sharp for each in evidence)]
     )
     # The squared term would trim the larger object, were its pixels not to count for less.
     areas = [np.count_nonzero((each.costs < 0) & each.view.mask) for each in evidence]
@@ -207,4 +231,4 @@ def _energy(evidence: Sequence[ObjectTerms], weight: float, progress: Progress) 
         images.append(ImageTerms(graph, costs[index], bins, scale * each.cell_pixels, seeds[index]))
         inside = np.ones(graph.shape, bool) if graph.mask is None else graph.mask
         sizes += scale**2 * each.cell_pixels * images[-1].count(inside, len(codebook))
-    return PairEnergy((images[0], images[1]), P.histogram_weight * weight / (sizes + P.few_pixels))
+    return PairEnergy((images[0], images[1]), _LAMBDA * weight / (sizes + _FEW_PIXELS))

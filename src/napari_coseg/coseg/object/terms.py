@@ -1,7 +1,7 @@
 """One image's terms, and the cuts that turn them into an outline.
 
-The energy is solved on cells as large as the object's thickness allows. The outline is then placed
-within them, so the time follows the number of pixels however smooth the object is.
+The energy is solved on cells that are a fixed part of the object's thickness, whatever the image's
+size. The outline is then placed within them, so the time follows the number of pixels.
 """
 
 from __future__ import annotations
@@ -9,21 +9,31 @@ from __future__ import annotations
 import functools
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import logit
 
 from napari_coseg._base.progress import Progress
 from napari_coseg.coseg.case import BACKGROUND_SEED, FOREGROUND_SEED
-from napari_coseg.coseg.object.model.classifier import Prediction
-from napari_coseg.coseg.object.parameters import P
+from napari_coseg.coseg.object.model.classifier import MOST_EVIDENCE, Scores, X
+from napari_coseg.coseg.options import CosegOptions
+from napari_coseg.coseg.standard import StandardSubject
 from napari_coseg.coseg.view import View
-from napari_coseg.cut import OPEN, GridGraph, min_cut
+from napari_coseg.cut import OPEN, GridGraph, cut_memory, min_cut
 from napari_coseg.image.edges import contrast_edges
 from napari_coseg.image.features import SHAPE_FEATURES, smooth
 from napari_coseg.image.sampling import Lattice
+from napari_coseg.multilabel.minimize import minimize_labels
+
+_EDGE_FLOOR = 0.1
+_PLAIN_THICKNESS = 10  # pixels. A threshold needs no more smoothing than such an object
+_WIDEST_CELL = 16  # pixels
+_SHARP_PIXELS, _SHARP_CELLS = 350_000, 25_000  # a sharp outline needs cells only beyond the first
+_BAND = 0.7  # cells: the blur within which an outline may move on the next finer ones
+_STROKE_EVIDENCE = 50  # of a painted pixel in a cell of several
 
 Planes = Sequence[np.ndarray | None]  # one for each image, such as its strokes
 
@@ -57,8 +67,10 @@ class ObjectTerms:
         Whether the outline follows edges, and so is worth a cut on the pixels.
     other_colours
         True if the image has none of the painted object's colours.
-    image_pixels
-        If the view is a tile, how many the whole image has.
+    doubt, diameter
+        How unlike the examples the image is; and the objects' size in its pixels, if they part.
+    classes
+        If the model has several, each pixel's. The object is then the first.
     """
 
     view: View
@@ -68,43 +80,63 @@ class ObjectTerms:
     contrasts: tuple[float, float | None]
     edge_weight: float
     edge_floor: float
-    described: np.ndarray
+    described: Sequence[np.ndarray]
     thickness: float
     sharp: bool = False
     other_colours: bool = False
-    image_pixels: int = 0
+    doubt: float = 0.0
+    diameter: float | None = None
+    classes: np.ndarray | None = None
 
     @classmethod
     def of(
-        cls, prediction: Prediction, seeds: np.ndarray | None, smoothness: float, progress: Progress
+        cls,
+        scores: Scores,
+        seeds: np.ndarray | None,
+        options: CosegOptions,
+        progress: Progress,
     ) -> ObjectTerms:
-        """From the look alone. An outline costs in proportion to the object's thickness."""
-        look, view, conditions, score = prediction
-        finest, norms = view.features(conditions.gains, progress).levels[0], conditions.norms
-        slope = -len(SHAPE_FEATURES)
-        slopes = norms.centres[:, slope] + norms.spreads[:, slope] / 2
-        scale = min(int(math.log2(_cell(view, look.thickness))), len(slopes) - 1)
-        costs = -score.clip(-P.most_evidence, P.most_evidence)
-        brightness = (finest[0] - norms.centres[0, 0]) / norms.spreads[0, 0]
+        """From the classifier alone. An outline costs in proportion to the object's thickness."""
+        view, features, normalisation, log_odds, thickness, diameter = scores
+        if normalisation.threshold and normalisation.threshold.weight > 0.5:
+            thickness = min(thickness, _PLAIN_THICKNESS)
+        norms, brightness = normalisation.norms, features.planes(0)[:1]
+        slopes = (norms.centres + norms.spreads / 2)[:, -len(SHAPE_FEATURES)].tolist()
+        costs, classes = -log_odds[0], None
+        weight = X["edge"] * thickness * options.smoothness
+        if len(log_odds) > 1:
+            classes = _potts_labels(scores, seeds, slopes[0], weight, options.engine, progress)
+            margin = np.abs(log_odds[0] - log_odds[1:].max(axis=0)).clip(1e-4, None)
+            costs, seeds, weight, thickness = np.where(classes == 1, -margin, margin), None, 0, 0
+        thickness *= min(options.smoothness, 1)
+        scale = min(int(math.log2(_cell(view, thickness))), len(slopes) - 1)
         return cls(
             view=view,
             seeds=seeds,
             costs=costs,
-            colours=finest[:1],
-            contrasts=(float(slopes[0]), float(slopes[scale])),
-            edge_weight=P.edge_weight * look.thickness * smoothness,
-            edge_floor=P.edge_floor,
-            described=np.array([costs, brightness], np.float32),
-            thickness=look.thickness * min(smoothness, 1),
+            colours=brightness,
+            contrasts=(slopes[0], slopes[scale]),
+            edge_weight=weight,
+            edge_floor=_EDGE_FLOOR,
+            described=(costs, (brightness[0] - norms.centres[0, 0]) / norms.spreads[0, 0]),
+            thickness=thickness,
+            doubt=normalisation.doubt,
+            diameter=diameter,
+            classes=classes,
+        )
+
+    def at_threshold(self, probability: float) -> ObjectTerms:
+        """With D measured from another probability than a half, and bounded."""
+        costs = self.costs + np.float32(0 if self.classes is not None else logit(probability))
+        return replace(
+            self, costs=costs if self.sharp else costs.clip(-MOST_EVIDENCE, MOST_EVIDENCE)
         )
 
     @cached_property
     def _lattices(self) -> list[Lattice]:
         """From the pixels to the cells, each twice as coarse as the last."""
         lattices, shape, spacing = [], self.view.mask.shape, self.view.spacing
-        for octave in range(
-            int(math.log2(_cell(self.view, self.thickness, self.image_pixels, self.sharp)))
-        ):
+        for octave in range(int(math.log2(_cell(self.view, self.thickness, self.sharp)))):
             lattices.append(lattice := Lattice(shape, spacing, 2 ** (octave + 1)))
             shape, spacing = lattice.shape, lattice.spacing
         return lattices
@@ -113,7 +145,7 @@ class ObjectTerms:
     def _levels(self) -> list[_Level]:
         view = self.view
         levels = [_Level(self.costs, self.colours, view.partial_mask, view.spacing, 1)]
-        costs = self._pinned(self.costs * view.mask, P.stroke_evidence)
+        costs = self._pinned(self.costs * view.mask, _STROKE_EVIDENCE)
         for lattice in self._lattices:
             last, costs = levels[-1], lattice.shrink(costs)
             colours = np.array([lattice.shrink(plane) for plane in last.colours])
@@ -144,11 +176,11 @@ class ObjectTerms:
             return cells
         if not self.sharp:
             sides = self.expand(cells) * np.float32(2) - 1
-            sides *= sides * sides * np.float32(1.01 * P.most_evidence)
+            sides *= sides * sides * np.float32(1.01 * MOST_EVIDENCE)
             return (self._pinned(self.costs - sides, np.inf) < 0) & self.view.mask
         for lattice, level in zip(self._lattices[::-1], self._levels[-2::-1]):
             progress.check()
-            widths = [P.band * (factor > 1) for factor in lattice.factors]
+            widths = [_BAND * (factor > 1) for factor in lattice.factors]
             share = lattice.expand(smooth(cells.astype(np.float32), widths))
             state = np.where((share > 0.01) & (share < 0.99), np.int8(OPEN), share > 0.5)
             if level is self._levels[0] and self.seeds is not None:
@@ -164,6 +196,7 @@ class ObjectTerms:
     def alone(self, engine: str, progress: Progress) -> np.ndarray:
         """The labels of the pixels, without a second image."""
         graph, costs, _ = self.on_cells()
+        costs = costs if self._lattices else self._pinned(costs.copy(), np.inf)
         return self.outline(min_cut(graph, costs, engine, progress), engine, progress)
 
     def _graph(self, level: _Level) -> GridGraph:
@@ -179,11 +212,45 @@ class ObjectTerms:
         return costs
 
 
-def _cell(view: View, thickness: float, pixels: int = 0, sharp: bool = False) -> float:
-    if sharp and view.mask.size <= P.sharp_pixels:  # cells lose weak edges and thin parts
+def _cell(view: View, thickness: float, sharp: bool = False) -> float:
+    """In the units of the view's spacing."""
+    if not sharp:  # an object a few cells thick would take its shape from where they fall
+        return float(np.clip(thickness / X["cell"], 1 + (thickness >= 3), _WIDEST_CELL))
+    if view.mask.size <= _SHARP_PIXELS:  # cells lose weak edges and thin parts
         return 1.0
-    widest = (max(pixels, view.mask.size) / P.fewest_cells[sharp]) ** (1 / view.mask.ndim)
-    return max(1.0, min(thickness / P.cells_across, widest))
+    return max(1.0, min(thickness / 2, (view.mask.size / _SHARP_CELLS) ** (1 / view.mask.ndim)))
+
+
+def _potts_labels(
+    scores: Scores,
+    seeds: np.ndarray | None,
+    contrast: float,
+    weight: float,
+    engine: str,
+    progress: Progress,
+) -> np.ndarray:
+    """Class numbers under a contrast-sensitive Potts prior, and 0 outside the mask."""
+    view, features, _, log_odds, *_ = scores
+    costs = np.moveaxis(np.minimum(log_odds.max(axis=0) - log_odds, MOST_EVIDENCE), 0, -1)
+    edges = contrast_edges(features.planes(0)[:1], view.spacing, 1, contrast, floor=_EDGE_FLOOR)
+    solved = minimize_labels(
+        costs,
+        "potts",
+        2 * weight,  # it has no diagonal edges
+        mask=view.partial_mask,
+        edge_weights=[group.forward for group in edges],
+        fixed=None if seeds is None else seeds.astype(np.int8) - 1,
+        engine=engine,
+        progress=progress,
+    )
+    return (solved.labels + 1).astype(np.uint8)
+
+
+def memory_for(subject: StandardSubject, options: CosegOptions) -> float:
+    """The bytes that one image takes."""
+    pixels = math.prod(subject.shape)
+    planes = sum(len(each) for each in (subject.values, subject.features) if each is not None)
+    return pixels * (90 + 24 * planes) + cut_memory(pixels, 4 * pixels, options.engine)
 
 
 def object_graph(

@@ -1,4 +1,4 @@
-"""A look applied to an image larger than memory, in overlapping tiles.
+"""A model applied to an image larger than memory, in overlapping tiles.
 
 All that depends on the whole image is measured first, on a sample of it. Tiles are then placed so
 that their coarse grids coincide, and so they agree where they meet.
@@ -22,8 +22,7 @@ from napari_coseg._base.errors import InputError, shape_text
 from napari_coseg._base.progress import Progress
 from napari_coseg.coseg.final_labels import small_regions
 from napari_coseg.coseg.object.label_store import label_store
-from napari_coseg.coseg.object.model.classifier import PixelClassifier, Prediction, TokenClassifier
-from napari_coseg.coseg.object.parameters import P
+from napari_coseg.coseg.object.model.classifier import PixelClassifier, TokenClassifier
 from napari_coseg.coseg.object.terms import ObjectTerms
 from napari_coseg.coseg.options import CosegOptions
 from napari_coseg.coseg.view import View, pixel_in_metres
@@ -33,6 +32,14 @@ from napari_coseg.image.tokens_encoder import load_encoder
 from napari_coseg.scan.read import read_scan
 from napari_coseg.scan.scan import Scan
 from napari_coseg.scan.views import with_spacing
+
+# In 2D and 3D:
+_SIDES = 1024, 128
+_MARGINS = 128, 32  # about the reach of the widest feature
+_STEPS = 32, 8  # the cell of the coarsest grid
+_SAMPLE_SIDES, _SAMPLE_COUNTS = (384, 64), (10, 5)  # the latter along each axis
+_WHOLE_SAMPLE = 3_000_000  # pixels, up to which an image is its own sample
+_MOST_SAMPLES, _AT_ONCE = 16, 2
 
 
 def lazy_scan(image: Any, spacing: Any, channel_axis: int | None) -> Scan:
@@ -52,7 +59,7 @@ def lazy_scan(image: Any, spacing: Any, channel_axis: int | None) -> Scan:
 
 
 def write_labels(
-    look: PixelClassifier,
+    classifier: PixelClassifier,
     options: CosegOptions,
     scan: Scan,
     path: Path,
@@ -60,24 +67,29 @@ def write_labels(
     overwrite: bool,
     progress: Progress,
 ) -> None:
-    image = _Image(scan, look)
+    image = _Image(scan, classifier)
     ndim = len(image.shape)
-    step = P.tile_steps[ndim - 2]
-    side = step * max(1, round((tile or P.tile_sides[ndim - 2]) / step))
-    margins = [step * math.ceil(P.tile_margins[ndim - 2] / size / step) for size in image.spacing]
+    step = _STEPS[ndim - 2]
+    side = step * max(1, round((tile or _SIDES[ndim - 2]) / step))
+    margins = [step * math.ceil(_MARGINS[ndim - 2] / size / step) for size in image.spacing]
     with label_store(path, scan, side, overwrite) as write:
         progress.report(0.0, "Sampling the image")
         boxes = image.sample_boxes(progress)
         sample = image.view(_joined([image.read(box) for box in boxes]))
         begun, patches = 0.05, None
-        if look.learned is not None:
-            begun, patches = 0.8, image.patch_scores(look.learned, sample, progress.span(0.05, 0.8))
+        if classifier.tokens is not None:
+            begun, patches = (
+                0.8,
+                image.patch_scores(classifier.tokens, sample, progress.span(0.05, 0.8)),
+            )
 
         def learned(box: Box) -> np.ndarray | None:
-            return None if patches is None else tokens.at_pixels(patches, image.shape, box)
+            if patches is None:
+                return None
+            return np.array([tokens.at_pixels(each, image.shape, box) for each in patches])
 
         parts = [part for box in boxes if (part := learned(box)) is not None]
-        conditions = look.normalisation_for(sample, _joined(parts) if parts else None, progress)
+        fitted = classifier.predict(sample, progress, None, _joined(parts) if parts else None)[2]
         corners = list(itertools.product(*(range(0, n, side) for n in image.shape)))
         done = itertools.count(1)
 
@@ -93,14 +105,10 @@ def write_labels(
             ]
             view = image.view(np.pad(image.read(around), [(0, 0), *padding], "symmetric"))
             if (extra := learned(around)) is not None:
-                extra = np.pad(extra, padding, "symmetric")
-            prediction = Prediction(
-                look, view, conditions, look.score(view, conditions, extra, progress)
-            )
-            evidence = ObjectTerms.of(prediction, None, options.smoothness, progress)
-            found = replace(evidence, image_pixels=math.prod(image.shape)).alone(
-                options.engine, progress
-            )
+                extra = np.pad(extra, [(0, 0), *padding], "symmetric")
+            scores = classifier.predict(view, progress, fitted, extra)
+            terms = ObjectTerms.of(scores, None, options, progress)
+            found = terms.at_threshold(options.threshold).alone(options.engine, progress)
             if (pixels := options.min_size / scan.voxel_size) > 1:
                 found ^= small_regions(found, pixels, _cut_sides(around, image.shape, found.shape))
             own = (
@@ -111,24 +119,24 @@ def write_labels(
             progress.report(begun + (1 - begun) * next(done) / len(corners), "Labelling the tiles")
 
         work = [dask.delayed(label, pure=False)(corner) for corner in corners]
-        dask.compute(*work, scheduler="threads", num_workers=P.tiles_at_once)
+        dask.compute(*work, scheduler="threads", num_workers=_AT_ONCE)
 
 
 class _Image:
     """A lazy scan without its axes of length one, read a box at a time."""
 
-    def __init__(self, scan: Scan, look: PixelClassifier) -> None:
+    def __init__(self, scan: Scan, classifier: PixelClassifier) -> None:
         kept = [axis for axis, n in enumerate(scan.shape) if n > 1]
         self._planes: Any = scan.channels[:, *(slice(None) if n > 1 else 0 for n in scan.shape)]
         self.shape = self._planes.shape[1:]
         if len(self.shape) not in (2, 3):
             raise InputError(f"{scan.name} is {shape_text(scan.shape)}, but 2D or 3D is needed.")
-        if look.channels == 1:
+        if classifier.channels == 1:
             middle = self.read(tuple(slice(n // 2, n // 2 + 64) for n in self.shape))
             self._planes = self._planes[:1] if (middle == middle[:1]).all() else self._planes
-        look.require_like_example(scan.name, self._planes.shape)
+        classifier.require_like_examples(scan.name, self._planes.shape)
         self._own = tuple(scan.spacing[axis] for axis in kept), scan.unit
-        self._look = look
+        self._classifier = classifier
         self.spacing = self.view(np.zeros((1,) * self._planes.ndim, np.float32)).spacing
 
     def read(self, box: Box) -> np.ndarray:
@@ -140,13 +148,13 @@ class _Image:
             values, mask = np.zeros_like(values), ~mask
         relative = tuple(size / min(spacing) for size in spacing)
         view = View(values, len(values), mask, relative, pixel=pixel_in_metres(spacing, unit))
-        return view.at_scale(self._look.pixel)
+        return view.at_scale(self._classifier.pixel)
 
     def sample_boxes(self, progress: Progress) -> list[Box]:
         """All of a small image. Of a large one, even samples, less those of empty glass."""
-        if math.prod(self.shape) <= P.whole_sample:
+        if math.prod(self.shape) <= _WHOLE_SAMPLE:
             return [tuple(slice(0, n) for n in self.shape)]
-        side, count = P.sample_sides[len(self.shape) - 2], P.sample_counts[len(self.shape) - 2]
+        side, count = _SAMPLE_SIDES[len(self.shape) - 2], _SAMPLE_COUNTS[len(self.shape) - 2]
         starts = (
             np.linspace(0, max(n - side, 0), min(count, math.ceil(n / side))).astype(int)
             for n in self.shape
@@ -161,17 +169,17 @@ class _Image:
         shown = [
             box for box, spread in zip(boxes, spreads) if spread >= np.quantile(spreads, 0.95) / 4
         ]
-        return shown[:: math.ceil(len(shown) / P.most_samples)]
+        return shown[:: math.ceil(len(shown) / _MOST_SAMPLES)]
 
     def patch_scores(
         self, learned: TokenClassifier, sample: View, progress: Progress
     ) -> np.ndarray:
         """The tokens' score of every patch of the image, which is one number for many pixels."""
         size, limits = learned.patch_in(sample), tokens.display_limits(sample.filled)
-        scores = np.empty(tokens.grid_shape(self.shape, size), np.float32)
+        scores = np.empty((len(learned.bias), *tokens.grid_shape(self.shape, size)), np.float32)
         encoder = load_encoder(learned.folder, progress)
         for box, part in tokens.token_windows(self._planes, size, limits, encoder, progress):
-            scores[box] = learned.of(part)
+            scores[:, *box] = learned.of(part)
         return scores
 
 

@@ -9,7 +9,7 @@ from napari.layers import Labels
 from qtpy.QtCore import QObject
 from qtpy.QtWidgets import QMenu
 
-from napari_coseg.coseg.object.model.model import strokes_from_mask
+from napari_coseg.coseg.object.model.examples import strokes_from_mask
 from napari_coseg.gui.controls.forms import button, menu_button, row
 from napari_coseg.gui.inputs.scan_inputs import labels_on
 from napari_coseg.gui.inputs.setup import Setup

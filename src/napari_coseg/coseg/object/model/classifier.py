@@ -1,213 +1,307 @@
-"""What an object looks like, and how much each pixel of an image looks like it."""
+"""The pixel classifier: logistic regression on features that are standardised in each image."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
+from scipy import ndimage
 from skimage import filters
 
 from napari_coseg._base.errors import InputError
 from napari_coseg._base.progress import Progress
+from napari_coseg.coseg.object.model.specimen import Contrast, ContrastMap, without_padding
 from napari_coseg.coseg.object.model.threshold import LocalThreshold
-from napari_coseg.coseg.object.parameters import P
-from napari_coseg.coseg.view import View
+from napari_coseg.coseg.view import SAMPLES, View, scale_between
 from napari_coseg.image.features import (
     SCALES,
     SHAPE_FEATURES,
+    Features,
     Norms,
     Weights,
-    is_noise,
+    octave_lattice,
+    smooth,
     smooth_widely,
 )
-from napari_coseg.image.sampling import sample
+from napari_coseg.image.intensity import LinearMap, match_intensity
+from napari_coseg.image.sampling import sample_points
 from napari_coseg.image.tokens import at_pixels, token_grid
+
+X = {
+    "spec": 1,
+    "blur": 0.1,
+    "veto": 3,
+    "margin": 1.3,
+    "r2": 0.06,
+    "rad": 0.7,
+    "far": 4,
+    "ridge": 0.06,
+    "alike": 0.2,
+    "tint": 6,
+    "edge": 0.1,
+    "tr": 1.0,
+    "tt": 0.4,
+    "lw": 0.5,
+    "s2": 0.25,
+    "q": 0.5,
+    "top": 0.9,
+    "dim": 3,
+    "half": 0.45,
+    "plain": (0.55, 0.7),
+    "single": 2,
+    "cell": 6,
+    "bend": 3,
+}
+MOST_EVIDENCE = 4.0  # as log odds
+_MOST_STRETCH = 4.0
+_OTHER_EXPOSURE = 0.15  # how much better histograms must match with a gain, for classes
 
 
 class TokenClassifier(NamedTuple):
-    """A linear score of tokens, and the share that it has in the whole score."""
+    """Linear scores of DINOv2 tokens, `weights` being `(width, scores)`, and their `share`."""
 
     weights: np.ndarray
-    bias: float
+    bias: np.ndarray
     patch: float
     folder: str
     share: float = 1.0
 
     def of(self, tokens: np.ndarray) -> np.ndarray:
-        return np.array([row.astype(np.float32) @ self.weights + self.bias for row in tokens])
+        """From `(..., width)` to `(scores, ...)`."""
+        scores = [row.astype(np.float32) @ self.weights + self.bias for row in tokens]
+        return np.moveaxis(scores, -1, 0)
 
     def patch_in(self, view: View) -> float:
         return self.patch / view.spacing[-1]
 
     def score(self, view: View, progress: Progress) -> np.ndarray:
-        tokens = token_grid(
-            view.filled[: view.channels], self.patch_in(view), self.folder, progress
-        )
-        return at_pixels(self.of(tokens), view.mask.shape)
+        values = view.filled[: view.channels]
+        tokens = token_grid(values, self.patch_in(view), self.folder, progress)
+        return np.array([at_pixels(each, view.mask.shape) for each in self.of(tokens)])
 
 
-@dataclass(frozen=True, eq=False)
-class Normalisation:
-    """What is particular to one image, or to all that were taken like it.
-
-    The features' `gains` and `norms`, and the line that the score is then put through. `alike` says
-    that they are the painted example's.
-    """
-
-    gains: np.ndarray
-    norms: Norms
-    stretch: float = 1.0
-    shift: float = 0.0
-    tone: LocalThreshold | None = None
-    alike: bool = False
-
-
-@dataclass(frozen=True, eq=False)
-class PixelClassifier:
-    """A linear score of standardised features: the log odds of a pixel's being the object.
+class Normalisation(NamedTuple):
+    """What is fitted to a whole image, before any tiling.
 
     Attributes
     ----------
-    example
-        The conditions of the painted image.
-    background
-        The quartiles of its background's finest features.
-    split
-        Where its scores fall into two classes, and how far apart those lie.
-    thickness
-        Of what was painted: about the radius of a blob, or the width of a line.
-    single
-        Whether that is one large object, rather than many or thin ones.
-    pixel
-        The example's, in metres, if known.
+    norms, line
+        They standardise the features, and move the score's two modes onto the examples'.
+    exposure
+        For classes, the map of the image's values onto the first example's.
+    least_contrast
+        Below it the image is blank.
+    best_match
+        A high quantile of the look-alike score in what is found.
+    alike
+        Whether the image was taken like an example, whose `norms` these then are.
+    doubt
+        From 0 if its features spread as in some example, to 1.
     """
 
-    weights: Weights
-    bias: float
-    example: Normalisation
-    learned: TokenClassifier | None = None
-    background: np.ndarray | None = None
-    split: tuple[float, float] = (0.0, 1.0)
-    thickness: float = 0.0
+    norms: Norms
+    line: LinearMap = LinearMap()
+    exposure: LinearMap = LinearMap()
+    threshold: LocalThreshold | None = None
+    least_contrast: float = 0.0
+    best_match: float = 0.0
+    alike: bool = True
+    doubt: float = 0.0
+
+
+class Reference(NamedTuple):
+    """What is kept of an example. `background` has the quartiles of that one's finest features."""
+
+    normalisation: Normalisation
+    contrast: Contrast
+    background: np.ndarray | None
+
+
+class Scores(NamedTuple):
+    """`log_odds`, `(scores, *shape)`: one for an object, or one for each class against the rest."""
+
+    view: View
+    features: Features
+    normalisation: Normalisation
+    log_odds: np.ndarray
+    thickness: float
+    diameter: float | None
+
+
+class PixelClassifier(NamedTuple):
+    """What training gives.
+
+    Attributes
+    ----------
+    gains
+        They give the first example's channels equal spreads.
+    weights
+        One set for an object, or one for each class.
+    look_alikes
+        Positive for the painted object, against what else the first score finds in the examples.
+    modes
+        Otsu's threshold of the examples' scores, and the distance between its sides' means.
+    thickness, diameter
+        Of what was painted, in the first example's pixels: about a blob's radius or a line's
+        width; and, if there are many round objects, their usual diameter.
+    single
+        Whether it is one large object with colours of its own, as in a photograph.
+    pixel
+        The first example's, in metres, if known.
+    padded
+        Whether patches of zeros are padding, which they are unless the strokes say otherwise.
+    values
+        For classes, a sample of the first example's `(channels, n)`.
+    """
+
+    gains: np.ndarray
+    weights: tuple[Weights, ...]
+    references: tuple[Reference, ...]
+    tokens: TokenClassifier | None = None
+    look_alikes: Weights | None = None
+    modes: tuple[float, float] = (0.0, 1.0)
+    thickness: float = 1.0
+    diameter: float | None = None
     single: bool = False
     pixel: float | None = None
+    padded: bool = False
+    values: np.ndarray | None = None
 
     @property
     def channels(self) -> int:
-        return len(self.example.gains)
+        return len(self.gains)
 
-    def require_like_example(self, name: str, shape: tuple[int, ...]) -> None:
-        """Refuse a `(channels, *shape)` that has other axes than the example."""
-        ndim = next(n for n, scales in SCALES.items() if scales == len(self.weights.slopes))
-        if (shape[0], len(shape) - 1) != (self.channels, ndim):
+    @property
+    def ndim(self) -> int:
+        return next(n for n, scales in SCALES.items() if scales == len(self.weights[0].slopes))
+
+    def require_like_examples(self, name: str, shape: tuple[int, ...]) -> None:
+        """Refuse a `(channels, *shape)` that has other axes than the examples."""
+        if (shape[0], len(shape) - 1) != (self.channels, self.ndim):
             raise InputError(
                 f"{name} is {len(shape) - 1}D with {shape[0]} channels, but the example was "
-                f"{ndim}D with {self.channels}. Give images like the example; if one axis holds "
-                "colours, name it with channel_axis."
+                f"{self.ndim}D with {self.channels}. Give images like the example; if one axis "
+                "holds colours, name it with channel_axis."
             )
+
+    def diameter_in(self, pixel: float | None) -> float | None:
+        """In an image's own finest pixels, which are `pixel` metres wide."""
+        return self.diameter and self.diameter / scale_between(pixel, self.pixel)
+
+    def prepared(self, view: View) -> View:
+        """At the examples' scale, and without padding."""
+        return (without_padding(view) if self.padded else view).at_scale(self.pixel)
 
     def predict(
         self,
         view: View,
         progress: Progress,
-        conditions: Normalisation | None = None,
-        taught: bool = False,
-    ) -> Prediction:
-        """The look in one image. If it was `taught` there, those strokes set the threshold."""
-        view = view.at_scale(self.pixel)
-        learned = self.learned_score(view, progress)
-        conditions = conditions or self.normalisation_for(view, learned, progress)
-        if taught:
-            conditions = replace(conditions, stretch=1.0, shift=self.example.shift)
-        return Prediction(self, view, conditions, self.score(view, conditions, learned, progress))
+        normalisation: Normalisation | None = None,
+        learned: np.ndarray | None = None,
+    ) -> Scores:
+        """A tile comes with its image's `normalisation`, and its part of the tokens' scores."""
+        view, diameter = self.prepared(view), self.diameter_in(view.pixel)
+        if learned is None and self.tokens is not None:
+            learned = self.tokens.score(view, progress)
+        exposure = normalisation.exposure if normalisation else self.exposure_of(view)
+        features = view.features(self.gains, progress, exposure)
+        contrasts = ContrastMap(view, features, self.thickness)
+        fitted = normalisation or self._normalise(view, features, contrasts, learned)
+        fitted = fitted._replace(exposure=exposure)
+        sums = np.array([features.weighted_sum(w, fitted.norms, progress) for w in self.weights])
+        blur = X["blur"] * self.thickness
+        scores = [smooth_widely(each, view.spacing, blur) for each in self.blend(sums, learned)]
+        if len(scores) > 1:
+            return Scores(view, features, fitted, np.array(scores), self.thickness, None)
+        score, threshold = fitted.line(scores[0]), fitted.threshold
+        if threshold is not None and threshold.weight:
+            score = threshold.blend(features.planes(0), score, view, progress)
+        elif self.look_alikes is not None:
+            match = features.weighted_sum(self.look_alikes, fitted.norms, progress)
+            score += X["veto"] * np.minimum(self._best_nearby(match, view) - fitted.best_match, 0)
+        specimen = contrasts.specimen(fitted.least_contrast, solid=True)
+        score[~specimen] = -2 * MOST_EVIDENCE
+        return Scores(view, features, fitted, score[np.newaxis], self.thickness, diameter)
 
-    def normalisation_for(
-        self, view: View, learned: np.ndarray | None, progress: Progress
+    def exposure_of(self, view: View) -> LinearMap:
+        return LinearMap() if self.values is None else match_exposure(view, self.values)
+
+    def _normalise(
+        self, view: View, features: Features, contrasts: ContrastMap, learned: np.ndarray | None
     ) -> Normalisation:
-        """The example's if the backgrounds match. Otherwise the image's own, fitted to the look.
+        """An example's if the backgrounds match, and otherwise fitted to the `prepared` view."""
+        first = self.references[0].normalisation
+        if self.values is not None:  # classes come in any proportions, so only exposure is matched
+            return first._replace(doubt=self._doubt(Norms.of(features.at(view.points))))
+        contrast = contrasts.summary()
+        least = min(each.contrast.least_in(contrast) for each in self.references)
+        if not (specimen := contrasts.specimen(least * X["spec"])).any():
+            return first._replace(least_contrast=least, doubt=1.0)
+        points = np.array(sample_points(specimen, SAMPLES))
+        samples = features.at(points)
+        own, alike = Norms.of(samples), self._taken_like(samples)
+        fitted = alike or Normalisation(own, alike=False)
+        standardised = fitted.norms.standardise(samples)
+        learned = None if learned is None else learned[:, *points]
+        (scores,) = self.blend(self.weights[0].of(standardised)[np.newaxis], learned)
+        if alike is None:
+            middle, distance = modes_of(scores)
+            stretch = min(self.modes[1] / distance, _MOST_STRETCH)
+            best = self.best_match(standardised[scores > middle])
+            line = LinearMap(stretch, self.modes[0] - stretch * middle)
+            fitted = fitted._replace(line=line, best_match=min(best, 0))
+        if (threshold := (alike or first).threshold) is not None:
+            least_step = 0 if alike is None else threshold.contrast / X["dim"]
+            threshold = threshold.measured(finest_planes(samples), least_step)
+        return fitted._replace(threshold=threshold, least_contrast=least, doubt=self._doubt(own))
 
-        Only in the first case can an image be seen to lack the object, unless it is blank.
-        """
-        example, tone = self.example, self.example.tone
-        spread = np.max(example.gains / np.where(view.gains > 0, view.gains, np.inf))
-        near = 1 / P.other_units < spread < P.other_units
-        if near and self._background_matches(samples := view.samples(example.gains, progress)):
-            if tone is None:
-                return example
-            least = tone.contrast / P.tone_dimming
-            return replace(example, tone=tone.measured(finest_planes(samples), least))
-        gains = example.gains if near and self.channels == 1 else view.gains
-        samples = view.samples(gains, progress)
-        conditions = Normalisation(gains, Norms.of(samples))
-        if is_noise(samples, P.blank):
-            return replace(conditions, stretch=0.0, shift=-P.most_evidence)
-        threshold, distance = split_of(self.plain_score(view, conditions, learned, progress), view)
-        stretch = min(self.split[1] / distance, P.most_stretch)
-        return replace(
-            conditions,
-            stretch=stretch,
-            shift=self.split[0] - stretch * threshold,
-            tone=None if tone is None else tone.measured(finest_planes(samples)),
+    def blend(self, sums: np.ndarray, learned: np.ndarray | None) -> np.ndarray:
+        """The filters' scores with the tokens'."""
+        if self.tokens is None or learned is None:
+            return sums
+        return (1 - X["lw"] * self.tokens.share) * sums + self.tokens.share * learned
+
+    def best_match(self, found: np.ndarray) -> float:
+        """For standardised samples: how far the best fall short of those in the examples."""
+        if self.look_alikes is None or not len(found):
+            return 0.0
+        return float(np.quantile(self.look_alikes.of(found), X["top"])) - self.modes[2]
+
+    def background_of(self, samples: np.ndarray, norms: Norms) -> np.ndarray | None:
+        """The quartiles of the finest features in the background, if enough samples are that."""
+        outside = self.weights[0].of(norms.standardise(samples)) < 0
+        if outside.mean() < 0.05:
+            return None
+        return np.percentile(samples[outside, :2], [25, 50, 75], axis=0)
+
+    def _taken_like(self, samples: np.ndarray) -> Normalisation | None:
+        nearest, least = None, X["alike"]
+        for normalisation, _, theirs in self.references:
+            norms = normalisation.norms
+            if theirs is None or (ours := self.background_of(samples[::3], norms)) is None:
+                continue
+            spreads = theirs[2] - theirs[0] + norms.spreads[:2] / 50
+            if (distance := np.mean(np.abs(ours - theirs) / spreads, axis=(0, 1)).max()) < least:
+                nearest, least = normalisation, distance
+        return nearest
+
+    def _doubt(self, own: Norms) -> float:
+        """1 - exp(-d²), d being how many doublings the spreads differ by, but for one gain."""
+        ratios = (own.spreads / each.normalisation.norms.spreads for each in self.references)
+        return float(-np.expm1(-min(np.var(np.log2(each)) for each in ratios)))
+
+    def _best_nearby(self, match: np.ndarray, view: View) -> np.ndarray:
+        """Strokes lie in the middle of objects, so a good match vouches for what is around it."""
+        cells = octave_lattice(match.shape, view.spacing, min(self.thickness / 3, 32))
+        widths = np.divide(self.thickness, cells.spacing)
+        match = smooth(cells.shrink(match), np.minimum(X["s2"] * widths, cells.shape))
+        return cells.expand(
+            ndimage.maximum_filter(match, 2 * np.rint(X["rad"] * widths).astype(int) + 1)
         )
 
-    def learned_score(self, view: View, progress: Progress) -> np.ndarray | None:
-        return None if self.learned is None else self.learned.score(view, progress)
 
-    def score(
-        self, view: View, conditions: Normalisation, learned: np.ndarray | None, progress: Progress
-    ) -> np.ndarray:
-        """The log odds at every pixel. `learned` is the tokens' part of it."""
-        tone = conditions.tone
-        weight = 0.0 if tone is None else tone.weight
-
-        def by_look() -> np.ndarray:
-            score = self.plain_score(view, conditions, learned, progress)
-            return score * np.float32(conditions.stretch) + np.float32(conditions.shift)
-
-        if tone is None or not weight:
-            return by_look()
-        planes = view.features(conditions.gains, progress).levels[0][: len(tone.mixture)]
-        score = tone.score(planes, view, progress)
-        if tone.least_peak is not None:
-            score = tone.chosen(score, by_look())
-        return score if weight == 1 else weight * score + (1 - weight) * by_look()
-
-    def plain_score(
-        self, view: View, conditions: Normalisation, learned: np.ndarray | None, progress: Progress
-    ) -> np.ndarray:
-        """Before the conditions' line and tone."""
-        features = view.features(conditions.gains, progress)
-        score = features.weighted_sum(self.weights, conditions.norms, progress)
-        score += self.bias
-        if self.learned is not None and learned is not None:
-            score *= 1 - self.learned.share / 2
-            score += self.learned.share * learned
-        return smooth_widely(score, view.spacing, P.blur * self.thickness)
-
-    def background_of(self, samples: np.ndarray) -> np.ndarray | None:
-        """Of the samples that are background under the example's conditions, if enough are."""
-        scores = self.weights.of(self.example.norms.standardise(samples)) + self.bias
-        if np.mean(scores < 0) < 0.05:
-            return None
-        return np.percentile(samples[scores < 0, :2], [25, 50, 75], axis=0)
-
-    def _background_matches(self, samples: np.ndarray) -> bool:
-        theirs = self.background_of(samples)
-        if self.background is None or theirs is None:
-            return False
-        spreads = self.background[2] - self.background[0] + 0.02 * self.example.norms.spreads[:2]
-        distances = np.abs(theirs - self.background) / spreads
-        return bool(distances.mean(axis=(0, 1)).max() < P.alike)
-
-
-class Prediction(NamedTuple):
-    """A look's log odds at every pixel of one image."""
-
-    look: PixelClassifier
-    view: View
-    conditions: Normalisation
-    score: np.ndarray
+def match_exposure(view: View, values: np.ndarray) -> LinearMap:
+    return match_intensity(view.values[:, *view.points], values, _OTHER_EXPOSURE)
 
 
 def finest_planes(samples: np.ndarray) -> np.ndarray:
@@ -215,11 +309,9 @@ def finest_planes(samples: np.ndarray) -> np.ndarray:
     return samples[:, 0, : -len(SHAPE_FEATURES)]
 
 
-def split_of(score: np.ndarray, view: View) -> tuple[float, float]:
-    """Otsu's threshold of the scores, and the distance between the means on its two sides."""
-    values = sample(score, view.mask).astype(np.float64)
-    if np.ptp(values) < 1e-6:
-        return float(values[0]), 1.0
-    threshold = filters.threshold_otsu(values)
-    above = values > threshold
-    return float(threshold), float(values[above].mean() - values[~above].mean())
+def modes_of(scores: np.ndarray) -> tuple[float, float]:
+    """Otsu's threshold of a sample, and the distance between the means on its two sides."""
+    if np.ptp(scores := scores.astype(np.float64)) < 1e-6:
+        return float(scores[0]), 1.0
+    above = scores > (threshold := filters.threshold_otsu(scores))
+    return float(threshold), float(scores[above].mean() - scores[~above].mean())

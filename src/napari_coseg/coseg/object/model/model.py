@@ -1,40 +1,53 @@
-"""An object's look, fitted once to a painted example and applied to any number of images."""
+"""The painted model: strokes on any number of images, and what was learned from them."""
 
 from __future__ import annotations
 
+import hashlib
 import os
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from napari_coseg._base.atomic import write_file
 from napari_coseg._base.errors import InputError
 from napari_coseg._base.memory import require_memory
 from napari_coseg._base.progress import Progress
-from napari_coseg.coseg.case import BACKGROUND_SEED, FOREGROUND_SEED, Case, Subject
-from napari_coseg.coseg.final_labels import small_regions
+from napari_coseg.coseg.case import FOREGROUND_SEED
+from napari_coseg.coseg.object.image_pair import MOST_GROWTH, ImagePair, rank
+from napari_coseg.coseg.object.model import storage
 from napari_coseg.coseg.object.model.classifier import PixelClassifier
-from napari_coseg.coseg.object.model.training import learn
-from napari_coseg.coseg.object.task import memory_for
-from napari_coseg.coseg.object.terms import ObjectTerms
+from napari_coseg.coseg.object.model.examples import Example, read_strokes
+from napari_coseg.coseg.object.model.prediction import Prediction
+from napari_coseg.coseg.object.model.training import train
+from napari_coseg.coseg.object.terms import ObjectTerms, memory_for
 from napari_coseg.coseg.options import CosegOptions
-from napari_coseg.coseg.session import Session
 from napari_coseg.coseg.standard import StandardSubject
-from napari_coseg.coseg.standardise import standardise
-from napari_coseg.coseg.view import View
+from napari_coseg.coseg.standardise import is_grey
+from napari_coseg.coseg.view import View, pixel_in_metres
 from napari_coseg.scan.inputs import as_labels, as_scan
 from napari_coseg.scan.scan import Scan
 
-_MOST_STROKED = 0.1  # of an image
+_SCAN_FIELDS = "data", "spacing", "channel_axis", "affine", "unit"
+_MOST_CLASSES = 32
 
 
 @dataclass(frozen=True, eq=False)
 class ObjectModel:
-    """What `fit_object` learned. It can be pickled.
+    """What `fit_object` or `fit_classes` learned. Its methods give new models and leave it as is.
 
-    It holds a few hundred numbers. Only for one large object, as in a photograph, does it also keep
-    the `example`, whose colours are then compared with each image's.
+    `image`, `spacing`, `channel_axis` and `progress` are always as for one image of `cosegment`.
+    Arrays are taken to have their channels where the first example had.
+
+    Attributes
+    ----------
+    examples
+        The painted images, each with a `name`, an `image` and its `strokes`.
+    names
+        Those of the classes. For one object there are none.
 
     Examples
     --------
@@ -45,53 +58,108 @@ class ObjectModel:
     (96, 96)
     """
 
-    look: PixelClassifier = field(repr=False)
-    options: CosegOptions
-    example: Subject | None = field(default=None, repr=False)
+    classifier: PixelClassifier = field(repr=False)
+    options: CosegOptions = field(repr=False)
+    examples: tuple[Example, ...] = ()
+    names: tuple[str, ...] = ()
+    channel_axis: int | None = None
 
-    def apply(
+    def with_example(
+        self,
+        image: Any,
+        labels: Any,
+        *,
+        full_mask: bool | None = None,
+        mask: Any = None,
+        spacing: Any = None,
+        channel_axis: int | None = None,
+        progress: Progress | None = None,
+    ) -> ObjectModel:
+        """Learn also from this image, as in `fit_object`. Its earlier strokes are replaced."""
+        if not self.examples:
+            raise InputError(
+                "This model is from version 0.2.0, which did not keep its strokes, so it cannot "
+                "learn more. Fit a new one to the first example, and add this image to that."
+            )
+        scan = self._read(image, spacing, channel_axis)
+        new = _example(scan, labels, mask, full_mask, self.names, self.classifier.channels == 1)
+        self.classifier.require_like_examples(scan.name, new.painted[0].values.shape)
+        same = self._example_of(new.painted[0])
+        examples = [new if each is same else each for each in self.examples]
+        return self._refitted(examples if same else [*examples, new], progress)
+
+    def without_example(self, index: int, progress: Progress | None = None) -> ObjectModel:
+        """Forget `examples[index]`."""
+        gone = self.examples[index]
+        return self._refitted([each for each in self.examples if each is not gone], progress)
+
+    def with_options(self, progress: Progress | None = None, **changes: Any) -> ObjectModel:
+        """With other options, such as `threshold=0.7` or `compare_by="learned"`."""
+        model = replace(self, options=self.options.updated(**changes))
+        same = all(
+            getattr(model.options, name) == getattr(self.options, name)
+            for name in ("compare_by", "model_folder")
+        )
+        return model if same else model._refitted(self.examples, progress)
+
+    def predict(
         self,
         image: Any,
         *,
         spacing: Any = None,
         channel_axis: int | None = None,
         progress: Progress | None = None,
-    ) -> np.ndarray:
-        """Find the object in an image that fits in memory.
+    ) -> Prediction:
+        """Score an image that fits in memory. An example's strokes keep their labels in it."""
+        progress, scan = progress or Progress(), self._read(image, spacing, channel_axis)
+        subject = StandardSubject.of(scan, grey=self.classifier.channels == 1 and is_grey(scan))
+        needed = memory_for(subject, self.options) * max(len(self.names) / 2, 1)
+        require_memory(needed, f"Finding the object in {scan.name}", "Use `write_labels`.")
+        terms = self.terms(View.of(subject), None, scan.name, self.options, progress)
+        return Prediction(subject, terms, self.options, progress)
 
-        Parameters
-        ----------
-        image, spacing, channel_axis, progress
-            As for one image of `cosegment`.
+    def apply(self, image: Any, *, threshold: float | None = None, **reading: Any) -> np.ndarray:
+        """The object's mask or, for classes, their numbers. `reading` is as for `predict`."""
+        prediction = self.predict(image, **reading)
+        return prediction.classes() if self.names else prediction.mask(threshold)
 
-        Returns
-        -------
-        numpy.ndarray
-            Booleans on the image's grid.
-        """
-        progress, options = progress or Progress(), self.options
-        scan = as_scan(image, spacing=spacing, channel_axis=channel_axis)
-        if self.example is not None:
-            case = Case((self.example, Subject(scan)))
-            return Session(case).run(options, progress=progress).foreground[1]
-        planes = scan.channels
-        grey = self.look.channels == 1 and bool((planes[1:] == planes[:1]).all())
-        subject = StandardSubject.of(scan, grey=grey)
-        self.look.require_like_example(scan.name, subject.values.shape)
-        require_memory(
-            memory_for(subject, options),
-            f"Finding the object in {scan.name}",
-            "Use `write_labels`.",
-        )
-        view = View.of(subject)
-        evidence = ObjectTerms.of(
-            self.look.predict(view, progress), None, options.smoothness, progress
-        )
-        found = np.zeros(subject.shape, bool)
-        found[view.box] = evidence.alone(options.engine, progress)
-        if (pixels := options.min_size / subject.voxel_size) > 1:
-            found ^= small_regions(found, pixels, None)
-        return subject.put_back(found)
+    def objects(self, image: Any, *, threshold: float | None = None, **reading: Any) -> np.ndarray:
+        """The objects, numbered from 1. Touching ones are parted at the size that was painted."""
+        return self.predict(image, **reading).objects(threshold)
+
+    def doubt(self, image: Any, **reading: Any) -> float:
+        """From 0 for an image like some example, to 1 for one unlike all of them, or empty."""
+        return self.predict(image, **reading).doubt
+
+    def size_in(self, scan: Scan) -> float | None:
+        """The painted objects' diameter in a scan's units, or None if they are not parted."""
+        steps = [step for step, n in zip(scan.spacing, scan.shape) if n > 1]
+        size = self.classifier.diameter_in(pixel_in_metres(steps, scan.unit))
+        return size and size * min(steps)
+
+    def terms(
+        self,
+        view: View,
+        seeds: np.ndarray | None,
+        name: str,
+        options: CosegOptions,
+        progress: Progress,
+    ) -> ObjectTerms:
+        """One image's energy. Every way of running a model comes through here."""
+        if self.classifier.channels == 1 and (view.values[1:] == view.values[0]).all():
+            view = replace(view, values=view.values[:1], channels=1)
+        self.classifier.require_like_examples(name, view.values.shape)
+        if (same := self._example_of(view)) and seeds is None:
+            seeds = same.painted[1]
+        # One large object is also known by its colours and place, but not in a far larger image.
+        first = self.examples[0].painted if self.classifier.single else None
+        if first is None or view.mask.size > MOST_GROWTH * first[0].mask.size:
+            scores = self.classifier.predict(view, progress)
+            return ObjectTerms.of(scores, seeds, options, progress)
+        other = self.examples[-1].painted if same is self.examples[0] else first
+        index = int(rank(view.values) > rank(other[0].values))
+        views, strokes = zip(*((other, (view, seeds)) if index else ((view, seeds), other)))
+        return ImagePair(views).by_colours(self.classifier, strokes, options, progress)[index]
 
     def write_labels(
         self,
@@ -126,11 +194,49 @@ class ObjectModel:
         """
         from napari_coseg.coseg.object import tiles  # loads Dask and zarr
 
+        channel_axis = self.axis_for(image, channel_axis)
         scan, path = tiles.lazy_scan(image, spacing, channel_axis), Path(path).expanduser()
-        tiles.write_labels(
-            self.look, self.options, scan, path, tile, overwrite, progress or Progress()
-        )
+        progress = progress or Progress()
+        tiles.write_labels(self.classifier, self.options, scan, path, tile, overwrite, progress)
         return path
+
+    def save(self, path: str | os.PathLike[str], overwrite: bool = False) -> Path:
+        """Write a file for `load_model`. It holds the examples' pixels, but not their names."""
+        write_file(path := Path(path).expanduser(), self.to_bytes(), overwrite)
+        return path
+
+    def to_bytes(self) -> bytes:
+        """The content of the file that `save` writes."""
+        examples = [
+            {name: getattr(each.image, name) for name in _SCAN_FIELDS}
+            | {"strokes": each.strokes, "mask": each.mask}
+            for each in self.examples
+        ]
+        tokens = self.classifier.tokens  # its folder is of this machine, and may name the user
+        options = self.options.model_dump(exclude={"model_folder"})
+        classifier = self.classifier._replace(tokens=tokens and tokens._replace(folder=""))
+        content = {"names": self.names, "channel_axis": self.channel_axis, "options": options}
+        return storage.encode({**content, "classifier": classifier, "examples": examples})
+
+    @cached_property
+    def digest(self) -> str:
+        """Changes with anything that the model holds."""
+        return hashlib.sha256(self.to_bytes()).hexdigest()
+
+    def _read(self, image: Any, spacing: Any, channel_axis: int | None) -> Scan:
+        return as_scan(image, spacing=spacing, channel_axis=self.axis_for(image, channel_axis))
+
+    def axis_for(self, image: Any, given: int | None) -> int | None:
+        """The `channel_axis` with which to read an image."""
+        further = getattr(image, "ndim", 0) > self.classifier.ndim
+        return self.channel_axis if given is None and further else given
+
+    def _example_of(self, view: View) -> Example | None:
+        return next((x for x in self.examples if x.painted[0].key[:2] == view.key[:2]), None)
+
+    def _refitted(self, examples: Sequence[Example], progress: Progress | None) -> ObjectModel:
+        classifier = _trained(examples, self.names, self.options, progress)
+        return replace(self, classifier=classifier, examples=tuple(examples))
 
 
 def fit_object(
@@ -138,30 +244,34 @@ def fit_object(
     labels: Any,
     *,
     full_mask: bool | None = None,
+    mask: Any = None,
     spacing: Any = None,
     channel_axis: int | None = None,
     options: CosegOptions | None = None,
     progress: Progress | None = None,
     **option_changes: Any,
 ) -> ObjectModel:
-    """Learn what an object looks like from one painted image.
+    """Learn what an object looks like from a painted image.
 
     Parameters
     ----------
     example
         A 2D or 3D image: an array, a Scan, a path or a napari layer.
     labels
-        On its grid: strokes (1 object, 2 background, 0 unpainted), or a mask of all the object.
+        On its grid: strokes (1 object, 2 background, 0 unpainted; or 255, 128 and 0), or a mask
+        of all the object.
     full_mask
         True if `labels` is such a mask, in which 0 is background. By default it is taken for one
-        if it holds booleans, values above 2, or no 2 and 1 in over a tenth of the image.
+        if it numbers three or more objects, or has one value that follows the image's outlines.
+    mask
+        The pixels to learn from, if not all.
     spacing, channel_axis, options, progress, **option_changes
         As for `cosegment`, such as `compare_by="learned"` or `smoothness=2`.
 
     Returns
     -------
     ObjectModel
-        Its `apply` and `write_labels` find the object in further images.
+        Add further images with `with_example`, and find the object with `apply` or `objects`.
 
     Examples
     --------
@@ -171,33 +281,149 @@ def fit_object(
     >>> bool(np.mean(found == cells.nuclei[1]) > 0.95)
     True
     """
-    options = (options or CosegOptions()).updated(**{**option_changes, "task": "object"})
+    scan = as_scan(example, spacing=spacing, channel_axis=channel_axis, name="the example")
+    first = _example(scan, labels, mask, full_mask, (), True)
+    return _fitted(first, scan, (), options, option_changes, progress)
+
+
+def fit_classes(
+    example: Any,
+    strokes: Any,
+    names: Sequence[str] | None = None,
+    *,
+    mask: Any = None,
+    spacing: Any = None,
+    channel_axis: int | None = None,
+    options: CosegOptions | None = None,
+    progress: Progress | None = None,
+    **option_changes: Any,
+) -> ObjectModel:
+    """Learn several classes, such as tumour, stroma and glass, from a painted image.
+
+    Parameters
+    ----------
+    strokes
+        On its grid: 0 where unpainted, and otherwise the class's number, from 1.
+    names
+        One for each class, in that order. A class may be painted on a later example only.
+    example, mask, spacing, channel_axis, options, progress, **option_changes
+        As for `fit_object`.
+
+    Returns
+    -------
+    ObjectModel
+        Its `apply` gives class numbers.
+
+    Examples
+    --------
+    >>> stripes = np.repeat([[10, 50, 90]], 30, axis=0).repeat(20, axis=1)
+    >>> strokes = np.zeros(stripes.shape, int)
+    >>> strokes[:, [10, 30, 50]] = 1, 2, 3
+    >>> fit_classes(stripes, strokes, ["a", "b", "c"]).apply(stripes[:, ::-1])[0, 10::20].tolist()
+    [3, 2, 1]
+    """
+    scan = as_scan(example, spacing=spacing, channel_axis=channel_axis, name="the example")
+    if names is None:
+        strokes = as_labels(strokes, scan, "The example's strokes")
+        names = [f"class {n}" for n in range(1, min(int(strokes.max()), _MOST_CLASSES) + 1)]
+    if isinstance(names, str) or not 2 <= len(set(names)) == len(names) <= _MOST_CLASSES:
+        raise InputError(f"Paint 2 to {_MOST_CLASSES} classes, and give each a name of its own.")
+    first = _example(scan, strokes, mask, None, names := tuple(map(str, names)), True)
+    return _fitted(first, scan, names, options, option_changes, progress)
+
+
+def load_model(path: str | os.PathLike[str] | bytes, model_folder: str = "") -> ObjectModel:
+    """Read what `ObjectModel.save` wrote, or a pickle of version 0.2.0. No code in it is run.
+
+    Parameters
+    ----------
+    path
+        The file, or its content.
+    model_folder
+        For a model with learned features: as the option of that name.
+
+    Returns
+    -------
+    ObjectModel
+
+    Examples
+    --------
+    >>> from napari_coseg import cell_pair
+    >>> cells = cell_pair((96, 96))
+    >>> len(load_model(fit_object(cells.control, cells.strokes).to_bytes()).examples)
+    1
+    """
+    name = "The data" if isinstance(path, bytes) else path
+    try:
+        stored = storage.decode(
+            path if isinstance(path, bytes) else Path(path).expanduser().read_bytes()
+        )
+        known = {k: v for k, v in stored["options"].items() if k in CosegOptions.model_fields}
+        options = CosegOptions(**known)
+        options = options.updated(model_folder=model_folder or options.model_folder)
+        examples = tuple(
+            Example(Scan(*map(x.get, _SCAN_FIELDS), f"example {n}"), x["strokes"], x["mask"])
+            for n, x in enumerate(stored["examples"], 1)
+        )
+        tokens = (classifier := stored["classifier"]).tokens
+        tokens = tokens and tokens._replace(folder=options.model_folder)
+    except InputError:
+        raise
+    except Exception as error:  # damage can show itself as nearly any error
+        raise InputError(
+            f"{name} cannot be read as a model ({error}). Choose a file that was saved as one."
+        ) from error
+    names, axis = stored.get("names", ()), stored.get("channel_axis", -1)
+    return ObjectModel(classifier._replace(tokens=tokens), options, examples, names, axis)
+
+
+def _example(
+    scan: Scan, labels: Any, mask: Any, full_mask: bool | None, names: Sequence[str], grey: bool
+) -> Example:
+    if names:
+        strokes = as_labels(labels, scan, f"The strokes on {scan.name}")
+        if strokes.min() < 0 or strokes.max() > len(names):
+            raise InputError(
+                f"The strokes on {scan.name} run from {strokes.min()} to {strokes.max()}, but "
+                f"there are {len(names)} classes. Number them from 1, in the order of the names."
+            )
+    else:
+        strokes = read_strokes(labels, scan, full_mask)
+    require_memory(
+        scan.data.size * 40 + strokes.size * 60, f"Learning from {scan.name}", "Crop it."
+    )
+    example = Example.of(scan, strokes, mask, grey and is_grey(scan))
+    if not example.painted[1].any():
+        raise InputError(f"The labels of {scan.name} mark no object. Paint on it with the value 1.")
+    return example
+
+
+def _fitted(
+    first: Example,
+    scan: Scan,
+    names: tuple[str, ...],
+    options: CosegOptions | None,
+    changes: dict[str, Any],
+    progress: Progress | None,
+) -> ObjectModel:
+    options = (options or CosegOptions()).updated(**{**changes, "task": "object"})
     if options.preset == "paper":
         raise InputError("The paper preset needs both images at once. Use `cosegment` for it.")
-    progress = progress or Progress()
-    scan = as_scan(example, spacing=spacing, channel_axis=channel_axis, name="the example")
-    painted = as_labels(labels, scan, "The example's labels")
-    if full_mask is None:
-        full_mask = getattr(labels, "dtype", None) == np.bool_ or _is_mask(painted)
-    case = Case((Subject(scan),)).with_seeds([strokes_from_mask(painted) if full_mask else painted])
-    (subject,), _ = standardise(case, progress)
-    require_memory(memory_for(subject, options), "Learning from the example")
-    view, seeds = View.of(subject), subject.take(case.subjects[0].seeds)
-    if seeds is None or FOREGROUND_SEED not in (seeds := seeds[view.box] * view.mask):
-        raise InputError("The example's labels mark no object. Paint on it with the value 1.")
-    look = learn([(view, seeds)], options, progress)
-    # Without the path and the origin, which may name a patient or hold a whole volume.
-    unnamed = Scan(scan.data, scan.spacing, scan.channel_axis, scan.affine, scan.unit, "example")
-    kept = Subject(unnamed, seeds=case.subjects[0].seeds)
-    return ObjectModel(look, options, kept if look.single else None)
+    axis = -1 if scan.rgb else scan.channel_axis
+    return ObjectModel(_trained([first], names, options, progress), options, (first,), names, axis)
 
 
-def _is_mask(labels: np.ndarray) -> bool:
-    if (highest := labels.max()) == FOREGROUND_SEED:
-        return bool(np.count_nonzero(labels) > _MOST_STROKED * labels.size)
-    return bool(highest > BACKGROUND_SEED)
-
-
-def strokes_from_mask(mask: np.ndarray) -> np.ndarray:
-    """Strokes that cover the whole image: the object where `mask` is not 0."""
-    return np.where(mask != 0, np.uint8(FOREGROUND_SEED), np.uint8(BACKGROUND_SEED))
+def _trained(
+    examples: Sequence[Example],
+    names: Sequence[str],
+    options: CosegOptions,
+    progress: Progress | None,
+) -> PixelClassifier:
+    painted = [each.painted for each in examples]
+    if names and len({int(n) for _, strokes in painted for n in np.unique(strokes) if n}) < 2:
+        raise InputError("The strokes mark fewer than two classes. Paint at least two.")
+    if not names:
+        painted.sort(key=lambda each: FOREGROUND_SEED not in each[1])
+        if not painted or FOREGROUND_SEED not in painted[0][1]:
+            raise InputError("The examples' labels mark no object. Paint on it with the value 1.")
+    return train(painted, len(names), options, progress or Progress())

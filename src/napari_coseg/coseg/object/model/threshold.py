@@ -6,20 +6,25 @@ about halfway between an object's own level and that of the background around it
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 from scipy import ndimage
 from skimage import filters
 
 from napari_coseg._base.progress import Progress
-from napari_coseg.coseg.object.parameters import P
 from napari_coseg.coseg.view import View
 from napari_coseg.image.features import smooth_widely
 
+_PLAIN = 0.55, 0.7  # the background's range over the objects' contrast: plain, and no longer so
+_HALFWAY = 0.45
+_FAINT = 0.55  # of the usual contrast
+_OWN_REACH = 3  # pixels from an outline to the object's full level
+_PRIOR = 0.02  # the weight of the whole image's levels in the local ones
+_STEEPNESS = 10  # log odds for the whole contrast
 
-@dataclass(frozen=True, eq=False)
-class LocalThreshold:
+
+class LocalThreshold(NamedTuple):
     """A mixture of an image's planes, and the levels that it has in that image.
 
     Attributes
@@ -30,8 +35,8 @@ class LocalThreshold:
         The range of the background, and the level of the faintest painted object, in contrasts.
     reach
         The distance over which local levels are taken.
-    least_peak
-        If only one kind of blob is wanted, the score that the look must reach in a blob.
+    least_score
+        If only one kind of blob is wanted, the score that the classifier must reach in it.
     """
 
     mixture: np.ndarray
@@ -40,14 +45,14 @@ class LocalThreshold:
     contrast: float = 1.0
     unevenness: float = np.inf
     faintest: float = 1.0
-    least_peak: float | None = None
+    least_score: float | None = None
 
     @classmethod
     def fit(cls, planes: np.ndarray, inside: np.ndarray, reach: float) -> LocalThreshold:
         """Fisher's discriminant of `(n, planes)` samples, some of which are `inside` the object."""
         classes = planes[inside].astype(np.float64), planes[~inside].astype(np.float64)
         scatter = np.sum([np.atleast_2d(np.cov(each.T, bias=True)) for each in classes], axis=0)
-        scatter += np.eye(len(scatter)) * (P.tone_ridge * np.trace(scatter) + 1e-12)
+        scatter += np.eye(len(scatter)) * (np.trace(scatter) / 2 + 1e-12)
         mixture = np.linalg.solve(scatter, classes[0].mean(axis=0) - classes[1].mean(axis=0))
         mixture /= np.abs(mixture).max() or 1.0
         return cls(mixture.astype(np.float32), reach).measured(planes)
@@ -55,14 +60,20 @@ class LocalThreshold:
     @property
     def weight(self) -> float:
         """From 1 where the background is plain to 0 where it is not."""
-        return float(np.interp(self.unevenness, P.plain, (1, 0)))
+        return float(np.interp(self.unevenness, _PLAIN, (1, 0)))
+
+    @property
+    def start(self) -> float:
+        """The level of a first, global threshold."""
+        return min(max(self.unevenness, _HALFWAY * self.faintest), _HALFWAY)
 
     def measured(self, planes: np.ndarray, least: float = 0.0) -> LocalThreshold:
         """With the levels of other samples, and a contrast of `least` or more."""
         values = (planes @ self.mixture).astype(np.float64)
         if not np.ptp(values):
-            return replace(self, unevenness=np.inf)
-        tone = self._split(values, filters.threshold_otsu(values), least)
+            return self._replace(unevenness=np.inf)
+        capped = np.minimum(values, np.quantile(values, 0.95))  # a bright speck is no class
+        tone = self._split(values, filters.threshold_otsu(capped), least)
         # Otsu's threshold halves the background if the objects are very few.
         return tone if tone.weight else self._split(values, np.quantile(values, 0.998), least)
 
@@ -70,13 +81,13 @@ class LocalThreshold:
         for _ in range(4):
             inside = values > threshold
             if not inside.any():
-                return replace(self, unevenness=np.inf)
+                return self._replace(unevenness=np.inf)
             low, high = np.median(values[~inside]), np.median(values[inside])
             threshold = (low + high) / 2
         contrast = max(float(high - low), least)
         lower, upper = np.percentile(values[~inside], [10, 90])
         unevenness = float(upper - lower) / contrast
-        return replace(self, background=float(low), contrast=contrast, unevenness=unevenness)
+        return self._replace(background=float(low), contrast=contrast, unevenness=unevenness)
 
     def levels(self, planes: np.ndarray) -> np.ndarray:
         """Of `(planes, ...)`: 0 for the usual background, and 1 for the usual object."""
@@ -88,7 +99,7 @@ class LocalThreshold:
         """Positive beyond the halfway level."""
         levels = self.levels(planes)
         levels *= view.mask
-        start = min(max(self.unevenness, P.halfway * self.faintest), P.halfway)
+        start = self.start
         excess = levels - np.float32(start)
 
         def nearby(image: np.ndarray) -> np.ndarray:
@@ -97,28 +108,32 @@ class LocalThreshold:
 
         # A painted faint object must not be judged by the level of a bright one beside it.
         ceiling = np.float32(np.inf)
-        if self.faintest < P.faint:
-            sizes = [2 * round(P.own_reach / size) + 1 for size in view.spacing]
-            ceiling = ndimage.maximum_filter(levels, sizes).clip(start / P.halfway, None)
+        if self.faintest < _FAINT:
+            sizes = [2 * round(_OWN_REACH / size) + 1 for size in view.spacing]
+            ceiling = ndimage.maximum_filter(levels, sizes).clip(start / _HALFWAY, None)
         total = nearby(levels)
         covered = 1.0 if view.partial_mask is None else nearby(view.mask)
-        for _ in range(P.tone_rounds):
+        for _ in range(3):
             inside = (excess > 0) & view.mask
             sums, share = nearby(levels * inside), nearby(inside)
-            high = np.minimum((sums + P.tone_prior) / (share + P.tone_prior), ceiling)
-            low = (total - sums) / (covered - share + P.tone_prior)
-            excess = levels - low - P.halfway * (high - low)
-        return P.tone_steepness * excess / np.clip(ceiling, start / P.halfway, 1)
+            high = np.minimum((sums + _PRIOR) / (share + _PRIOR), ceiling)
+            low = (total - sums) / (covered - share + _PRIOR)
+            excess = levels - low - _HALFWAY * (high - low)
+        return _STEEPNESS * excess / np.clip(ceiling, start / _HALFWAY, 1)
 
-    def chosen(self, by_tone: np.ndarray, by_look: np.ndarray) -> np.ndarray:
-        """The tone's score, turned against the blobs that lack the look."""
-        return np.where(blob_peaks(by_tone, by_look) > self.least_peak, by_tone, -np.abs(by_tone))
+    def blend(
+        self, planes: np.ndarray, classified: np.ndarray, view: View, progress: Progress
+    ) -> np.ndarray:
+        """The score, giving way to the classifier's as the background grows uneven."""
+        score = self.score(planes, view, progress)
+        if self.least_score is not None:
+            score = np.where(blob_peaks(score, classified) > self.least_score, score, -abs(score))
+        return self.weight * score + (1 - self.weight) * classified
 
 
-def blob_peaks(by_tone: np.ndarray, by_look: np.ndarray) -> np.ndarray:
-    """In each blob of positive tone, the look's highest score; between them, minus infinity."""
-    inside = by_tone > 0
-    blobs, count = ndimage.label(inside)
+def blob_peaks(blobs: np.ndarray, scores: np.ndarray) -> np.ndarray:
+    """In each region of positive `blobs`, the highest of `scores`; between them, minus infinity."""
+    regions, count = ndimage.label(inside := blobs > 0)
     peaks = np.full(count + 1, -np.inf, np.float32)
-    np.maximum.at(peaks, blobs[inside], by_look[inside])
-    return peaks[blobs]
+    np.maximum.at(peaks, regions[inside], scores[inside])
+    return peaks[regions]

@@ -1,276 +1,281 @@
-"""From strokes to a `PixelClassifier`."""
+"""From painted images to a `PixelClassifier`."""
 
 from __future__ import annotations
 
-import math
-from collections.abc import Sequence
-from dataclasses import replace
-from typing import NamedTuple
+from collections.abc import Callable, Sequence
 
 import numpy as np
 from scipy import ndimage
-from scipy.special import expit
 
 from napari_coseg._base.cache import Cache
 from napari_coseg._base.progress import Progress
-from napari_coseg.coseg.case import BACKGROUND_SEED, FOREGROUND_SEED
+from napari_coseg.coseg.case import FOREGROUND_SEED
+from napari_coseg.coseg.object.model import samples
 from napari_coseg.coseg.object.model.classifier import (
     Normalisation,
     PixelClassifier,
+    Reference,
+    Scores,
     TokenClassifier,
+    X,
     finest_planes,
-    split_of,
+    match_exposure,
+    modes_of,
 )
+from napari_coseg.coseg.object.model.samples import ROWS, Rows, Samples
+from napari_coseg.coseg.object.model.specimen import padding, without_padding
 from napari_coseg.coseg.object.model.threshold import LocalThreshold, blob_peaks
-from napari_coseg.coseg.object.parameters import P
-from napari_coseg.coseg.object.terms import blob_count, thickness
 from napari_coseg.coseg.options import CosegOptions
 from napari_coseg.coseg.view import View
-from napari_coseg.image.codebook import Codebook
-from napari_coseg.image.features import SHAPE_FEATURES, Norms, Weights, smooth_widely
-from napari_coseg.image.shapes import numbered_regions
+from napari_coseg.image.features import Norms
+from napari_coseg.image.intensity import LinearMap
 from napari_coseg.image.tokens import patch_size, token_grid
 
-_recent = Cache(4)
+Painted = tuple[View, np.ndarray]  # an image and its strokes
+
+_FURTHER_ERROR = 0.05  # the share of the strokes that a threshold may get wrong, and filters not
+_SINGLE_BLOBS = 4, 2  # at most; and on a plain background
+
+_recent = Cache(32)
 
 
-class _Examples(NamedTuple):
-    """Labelled pixels of one image. Those of one stroke share a number, and guesses have 0."""
-
-    view: View
-    points: np.ndarray
-    inside: np.ndarray
-    weights: np.ndarray
-    strokes: np.ndarray
-
-
-def learn(
-    painted: Sequence[tuple[View, np.ndarray]], options: CosegOptions, progress: Progress
+def train(
+    painted: Sequence[Painted], classes: int, options: CosegOptions, progress: Progress
 ) -> PixelClassifier:
-    """From images and their strokes. The first is the example, and has object strokes.
+    """For so many `classes`, or with 0 for one object, of which the first image has strokes.
 
-    The last few looks are remembered, so that a batch with one example fits it once.
+    Each image's samples are remembered, so another stroke costs only the image that it is on.
     """
-    key = [(view.values, view.mask, seeds, view.spacing, view.pixel) for view, seeds in painted]
-    settings = options.compare_by, options.model_folder
-    return _recent.get("look", (key, settings), lambda: _learn(painted, options, progress))
+    keys = [(view.key, seeds) for view, seeds in painted]
+    settings = classes, options.compare_by, options.model_folder
+    return _recent.get("fit", (keys, settings), lambda: _train(painted, classes, options, progress))
 
 
-def _learn(
-    painted: Sequence[tuple[View, np.ndarray]], options: CosegOptions, progress: Progress
+def _train(
+    painted: Sequence[Painted], classes: int, options: CosegOptions, progress: Progress
 ) -> PixelClassifier:
-    (view, seeds), *others = painted
-    progress.report(0.0, "Learning the object's look")
-    example = Normalisation(view.gains, Norms.of(view.samples(view.gains, progress)), alike=True)
-    own = _with_assumed_background(_painted(view, seeds), example, options, progress)
-    groups, conditions = [own], [example]
-    look = _fit(groups, conditions, options, progress)
-    for other, strokes in others:
-        groups.append(_painted(other.at_scale(view.pixel), strokes))
-        conditions.append(look.normalisation_for(groups[-1].view, None, progress))
-        look = _fit(groups, conditions, options, progress)
-
-    def painted_part(look: PixelClassifier, learned: np.ndarray | None) -> tuple[float, float]:
-        return _painted_part(look.plain_score(view, example, learned, progress), view, seeds)
-
-    learned = None
-    thick, blobs = painted_part(look, None)
-    if options.compare_by == "learned":
-        tokens = _fit_tokens(groups, options.model_folder, progress)
-        share = thick**2 / (thick**2 + (P.token_thickness * tokens.patch) ** 2)
-        look = replace(look, learned=tokens._replace(share=share))
-        learned = look.learned_score(view, progress)
-        thick, blobs = painted_part(look, learned)
-    look = replace(look, thickness=thick, pixel=view.pixel)
-    score = look.plain_score(view, example, learned, progress)
-    offset = _offset_to_match(score[*view.points], seeds[*view.points])
-    score += offset
-    tone = _tone(own, score, thick, progress)
-    example = replace(example, shift=offset, tone=tone)
-    single = blobs <= P.single_blobs[tone is not None] and _is_large_and_distinct(
-        own, seeds, thick, progress
+    progress.report(0.0, "Learning from the strokes")
+    first, textured = painted[0][0], options.compare_by != "intensity"
+    padded = not classes and all(
+        _recent.get("padded", (view.key, seeds), lambda: _zeros_are_padding(view, seeds))  # noqa: B023
+        for view, seeds in painted
     )
-    return replace(look, example=example, split=split_of(score, view), single=single)
+    values = first.values[:, *first.points] if classes else None
+
+    def describe(given: View, seeds: np.ndarray) -> tuple[Samples, tuple[np.ndarray, ...]]:
+        view = (without_padding(given) if padded else given).at_scale(first.pixel)
+        exposure = LinearMap() if values is None else match_exposure(view, values)
+        features = view.features(first.gains, progress, exposure)
+        if classes or FOREGROUND_SEED not in seeds:
+            return samples.class_samples(view, seeds, features)
+        return samples.object_samples(view, seeds, features, textured, progress)
+
+    settings = first.key, padded, bool(classes), textured
+    images = [
+        _recent.get("samples", (each[0].key, each[1], settings), lambda: describe(*each))  # noqa: B023
+        for each in painted
+    ]
+    references = [each for each in images if classes or each.shape]
+    pooled = Norms.of(np.concatenate([each.specimen.features[::4] for each in references]))
+    if classes:
+        images = [each._replace(norms=pooled) for each in images]
+    else:  # the spreads of an image without the object say nothing of its exposure
+        images = [each if each.shape else _exposed_like(each, images[0]) for each in images]
+    labels = range(1, max(classes, 1) + 1)
+    shapes = [each.shape for each in images if each.shape]
+    diameters = [shape.diameter for shape in shapes if shape.diameter]
+    classifier = PixelClassifier(
+        gains=first.gains,
+        weights=tuple(samples.fit_filters(images, label, textured) for label in labels),
+        references=tuple(
+            Reference(Normalisation(norms), each.contrast, None)
+            for each in references
+            for norms in ([pooled, each.norms] if classes else [each.norms])
+        ),
+        thickness=float(np.median([shape.thickness for shape in shapes] or [8])),
+        diameter=float(np.median(diameters)) if 2 * len(diameters) > len(shapes) else None,
+        pixel=first.pixel,
+        padded=padded,
+        values=values,
+    )
+    views = [view for view, _ in painted]
+    tokens = None
+    if options.compare_by == "learned":
+        tokens = _Tokens(classifier, views, options.model_folder, progress)
+        classifier = classifier._replace(tokens=tokens.fit(images, labels))
+    if classes:
+        return classifier
+    return _calibrated(classifier, first, images, tokens, textured, progress)
 
 
-def _painted(view: View, seeds: np.ndarray) -> _Examples:
-    """A stroke counts for the root of its area, so that a dab is not lost beside a long line."""
-    parts = []
-    for label in (FOREGROUND_SEED, BACKGROUND_SEED):
-        painted = seeds == label
-        pixels = np.flatnonzero(painted)
-        strokes = numbered_regions(painted)[0].ravel()[pixels]
-        order = np.argsort(strokes, kind="stable")
-        totals = np.cumsum(np.maximum(np.bincount(strokes)[strokes[order]], P.small_stroke) ** -0.5)
-        count = min(P.examples, 4 * pixels.size)
-        chosen = order[
-            np.searchsorted(totals, (np.arange(count) + 0.5) / max(count, 1) * totals[-1:])
-        ]
-        parts.append((pixels[chosen], np.full(count, label == FOREGROUND_SEED), strokes[chosen]))
-    pixels, inside, strokes = map(np.concatenate, zip(*parts))
-    points = np.array(np.unravel_index(pixels, seeds.shape))
-    return _Examples(view, points, inside, np.ones(inside.size), strokes)
-
-
-def _with_assumed_background(
-    painted: _Examples, example: Normalisation, options: CosegOptions, progress: Progress
-) -> _Examples:
-    """Where background strokes are lacking, most of the image and of its rim stand in."""
-    view = painted.view
-    lacking = 1 - np.count_nonzero(~painted.inside) / (4 * P.full_background)
-    if lacking <= 0:
-        return painted
-    places = (view.points.T + 0.5) / view.mask.shape
-    outermost = np.argsort(np.abs(places[:, -2:] - 0.5).max(axis=1))[-len(places) // 10 :]
-    step = max(1, 2 * len(places) // P.examples) | 1
-    points = np.concatenate([view.points[:, ::step], view.points[:, outermost[::3]]], axis=1)
-
-    def joined(weights: np.ndarray) -> _Examples:
-        none = np.zeros(weights.size, int)
-        more = points, none > 0, weights * (lacking * 4 * P.full_background / weights.sum()), none
-        return _Examples(view, *(np.concatenate(pair, axis=-1) for pair in zip(painted[1:], more)))
-
-    look = _fit([joined(np.ones(points.shape[1]))], [example], options, progress)
-    features = example.norms.standardise(view.features(example.gains, progress).at(points))
-    return joined(np.where(look.weights.of(features) + look.bias < 0, 1, 1e-3))
-
-
-def _fit(
-    groups: Sequence[_Examples],
-    conditions: Sequence[Normalisation],
-    options: CosegOptions,
+def _calibrated(
+    classifier: PixelClassifier,
+    first: View,
+    images: Sequence[Samples],
+    tokens: _Tokens | None,
+    textured: bool,
     progress: Progress,
 ) -> PixelClassifier:
-    features = np.concatenate(
-        [
-            each.norms.standardise(group.view.features(each.gains, progress).at(group.points))
-            for group, each in zip(groups, conditions)
-        ]
-    )
-    ridges = np.full(features.shape[1:], P.ridge)
-    ridges *= P.ridge_per_scale ** np.arange(len(ridges))[:, np.newaxis]
-    ridges[:, 1 : -len(SHAPE_FEATURES)] *= P.ridge_on_tints
-    inside = np.concatenate([group.inside for group in groups])
-    knots = np.median(features[inside], axis=0)
-    design = np.stack([features, np.abs(features - knots)], axis=1)
-    ridges = np.stack([ridges, ridges * P.ridge_on_bends])
-    used = np.ones(ridges.shape, bool)
-    used[1, :, -len(SHAPE_FEATURES) :] = used[1, P.bent_scales :] = False
-    if options.compare_by == "intensity":
-        used[:, 1:] = used[..., -len(SHAPE_FEATURES) :] = False
-    fitted = np.zeros(ridges.shape)
-    fitted[used], bias = _logistic(design[:, used], groups, ridges[used])
-    look = PixelClassifier(Weights(fitted[0], fitted[1], knots), bias, conditions[0])
-    samples = groups[0].view.samples(conditions[0].gains, progress)
-    return replace(look, background=look.background_of(samples))
+    """With what an object needs besides its score, all from the images that show it."""
 
-
-def _fit_tokens(groups: Sequence[_Examples], folder: str, progress: Progress) -> TokenClassifier:
-    patch, examples = patch_size(groups[0].view.mask.shape) * groups[0].view.spacing[-1], []
-    for view, points, *_ in groups:
-        grid = token_grid(view.filled[: view.channels], patch / view.spacing[-1], folder, progress)
-        patches = (points.T * np.divide(grid.shape[:-1], view.mask.shape)).astype(int).T
-        examples.append(grid[*patches].astype(np.float64))
-    tokens = np.concatenate(examples)
-    centre, spread = tokens.mean(axis=0), tokens.std(axis=0).mean() or 1.0
-    ridges = np.full(centre.size, P.token_ridge)
-    weights, bias = _logistic((tokens - centre) / spread, groups, ridges)
-    weights /= spread
-    return TokenClassifier(
-        weights.astype(np.float32), float(bias - centre @ weights), patch, folder
-    )
-
-
-def _logistic(
-    features: np.ndarray, groups: Sequence[_Examples], ridges: np.ndarray
-) -> tuple[np.ndarray, float]:
-    """Ridge logistic regression by Newton's method, with the two labels weighing the same."""
-    inside = np.concatenate([group.inside for group in groups])
-    weights = np.concatenate([group.weights for group in groups])
-    weights = weights / (2 * np.bincount(inside, weights)[inside.astype(int)])
-    design, ridges = np.column_stack([features, np.ones(inside.size)]), np.append(ridges, 1e-6)
-    fitted = np.zeros(ridges.size)
-    for _ in range(7):
-        odds = expit(design @ fitted)
-        curvature = (design.T * (weights * odds * (1 - odds))) @ design + np.diag(ridges)
-        fitted -= np.linalg.solve(
-            curvature, design.T @ (weights * (odds - inside)) + ridges * fitted
+    def scores(index: int, rows: Rows) -> np.ndarray:
+        sums = classifier.weights[0].of(images[index].norms.standardise(rows.features))
+        learned = (
+            tokens and classifier.tokens and classifier.tokens.of(tokens.at(index, rows)[None])
         )
-    return fitted[:-1], float(fitted[-1])
+        return classifier.blend(sums[np.newaxis], None if tokens is None else learned[:, 0])[0]
 
-
-def _painted_part(score: np.ndarray, view: View, seeds: np.ndarray) -> tuple[float, float]:
-    """The thickness of what is found under the strokes, and how many things are found in all."""
-    painted, thick = seeds == FOREGROUND_SEED, 0.0
-    for _ in range(2):  # the first measure says how much to smooth away for the second
-        found = smooth_widely(score, view.spacing, thick / 4) > 0
-        found = painted | (found & view.mask & (seeds == 0))
-        regions, count = ndimage.label(found)
-        touched = np.zeros(count + 1, bool)
-        touched[regions[painted]] = True
-        part = touched[regions]
-        thick = float(np.clip(thickness(part, view.spacing), 1, max(part.shape)))
-    return thick, blob_count(regions)
-
-
-def _is_large_and_distinct(
-    painted: _Examples, seeds: np.ndarray, thick: float, progress: Progress
-) -> bool:
-    """Whether the object has colours of its own, and is thick or has a long stroke on it."""
-    view = painted.view
-    side = math.sqrt(math.prod(sorted(np.multiply(seeds.shape, view.spacing))[-2:]))
-    places = painted.points.T * view.spacing
-    longest = max(
-        np.linalg.norm(np.ptp(places[painted.inside & (painted.strokes == stroke)], axis=0))
-        for stroke in np.unique(painted.strokes[painted.inside])
+    indices = [index for index, each in enumerate(images) if each.shape]
+    shown = [images[index] for index in indices]
+    sampled = [scores(index, images[index].specimen) for index in indices]
+    offset = float(np.mean([_offset(x, each.specimen.labels) for x, each in zip(sampled, shown)]))
+    sampled = [each + offset for each in sampled]
+    own = Normalisation(images[0].norms, line := LinearMap(1.0, offset))
+    thresholds = _thresholds(
+        shown,
+        sampled,
+        classifier.thickness,
+        lambda: classifier.predict(first, progress, own),
+        progress,
     )
-    if side > thick * P.single_sides[bool(longest > P.long_stroke * side)]:
-        return False
-    palette = Codebook.fit(finest_planes(view.samples(view.gains, progress)).T, P.single_colours)
-    colours = finest_planes(view.features(view.gains, progress).at(painted.points)).T
-    entries = palette.entries(colours, progress)
-    inside, outside = (
-        np.bincount(entries, weights / weights.sum(), len(palette))
-        for weights in (painted.weights * painted.inside, painted.weights * ~painted.inside)
+    plain = thresholds[0] is not None
+    references = tuple(
+        Reference(
+            Normalisation(each.norms, line, threshold=threshold),
+            each.contrast,
+            classifier.background_of(each.specimen.features[::3], each.norms),
+        )
+        for each, threshold in zip(shown, thresholds)
     )
-    return bool(np.minimum(inside, outside).sum() <= P.single_overlap)
+    single = len(shown) <= X["single"] and all(
+        s.large and s.blobs <= _SINGLE_BLOBS[plain] for x in shown[:1] if (s := x.shape)
+    )
+    modes = tuple(np.mean([modes_of(each) for each in sampled], axis=0).tolist())
+    diameter = None if single else classifier.diameter
+    classifier = classifier._replace(
+        references=references, modes=modes, single=single, diameter=diameter
+    )
+    return (
+        classifier
+        if plain or not textured or not X["veto"]
+        else _with_look_alikes(classifier, shown, sampled)
+    )
 
 
-def _offset_to_match(scores: np.ndarray, seeds: np.ndarray) -> float:
+def _with_look_alikes(
+    classifier: PixelClassifier, images: Sequence[Samples], scores: Sequence[np.ndarray]
+) -> PixelClassifier:
+    """Strokes miss some kinds of background, and a linear score takes in those beyond the object.
+
+    So a second one, with a bend in every feature, tells the object's strokes from whatever else is
+    found. If that is all more of the same, it cannot, and stays within its margin.
+    """
+    wanted, others, found = [], [], []
+    for image, score in zip(images, scores):
+        rows = image.norms.standardise(image.specimen.features[score > 0])
+        apart = rows[image.apart[score > 0]]
+        wanted.append(image.norms.standardise(image.painted.features[image.painted.labels == 1]))
+        others.append(apart[:: len(apart) // ROWS + 1])
+        found.append(rows)
+    if sum(map(len, others)) < ROWS / 20:
+        return classifier
+    features = np.concatenate(wanted + others)
+    inside = np.arange(len(features)) < sum(map(len, wanted))
+    ridges = np.full((2, *features.shape[1:]), X["r2"])
+    weights = samples.fit_weights(features, inside, np.ones(inside.size), ridges)
+    level = np.quantile(weights.of(features[inside]), X["q"]) - X["margin"]
+    weights = weights._replace(bias=weights.bias - float(level))
+    best = np.mean([np.quantile(weights.of(each), X["top"]) for each in found if len(each)])
+    return classifier._replace(look_alikes=weights, modes=(*classifier.modes, float(best)))
+
+
+def _zeros_are_padding(view: View, seeds: np.ndarray) -> bool:
+    """Not if they may be the background: they are painted, or no other background is."""
+    zeros = padding(view)
+    return not zeros.any() or bool(seeds.max() > FOREGROUND_SEED and not seeds[zeros].any())
+
+
+def _exposed_like(image: Samples, other: Samples) -> Samples:
+    """With the other image's norms, unless its brightness is far outside that one's range."""
+    away = np.abs(image.norms.centres - other.norms.centres) / other.norms.spreads
+    return image._replace(norms=other.norms) if away[0, 0] < 2 else image
+
+
+def _offset(scores: np.ndarray, labels: np.ndarray) -> float:
     """Strokes say nothing of how much object there is, but a whole mask does."""
-    share = np.mean(seeds[seeds > 0] == FOREGROUND_SEED) if np.mean(seeds > 0) > P.full_cover else 0
-    return -float(np.quantile(scores[seeds > 0], 1 - share)) if 0 < share < 1 else 0.0
+    share = np.mean(labels[labels > 0] == FOREGROUND_SEED) if np.mean(labels > 0) > 0.95 else 0
+    return -float(np.quantile(scores[labels > 0], 1 - share)) if 0 < share < 1 else 0.0
 
 
-def _tone(
-    painted: _Examples, score: np.ndarray, thick: float, progress: Progress
-) -> LocalThreshold | None:
-    """The tone that marks the object, if the background is plain and the strokes bear it out."""
-    view, found = painted.view, score[*painted.view.points] > 0
-    if found.all() or not found.any():
-        return None
-    planes = finest_planes(view.samples(view.gains, progress))
-    tone = LocalThreshold.fit(planes, found, P.tone_reach * thick)
-    if not tone.weight:
-        return None
-    finest = view.features(view.gains, progress).levels[0][: planes.shape[1]]
-    strokes = painted.strokes[painted.inside]
-    levels = tone.levels(finest[:, *painted.points[:, painted.inside]])
-    medians = np.array(ndimage.median(levels, strokes, np.unique(strokes)))
-    tone = replace(tone, faintest=float(medians.min(initial=1, where=medians > tone.unevenness)))
-    by_tone, sure = tone.score(finest, view, progress), painted.strokes > 0
+def _thresholds(
+    images: Sequence[Samples],
+    sampled: Sequence[np.ndarray],
+    thickness: float,
+    predicted: Callable[[], Scores],
+    progress: Progress,
+) -> Sequence[LocalThreshold | None]:
+    """One for each image, if all have plain backgrounds and the strokes bear that out."""
+    planes, none = [finest_planes(each.specimen.features) for each in images], [None] * len(images)
+    if (found := sampled[0] > 0).all() or not found.any():
+        return none
+    shared = LocalThreshold.fit(planes[0], found, thickness / 2)
+    thresholds = [shared.measured(each) for each in planes]
+    if not all(each.weight for each in thresholds):
+        return none
+    faintest = 1.0
+    for threshold, (_, features, labels, strokes) in zip(thresholds, (x.painted for x in images)):
+        own = threshold.levels(finest_planes(features).T)
+        numbers = strokes[labels == FOREGROUND_SEED]
+        medians = np.array(
+            ndimage.median(own[labels == FOREGROUND_SEED], numbers, np.unique(numbers))
+        )
+        faintest = float(medians.min(initial=faintest, where=medians > threshold.unevenness))
+    thresholds = [each._replace(faintest=faintest) for each in thresholds]
+    # The first image decides, on its pixels.
+    view, features, _, (score,), *_ = predicted()
+    points, _, labels, _ = images[0].painted
+    blobs, inside = thresholds[0].score(features.planes(0), view, progress), labels == 1
+    allowed = np.mean((score[*points] > 0) != inside) + _FURTHER_ERROR
+    if np.mean((blobs[*points] > 0) != inside) <= allowed:
+        return thresholds
+    # Strokes on two kinds of blob: the threshold still gives the outlines, and the score chooses.
+    peaks = blob_peaks(blobs, score)[*points]
+    wanted, unwanted = (peaks[np.isfinite(peaks) & each] for each in (inside, ~inside))
+    least = float(np.median(wanted) + np.median(unwanted)) / 2 if wanted.size * unwanted.size else 0
+    if np.mean((peaks > least) != inside) > allowed:
+        return none
+    return [each._replace(least_score=least) for each in thresholds]
 
-    def wrong(scores: np.ndarray) -> float:
-        return float(np.mean(((scores[*painted.points] > 0) != painted.inside)[sure]))
 
-    if wrong(by_tone) <= wrong(score) + P.tone_error:
-        return tone
-    # Strokes on two kinds of blob: the tone still gives the outlines, and the look chooses.
-    peaks = blob_peaks(by_tone, score)[*painted.points]
-    wanted, unwanted = (
-        peaks[np.isfinite(peaks) & sure & x] for x in (painted.inside, ~painted.inside)
-    )
-    if not (wanted.size and unwanted.size):
-        return None
-    tone = replace(tone, least_peak=float(np.median(wanted) + np.median(unwanted)) / 2)
-    return tone if wrong(tone.chosen(by_tone, score)) <= wrong(score) + P.tone_error else None
+class _Tokens:
+    """The painted images' DINOv2 tokens."""
+
+    def __init__(
+        self, classifier: PixelClassifier, views: Sequence[View], folder: str, progress: Progress
+    ) -> None:
+        self._views = views = [classifier.prepared(view) for view in views]
+        self._patch = patch_size(views[0].mask.shape) * views[0].spacing[-1]
+        self._folder, self._thickness = folder, classifier.thickness
+        self._grids = [
+            token_grid(x.filled[: x.channels], self._patch / x.spacing[-1], folder, progress)
+            for x in views
+        ]
+
+    def at(self, index: int, rows: Rows) -> np.ndarray:
+        grid, shape = self._grids[index], self._views[index].mask.shape
+        return grid[*(rows.points.T * np.divide(grid.shape[:-1], shape)).astype(int).T]
+
+    def fit(self, images: Sequence[Samples], labels: range) -> TokenClassifier:
+        groups = samples.training_rows(images)
+        tokens = np.concatenate([self.at(i, rows) for i, rows, _ in groups]).astype(np.float32)
+        painted = np.concatenate([rows.labels for _, rows, _ in groups])
+        weights = np.concatenate([each for *_, each in groups])
+        centre, spread = tokens.mean(axis=0), tokens.std(axis=0).mean() or 1.0
+        tokens, ridges = (tokens - centre) / spread, np.full(centre.size, X["tr"])
+        slopes, biases = zip(
+            *(samples.logistic(tokens, painted == n, weights, ridges) for n in labels)
+        )
+        matrix = np.transpose(slopes) / spread
+        # Tokens have half their say in an object that is so many patches thick.
+        share = 1 / (1 + (X["tt"] * self._patch / self._thickness) ** 2) if len(labels) == 1 else 1
+        return TokenClassifier(matrix, biases - centre @ matrix, self._patch, self._folder, share)

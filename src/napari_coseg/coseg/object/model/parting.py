@@ -1,0 +1,63 @@
+"""Parting touching objects: a watershed of the distance transform, at the size that was painted."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+from scipy import ndimage
+from skimage.segmentation import watershed
+
+from napari_coseg.image.features import octave_lattice, smooth
+from napari_coseg.image.shapes import bounding_box, numbered_regions
+
+Y = {"blur": 0.04, "apart": 0.12, "speck": 0.03, "neck": 0.05, "ridge": 0.18}
+
+
+def part(mask: np.ndarray, spacing: Sequence[float], size: float | None) -> np.ndarray:
+    """Number the objects in `mask`. `size` is their usual diameter; None parts nothing."""
+    regions, _ = numbered_regions(mask)
+    if size is None:
+        return regions
+    axes = [axis for axis, n in enumerate(mask.shape) if n > 1]
+    flat, steps, count = regions.squeeze(), np.take(spacing, axes) / size, 0
+    for number, box in enumerate(ndimage.find_objects(given := flat.copy()), 1):
+        pieces = _pieces(inside := given[box] == number, steps)
+        flat[box][inside] = pieces + count
+        count += int(pieces.max())
+    return regions
+
+
+def _pieces(region: np.ndarray, spacing: np.ndarray) -> np.ndarray:
+    """The piece of each pixel of a region, from 1. `spacing` is in diameters."""
+    if np.max(region.shape * spacing) < 0.5:
+        return np.ones(np.count_nonzero(region), int)
+    inside = np.pad(region, 1)
+    depth = smooth(ndimage.distance_transform_edt(inside, spacing), Y["blur"] / spacing)
+    window = 2 * np.ceil(Y["apart"] / spacing).astype(int) + 1
+    # Peaks along one ridge have no neck between them, so they join up just below their tops.
+    highest = ndimage.maximum_filter(depth, window)
+    ridges, _ = numbered_regions(inside & (depth >= highest * (1 - Y["neck"])))
+    tops = np.unique(ridges[inside & (depth == highest)])
+    if tops.size < 2:
+        return np.ones(np.count_nonzero(region), int)
+    markers = np.where(np.isin(ridges, tops), np.searchsorted(tops, ridges) + 1, 0)
+    return watershed(-depth, markers, inside.ndim, mask=inside)[inside]
+
+
+def usual_diameter(
+    region: np.ndarray, spacing: Sequence[float], thickness: float, under: np.ndarray
+) -> float | None:
+    """That of the widest ball in `region` near the points `under`, or None if it is all lines."""
+    cells = octave_lattice(region.shape, spacing, thickness / 4)
+    region = region if cells.shape == region.shape else cells.shrink(region) > 0.5
+    box = bounding_box(region, 1)
+    depth = np.zeros(cells.shape)
+    depth[box] = ndimage.distance_transform_edt(region[box], cells.spacing)
+    radii = ndimage.maximum_filter(
+        depth, 2 * np.ceil(thickness / np.array(cells.spacing)).astype(int) + 1
+    )
+    radius = np.median(radii[*np.rint((under.T - cells.origin) / cells.factors).astype(int).T])
+    # In a band, a quarter of the pixels lie this deep; in a disc, a sixteenth.
+    ridge = np.mean((depth > 0.75 * radii)[region]) if region.any() else 1
+    return float(2 * radius) if ridge < Y["ridge"] and thickness > 3 else None
