@@ -28,10 +28,16 @@ from napari_coseg.image.sampling import sample_points
 from napari_coseg.image.tokens import at_pixels, token_grid
 
 X = {
+    "rs": 1.5,
+    "rn": 0,
+    "off": 0,
+    "sp": 1,
+    "sh": 1,
+    "grow": 0,
     "spec": 1,
-    "blur": 0.1,
+    "blur": 0.05,
     "veto": 3,
-    "margin": 1.3,
+    "margin": 1.8,
     "r2": 0.06,
     "rad": 0.7,
     "far": 4,
@@ -177,12 +183,7 @@ class PixelClassifier(NamedTuple):
 
     def require_like_examples(self, name: str, shape: tuple[int, ...]) -> None:
         """Refuse a `(channels, *shape)` that has other axes than the examples."""
-        if (shape[0], len(shape) - 1) != (self.channels, self.ndim):
-            raise InputError(
-                f"{name} is {len(shape) - 1}D with {shape[0]} channels, but the example was "
-                f"{self.ndim}D with {self.channels}. Give images like the example; if one axis "
-                "holds colours, name it with channel_axis."
-            )
+        require_like_example(name, shape, self.channels, self.ndim)
 
     def diameter_in(self, pixel: float | None) -> float | None:
         """In an image's own finest pixels, which are `pixel` metres wide."""
@@ -297,6 +298,15 @@ class PixelClassifier(NamedTuple):
         match = smooth(cells.shrink(match), np.minimum(X["s2"] * widths, cells.shape))
         return cells.expand(
             ndimage.maximum_filter(match, 2 * np.rint(X["rad"] * widths).astype(int) + 1)
+        )
+
+
+def require_like_example(name: str, shape: tuple[int, ...], channels: int, ndim: int) -> None:
+    if (shape[0], len(shape) - 1) != (channels, ndim):
+        raise InputError(
+            f"{name} is {len(shape) - 1}D with {shape[0]} channels, but the example was {ndim}D "
+            f"with {channels}. Give images like the example; if one axis holds colours, name it "
+            "with channel_axis."
         )
 
 

@@ -19,7 +19,7 @@ from napari_coseg._base.progress import Progress
 from napari_coseg.coseg.case import FOREGROUND_SEED
 from napari_coseg.coseg.object.image_pair import MOST_GROWTH, ImagePair, rank
 from napari_coseg.coseg.object.model import storage
-from napari_coseg.coseg.object.model.classifier import PixelClassifier
+from napari_coseg.coseg.object.model.classifier import PixelClassifier, require_like_example
 from napari_coseg.coseg.object.model.examples import Example, read_strokes
 from napari_coseg.coseg.object.model.prediction import Prediction
 from napari_coseg.coseg.object.model.training import train
@@ -62,7 +62,7 @@ class ObjectModel:
     options: CosegOptions = field(repr=False)
     examples: tuple[Example, ...] = ()
     names: tuple[str, ...] = ()
-    channel_axis: int | None = None
+    channel_axis: int = -1
 
     def with_example(
         self,
@@ -83,7 +83,6 @@ class ObjectModel:
             )
         scan = self._read(image, spacing, channel_axis)
         new = _example(scan, labels, mask, full_mask, self.names, self.classifier.channels == 1)
-        self.classifier.require_like_examples(scan.name, new.painted[0].values.shape)
         same = self._example_of(new.painted[0])
         examples = [new if each is same else each for each in self.examples]
         return self._refitted(examples if same else [*examples, new], progress)
@@ -229,14 +228,15 @@ class ObjectModel:
     def axis_for(self, image: Any, given: int | None) -> int | None:
         """The `channel_axis` with which to read an image."""
         further = getattr(image, "ndim", 0) > self.classifier.ndim
+        if further and self.classifier.channels == 1:  # grey saved as colour, or else a stack
+            further = image.shape[self.channel_axis] in (1, 3, 4)
         return self.channel_axis if given is None and further else given
 
     def _example_of(self, view: View) -> Example | None:
         return next((x for x in self.examples if x.painted[0].key[:2] == view.key[:2]), None)
 
     def _refitted(self, examples: Sequence[Example], progress: Progress | None) -> ObjectModel:
-        classifier = _trained(examples, self.names, self.options, progress)
-        return replace(self, classifier=classifier, examples=tuple(examples))
+        return fit_examples(examples, self.names, self.options, progress)
 
 
 def fit_object(
@@ -283,7 +283,9 @@ def fit_object(
     """
     scan = as_scan(example, spacing=spacing, channel_axis=channel_axis, name="the example")
     first = _example(scan, labels, mask, full_mask, (), True)
-    return _fitted(first, scan, (), options, option_changes, progress)
+    return fit_examples(
+        [first], (), (options or CosegOptions()).updated(**option_changes), progress
+    )
 
 
 def fit_classes(
@@ -326,10 +328,10 @@ def fit_classes(
     if names is None:
         strokes = as_labels(strokes, scan, "The example's strokes")
         names = [f"class {n}" for n in range(1, min(int(strokes.max()), _MOST_CLASSES) + 1)]
-    if isinstance(names, str) or not 2 <= len(set(names)) == len(names) <= _MOST_CLASSES:
-        raise InputError(f"Paint 2 to {_MOST_CLASSES} classes, and give each a name of its own.")
-    first = _example(scan, strokes, mask, None, names := tuple(map(str, names)), True)
-    return _fitted(first, scan, names, options, option_changes, progress)
+    first = _example(scan, strokes, mask, None, names, True)
+    return fit_examples(
+        [first], names, (options or CosegOptions()).updated(**option_changes), progress
+    )
 
 
 def load_model(path: str | os.PathLike[str] | bytes, model_folder: str = "") -> ObjectModel:
@@ -398,32 +400,33 @@ def _example(
     return example
 
 
-def _fitted(
-    first: Example,
-    scan: Scan,
-    names: tuple[str, ...],
-    options: CosegOptions | None,
-    changes: dict[str, Any],
-    progress: Progress | None,
-) -> ObjectModel:
-    options = (options or CosegOptions()).updated(**{**changes, "task": "object"})
-    if options.preset == "paper":
-        raise InputError("The paper preset needs both images at once. Use `cosegment` for it.")
-    axis = -1 if scan.rgb else scan.channel_axis
-    return ObjectModel(_trained([first], names, options, progress), options, (first,), names, axis)
-
-
-def _trained(
+def fit_examples(
     examples: Sequence[Example],
     names: Sequence[str],
     options: CosegOptions,
-    progress: Progress | None,
-) -> PixelClassifier:
+    progress: Progress | None = None,
+) -> ObjectModel:
+    """One model of all `examples`: of the classes with these `names`, or without any, an object."""
+    options, names = options.updated(task="object"), tuple(map(str, names))
+    if options.preset == "paper":
+        raise InputError("The paper preset needs both images at once. Use `cosegment` for it.")
     painted = [each.painted for each in examples]
-    if names and len({int(n) for _, strokes in painted for n in np.unique(strokes) if n}) < 2:
-        raise InputError("The strokes mark fewer than two classes. Paint at least two.")
-    if not names:
+    if names:
+        labels = {
+            int(n) for _, strokes in painted for n in np.flatnonzero(np.bincount(strokes.ravel()))
+        } - {0}
+        if not 2 <= len(labels) <= len(set(names)) == len(names) <= _MOST_CLASSES:
+            raise InputError(
+                f"Paint 2 to {_MOST_CLASSES} classes, and give each a name of its own."
+            )
+    else:
         painted.sort(key=lambda each: FOREGROUND_SEED not in each[1])
         if not painted or FOREGROUND_SEED not in painted[0][1]:
             raise InputError("The examples' labels mark no object. Paint on it with the value 1.")
-    return train(painted, len(names), options, progress or Progress())
+    first = examples[0].painted[0].values
+    for each in examples:
+        require_like_example(each.name, each.painted[0].values.shape, len(first), first.ndim - 1)
+    classifier = train(painted, len(names), options, progress or Progress())
+    scan = examples[0].image
+    axis = -1 if scan.channel_axis in (None, scan.data.ndim - 1) else scan.channel_axis
+    return ObjectModel(classifier, options, tuple(examples), names, axis)

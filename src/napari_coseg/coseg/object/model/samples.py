@@ -135,8 +135,8 @@ def fit_filters(images: Sequence[Samples], label: int, textured: bool) -> Weight
     groups = training_rows(images)
     features = np.concatenate([images[i].norms.standardise(r.features) for i, r, _ in groups])
     inside = np.concatenate([rows.labels == label for _, rows, _ in groups])
-    ridges = np.full((2, *features.shape[1:]), X["ridge"])
-    ridges *= _RIDGE_PER_SCALE ** np.arange(features.shape[1])[:, np.newaxis]
+    ridges = np.full((2, *features.shape[1:]), X["ridge"] / len(images) ** X["rn"])
+    ridges *= X["rs"] ** np.arange(features.shape[1])[:, np.newaxis]
     ridges[1] *= X["bend"]
     ridges[1, :, -len(SHAPE_FEATURES) :] = ridges[1, _BENT_SCALES:] = np.inf
     if not textured:

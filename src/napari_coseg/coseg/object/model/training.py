@@ -128,7 +128,11 @@ def _calibrated(
     indices = [index for index, each in enumerate(images) if each.shape]
     shown = [images[index] for index in indices]
     sampled = [scores(index, images[index].specimen) for index in indices]
-    offset = float(np.mean([_offset(x, each.specimen.labels) for x, each in zip(sampled, shown)]))
+    offset = (
+        float(np.mean([_offset(x, each.specimen.labels) for x, each in zip(sampled, shown)]))
+        + X["off"]
+    )
+    modes = tuple(np.mean([modes_of(each + offset) for each in sampled], axis=0).tolist())
     sampled = [each + offset for each in sampled]
     own = Normalisation(images[0].norms, line := LinearMap(1.0, offset))
     thresholds = _thresholds(
@@ -150,7 +154,7 @@ def _calibrated(
     single = len(shown) <= X["single"] and all(
         s.large and s.blobs <= _SINGLE_BLOBS[plain] for x in shown[:1] if (s := x.shape)
     )
-    modes = tuple(np.mean([modes_of(each) for each in sampled], axis=0).tolist())
+    single = single and (X["sp"] or not plain)
     diameter = None if single else classifier.diameter
     classifier = classifier._replace(
         references=references, modes=modes, single=single, diameter=diameter
