@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
+
+from napari_coseg.coseg.rims import find_rims
 
 UNMARKED, ADDED, REMOVED, CUT, JOINED = range(5)
 """The values of `Corrections.marks`. CUT and JOINED pixels are added ones too."""
@@ -20,6 +22,9 @@ class Corrections:
         Booleans on the scan's grid. Where both are set, the pixel is added.
     links
         Lines among the added pixels: 3 splits the regions that it crosses, and 4 merges them.
+    kept
+        The findings as the user left them. With these, a later run drops the rims by which
+        removed regions have grown. Without, only the very pixels stay removed.
 
     Examples
     --------
@@ -31,6 +36,7 @@ class Corrections:
     added: np.ndarray
     removed: np.ndarray
     links: np.ndarray | None = None
+    kept: np.ndarray | None = None
 
     @classmethod
     def of(cls, marks: np.ndarray) -> Corrections:
@@ -57,11 +63,20 @@ class Corrections:
         if earlier is not None:
             added |= earlier.added & wanted
             removed |= earlier.removed & ~wanted
-        return cls(added, removed, None if earlier is None else earlier.links)
+        return cls(added, removed, None if earlier is None else earlier.links, wanted)
 
     def apply(self, findings: np.ndarray) -> np.ndarray:
         """`findings` as corrected. Applying it twice changes nothing more."""
         return findings & ~self.removed | self.added
+
+    def with_rims(self, findings: np.ndarray, painted: np.ndarray | None = None) -> Corrections:
+        """For a new run's `findings`. Pixels that were `painted` as findings are no rims."""
+        if self.kept is None:
+            return self
+        kept = self.kept | self.added if painted is None else self.kept | self.added | painted
+        removed = self.removed.copy()
+        removed.flat[find_rims(findings, self.removed, kept)[0]] = True
+        return replace(self, removed=removed)
 
     def __bool__(self) -> bool:
         return bool(self.added.any() or self.removed.any())

@@ -19,6 +19,7 @@ from napari_coseg._base.cache import content_key
 from napari_coseg.coseg.corrections import REMOVED, UNMARKED, Corrections
 from napari_coseg.coseg.options import CosegOptions
 from napari_coseg.coseg.result import CosegResult
+from napari_coseg.coseg.rims import find_rims
 from napari_coseg.coseg.task import Task
 from napari_coseg.gui.history import Edit, EditKey, History, Pixels
 from napari_coseg.gui.inputs.sources import Source
@@ -28,6 +29,7 @@ from napari_coseg.results.measurements import region_columns
 from napari_coseg.results.regions import Region, Regions, find_regions
 from napari_coseg.scan.scan import Scan
 
+Rims = dict[int, tuple[np.ndarray, np.ndarray]]  # `find_rims`, for each scan that has any
 _NOT_RUN = "Some strokes were painted after this run. Run applies them."
 
 
@@ -68,13 +70,18 @@ class Annotation:
 class Revision:
     """A result with its corrections at one moment. It never changes, so any thread may read it.
 
-    `marks` holds, for each scan, the last correction of each pixel as layer data.
+    `marks` holds, for each scan, the last correction of each pixel as layer data. `earlier` are
+    the regions last counted, whose numbers last.
     """
 
     automatic: CosegResult
     placements: Sequence[Placement]
     marks: Sequence[np.ndarray]
     split: bool
+    earlier: Regions | None = None
+
+    def changed(self, **changes: Any) -> Revision:
+        return replace(self, earlier=vars(self).get("regions", self.earlier), **changes)
 
     @cached_property
     def result(self) -> CosegResult:
@@ -87,7 +94,7 @@ class Revision:
 
     @cached_property
     def regions(self) -> Regions:
-        return find_regions(self.result, self.split)
+        return find_regions(self.result, self.split, self.earlier)
 
     @cached_property
     def features(self) -> list[dict[str, list[Any]]]:
@@ -233,6 +240,7 @@ class ResultDocument(Document):
             if corrections:
                 marks = placements[side].to_layer(corrections.marks)
                 history.take_over(self.edit(side, pixels := marks.nonzero(), marks[pixels]))
+        self._rims: Rims = {}
         self.revision = Revision(self.automatic, placements, self._marks(), split)
 
     @property
@@ -299,21 +307,44 @@ class ResultDocument(Document):
         self.update()
 
     def set_split(self, split: bool) -> None:
-        self.revision = replace(self.revision, split=split)
+        self.revision = self.revision.changed(split=split)
         self.changed.emit()
 
     def update(self) -> None:
         """Take in new strokes, which may overrule corrections, and other documents' edits."""
         marks = self._marks()
         if not all(map(np.array_equal, marks, self.revision.marks)):
-            self.revision = replace(self.revision, marks=marks)
+            self.revision = self.revision.changed(marks=marks)
             self.changed.emit()
 
+    def rims_since(self, earlier: Sequence[ResultDocument]) -> Callable[[object], Rims]:
+        """Work for any thread: finding what this run has added around regions that were removed."""
+        marks, strokes = self.revision.marks, list(map(self._strokes, self._sides))
+        seen = [(key, old.revision, at) for old in earlier for at, key in enumerate(old._keys)]
+
+        def rims_on(side: int) -> tuple[np.ndarray, np.ndarray]:
+            placement, removed = self.placements[side], marks[side] == REMOVED
+            kept = (marks[side] != UNMARKED) & ~removed
+            kept |= strokes[side] == self.automatic.task.finding_seed
+            for _, old, at in (each for each in seen if each[0] == self._keys[side]):
+                there = old.placements[at]
+                kept |= placement.take(there.to_layer(old.result.findings[at]), there)
+            return find_rims(placement.to_layer(self.automatic.findings[side]), removed, kept)
+
+        sides = [n for n in self._sides if any(each[0] == self._keys[n] for each in seen)]
+        return lambda _: {side: rims_on(side) for side in sides if marks[side].any()}
+
+    def drop_rims(self, rims: Rims) -> None:
+        self._rims = rims
+        self.update()
+
     def _marks(self) -> list[np.ndarray]:
-        return [
-            self._history.replay(each, self.automatic.task, self._strokes(side))
-            for side, each in enumerate(self.placements)
-        ]
+        task, places = self.automatic.task, enumerate(self.placements)
+        marks = [self._history.replay(each, task, self._strokes(side)) for side, each in places]
+        for side, (rim, source) in self._rims.items():  # so Undo brings a rim back with its region
+            flat = marks[side].reshape(-1)
+            flat[rim[(flat[rim] == UNMARKED) & (flat[source] != UNMARKED)]] = REMOVED
+        return marks
 
     def _brushed(self, side: int) -> Annotation | None:
         kind, placement = strokes_kind(self.automatic.task), self.placements[side]

@@ -72,8 +72,7 @@ def region_rows(result: CosegResult, regions: Regions, image: int) -> list[dict[
     steps = scan.grid.to_world[:3, : scan.ndim]
     names, brain = channel_names(scan), _brain_size(result, index)
     rightwards = _rightwards(result.to_atlas[index], scan)
-    rows = []
-    for region in listed:
+    for region in (each for each in listed if each not in regions.measured):
         points = shapes[region.number].coords
         where = tuple(points.T)
         score = None if result.score is None else compact_score(result.score[index][where])
@@ -95,8 +94,9 @@ def region_rows(result: CosegResult, regions: Regions, image: int) -> list[dict[
             values = values[np.isfinite(values)] if not math.isnan(mean) else np.array([mean])
             row[f"mean_{name}"] = mean
             row[f"max_{name}"], row[f"integrated_{name}"] = values.max(), values.sum()
-        rows.append({k: v.item() if isinstance(v, np.generic) else v for k, v in row.items()})
-    return rows
+        plain = {k: v.item() if isinstance(v, np.generic) else v for k, v in row.items()}
+        regions.measured[region] = plain
+    return [dict(regions.measured[region]) for region in listed]
 
 
 def channel_names(scan: Scan) -> list[str]:

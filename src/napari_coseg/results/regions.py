@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 from scipy import ndimage
@@ -11,6 +12,7 @@ from scipy import ndimage
 from napari_coseg.coseg.result import CosegResult
 from napari_coseg.image.shapes import bounding_box, numbered_regions
 from napari_coseg.pair.solution import Pair
+from napari_coseg.results.numbering import lasting_numbers
 from napari_coseg.results.parts import follow_links
 from napari_coseg.scan.scan import Scan
 from napari_coseg.scan.units import size_unit
@@ -25,7 +27,7 @@ class Region:
     Attributes
     ----------
     image, number
-        Image 1 or 2, and the region's label there, from 1 for the largest.
+        Image 1 or 2, and the region's label there, from 1 for the largest that was found.
     size, unit
         Its volume or area, and that unit ("mm³").
     centre
@@ -53,11 +55,16 @@ class Region:
 
 @dataclass(frozen=True, eq=False)
 class Regions:
-    """Both images' regions: `labels` holds each one's number, on its scan's grid."""
+    """Both images' regions: `labels` holds each one's number, on its scan's grid.
+
+    `automatic` holds the labels before any edit, and `measured` the table's rows made so far.
+    """
 
     labels: Pair[np.ndarray]
     rows: tuple[Region, ...]
     split: bool = False
+    automatic: Pair[np.ndarray] | None = field(default=None, repr=False)
+    measured: dict[Region, dict[str, Any]] = field(default_factory=dict, repr=False)
 
     def __iter__(self) -> Iterator[Region]:
         return iter(self.rows)
@@ -77,11 +84,15 @@ class Regions:
             for image, labels in enumerate(self.labels, 1)
         )
         rows = tuple(row for row in self.rows if (row.image, row.number) not in gone)
-        return Regions((first, second), rows, self.split)
+        return replace(self, labels=(first, second), rows=rows)
 
 
-def find_regions(result: CosegResult, split: bool = False) -> Regions:
+def find_regions(
+    result: CosegResult, split: bool = False, earlier: Regions | None = None
+) -> Regions:
     """The connected regions of `result.findings`, largest first. `region_columns` measures them.
+
+    Regions keep their numbers through edits, and new ones come after the last that was found.
 
     Parameters
     ----------
@@ -89,6 +100,8 @@ def find_regions(result: CosegResult, split: bool = False) -> Regions:
         From `cosegment`, `load_result` or `with_edits`.
     split
         Part touching regions where they are narrowest.
+    earlier
+        Those of the same run before the latest edit, so that drawn regions keep their numbers too.
 
     Returns
     -------
@@ -102,13 +115,19 @@ def find_regions(result: CosegResult, split: bool = False) -> Regions:
     >>> largest.image, largest.number, largest.unit
     (1, 1, 'mm²')
     """
+    earlier = earlier if earlier is not None and earlier.split == split else None
+    automatic, before = (None, None) if earlier is None else (earlier.automatic, earlier.labels)
+    if automatic is None and result.edited:
+        automatic = find_regions(result.automatic, split).labels
+    known = [each for each in (automatic, before) if each and result.edited]
     (first, rows), (second, more) = (
-        label_regions(found, scan, image, split, changes.links if changes else None)
-        for image, found, scan, changes in zip(
-            (1, 2), result.findings, result.scans, result.corrections
+        label_regions(found, scan, n + 1, split, changes and changes.links, [k[n] for k in known])
+        for n, (found, scan, changes) in enumerate(
+            zip(result.findings, result.scans, result.corrections)
         )
     )
-    return Regions((first, second), (*rows, *more), split)
+    labels, measured = (first, second), {} if earlier is None else earlier.measured
+    return Regions(labels, (*rows, *more), split, automatic or labels, measured)
 
 
 def label_regions(
@@ -117,14 +136,18 @@ def label_regions(
     image: int = 1,
     split: bool = False,
     links: np.ndarray | None = None,
+    earlier: Sequence[np.ndarray] = (),
 ) -> tuple[np.ndarray, list[Region]]:
-    """One mask's regions, largest first. Pixels that touch at a corner are connected."""
+    """One mask's regions, largest first. Pixels that touch at a corner are connected.
+
+    They take their numbers from the `earlier` label images, of which the first is the automatic.
+    """
     if not mask.any():
         return np.zeros(scan.shape, np.uint16), []
     box = bounding_box(mask)
     parts, count = numbered_regions(mask[box])
     if split:
-        parts, count = _split(parts, scan.spacing)
+        parts, count = _split_again(parts, earlier[0] if earlier else None, box, scan.spacing)
     if links is not None:
         parts, count = follow_links(parts, links[box], scan.spacing)
     local = np.nonzero(parts)
@@ -143,13 +166,18 @@ def label_regions(
     means = np.array([_means(owner, channel[tuple(points)]) for channel in scan.channels])
 
     order = np.lexsort((*centres.round(3), -sizes))  # by place, so the file's axes do not matter
-    labels = np.zeros(scan.shape, np.promote_types(np.uint16, np.min_scalar_type(count)))
-    labels[tuple(points)] = np.argsort(order)[owner] + 1
+    numbers = np.argsort(order) + 1
+    if earlier:
+        numbers = lasting_numbers(numbers[owner], tuple(points), earlier)[numbers]
+    labels = np.zeros(scan.shape, np.promote_types(np.uint16, np.min_scalar_type(numbers.max())))
+    labels[tuple(points)] = numbers[owner]
     unit = size_unit(scan.unit, scan.ndim)
-    columns = (each[..., order].T.tolist() for each in (pixels, sizes, centres, nearest, means))
+    values = numbers, pixels, sizes, centres, nearest, means
     return labels, [
         Region(image, number, count, size, unit, tuple(centre), tuple(index), tuple(mean))
-        for number, (count, size, centre, index, mean) in enumerate(zip(*columns), 1)
+        for number, count, size, centre, index, mean in zip(
+            *(v[..., order].T.tolist() for v in values)
+        )
     ]
 
 
@@ -163,6 +191,23 @@ def _coordinates(indices: np.ndarray, scan: Scan) -> np.ndarray:
     world = scan.grid.to_world
     points = world[:3, : scan.ndim] @ indices + world[:3, 3:]
     return points if scan.affine is not None else points[: scan.grid.source.ndim][::-1]
+
+
+def _split_again(
+    parts: np.ndarray, found: np.ndarray | None, box: tuple[slice, ...], spacing: tuple[float, ...]
+) -> tuple[np.ndarray, int]:
+    """`_split`, but a region that consists of whole pieces that were `found` keeps those."""
+    if found is None:
+        return _split(parts, spacing)
+    from skimage.segmentation import relabel_sequential
+
+    sizes, old = np.bincount(found.ravel()), found[box] * (parts > 0)
+    changed = np.bincount(old.ravel(), minlength=len(sizes)) != sizes
+    changed[0] = True
+    anew = np.isin(parts, parts[changed[old] & (parts > 0)], kind="table")
+    pieces, _ = _split(numbered_regions(anew)[0], spacing)
+    pieces = relabel_sequential(np.where(anew, pieces + len(sizes), old))[0]
+    return pieces, int(pieces.max())
 
 
 def _split(parts: np.ndarray, spacing: tuple[float, ...]) -> tuple[np.ndarray, int]:

@@ -89,6 +89,7 @@ def document_for(
 
 def present(workspace: Workspace, document: ResultDocument, keep_view: bool = False) -> Job:
     """Add or update the layers. Unless `keep_view`, open on the largest region, side by side."""
+    yield from _drop_rims(workspace, document)
     shown = ResultLayers(document, workspace.overlays, workspace.on_paint)
     result, sides = document.automatic, range(len(document.placements))
 
@@ -123,6 +124,12 @@ def present(workspace: Workspace, document: ResultDocument, keep_view: bool = Fa
     return workspace.overlays.take_notices()
 
 
+def _drop_rims(workspace: Workspace, document: ResultDocument) -> Job:
+    if any(marks.any() for marks in document.revision.marks):
+        earlier = [each for each in workspace.documents if isinstance(each, ResultDocument)]
+        document.drop_rims((yield Awaited(document.rims_since(earlier))))
+
+
 def _set_contrast(placement: Placement, window: tuple[float, float] | None) -> None:
     """Once, and only if the user has not set it."""
     image = placement.image
@@ -154,6 +161,7 @@ def _open_on_findings(workspace: Workspace, shown: ResultLayers, boxes: list[np.
 def show_preview(workspace: Workspace, result: CosegResult, placements: Sequence[Placement]) -> str:
     """Live's findings, with the user's corrections, in a layer of their own, and in words."""
     document = document_for(workspace, result, placements)
+    finish(_drop_rims(workspace, document))
     preview = ResultLayers(document, workspace.overlays, workspace.on_paint)
     result = preview.numbered.result
     with workspace.adding_layers():

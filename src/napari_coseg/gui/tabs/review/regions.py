@@ -162,7 +162,7 @@ class RegionList(QObject):
             self._workspace.framed = shown.placements[side], box
             layer, usual = shown.findings_layers[side], findings_colour(shown.images[side])
             # napari's colour map for chosen labels compiles for over a second at first use.
-            palette = [usual] * min(len(shown.regions) + 1, _MOST_COLOURS)
+            palette = [usual] * min(max(each.number for each in shown.regions) + 1, _MOST_COLOURS)
             palette[(region.number - 1) % len(palette)] = CYAN
             layer.colormap, self._marked = colours(*palette), (layer, usual)
 
@@ -199,7 +199,7 @@ def _columns(revision: Revision) -> list[Column]:
     """A few of the layers' features. The rest are in napari's features table and regions.csv."""
 
     def feature(name: str) -> Callable[[Region], Any]:
-        return lambda region: revision.features[region.image - 1][name][region.number - 1]
+        return lambda region: revision.regions.measured[region].get(name, "")
 
     roles, regions = revision.automatic.words.scans, revision.regions.rows
     units = " or ".join(sorted({region.unit for region in regions}))
