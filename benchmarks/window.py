@@ -10,9 +10,12 @@ import sys
 import time
 from concurrent.futures import ProcessPoolExecutor
 
+from dataclasses import replace
+
 import numpy as np
 
 from benchmarks.common import DATA, print_table
+from napari_coseg import Case
 
 PAIR = DATA / "brats2018/TCIA01_201/flair.nii.gz", DATA / "ms_mni/patient07/flair.nii.gz"
 
@@ -87,6 +90,25 @@ class Window:
             if not self.idle():
                 latencies.append(self.watch(self.widget.cancel, self.stopped)[0])
         return max(latencies, default=None)
+
+    def many_regions(self):
+        """A field of 5,041 cells, 1,988 pixels across, as the result on the screen."""
+        from napari_coseg import add_result, cosegment
+
+        cells = np.tile(np.hypot(*np.indices((28, 28)) - 14) < 7, (71, 71))
+        field = np.random.default_rng(0).normal(100 + 80 * cells, 5).astype(np.uint8)
+        small, nothing = cosegment(field[:64, :64], field[:64, 70:134]), np.zeros_like(cells)
+        masks = {"masks": ~nothing, "foreground": ~cells, "residual": cells, "inconsistent": nothing}
+        pairs = {kind: (mask, nothing) for kind, mask in masks.items()}
+        add_result(self.viewer, replace(small, case=Case.read(field), score=None, **pairs))
+        self.widget.tabs.setCurrentWidget(self.widget.tab)
+
+    def reject(self):
+        """From the click until the layers and their table are counted anew."""
+        widget, before = self.widget, self.widget.workspace.shown.numbered
+        return self.watch(
+            widget.tab.buttons["Reject"].click, lambda: widget.workspace.shown.numbered is not before
+        )
 
     def plain_layer(self):
         """The baseline: napari adding one labels layer of this size, as any plugin's result."""
