@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from itertools import product
 from typing import Any
 
 import napari
+import numpy as np
 from napari.components import ViewerModel
 from napari.components.grid import GridCanvas
-from napari.layers import Layer
+from napari.layers import Labels, Layer
 from napari.qt import QtViewer
 from packaging.version import Version
 
@@ -31,6 +33,23 @@ class ExtraViewer(QtViewer):
 
     def _bind_shortcuts(self) -> None:
         """They are global and bound already. Binding them again takes longer than all else."""
+
+
+class QuickContours(Labels):
+    """napari's grey morphology takes 0.15 s for the outlines of a large image, at every change."""
+
+    def _calculate_contour(self, labels: np.ndarray, part: tuple[slice, ...]) -> np.ndarray | None:
+        if (width := self.contour) < 1 or labels.ndim > 2:
+            return None
+        wider = tuple(slice(max(side.start - width, 0), side.stop + width) for side in part)
+        labels = labels[wider]
+        edge = np.zeros(labels.shape, bool)
+        for (values, on_edge), step in product(((labels, edge), (labels.T, edge.T)), {1, width}):
+            differs = values[step:] != values[:-step]
+            on_edge[step:] |= differs
+            on_edge[:-step] |= differs
+        inner = (slice(a.start - b.start, a.stop - b.start) for a, b in zip(part, wider))
+        return (labels * edge)[*inner]
 
 
 def _reach(thing: Any, path: str) -> Any:

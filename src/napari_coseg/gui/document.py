@@ -241,6 +241,7 @@ class ResultDocument(Document):
                 marks = placements[side].to_layer(corrections.marks)
                 history.take_over(self.edit(side, pixels := marks.nonzero(), marks[pixels]))
         self._rims: Rims = {}
+        self._replayed: object = [[]] * len(placements), (), 0  # what the marks were made of
         self.revision = Revision(self.automatic, placements, self._marks(), split)
 
     @property
@@ -312,7 +313,11 @@ class ResultDocument(Document):
 
     def update(self) -> None:
         """Take in new strokes, which may overrule corrections, and other documents' edits."""
-        marks = self._marks()
+        edits = list(map(self._history.edits, self._keys))
+        painted = content_key([a.data for a in self.annotations] if any(edits) else ())
+        if self._replayed == (edits, painted, len(self._rims)):
+            return
+        self._replayed, marks = (edits, painted, len(self._rims)), self._marks()
         if not all(map(np.array_equal, marks, self.revision.marks)):
             self.revision = self.revision.changed(marks=marks)
             self.changed.emit()

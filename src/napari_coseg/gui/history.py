@@ -59,7 +59,7 @@ class History:
 
     def take_over(self, edit: Edit) -> None:
         """Corrections that came with a result. Undo stops at them, unless they cover others."""
-        if self._edits(edit.key):
+        if self.edits(edit.key):
             self.record([edit])
         else:
             self._opened_with.append(edit)
@@ -86,7 +86,7 @@ class History:
                 target.append(source.pop(place))
                 return
 
-    def _edits(self, key: EditKey) -> list[Edit]:
+    def edits(self, key: EditKey) -> list[Edit]:
         steps = self._opened_with, *self._done
         return [edit for step in steps for edit in step if edit.key == key]
 
@@ -98,7 +98,7 @@ class History:
         Strokes that have gone since an edit are forgotten, so that one painted again is newer.
         """
         marks = np.zeros(placement.shape, np.uint8)
-        for edit in self._edits(EditKey.of(placement, task)):
+        for edit in self.edits(EditKey.of(placement, task)):
             local = edit.pixels - placement.start[:, np.newaxis]
             inside = ((local.T >= 0) & (placement.shape > local.T)).all(axis=1)
             pixels, values = tuple(local[:, inside]), edit.marks[inside]

@@ -12,10 +12,16 @@ import numpy as np
 from napari.components import Dims, ViewerModel
 from napari.layers import Image, Layer
 from napari.utils.colormaps import CyclicLabelColormap
+from napari.utils.colormaps.standardize_color import transform_color
 from napari.utils.events import Event
 
 from napari_coseg._base.memory import require_memory
-from napari_coseg.gui._napari_compat import forget_extent, forget_history, show_drawing_tools
+from napari_coseg.gui._napari_compat import (
+    QuickContours,
+    forget_extent,
+    forget_history,
+    show_drawing_tools,
+)
 from napari_coseg.gui.document import Annotation
 from napari_coseg.gui.layers.geometry import TRANSFORM_EVENTS, move_of, record_move, shown_index
 from napari_coseg.gui.layers.placement import Placement
@@ -33,7 +39,8 @@ _BRUSH_MM, _BRUSHES_ACROSS = 2, 80
 
 def colours(*names: str) -> CyclicLabelColormap:
     """Labels 1, 2, ... in these colours."""
-    return CyclicLabelColormap(colors=["transparent", *names])
+    distinct, order = np.unique(["transparent", *names], return_inverse=True)
+    return CyclicLabelColormap(colors=transform_color(distinct.tolist())[order])
 
 
 def outline_width(placement: Placement) -> int:
@@ -47,7 +54,7 @@ def _brush_size(scan: Scan) -> int:
     return max(max(scan.shape) // _BRUSHES_ACROSS, 2)
 
 
-class Labels(napari.layers.Labels):
+class Labels(QuickContours):
     """Labels that are painted on the slice shown, also when oblique.
 
     napari finds a layer's writers and controls by its class name, so the name stays.
@@ -78,6 +85,15 @@ class Labels(napari.layers.Labels):
     @contour.setter
     def contour(self, width: int) -> None:
         napari.layers.Labels.contour.fset(self, width)  # type: ignore[attr-defined]
+
+    def fill_with(self, data: np.ndarray) -> None:
+        """New `data` would make napari lay out its sliders again, so its values are copied."""
+        if (self.data.shape, self.data.dtype) != (data.shape, data.dtype):
+            forget_extent(self)
+            self.data = data.copy()
+        elif not np.array_equal(self.data, data):
+            self.data[...] = data
+            self.refresh(extent=False)
 
     def undo(self) -> None:
         self.rewind(True) if self.rewind else super().undo()
@@ -132,25 +148,21 @@ class Overlays:
 
         It is shown as labels if `style` has label colours. Returns None if the image is gone.
         """
-        held = data
-        if _is_labels(style):  # the layer gets a copy to be painted on
-            held = np.array(data, np.uint8 if data.dtype == bool else None, order="C")
-        if old := self._reusable(placement, kind, held):
-            old.placement, old.computed = placement, data
-            old.layer.metadata[SCAN_KEY] = placement.grid
-            old.follow()
-            same_kind = (old.layer.data.shape, old.layer.data.dtype) == (held.shape, held.dtype)
-            if same_kind and _is_labels(style):  # new data makes napari lay out its sliders again
-                old.layer.data[...] = held
-                old.layer.refresh(extent=False)
-            else:
-                forget_extent(old.layer)
-                old.layer.data = held
-            if _is_labels(style):
-                forget_history(old.layer)  # Undo must not replay old edits onto the new result
-            return old.layer
-        self.withdraw(placement.image, [kind])
-        return self._create(placement, kind, held, data, style)
+        data = data.view(np.uint8) if data.dtype == bool else data
+        if not (old := self._reusable(placement, kind, data)):
+            self.withdraw(placement.image, [kind])
+            held = data.copy() if _is_labels(style) else data  # a copy to be painted on
+            return self._create(placement, kind, held, data, style)
+        old.placement, old.computed = placement, data
+        old.layer.metadata[SCAN_KEY] = placement.grid
+        old.follow()
+        if _is_labels(style):
+            old.layer.fill_with(data)
+            forget_history(old.layer)  # Undo must not replay old edits onto the new result
+        else:
+            forget_extent(old.layer)
+            old.layer.data = data
+        return old.layer
 
     def blank(self, placement: Placement, kind: str, **style: Any) -> Layer | None:
         """A labels layer for the user to paint, with what they have painted there already."""

@@ -92,6 +92,8 @@ class Placement:
     def take(self, data: np.ndarray, source: Placement) -> np.ndarray:
         """Layer data that `source` places on the same level, as layer data of this placement."""
         shift = self.start - source.start
+        if data.shape == self.shape and not shift.any():
+            return data
         low, high = np.maximum(shift, 0), np.minimum(shift + self.shape, data.shape)
         taken = np.zeros(self.shape, data.dtype)
         if (low < high).all():

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from itertools import product
 
 import numpy as np
 from napari.components import ViewerModel
@@ -93,31 +94,40 @@ def present(workspace: Workspace, document: ResultDocument, keep_view: bool = Fa
     shown = ResultLayers(document, workspace.overlays, workspace.on_paint)
     result, sides = document.automatic, range(len(document.placements))
 
-    def measure(_: object) -> tuple[list, list[np.ndarray], list]:
+    def measure(_: object) -> tuple[list[np.ndarray], list[tuple[float, float] | None]]:
         boxes = [box_of(shown.numbered.result.masks[side]) for side in sides]
-        return shown.layer_data(), boxes, [tissue_window(result, side) for side in sides]
+        return boxes, [tissue_window(result, side) for side in sides]
 
     def pause() -> Job:
         yield REDRAW
         if any(image not in workspace.layers for image in shown.images):
             raise Cancelled
 
-    arrays, boxes, windows = yield Awaited(measure)
-    for kind, side in ((kind, side) for kind in MASKS for side in sides):
-        if not workspace.overlays.find(shown.images[side], shown.kind_on(side, kind)):
-            with workspace.adding_layers():
-                shown.put_mask(side, kind, arrays[side][kind])
-            yield from pause()
-    if not keep_view:
+    arrays = yield Awaited(lambda _: shown.layer_data())
+    if not keep_view:  # first, since each layer that is on a scan makes moving it slower
+        boxes, windows = yield Awaited(measure)
+        yield from pause()
         for placement, window in zip(shown.placements, windows):
             _set_contrast(placement, window)
         _line_up(workspace, shown, boxes)
+        yield from pause()
+        _open_on_findings(workspace, shown, boxes)
+    for kind, side in product(MASKS, sides):
+        if not workspace.overlays.find(shown.images[side], shown.kind_on(side, kind)):
+            yield from pause()
+            with workspace.adding_layers():
+                layer = shown.put_mask(side, kind, arrays[side][kind])
+            yield from pause()
+            with workspace.adding_layers():
+                shown.style(side, kind, layer)
     yield from pause()
     workspace.show(shown)
     with workspace.adding_layers():
-        shown.attach(arrays, reveal=not keep_view)
+        shown.attach(arrays)
     if not keep_view:
-        _open_on_findings(workspace, shown, boxes)
+        for layer in (each for each in shown.findings_layers if not each.visible):
+            layer.visible = True
+        workspace.layers.selection.active = shown.findings_layers[0]
     workspace.compare.arrange()
     workspace.to_console(coseg_result=shown.numbered.result)
     workspace.result_shown.emit()
@@ -155,7 +165,6 @@ def _open_on_findings(workspace: Workspace, shown: ResultLayers, boxes: list[np.
     side = largest.image - 1 if largest else 0
     index = largest.index if largest else boxes[0].sum(axis=0) // 2
     go_to(workspace, shown.placements[side], index, centre=False)
-    workspace.layers.selection.active = shown.findings_layers[side]
 
 
 def show_preview(workspace: Workspace, result: CosegResult, placements: Sequence[Placement]) -> str:

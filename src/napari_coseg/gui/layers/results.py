@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -37,9 +38,8 @@ def findings_colour(image: Image) -> str:
 class _Canvas:
     """One of the two layers of a scan that can be painted on, and what it last held."""
 
-    def __init__(self, overlay: OverlayLayer) -> None:
-        self.overlay, self.layer = overlay, overlay.layer
-        self._seen = self.layer.data != 0
+    def __init__(self, overlay: OverlayLayer, held: np.ndarray) -> None:
+        self.overlay, self.layer, self._seen = overlay, overlay.layer, held
         overlay.computed = self.layer.data  # what is painted is kept by the document
 
     @property
@@ -49,22 +49,30 @@ class _Canvas:
 
     def painted(self) -> Pixels | None:
         """The pixels that have been switched on or off since this was last asked."""
+        data = self.layer.data
         if not self.fits:
             return None
-        self.overlay.computed = self.layer.data
-        seen, self._seen = self._seen, self.layer.data != 0
-        return _differing(seen, self._seen)
+        self.overlay.computed = data
+        if (pixels := _differing(self._seen, data)) is None:
+            return None
+        switched = (self._seen[pixels] != 0) != (data[pixels] != 0)
+        self._seen = data.copy()
+        return tuple(axis[switched] for axis in pixels) if switched.any() else None
 
     def show(self, pixels: Pixels, on: np.ndarray) -> None:
-        if self.fits:
-            self.layer.data[pixels] = np.maximum(self.layer.data[pixels], 1) * on
-            self._seen[pixels] = on
+        if self.fits and ((self._seen[pixels] != 0) != on).any():
+            self._seen[pixels] = self.layer.data[pixels] = np.maximum(self._seen[pixels], 1) * on
             self.layer.refresh(extent=False)
+
+    def fill_with(self, data: np.ndarray) -> None:
+        if self.fits:
+            self._seen = data
+            self.layer.fill_with(data)
 
 
 def _differing(first: np.ndarray, second: np.ndarray) -> Pixels | None:
-    places = np.flatnonzero(first != second)
-    return np.unravel_index(places, first.shape) if places.size else None
+    differs = first != second
+    return np.unravel_index(np.flatnonzero(differs), first.shape) if differs.any() else None
 
 
 class ResultLayers:
@@ -89,6 +97,7 @@ class ResultLayers:
         self.kinds = ("residual", "foreground")[:: -1 if self.task.finds_foreground else 1]
         self.layers: dict[str, list[Layer]] = {}
         self.numbered = self._drawn = document.revision
+        self._remaining: tuple[Revision | None, list[Region]] = None, []
         self._canvases: list[list[_Canvas]] = []
 
     @property
@@ -112,7 +121,7 @@ class ResultLayers:
         """The slow part of showing a result, which a worker may do."""
         revision, arrays = self.numbered, []
         for side, (placement, _) in enumerate(zip(self.placements, revision.features)):
-            masks = {kind: getattr(revision.result, kind)[side] for kind in MASKS}
+            masks = {kind: getattr(revision.result, kind)[side].view(np.uint8) for kind in MASKS}
             masks[self.kinds[0]] = revision.regions.labels[side]
             arrays.append({kind: placement.to_layer(each).copy() for kind, each in masks.items()})
         return arrays
@@ -123,7 +132,7 @@ class ResultLayers:
         style = {"colormap": colours(ORANGE), "visible": False}
         return self._overlays.put(placement, kind, data, **style)
 
-    def attach(self, arrays: Sequence[dict[str, np.ndarray]], reveal: bool) -> None:
+    def attach(self, arrays: Sequence[dict[str, np.ndarray]]) -> None:
         """Fill the scans' layers with `layer_data`, and follow the document from now on."""
         overlays = self._overlays
         for kind in MASKS:
@@ -133,11 +142,13 @@ class ResultLayers:
             ours = each.kind.removesuffix(" 2") in (*MASKS, ALIGNED, SUBTRACTION, SCORE)
             if ours and each.layer not in current:
                 overlays.withdraw(each.image, [each.kind])
+        for kind, side in product(MASKS, range(len(arrays))):
+            self.style(side, kind, self.layers[kind][side])
         for side, features in enumerate(self.numbered.features):
             own, rest = (self.layers[kind][side] for kind in self.kinds)
             own.features, rest.features = features, {}
-            self._canvases.append([_Canvas(each) for each in map(overlays.of, (own, rest)) if each])
-            self._style(side, reveal)
+            pair = zip(map(overlays.of, (own, rest)), self.kinds)
+            self._canvases.append([_Canvas(o, arrays[side][kind]) for o, kind in pair if o])
             for layer in (own, rest):
                 layer.rewind = self.rewind
                 layer.events.paint.connect(self._on_paint)
@@ -172,25 +183,24 @@ class ResultLayers:
 
     def renumber(self, revision: Revision) -> None:
         """Put its regions' numbers and table into the layers."""
-        self.numbered = revision
+        self.numbered, self._remaining = revision, (revision, list(revision.regions))
         for side, (own, _) in enumerate(self._canvases):
-            if own.fits:
-                labels = self.placements[side].to_layer(revision.regions.labels[side])
-                if not np.can_cast(labels.dtype, own.layer.data.dtype):
-                    own.layer.data = labels.copy()
-                own.layer.data[...] = labels
-                own.layer.features = revision.features[side]
-                own.layer.refresh(extent=False)
+            own.fill_with(self.placements[side].to_layer(revision.regions.labels[side]).copy())
+            own.layer.features = revision.features[side]
 
     def remaining(self) -> list[Region]:
         """The regions that have not been rejected since they were numbered."""
-        marks = list(map(Placement.from_layer, self.placements, self.document.revision.marks))
+        revision, rows = self.document.revision, self.regions.rows
+        if self._remaining[0] is not revision:
+            found = list(self.automatic.findings)
+            marks = list(map(Placement.from_layer, self.placements, revision.marks))
 
-        def remains(region: Region) -> bool:
-            mark = marks[side := region.image - 1][region.index]
-            return mark != REMOVED if mark else self.automatic.findings[side][region.index]
+            def remains(region: Region) -> bool:
+                mark = marks[side := region.image - 1].item(region.index)
+                return mark != REMOVED if mark else found[side].item(region.index)
 
-        return list(filter(remains, self.regions))
+            self._remaining = revision, list(filter(remains, rows))
+        return self._remaining[1]
 
     def _draw(self) -> None:
         before, self._drawn = self._drawn, self.document.revision
@@ -201,18 +211,15 @@ class ResultLayers:
                 own.show(pixels, found)
                 rest.show(pixels, ~found & (analysed | (marked == REMOVED)))
 
-    def _style(self, side: int, reveal: bool) -> None:
+    def style(self, side: int, kind: str, layer: Layer) -> None:
         """Once for each meaning of a layer, so that the user's changes to its looks last."""
         width = outline_width(self.placements[side])
-        for kind, meaning, colour, opacity, contour in (
-            (self.kinds[0], "findings", findings_colour(self.images[side]), 1.0, width),
-            (self.kinds[1], "rest", SKY, 0.35, width),
-            ("inconsistent", "inconsistent", YELLOW, 0.2, 0),  # faint, so that edges show through
-        ):
-            layer = self.layers[kind][side]
-            if layer.metadata.get(STYLED_AS) != meaning:
-                layer.metadata[STYLED_AS] = meaning
-                layer.colormap, layer.opacity, layer.contour = colours(colour), opacity, contour
-                layer.visible = True
-        if reveal and not self.findings_layers[side].visible:
-            self.findings_layers[side].visible = True
+        meaning, colour, opacity, contour = {
+            self.kinds[0]: ("findings", findings_colour(self.images[side]), 1.0, width),
+            self.kinds[1]: ("rest", SKY, 0.35, width),
+            "inconsistent": ("inconsistent", YELLOW, 0.2, 0),  # faint, so that edges show through
+        }[kind]
+        if layer.metadata.get(STYLED_AS) != meaning:
+            layer.metadata[STYLED_AS] = meaning
+            layer.colormap, layer.opacity, layer.contour = colours(colour), opacity, contour
+            layer.visible = True

@@ -211,6 +211,6 @@ def _columns(revision: Revision) -> list[Column]:
     ]
     if revision.automatic.score is not None:
         columns.append(Column("Score", feature("score"), "{:.2g}".format, "Higher is surer."))
-    if any(map(feature("side"), regions)):
+    if any(any(table.get("side", ())) for table in revision.features):
         columns.append(Column("Side", feature("side"), help="The patient's."))
     return columns[len(revision.placements) == 1 :]
