@@ -17,7 +17,9 @@ from gui_tools import batches_here, is_busy, layer_of, phantoms, run, settle, un
 from napari.components import ViewerModel
 from scipy import ndimage
 
-from napari_coseg import cosegment, load_result, run_cohort
+from napari_coseg import CosegOptions, cosegment, load_result, open_cohort, run_cohort, with_edits
+from napari_coseg.coseg.rims import find_rims
+from napari_coseg.gui.unsaved import unsaved_work
 from napari_coseg.gui.widget import CosegWidget
 from napari_coseg.scan.write import write_image
 
@@ -47,17 +49,22 @@ class Model:
     automatic: np.ndarray
     analysed: np.ndarray
     strokes: np.ndarray
+    as_run: np.ndarray | None  # None once other strokes were saved, since those are not kept
+    options: CosegOptions
     said: dict = field(default_factory=dict)  # pixel: (is a finding, the stroke there then)
     earlier: list = field(default_factory=list)
+    rims: dict = field(default_factory=dict)  # pixel: the removed pixel that it has grown from
+    split: bool = False
 
     @property
     def standing(self):
         """What was said, less what a newer stroke contradicts."""
-        return {
+        said = {
             pixel: (found, then)
             for pixel, (found, then) in self.said.items()
             if self.strokes[pixel] in (0, then, LESION if found else NORMAL)
         }
+        return {pixel: (False, 0) for pixel, source in self.rims.items() if source in said} | said
 
     @property
     def findings(self):
@@ -86,17 +93,20 @@ class Model:
         self.said = {
             pixel: (found, self.strokes[pixel]) for pixel, (found, _) in self.standing.items()
         }
-        self.earlier = []
+        self.earlier, self.rims = [], {}
+        self.as_run = self.as_run if np.array_equal(self.strokes, self.as_run) else None
 
 
 class Reviewer:
     def __init__(self, folder, qtbot, seed):
         self.folder, self.qtbot, self.random = folder, qtbot, random.Random(seed)
-        self.models, self.accepted = {}, {}
+        self.models, self.accepted, self.their_pixels = {}, {}, []
         for name in "ab":
             result = load_result(folder / name)
             blank = np.zeros(SHAPE, np.uint8)
-            self.models[name] = Model(result.findings[0], result.masks[0], blank)
+            self.models[name] = Model(
+                result.findings[0], result.masks[0], blank, blank.copy(), result.options
+            )
         self.saved = deepcopy(self.models)
         self.start()
 
@@ -146,10 +156,14 @@ class Reviewer:
         if rows := [n for n, region in enumerate(table.rows) if region.image == 1]:
             table.selectRow(row := self.random.choice(rows))
             numbers = self.on_file_grid(layer_of(self.widget, 0, "residual"))
+            region = numbers == table.rows[row].number
             pieces = ndimage.label(self.model.findings, np.ones((3, 3, 3)))[0]
-            piece = pieces[numbers == table.rows[row].number][0]
-            self.model.say(pieces == piece, False)
+            assert self.model.split or np.array_equal(region, pieces == pieces[region][0])
+            self.model.say(region, False)
             self.press("Reject")
+            self.renumber()
+            now = self.on_file_grid(layer_of(self.widget, 0, "residual"))
+            np.testing.assert_array_equal(now, numbers * ~region)  # the others keep their numbers
 
     def undo(self):
         if self.model.earlier:
@@ -174,11 +188,20 @@ class Reviewer:
     def run(self):
         self.widget.options.controls["sensitivity"].value = self.random.choice((0.5, 1, 2))
         run(self.widget)
+        self.take_result(self.widget.options.value)
+
+    def take_result(self, options):
         files = (self.folder.parent / f"{name}.nii.gz" for name in (self.name, "healthy"))
-        alone = cosegment(
-            *files, seeds=(self.model.strokes, None), options=self.widget.options.value
-        )
-        self.model.automatic, self.model.analysed = alone.findings[0], alone.masks[0]
+        result = cosegment(*files, seeds=(self.model.strokes, None), options=options)
+        model, grid = self.model, self.widget.inputs[0].whole().grid
+        kept, model.rims = model.findings | (model.strokes == LESION), {}
+        model.automatic, model.analysed = result.findings[0], result.masks[0]
+        model.as_run, model.options = model.strokes.copy(), options
+        removed, places = np.zeros(SHAPE, bool), grid.take(np.indices(SHAPE)).reshape(3, -1).T
+        for pixel, (found, _) in model.standing.items():
+            removed[pixel] = not found
+        rim, source = find_rims(*map(grid.take, (model.automatic, removed, kept)))
+        model.rims = dict(zip(map(tuple, places[rim]), map(tuple, places[source])))
 
     def live(self):
         self.widget.live.setChecked(True)
@@ -190,6 +213,15 @@ class Reviewer:
     def save(self):
         self.saved[self.name] = deepcopy(self.model)
         self.press("Save edits")
+        self.check_saved_table()
+
+    def check_saved_table(self):
+        self.renumber()
+        listed = {(each.image, each.number, each.pixels) for each in self.widget.review.table.rows}
+        rows = rows_of(self.folder / self.name / "regions.csv")
+        assert listed == {
+            tuple(int(row[key]) for key in ("image", "region", "pixels")) for row in rows
+        }
 
     def leave(self, button):
         name = self.name
@@ -199,8 +231,48 @@ class Reviewer:
             self.models[name].reopen()
 
     def accept(self):
+        if not np.array_equal(self.model.strokes, self.model.as_run):
+            self.take_result(self.model.options)
         self.accepted[self.name] = self.model.findings
         self.leave("Accept")
+
+    def split(self):
+        self.model.split = self.widget.review.split.value = not self.model.split
+
+    def other_task(self):
+        """Its result never replaces the case's."""
+        task = self.widget.options.controls["task"]
+        task.value = "change"
+        run(self.widget)
+        task.value = "differences"
+        self.reenter(self.model)
+
+    def other_window(self):
+        """Another reviewer draws and accepts first. This window must not undo that."""
+        self.save()
+        name, theirs = self.name, deepcopy(self.model)
+        cohort, where = open_cohort(self.folder), np.zeros(SHAPE, bool)
+        where[0, 0, len(self.their_pixels)] = True
+        self.their_pixels.append(where)
+        theirs.reopen()
+        theirs.say(where, True)
+        cohort.save_edit(name, with_edits(cohort.load(name), findings=(theirs.findings, None)))
+        cohort.accept(name)
+        self.accepted[name] = theirs.findings
+        layer_of(self.widget, 0, "residual").data[-1, -1, -1] = 1
+        before = unsaved_work()
+        self.press(self.random.choice(("Save edits", "Next", "Previous")))
+        assert "changed by another" in self.widget.message.text()
+        (kept,) = set(unsaved_work()) - set(before)
+        assert load_result(kept).findings[0].sum() == self.model.findings.sum() + 1
+        theirs.reopen()
+        self.models[name], self.saved[name] = theirs, deepcopy(theirs)
+
+    def reenter(self, model):
+        self.saved[self.name] = deepcopy(model)
+        model.reopen()
+        self.widget.batch.step(0)
+        settle(self.widget)
 
     def next(self):
         self.leave("Next")
@@ -213,6 +285,7 @@ class Reviewer:
         self.model.reopen()
         self.viewer.layers.clear()  # as napari does when it closes
         self.start()
+        self.check_saved_table()
 
     def renumber(self):
         settle(self.widget)
@@ -228,7 +301,8 @@ class Reviewer:
     def check_table(self):
         self.renumber()
         listed = [each.pixels for each in self.widget.review.table.rows if each.image == 1]
-        assert listed == sizes(self.model.findings)
+        assert self.widget.review.split.value == self.model.split
+        assert_counts(listed, self.model)
         assert list(layer_of(self.widget, 0, "residual").features["pixels"]) == listed
 
     def check_disk(self):
@@ -239,7 +313,7 @@ class Reviewer:
             table = [
                 row for row in rows_of(self.folder / name / "regions.csv") if row["image"] == "1"
             ]
-            assert [int(row["pixels"]) for row in table] == sizes(model.findings)
+            assert_counts([int(row["pixels"]) for row in table], model)
             volume = model.findings.sum() * np.prod(image.header.get_zooms())
             assert float(summary[name]["size1"]) == pytest.approx(volume, rel=1e-4)
             assert int(summary[name]["regions1"]) == len(table)
@@ -254,13 +328,19 @@ def rows_of(path):
         return list(csv.DictReader(table))
 
 
-def sizes(mask):
-    pieces = ndimage.label(mask, np.ones((3, 3, 3)))[0]
-    return sorted(np.bincount(pieces.ravel())[1:].tolist(), reverse=True)
+def assert_counts(listed, model):
+    pieces = ndimage.label(model.findings, np.ones((3, 3, 3)))[0]
+    sizes = sorted(np.bincount(pieces.ravel())[1:].tolist(), reverse=True)
+    assert (
+        (sum(listed) == sum(sizes) and len(listed) >= len(sizes))
+        if model.split
+        else listed == sizes
+    )
 
 
 ACTIONS = {"paint": 4, "erase": 3, "reject": 3, "undo": 3, "revert": 1, "stroke": 4, "run": 2}
 ACTIONS |= dict.fromkeys(("live", "save", "accept", "next", "previous", "reopen"), 1)
+ACTIONS |= dict.fromkeys(("split", "other_task", "other_window"), 1)
 
 
 @pytest.mark.parametrize("seed", SEEDS)

@@ -66,7 +66,8 @@ class Autosaver(QObject):
         try:
             _write(state, draft)
         except Exception as error:
-            self.failed.emit(f"Your work could not be saved. {explain(error)}")
+            kept = " Open offers it as unsaved work." * bool(state.write and state.unsaved)
+            self.failed.emit(f"Your work could not be saved. {explain(error)}{kept}")
             raise
         self.saved.emit()
         return True

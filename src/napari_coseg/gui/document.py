@@ -71,7 +71,8 @@ class Revision:
     """A result with its corrections at one moment. It never changes, so any thread may read it.
 
     `marks` holds, for each scan, the last correction of each pixel as layer data. `earlier` are
-    the regions last counted, whose numbers last.
+    the regions last counted, whose numbers last, and `rejected` those of them that have gone
+    since, if nothing else has changed.
     """
 
     automatic: CosegResult
@@ -79,9 +80,12 @@ class Revision:
     marks: Sequence[np.ndarray]
     split: bool
     earlier: Regions | None = None
+    rejected: Sequence[Region] = ()
 
-    def changed(self, **changes: Any) -> Revision:
-        return replace(self, earlier=vars(self).get("regions", self.earlier), **changes)
+    def changed(self, rejected: Sequence[Region] = (), **changes: Any) -> Revision:
+        if (counted := vars(self).get("regions")) is None:
+            return replace(self, rejected=(), **changes)
+        return replace(self, earlier=counted, rejected=rejected, **changes)
 
     @cached_property
     def result(self) -> CosegResult:
@@ -94,6 +98,8 @@ class Revision:
 
     @cached_property
     def regions(self) -> Regions:
+        if self.earlier is not None and self.rejected:
+            return self.earlier.without(self.rejected)
         return find_regions(self.result, self.split, self.earlier)
 
     @cached_property
@@ -295,7 +301,8 @@ class ResultDocument(Document):
                 chosen = np.isin(regions.labels[side], numbers, kind="table")
                 pixels = np.nonzero(placement.to_layer(chosen))
                 edits.append(self.edit(side, pixels, self.erased(side, pixels)))
-        self.apply(edits)
+        self._history.record(edits)
+        self.update(rejected if regions is vars(self.revision).get("regions") else ())
 
     def revert(self) -> None:
         """Back to the automatic result, as a step that can be undone."""
@@ -311,7 +318,7 @@ class ResultDocument(Document):
         self.revision = self.revision.changed(split=split)
         self.changed.emit()
 
-    def update(self) -> None:
+    def update(self, rejected: Sequence[Region] = ()) -> None:
         """Take in new strokes, which may overrule corrections, and other documents' edits."""
         edits = list(map(self._history.edits, self._keys))
         painted = content_key([a.data for a in self.annotations] if any(edits) else ())
@@ -319,7 +326,7 @@ class ResultDocument(Document):
             return
         self._replayed, marks = (edits, painted, len(self._rims)), self._marks()
         if not all(map(np.array_equal, marks, self.revision.marks)):
-            self.revision = self.revision.changed(marks=marks)
+            self.revision = self.revision.changed(rejected, marks=marks)
             self.changed.emit()
 
     def rims_since(self, earlier: Sequence[ResultDocument]) -> Callable[[object], Rims]:

@@ -21,12 +21,13 @@ from napari_coseg.coseg.case import Case, Subject
 from napari_coseg.coseg.result import CosegResult
 from napari_coseg.gui.document import Draft
 from napari_coseg.gui.inputs.frames import MoviePlacement
-from napari_coseg.results.folder import load_result, save_result
+from napari_coseg.results.folder import load_regions, load_result, save_result
 from napari_coseg.results.images import ImageReader, ImageRecord, ImageWriter
 from napari_coseg.results.masks import input_name, read_labels
 from napari_coseg.results.privacy import Location
 from napari_coseg.results.record import RUN_FILE
-from napari_coseg.results.runfile import load_run
+from napari_coseg.results.regions import Regions
+from napari_coseg.results.runfile import load_run, run_path
 from napari_coseg.results.stored import Stored
 from napari_coseg.scan.inputs import as_scan
 from napari_coseg.scan.scan import Scan
@@ -71,7 +72,7 @@ class SavedWork:
     options: dict[str, Any]
     case: Case
     result: CosegResult | None = None
-    split: bool = False
+    regions: Regions | None = None
     labels: Sequence[SavedLabels] = ()
     notes: Sequence[str] = ()
 
@@ -173,8 +174,9 @@ def load_work(path: Path) -> SavedWork:
 
 
 def _load_result(path: Path, labels: Sequence[SavedLabels] = ()) -> SavedWork:
-    run, result = load_run(path), None
+    run, result, regions = load_run(path), None, None
     with suppress(InputError):  # run.json alone is enough to repeat the run
         result = load_result(path)
+        regions = load_regions(run_path(path).parent, result, run.split)
     options = run.options.model_dump()
-    return SavedWork(run.options.task, options, run.case, result, run.split, labels, run.notes)
+    return SavedWork(run.options.task, options, run.case, result, regions, labels, run.notes)

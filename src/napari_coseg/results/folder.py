@@ -121,7 +121,8 @@ def encode_result(result: CosegResult, regions: Regions, folder: Path) -> dict[s
 def encode_measured(result: CosegResult, regions: Regions) -> dict[str, bytes]:
     """The files that follow from the masks, and so go out of date if those are edited elsewhere."""
     files = {REGIONS_FILE: regions_csv(result, regions)}
-    for index, scan in enumerate(result.case.scans if regions.split else ()):
+    drawn = any(a.max() > b.max() for a, b in zip(regions.labels, regions.automatic or ()))
+    for index, scan in enumerate(result.case.scans if regions.split or drawn else ()):
         name = masks.image_name("regions", index, scan)
         files[name] = encode_image(name, regions.labels[index], scan)
     return files | {OVERLAY_FILE: overlay_png(result, regions)}
@@ -149,6 +150,15 @@ def load_result(folder: str | os.PathLike[str]) -> CosegResult:
     True
     """
     return read_result(run_path(folder), PathsWithheld)
+
+
+def load_regions(folder: Path, result: CosegResult, split: bool) -> Regions:
+    """`find_regions` for a loaded result, under the numbers in its folder's table."""
+    files = [folder / masks.image_name("regions", *each) for each in enumerate(result.case.scans)]
+    if not all(map(Path.exists, files)):
+        return find_regions(result, split)
+    labels = array_pair(list(map(masks.read_labels, files, result.case.scans)))
+    return find_regions(result, split, Regions(labels, (), split))
 
 
 def read_result(path: Path, excused: type[InputError] = InputError) -> CosegResult:

@@ -80,7 +80,7 @@ class Regions:
         """Less the rejected regions. The others keep their numbers."""
         gone = {(region.image, region.number) for region in rejected}
         first, second = (
-            np.where(np.isin(labels, [number for at, number in gone if at == image]), 0, labels)
+            labels * ~np.isin(labels, [number for at, number in gone if at == image])
             for image, labels in enumerate(self.labels, 1)
         )
         rows = tuple(row for row in self.rows if (row.image, row.number) not in gone)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -65,7 +66,9 @@ def restore(dock: DockBase, brushes: Brushes, work: SavedWork, saved: SaveState)
     if work.result is None:
         document = workspace.keep(Document(work.task, work.options, placements), layers)
     else:
-        document = document_for(workspace, work.result, placements, work.split, inputs)
+        split = work.regions is not None and work.regions.split
+        document = document_for(workspace, work.result, placements, split, inputs)
+        document.revision = replace(document.revision, earlier=work.regions)
         for overlay in filter(None, map(workspace.overlays.of, layers)):
             document.annotate(overlay)
     document.saved, saved.key = saved, document.draft().key

@@ -14,7 +14,7 @@ from qtpy.QtWidgets import QComboBox, QFileDialog, QInputDialog
 
 from napari_coseg._base.atomic import earlier_name
 from napari_coseg._base.errors import InputError
-from napari_coseg.cohort import Cohort, CohortCase, open_cohort
+from napari_coseg.cohort import ChangedElsewhereError, Cohort, CohortCase, open_cohort
 from napari_coseg.coseg.result import CosegResult
 from napari_coseg.coseg.session import cosegment
 from napari_coseg.gui.controls.forms import narrow, paragraph, tip
@@ -23,10 +23,11 @@ from napari_coseg.gui.document import Document, Draft, SaveState
 from napari_coseg.gui.inputs.restoring import restore, show_restored
 from napari_coseg.gui.layers.presenting import document_for, present
 from napari_coseg.gui.layers.results import ResultLayers
-from napari_coseg.gui.running.runner import Awaited, Job
+from napari_coseg.gui.running.runner import Awaited, Job, Work
 from napari_coseg.gui.running.solving import compute
 from napari_coseg.gui.tabs.review.truth import Truth
 from napari_coseg.gui.unsaved import SavedWork
+from napari_coseg.results.folder import load_regions
 
 _HALF_DONE = "edited, not accepted"
 _REASONS = "Motion or artefact", "Wrong or incomplete scan", "The outline cannot be mended"
@@ -142,7 +143,23 @@ class BatchReview(QObject):
         if (document := self._document) is None:
             return False
         saving = self._workspace.autosaver.save(document)
-        return (yield Awaited(lambda _: saving.result()))
+        return (yield from self._change(lambda _: saving.result()))
+
+    def _change(self, write: Work) -> Job:
+        """If the case was changed elsewhere, it opens anew, and the edits become unsaved work."""
+        try:
+            return (yield Awaited(write))
+        except ChangedElsewhereError as error:
+            assert self.cohort is not None and self._saved is not None
+            saved, self._saved.write = self._saved, None
+            yield from self._leave()
+            yield from self._enter(self.cohort, self._at, "")
+            raise InputError(
+                f"{self.case.id} was changed by another reviewer, batch or program, and is now "
+                "shown as they left it."
+                + " Open offers your edits as unsaved work."
+                * bool(saved.unsaved)
+            ) from error
 
     def _write(self, cohort: Cohort, case: str, draft: Draft) -> None:
         """Accepted masks are replaced only beside a copy, and so are any that a Run replaces."""
@@ -151,14 +168,17 @@ class BatchReview(QObject):
         if before.accepted or self._opened_with not in (None, draft.revision.automatic):
             folder = cohort.folder / before.name
             copy = shutil.copytree(folder, earlier_name(folder))
+        changed = False
         try:
-            cohort.save_edit(case, draft.result, draft.revision.regions)
+            changed = (
+                cohort.save_edit(case, draft.result, draft.revision.regions).masks != before.masks
+            )
         finally:
-            if copy and cohort[case].masks == before.masks:
-                shutil.rmtree(copy, ignore_errors=True)
-            elif copy:
+            if copy and changed:
                 self._opened_with = None
                 self._replaced.append((before, copy))
+            elif copy:
+                shutil.rmtree(copy, ignore_errors=True)
 
     def _list(self) -> None:
         if self.cohort is None:  # a save may end after the review
@@ -195,10 +215,16 @@ class BatchReview(QObject):
         self._at = position
         self._list()
         case = self.case
-        result = yield lambda _: cohort.load(case)
+        try:
+            result = yield lambda _: cohort.load(case)
+        finally:
+            self._list()  # loading finds what other programs have changed or damaged
         truth = yield lambda _: cohort.truth(case, result)
+        regions = yield lambda _: load_regions(
+            cohort.folder / case.name, result, cohort.is_split(case)
+        )
         options, before = result.options, list(self._workspace.layers)
-        work = SavedWork(options.task, options.model_dump(), result.case, result, cohort.split)
+        work = SavedWork(options.task, options.model_dump(), result.case, result, regions)
         self._saved = SaveState(partial(self._write, cohort, case.id))
         self._opened_with = result.automatic
         try:
@@ -253,7 +279,7 @@ class BatchReview(QObject):
             self._require_case()
             said = yield from self._apply_strokes()
         yield from self._save()
-        yield Awaited(lambda _: verdict(cohort, self.ids[position]))
+        yield from self._change(lambda _: verdict(cohort, self.ids[position]))
         self._list()
         if position + 1 == len(self.ids):
             return self._tell(said, "That was the last case.")

@@ -25,7 +25,7 @@ from napari_coseg.gui.view.navigation import box_of, go_to
 from napari_coseg.results.regions import Region
 from napari_coseg.results.tables import amount_text
 
-_AFTER_STROKE_MS = 250
+_AFTER_STROKE_MS = 20
 _MOST_COLOURS = 1000  # then they repeat; the frame still tells which region is meant
 
 
@@ -131,11 +131,11 @@ class RegionList(QObject):
 
     def _list(self) -> None:
         shown = self._workspace.shown
-        low, high = self.smallest.value, self.largest.value or np.inf
+        scan, low, high = self.scan.value, self.smallest.value, self.largest.value or np.inf
         listed = [
             each
             for each in (shown.remaining() if shown else ())
-            if self.scan.value in (0, each.image) and low <= each.size <= high
+            if scan in (0, each.image) and low <= each.size <= high
         ]
         if shown and not shown.task.takes_references:  # else the patient's come first
             listed.sort(key=attrgetter("size"), reverse=True)
