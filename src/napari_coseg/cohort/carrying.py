@@ -74,7 +74,7 @@ class EarlierReview:
             return result
         notes = (*result.notes, "The corrections of its earlier result were kept.")
         corrections = [kept.get(n, own) for n, own in enumerate(result.corrections)]
-        return replace(result.automatic, notes=notes).corrected(corrections)
+        return replace(result.automatic, notes=notes).with_earlier(corrections)
 
     def judged(self, case: CohortCase, result: CosegResult) -> CohortCase:
         """An exclusion lasts as long as the scan, and an acceptance as long as the masks."""

@@ -193,7 +193,8 @@ def _checked_corrections(given: Any, scan: Scan, number: int) -> Corrections | N
         raise InputError(f"{what} must be a `Corrections`, as in result.corrections, or None.")
     added, removed = (as_labels(each, scan, what) != 0 for each in (given.added, given.removed))
     links = None if given.links is None else as_labels(given.links, scan, what) * added
-    return Corrections(added, removed & ~added, links) or None
+    kept = None if given.kept is None else as_labels(given.kept, scan, what) != 0
+    return Corrections(added, removed & ~added, links, kept) or None
 
 
 def _for_each(values: Sequence[Any] | None, name: str, images: int) -> Sequence[Any]:

@@ -69,12 +69,11 @@ class Corrections:
         """`findings` as corrected. Applying it twice changes nothing more."""
         return findings & ~self.removed | self.added
 
-    def with_rims(self, findings: np.ndarray, painted: np.ndarray | None = None) -> Corrections:
+    def with_rims(self, findings: np.ndarray, painted: np.ndarray | bool = False) -> Corrections:
         """For a new run's `findings`. Pixels that were `painted` as findings are no rims."""
         if self.kept is None:
             return self
-        kept = self.kept | self.added if painted is None else self.kept | self.added | painted
-        removed = self.removed.copy()
+        kept, removed = self.kept | self.added | painted, self.removed.copy()
         removed.flat[find_rims(findings, self.removed, kept)[0]] = True
         return replace(self, removed=removed)
 

@@ -135,11 +135,12 @@ class CosegResult(Certificate):
         case = automatic.case.with_corrections(corrections)
         if all(subject.corrections is None for subject in case.subjects):
             return automatic
-        found, masks = list(automatic.findings), list(automatic.masks)
+        found, masks, subjects = list(automatic.findings), list(automatic.masks), [*case.subjects]
         for index, subject in enumerate(case.subjects):
             if (changes := subject.corrections) is not None:
                 found[index] = changes.apply(found[index])
                 masks[index] = masks[index] | changes.added | changes.removed
+                subjects[index] = replace(subject, corrections=replace(changes, kept=found[index]))
         findings = found[0], found[1]
         rest = masks[0] & ~found[0], masks[1] & ~found[1]
         foreground, residual = (findings, rest) if self.task.finds_foreground else (rest, findings)
@@ -148,9 +149,19 @@ class CosegResult(Certificate):
             foreground=foreground,
             residual=residual,
             masks=(masks[0], masks[1]),
-            case=case,
+            case=replace(case, subjects=tuple(subjects)),
             edited=True,
             _uncorrected=automatic,
+        )
+
+    def with_earlier(self, corrections: Sequence[Corrections | None] | None) -> CosegResult:
+        """`corrected` by another run's corrections: regions removed there go, however grown."""
+        subjects, seed = self.case.with_corrections(corrections).subjects, self.task.finding_seed
+        return self.corrected(
+            [
+                each.corrections.with_rims(found, each.seeds == seed) if each.corrections else None
+                for each, found in zip(subjects, self.automatic.findings)
+            ]
         )
 
     @property

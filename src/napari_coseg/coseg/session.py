@@ -173,7 +173,7 @@ class Session:
         result = _result_of(task, case, comparison, outcome, solution)
         progress.report(1.0, "Done")
         kept = [subject.corrections for subject in case.subjects]
-        return result.corrected(kept if corrections is None else corrections)
+        return result.with_earlier(kept if corrections is None else corrections)
 
 
 def _options_for(model: Any, given: CosegOptions | None) -> CosegOptions:

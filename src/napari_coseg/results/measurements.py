@@ -13,6 +13,7 @@ from scipy.spatial.distance import pdist
 from napari_coseg.coseg.result import CosegResult
 from napari_coseg.image.atlas.maps import STEP, atlas_map
 from napari_coseg.results.images import is_blank
+from napari_coseg.results.location import locations
 from napari_coseg.results.masks import compact_score
 from napari_coseg.results.regions import Regions
 from napari_coseg.results.tables import plain_unit, rows_csv
@@ -66,13 +67,16 @@ def region_rows(result: CosegResult, regions: Regions, image: int) -> list[dict[
     from skimage.measure import regionprops
 
     index, scan = image - 1, result.scans[image - 1]
-    if not (listed := [region for region in regions if region.image == image]):
-        return []
+    listed = [region for region in regions if region.image == image]
+    if not (new := [region for region in listed if region not in regions.measured]):
+        return [dict(regions.measured[region]) for region in listed]
     shapes = {each.label: each for each in regionprops(regions.labels[index], cache=False)}
     steps = scan.grid.to_world[:3, : scan.ndim]
     names, brain = channel_names(scan), _brain_size(result, index)
-    rightwards = _rightwards(result.to_atlas[index], scan)
-    for region in (each for each in listed if each not in regions.measured):
+    rightwards = rightwards_of(result.to_atlas[index], scan)
+    anatomy = result.to_atlas[index], result.automatic.masks[index]
+    places = locations(regions.labels[index], scan, *anatomy, result.automatic.findings[index])
+    for region in new:
         points = shapes[region.number].coords
         where = tuple(points.T)
         score = None if result.score is None else compact_score(result.score[index][where])
@@ -86,7 +90,8 @@ def region_rows(result: CosegResult, regions: Regions, image: int) -> list[dict[
             **_shape(points, steps, region.size),
             "touches_border": _touches_border(shapes[region.number].slice, scan.shape),
             "score": math.nan if score is None else round(float(score.mean()), 3),
-            "side": "" if rightwards is None else _side(points, rightwards),
+            "side": "" if rightwards is None else side_of(points, rightwards),
+            "location": places.get(region.number, ""),
             "share_of_brain": region.size / brain,
         }
         for name, mean, channel in zip(names, means, scan.channels):
@@ -122,7 +127,7 @@ def _names_of_parts(scan: Scan) -> list[str]:
 def _shape(points: np.ndarray, steps: np.ndarray, size: float) -> dict[str, float]:
     """`steps` takes indices to lengths, so that thick and sheared slices measure right."""
     ndim = points.shape[1]
-    diameter = _longest_diameter(points, steps)
+    diameter = longest_diameter(points, steps)
     centred = points - points.mean(axis=0)
     spread = centred.T @ centred / len(points) + np.eye(ndim) / 12  # a pixel has its own extent
     variances = np.linalg.eigvalsh(steps @ spread @ steps.T)[-ndim:]
@@ -134,7 +139,7 @@ def _shape(points: np.ndarray, steps: np.ndarray, size: float) -> dict[str, floa
     }
 
 
-def _longest_diameter(points: np.ndarray, steps: np.ndarray) -> float:
+def longest_diameter(points: np.ndarray, steps: np.ndarray) -> float:
     """Between the centres of pixels' faces, like scikit-image's Feret diameter.
 
     That one fails on a region within one slice, and takes seconds on a tumour.
@@ -152,14 +157,14 @@ def _touches_border(box: tuple[slice, ...], shape: tuple[int, ...]) -> bool:
     return any(n > 1 and (side.start == 0 or side.stop == n) for side, n in zip(box, shape))
 
 
-def _rightwards(to_atlas: np.ndarray | None, scan: Scan) -> np.ndarray | None:
+def rightwards_of(to_atlas: np.ndarray | None, scan: Scan) -> np.ndarray | None:
     """From an index to its distance right of the midline. Only the header knows which is right."""
     if to_atlas is None or not scan.grid.is_oriented:
         return None
     return to_atlas[0] * np.sign((to_atlas @ np.linalg.inv(scan.grid.to_world))[0, 0])
 
 
-def _side(points: np.ndarray, rightwards: np.ndarray) -> str:
+def side_of(points: np.ndarray, rightwards: np.ndarray) -> str:
     right = np.mean(points @ rightwards[: points.shape[1]] + rightwards[3] > 0)
     return "left" if right < _BOTH_SIDES else "right" if right > 1 - _BOTH_SIDES else "both"
 
