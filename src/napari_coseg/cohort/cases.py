@@ -27,9 +27,9 @@ from napari_coseg.results.folder import (
 )
 from napari_coseg.results.images import INPUTS
 from napari_coseg.results.masks import input_name, read_labels
-from napari_coseg.results.record import RUN_FILE
+from napari_coseg.results.record import RUN_FILE, RunRecord
 from napari_coseg.results.regions import Regions
-from napari_coseg.results.stored import Stored, read_json
+from napari_coseg.results.stored import Stored
 from napari_coseg.scan.scan import Scan
 from napari_coseg.scan.write import encode_image
 
@@ -181,7 +181,7 @@ def read_truth(folder: Path, scans: Sequence[Scan]) -> Truths:
 
 def is_split(folder: Path) -> bool:
     with suppress(InputError):
-        return any(folder.glob("1_regions.*")) and read_json(folder / RUN_FILE).get("split", True)
+        return any(folder.glob("1_regions.*")) and RunRecord.load(folder / RUN_FILE).split
     return False
 
 
