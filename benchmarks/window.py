@@ -9,13 +9,15 @@ import os
 import sys
 import time
 from concurrent.futures import ProcessPoolExecutor
-
 from dataclasses import replace
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import numpy as np
 
 from benchmarks.common import DATA, print_table
 from napari_coseg import Case
+from napari_coseg.results.folder import MASKS
 
 PAIR = DATA / "brats2018/TCIA01_201/flair.nii.gz", DATA / "ms_mni/patient07/flair.nii.gz"
 
@@ -31,8 +33,10 @@ class Window:
         self.widget = self.viewer.window.add_plugin_dock_widget(
             "napari-coseg", "Cosegment two scans"
         )[1]
+        self.widget.workspace.autosaver.timer.setInterval(10**8)  # it has a row of its own
         self.widget.open(PAIR)
         self.watch(lambda: None, lambda: self.widget.status.text() == "Ready")
+        self.pause(1, always=True)
 
     def watch(self, action, done):
         """Seconds from `action` until `done`, and the longest gap in wall and main-thread time."""
@@ -63,16 +67,15 @@ class Window:
 
         return self.idle() and not QThreadPool.globalInstance().activeThreadCount()
 
-    def pause(self, seconds):
+    def pause(self, seconds, always=False):
         end = time.perf_counter() + seconds
-        self.watch(lambda: None, lambda: time.perf_counter() > end or self.idle())
+        self.watch(lambda: None, lambda: time.perf_counter() > end or (self.idle() and not always))
 
     def run(self):
         return self.watch(self.widget.run, self.idle)
 
     def stroke(self):
         """Run again after one more stroke, in the tumour."""
-        self.watch(self.widget.brushes.buttons["Normal"].click, self.idle)
         strokes, found = self.widget.inputs[0].seeds.value, self.widget.result.findings[0]
         rows = []
         for index in np.argwhere(found)[:: found.sum() // 4][1:4]:
@@ -98,17 +101,23 @@ class Window:
         cells = np.tile(np.hypot(*np.indices((28, 28)) - 14) < 7, (71, 71))
         field = np.random.default_rng(0).normal(100 + 80 * cells, 5).astype(np.uint8)
         small, nothing = cosegment(field[:64, :64], field[:64, 70:134]), np.zeros_like(cells)
-        masks = {"masks": ~nothing, "foreground": ~cells, "residual": cells, "inconsistent": nothing}
-        pairs = {kind: (mask, nothing) for kind, mask in masks.items()}
+        masks = zip(("masks", *MASKS), (~nothing, ~cells, cells, nothing))
+        pairs = {kind: (mask, nothing) for kind, mask in masks}
         add_result(self.viewer, replace(small, case=Case.read(field), score=None, **pairs))
         self.widget.tabs.setCurrentWidget(self.widget.tab)
 
     def reject(self):
         """From the click until the layers and their table are counted anew."""
-        widget, before = self.widget, self.widget.workspace.shown.numbered
-        return self.watch(
-            widget.tab.buttons["Reject"].click, lambda: widget.workspace.shown.numbered is not before
-        )
+        shown, buttons = self.widget.workspace.shown, self.widget.tab.buttons
+        self.watch(buttons["▼"].click, self.idle)
+        self.pause(0.3, always=True)
+        before = shown.numbered
+        return self.watch(buttons["Reject"].click, lambda: shown.numbered is not before)
+
+    def autosave(self):
+        workspace = self.widget.workspace
+        saved = workspace.shown.document.saved
+        return self.watch(workspace.autosaver.timer.timeout.emit, lambda: saved.unsaved)
 
     def plain_layer(self):
         """The baseline: napari adding one labels layer of this size, as any plugin's result."""
@@ -137,11 +146,17 @@ class Window:
         return lambda: self.widget.preview is not before and self.idle()
 
 
-def measure():
+def measure(scratch):
+    from napari_coseg.gui import unsaved
+
+    unsaved.unsaved_folder = lambda: Path(scratch)  # not the user's own
     window = Window()
     seconds, *stalls = window.run()
     rows = [("First run, adding the layers", seconds, *stalls, None)]
+    pick_up = window.widget.brushes.buttons["Normal"].click
+    rows.append(("Picking up the first brush", *window.watch(pick_up, window.idle), None))
     rows.append(("Run after another stroke", *window.stroke(), None))
+    rows.append(("Keeping unsaved work", *window.autosave(), None))
     rows[0] = (*rows[0][:-1], window.slowest_cancel(seconds * np.linspace(0.05, 0.4, 6)))
     rows.append(("Live, one slice on", *window.live_slice(), None))
     window.widget.options.controls["engine"].value = "pymaxflow"
@@ -150,6 +165,10 @@ def measure():
     rows.append(("PyMaxflow, in a child process", seconds, *stalls, cancel))
     window.widget.workspace.compare.hide()
     rows.append(("Baseline: one `viewer.add_labels`", *window.plain_layer(), None))
+    window.viewer.layers.clear()
+    window.many_regions()
+    rejections = np.median([window.reject() for _ in range(3)], axis=0)
+    rows.insert(-1, ("Rejecting one of 5,041 regions", *rejections, None))
     window.viewer.close()
     return rows
 
@@ -158,8 +177,9 @@ def main():
     if sys.platform == "linux" and not (os.getenv("DISPLAY") or os.getenv("WAYLAND_DISPLAY")):
         print("\nThe window benchmark needs a display: xvfb-run python -m benchmarks window")
         return
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-        rows = pool.submit(measure).result()
+    spawn = multiprocessing.get_context("spawn")
+    with TemporaryDirectory() as scratch, ProcessPoolExecutor(1, spawn) as pool:
+        rows = pool.submit(measure, scratch).result()
     print_table(
         "The window during a run",
         ["Work", "Seconds", "Longest stall, ms", "Main thread's CPU in it, ms", "Cancel, ms"],
