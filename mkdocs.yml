@@ -12,6 +12,7 @@ nav:
       - Follow-up: tutorials/follow-up.md
       - Paint once: tutorials/paint-once.md
       - A cohort: tutorials/cohort.md
+      - A BIDS study: tutorials/study.md
   - Reference:
       - Limits: limits.md
       - Running in napari: widget.md
@@ -24,6 +25,7 @@ nav:
       - Files in: files.md
       - Results: results.md
       - Cohorts: cohorts.md
+      - Studies: studies.md
       - Scripts and the command: scripting.md
       - Python names: api.md
   - Method and figures:

@@ -34,6 +34,7 @@ from .results.folder import save_result as save_result
 from .results.measurements import region_columns as region_columns
 from .results.regions import find_regions as find_regions
 from .results.runfile import load_run as load_run
+from .results.standard import standard_space as standard_space
 from .samples.cells import cell_pair as cell_pair
 from .samples.phantom import brain_phantom_pair as brain_phantom_pair
 from .scan.inputs import as_scan as as_scan

@@ -10,7 +10,7 @@ import numpy as np
 from napari_coseg._base.errors import InputError
 from napari_coseg.cohort import cases as stored
 from napari_coseg.cohort.cases import CohortCase
-from napari_coseg.cohort.summary import case_regions
+from napari_coseg.cohort.summary import read_rows
 from napari_coseg.results.folder import OVERLAY_FILE, REGIONS_FILE, encode_measured, read_result
 from napari_coseg.results.images import is_blank
 from napari_coseg.results.record import RUN_FILE
@@ -27,7 +27,8 @@ def audited(folder: Path, case: CohortCase, thorough: bool = False) -> CohortCas
     if case.status != "done" and case.message != DAMAGED:
         return case
     now = stored.as_on_disk(folder, case)
-    listed = len(case_regions(folder)) == sum(case.measures.get(f"regions{n}", 0) for n in "12")
+    rows = read_rows(folder / REGIONS_FILE, "region")
+    listed = len(rows) == sum(case.measures.get(f"regions{n}", 0) for n in "12")
     agrees = now.masks == case.masks and listed and case.status == "done"
     if agrees and (case.others == now.others or (case.others is None and not thorough)):
         return case

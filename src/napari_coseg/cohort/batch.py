@@ -22,7 +22,10 @@ from napari_coseg._base.atomic import (
 from napari_coseg._base.errors import InputError
 from napari_coseg._base.progress import Progress
 from napari_coseg.cohort import locks
+from napari_coseg.cohort.bids import is_dataset
 from napari_coseg.cohort.carrying import LAPSED
+from napari_coseg.cohort.cases import write_case
+from napari_coseg.cohort.derivatives import check_derivatives
 from napari_coseg.cohort.example import Example, read_example
 from napari_coseg.cohort.folder import Cohort, CohortRecord
 from napari_coseg.cohort.ids import KEY_TABLE, key_table, with_ids, write_key
@@ -31,8 +34,9 @@ from napari_coseg.cohort.pairs import PairSpec, each_frame, read_pairs
 from napari_coseg.cohort.report import SHEET_FILE
 from napari_coseg.cohort.resume import keep_result, protect_inputs, save_computed
 from napari_coseg.cohort.runners import Finished, run_locally, run_on_dask
-from napari_coseg.cohort.summary import SUMMARY_FILE, summary_files
-from napari_coseg.cohort.table import PATH_COLUMNS
+from napari_coseg.cohort.subjects import follow_up_jobs
+from napari_coseg.cohort.summary import SUMMARY_FILE, own_cells, summary_files
+from napari_coseg.cohort.table import PATH_COLUMNS, SESSION
 from napari_coseg.coseg.options import CosegOptions
 from napari_coseg.coseg.tasks import TASKS
 from napari_coseg.image.tokens_encoder import load_encoder
@@ -61,6 +65,9 @@ def run_cohort(
     frames: bool = False,
     channel_axis: int | None = None,
     split: bool = False,
+    standard_space: bool = False,
+    by: str = "",
+    derivatives: PathLike | None = None,
     workers: int | None = None,
     scheduler: Any = None,
     overwrite: bool = False,
@@ -75,8 +82,9 @@ def run_cohort(
     Parameters
     ----------
     pairs
-        A CSV file, mappings or a DataFrame with the column `image1` and optionally `id`, `image2`,
-        `mask1`, `seeds1`, `truth1` and others; or a folder of scans; or one movie.
+        A CSV or TSV file, mappings or a DataFrame with the column `image1` and optionally `id`,
+        `image2`, `outline1`, `truth1` and others; a folder of scans; the root of a BIDS dataset;
+        an OME-Zarr plate; or one movie.
     output
         The batch's folder.
     reference, pattern
@@ -89,6 +97,12 @@ def run_cohort(
         Make a case of each frame of each movie.
     channel_axis, split, options, progress, **option_changes
         As for `cosegment` and `save_result`.
+    standard_space
+        Also write each case's findings in MNI space, and their map, frequency.nii.gz.
+    by
+        The column of yours by which the page plots the volumes.
+    derivatives
+        A folder for the masks as a BIDS derivatives dataset.
     workers
         At most this many processes, and no more than memory holds. By default one for two cores.
     scheduler
@@ -114,7 +128,7 @@ def run_cohort(
         options = options.updated(task="object")
     given = [references] if isinstance(references, str | os.PathLike) else references
     pooled = tuple(scan for each in given for scan in scans_in(each))
-    settings = Settings(options, split, channel_axis, pooled, painted)
+    settings = Settings(options, split, channel_axis, pooled, painted, standard_space)
     folder, progress = Path(output).expanduser().absolute(), progress or Progress()
     rows = read_pairs(pairs, reference, pattern, folder)
     if painted:
@@ -124,8 +138,17 @@ def run_cohort(
     inputs = [*dict.fromkeys(path for row in rows for path in row.paths(*PATH_COLUMNS)), *pooled]
     inputs += [*painted.image_files, *painted.label_files] if painted else []
     _check_output(folder, inputs, pairs if isinstance(pairs, str | os.PathLike) else None)
+    if derivatives is not None:
+        check_derivatives(Path(derivatives).expanduser())
+    if by and by not in (titles := {*own_cells(folder), *(k for row in rows for k in row.own)}):
+        raise InputError(f"There is no column {by!r} to plot by. Yours are: {sorted(titles)}.")
     if options.compare_by == "learned":
         load_encoder(options.model_folder, progress.span(0.0, 0.0))  # one download for all workers
+
+    def run(jobs: list[PairJob]) -> Finished:
+        if jobs and scheduler is not None:
+            return run_on_dask(jobs, scheduler, progress)
+        return run_locally(jobs, workers, progress)
 
     folder.mkdir(parents=True, exist_ok=True)
     with locks.running(folder):
@@ -140,18 +163,25 @@ def run_cohort(
             jobs.append(PairJob.of(spec, settings, folder))
         protect_inputs(jobs, inputs)
         with locks.writing(folder):
-            cohort = _open_output(folder, specs, settings, overwrite)
+            cohort = _open_output(folder, specs, settings, by, overwrite)
         write_key(rows, folder)
         cohort.write_report(KEY_TABLE, lambda: {KEY_TABLE: key_table(specs)})
         try:
-            jobs = [job for job in jobs if not keep_result(job, cohort.run_notes, progress)]
-            if jobs and scheduler is not None:
-                finished = run_on_dask(jobs, scheduler, progress)
-            else:
-                finished = run_locally(jobs, workers, progress)
-            _save_each(cohort, finished, len(cohort) - len(jobs), overwrite, progress)
+            due = [job for job in jobs if not keep_result(job, cohort.run_notes, progress)]
+            follows = any(SESSION in spec.own for spec in specs)
+            first, last = progress.span(0.0, 0.6 if follows else 1.0), progress.span(0.6, 1.0)
+            _save_each(cohort, run(due), len(cohort) - len(due), overwrite, first)
+            if follows:
+                cohort.refresh()
+                due = follow_up_jobs(folder, cohort.courses, {job.case.id: job for job in jobs})
+                with closing(run(due)) as finished:
+                    for count, (job, computed) in enumerate(finished, 1):
+                        write_case(job.folder, computed.case, computed.files)
+                        last.report(count / len(due), f"{count} of {len(due)} subjects followed")
         finally:
             cohort.refresh()
+    if derivatives is not None:
+        cohort.export_derivatives(derivatives)
     progress.report(1.0, f"{len(cohort)} of {len(cohort)} cases")
     for note in cohort.version_notes:
         warnings.warn(note, OtherVersionWarning, stacklevel=2)
@@ -182,6 +212,8 @@ def _check_second_images(rows: list[PairSpec], options: CosegOptions) -> None:
 def _check_output(folder: Path, inputs: list[Path], table: PathLike | None) -> None:
     require_writable(folder)
     refuse_inputs([folder / name for name in _OWN_FILES], [*inputs, table])
+    if is_dataset(folder):
+        raise InputError(f"{folder} is a BIDS dataset. Choose a folder outside, or in derivatives.")
     around = {folder.resolve(), *folder.resolve().parents}
     if scan := next((path for path in inputs if Path(os.path.realpath(path)) in around), None):
         raise InputError(f"The output lies in the scan {scan}. Choose a place outside it.")
@@ -190,13 +222,15 @@ def _check_output(folder: Path, inputs: list[Path], table: PathLike | None) -> N
 
 
 def _open_output(
-    folder: Path, specs: list[PairSpec], settings: Settings, overwrite: bool
+    folder: Path, specs: list[PairSpec], settings: Settings, by: str, overwrite: bool
 ) -> Cohort:
     record = CohortRecord(
         options=settings.options.model_dump(exclude=PRIVATE_OPTIONS),
         cases=[spec.id for spec in specs],
         own_columns={spec.id: spec.own for spec in specs if spec.own},
         has_example=settings.example is not None,
+        standard_space=settings.standard_space,
+        by=by,
     )
     cohort = Cohort(folder, record)
     names = Counter(case.name.casefold() for case in cohort.cases)
@@ -206,6 +240,8 @@ def _open_output(
     if path.exists():
         former = CohortRecord.read(path)
         earlier = Cohort(folder, former)
+        record.standard_space |= former.standard_space  # or the map would go out of date
+        record.by = by or former.by
         before = earlier.options.model_dump()
         changed = [f"{k} was {before[k]}" for k, v in record.options.items() if before[k] != v]
         if changed and not overwrite and any(c.measures for c in (*earlier.cases, *cohort.cases)):
@@ -235,6 +271,7 @@ def _save_each(
             if computed.case.message.startswith(LAPSED):
                 cohort.run_notes.append(f"{job.case.id}: {computed.case.message}")
             if time.monotonic() - reported > _REPORT_SECONDS:
+                began = time.monotonic()
                 cohort.refresh()
-                reported = time.monotonic()
+                reported = began + 10 * (time.monotonic() - began)  # a tenth of the time at most
             progress.report(count / len(cohort), f"{count} of {len(cohort)} cases")

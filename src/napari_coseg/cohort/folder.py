@@ -6,6 +6,8 @@ import os
 from collections import Counter
 from collections.abc import Callable, Mapping
 from dataclasses import replace
+from functools import partial
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -18,15 +20,22 @@ from napari_coseg.cohort import cases as stored
 from napari_coseg.cohort import locks
 from napari_coseg.cohort.audit import audited
 from napari_coseg.cohort.cases import CohortCase
-from napari_coseg.cohort.report import SHEET_FILE, by_doubt, contact_sheet
-from napari_coseg.cohort.summary import SUMMARY_FILE, regions_files, summary_files
+from napari_coseg.cohort.derivatives import write_derivatives
+from napari_coseg.cohort.frequency import FREQUENCY_FILE, FREQUENCY_PICTURE, frequency_files
+from napari_coseg.cohort.report import SHEET_FILE, by_doubt, contact_sheet, volumes_by
+from napari_coseg.cohort.subjects import CHANGE_FILE, FOLLOW_UPS, Course, change_table, courses
+from napari_coseg.cohort.summary import SUMMARY_FILE, own_cells, regions_files, summary_files
+from napari_coseg.cohort.table import SUBJECT
 from napari_coseg.coseg.edits import with_edits
 from napari_coseg.coseg.options import CosegOptions
 from napari_coseg.coseg.result import CosegResult
+from napari_coseg.coseg.tasks import TASKS
 from napari_coseg.results.folder import COHORT_FILE, REGIONS_FILE, load_result
 from napari_coseg.results.privacy import case_paths
 from napari_coseg.results.regions import Regions, find_regions
 from napari_coseg.results.stored import Stored, computes_differently
+
+_MOST_PLOTS = 3
 
 
 class ChangedElsewhereError(InputError):
@@ -40,6 +49,14 @@ class CohortRecord(Stored):
     cases: list[str]
     own_columns: dict[str, dict[str, str]] = Field(default_factory=dict)
     has_example: bool = False
+    standard_space: bool = False
+    by: str = ""
+
+    @property
+    def follows(self) -> bool:
+        """Whether a subject's sessions are followed, as they are when each has its own lesions."""
+        task = TASKS[self.options["task"]]
+        return task.takes_one_scan and not task.finds_foreground
 
 
 class Cohort:
@@ -52,6 +69,8 @@ class Cohort:
         self.folder, self.options = folder, CosegOptions(**record.options)
         self.cases = [*map(self._read, record.cases)]
         self.run_notes: list[str] = []
+        self.courses: list[Course] = []
+        self._report_notes: list[str] = []
         self._locked: set[str] = set()
         self._seen: dict[str, tuple[int, str]] = {}  # each result, as last loaded or saved here
 
@@ -99,7 +118,7 @@ class Cohort:
             "any other program, then open or resume the batch."
             for name in sorted(self._locked)
         )
-        return (*self.version_notes, *self.run_notes, *locked)
+        return (*self.version_notes, *self.run_notes, *self._report_notes, *locked)
 
     def by_doubt(self) -> list[CohortCase]:
         """The cases in the order to review them."""
@@ -204,10 +223,44 @@ class Cohort:
         read = {each: self._read(each) for each in {*record.cases, *(c.id for c in self.cases)}}
         self.cases = [read[case.id] for case in self.cases]
         cases = [reported(read[case_id], record.has_example) for case_id in record.cases]
-        page = contact_sheet(cases, self.options, self.version_notes)
-        self.write_report(SHEET_FILE, lambda: {SHEET_FILE: page})
         self.write_report(SUMMARY_FILE, lambda: summary_files(folder, cases, record.own_columns))
         self.write_report(REGIONS_FILE, lambda: regions_files(folder, cases))
+        self._report_notes = notes = []
+        sections = self._study(cases, record, notes)
+        page = contact_sheet(cases, self.options, [*self.version_notes, *notes], **sections)
+        self.write_report(SHEET_FILE, lambda: {SHEET_FILE: page})
+
+    def _study(self, cases: list[CohortCase], record: CohortRecord, notes: list[str]) -> dict:
+        """Write the frequency map and the table of change, and give their parts of the page."""
+        folder, own, counted = self.folder, record.own_columns, _counted(cases)
+        sections: dict[str, Any] = {"change": (CHANGE_FILE, FOLLOW_UPS)}
+        if record.standard_space:
+            subjects = {name: cells[SUBJECT] for name, cells in own.items() if cells.get(SUBJECT)}
+            mapped = partial(frequency_files, folder, counted, subjects, notes)
+            self.write_report(FREQUENCY_FILE, mapped)
+            sections["frequency"] = FREQUENCY_FILE, FREQUENCY_PICTURE
+        if record.by or record.standard_space:
+            columns = own_cells(folder)
+            titles = [record.by] if record.by else [each for each in columns if each != SUBJECT]
+            plots = ((each, volumes_by(each, columns.get(each, {}), counted)) for each in titles)
+            sections["volumes"] = dict(islice((each for each in plots if each[1]), _MOST_PLOTS))
+        self.courses = followed = courses(folder, cases, own) if record.follows else []
+        if followed or (folder / FOLLOW_UPS).exists():
+            table = change_table(folder, followed, own)
+            self.write_report(CHANGE_FILE, lambda: {CHANGE_FILE: table})
+        sections["followed"] = states = [course.record for course in followed]
+        notes += [f"{s.id} was not followed. {s.message}" for s in states if s.status == "failed"]
+        if waiting := sum(each.status == "pending" for each in states):
+            notes.append(f"{CHANGE_FILE} awaits {waiting} of the subjects. Resume the batch.")
+        return sections
+
+    def export_derivatives(self, folder: str | os.PathLike[str]) -> list[Path]:
+        """Write the masks, as they now are and without the excluded, as a BIDS dataset."""
+        record = CohortRecord.read(self.folder / COHORT_FILE)
+        with locks.writing(self.folder):
+            cases = _counted([self._audited(case.id) for case in self.cases])
+            given = self.folder, cases, record.own_columns, record.standard_space
+            return write_derivatives(Path(folder).expanduser(), *given)
 
     def write_report(self, name: str, files: Callable[[], Mapping[str, bytes]]) -> None:
         path = self.folder / name
@@ -218,6 +271,10 @@ class Cohort:
             self._locked.discard(name)
         except PermissionError:
             self._locked.add(name)
+
+
+def _counted(cases: list[CohortCase]) -> list[CohortCase]:
+    return [case for case in cases if case.status == "done" and case.review != "excluded"]
 
 
 def reported(case: CohortCase, has_example: bool) -> CohortCase:

@@ -23,6 +23,7 @@ from napari_coseg.cohort.cases import (
     folder_name,
 )
 from napari_coseg.cohort.example import Example
+from napari_coseg.cohort.frequency import mni_files
 from napari_coseg.cohort.pairs import PairSpec
 from napari_coseg.cohort.table import MAIN_COLUMNS, PATH_COLUMNS, TRUTH_COLUMNS
 from napari_coseg.coseg.case import Case
@@ -60,6 +61,7 @@ class Settings:
     channel_axis: int | None = None
     references: tuple[Path, ...] = ()
     example: Example | None = None
+    standard_space: bool = False
 
     def references_for(self, pair: PairSpec) -> list[Path]:
         own = {path.resolve() for path in pair.paths("image1", "image2")}
@@ -102,10 +104,12 @@ class PairJob:
         earlier = EarlierReview.read(self.folder, case, settings.options.task)
         result = Session(earlier.with_strokes(case)).run(settings.options, progress=progress)
         done = replace(self.case, status="done", computed=findings_digest(result))
+        done = replace(done, outlined=bool(self.pair.paths("outline1", "outline2")))
         result = earlier.corrected(result)
         done = replace(done, message=" ".join(shared_notes(result)))
         regions = find_regions(result, settings.split)
         done, files = encode_case(self.folder, done, result, regions, truths)
+        files = (mni_files(done, result) if settings.standard_space else {}) | files
         return Computed(earlier.judged(done, result), files, earlier.record)
 
 
@@ -158,6 +162,7 @@ def _read_case(pair: PairSpec, settings: Settings) -> Case:
         channel_axis=settings.channel_axis,
         features=[pair.paths(f"features{n}") for n in (1, 2)],
         references=settings.references_for(pair),
+        outlines=[pair.cells.get(f"outline{n}") for n in (1, 2)],
     )
     if settings.example is None:
         return case

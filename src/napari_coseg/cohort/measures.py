@@ -10,8 +10,10 @@ import numpy as np
 from scipy import ndimage
 
 from napari_coseg.coseg.result import CosegResult
+from napari_coseg.image.atlas.location import LOCATIONS
 from napari_coseg.image.shapes import bounding_box
 from napari_coseg.results.agreement import agreement_on
+from napari_coseg.results.location import locations
 from napari_coseg.results.regions import Regions
 from napari_coseg.results.tables import plain_unit
 from napari_coseg.scan.units import size_unit
@@ -26,6 +28,8 @@ AGAINST_TRUTH = {
     "truth_size": "truth_size",
 }
 """The start of each one's column, which the image's number ends."""
+
+BY_LOCATION = [f"{at}_{k}{n}" for n in (1, 2) for at in LOCATIONS for k in ("regions", "ml")]
 
 _THICK = 2.5  # times the finest spacing; across such slices nearly every pixel is an outline
 
@@ -42,11 +46,24 @@ def measures(
         figures[f"size{number}"] = float(sum(sizes))
         figures[f"largest{number}"] = float(max(sizes, default=0))
         figures[f"unit{number}"] = plain_unit(size_unit(scan.unit, scan.ndim))
+        if result.to_atlas[number - 1] is not None and scan.ndim == 3 and scan.unit == "mm":
+            figures |= _by_location(result, regions, number)
         if truth is not None:
             agreed = agreement_on(scan, result.findings[number - 1], truth)
             for name, column in AGAINST_TRUTH.items():
                 value = getattr(agreed, name)
                 figures[f"{column}{number}"] = None if math.isnan(value) else value
+    return figures
+
+
+def _by_location(result: CosegResult, regions: Regions, image: int) -> dict[str, float]:
+    index, automatic = image - 1, result.automatic
+    brain = result.to_atlas[index], automatic.masks[index], automatic.findings[index]
+    where = locations(regions.labels[index], result.scans[index], *brain)
+    rows, figures = [row for row in regions if row.image == image], {}
+    for place in LOCATIONS if where or not rows else ():
+        volumes = [row.size / 1000 for row in rows if where.get(row.number) == place]
+        figures |= {f"{place}_regions{image}": len(volumes), f"{place}_ml{image}": sum(volumes)}
     return figures
 
 

@@ -5,16 +5,17 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 from napari_coseg._base.errors import InputError
-from napari_coseg.cohort import table
+from napari_coseg.cohort import bids, table
 from napari_coseg.cohort.cases import CASE_FILE
 from napari_coseg.cohort.table import COLUMNS, PATH_COLUMNS, Row
 from napari_coseg.scan import formats
-from napari_coseg.scan.read import is_scan, read_scan
+from napari_coseg.scan.read import is_scan, list_series, read_scan
 
 _SAME_IN_EVERY_FRAME = ("image", "channels", "mask", "series", "spacing")
 
@@ -71,25 +72,31 @@ class PairSpec:
 def read_pairs(
     source: Any, reference: Any = None, pattern: str | None = None, output: Path | None = None
 ) -> list[PairSpec]:
-    """The rows of a CSV file or of mappings, the scans of a folder, or one image.
+    """The rows of a table or of mappings, the scans of a folder or BIDS dataset, or one image.
 
     `reference` is image 2 wherever none is named. `pattern` picks a folder's scans, among which
     earlier results in `output` do not count.
     """
-    base = Path.cwd()
+    base, titled = Path.cwd(), True
     if not isinstance(source, str | os.PathLike):
         if hasattr(source, "to_dict"):
             source = source.astype(object).where(source.notna(), "").to_dict("records")
         rows = [table.named_cells(each.items(), f"Row {n}") for n, each in enumerate(source, 1)]
-    elif (path := Path(source).expanduser()).is_dir():
-        rows = [{"image1": str(scan)} for scan in _scans(path, reference, pattern, output)]
+    elif bids.is_dataset(path := Path(source).expanduser()) and not pattern:
+        rows, titled = bids.dataset_rows(path.absolute()), False
+    elif path.is_dir() and formats.is_zarr(path):
+        rows = _image_rows(path, lone=True)
+    elif path.is_dir():
+        scans = _scans(path, reference, pattern, output)
+        rows = [row for scan in scans for row in _image_rows(scan, lone=len(scans) == 1)]
     elif formats.has_suffix(path, formats.SUFFIXES):
         rows = [{"image1": str(path)}]
     else:
         rows, base = table.read_table(path), path.absolute().parent
     if not (rows := [row for row in rows if any(map(row.get, COLUMNS))]):
         raise InputError("The cohort has no pairs. List one pair in each row below the header.")
-    table.check_titles(rows, reference is not None)
+    if titled:  # by whoever runs the batch
+        table.check_titles(rows, reference is not None)
     filled = {title for row in rows for title in row if row[title] or "untitled" not in title}
     withheld = {title for row in rows for title in row if _is_private(title, row, base)}
     pairs = []
@@ -102,6 +109,21 @@ def read_pairs(
         private = {title: own.pop(title) for title in list(own) if title in withheld}
         pairs.append(PairSpec(cells.pop("id", ""), cells, own, private))
     return pairs
+
+
+def _image_rows(path: Path, lone: bool) -> list[Row]:
+    """An image's row or, for an OME-Zarr plate, one for each field, named by its well: B03_0."""
+    with suppress(InputError):  # its case will fail, and say why
+        series = list_series(path) if path.is_dir() and formats.is_zarr(path) else []
+        fields = [each.description.split("/") for each in series]
+        if fields and all(len(each) == 3 for each in fields):
+            plate = "" if lone else f"{formats.stem(path)}_"
+            return [
+                {"id": f"{plate}{row}{column}_{field}", "well": row + column, "field": field}
+                | {"image1": str(path / row / column / field)}
+                for row, column, field in fields
+            ]
+    return [{"image1": str(path)}]
 
 
 def _is_private(title: str, row: Row, base: Path) -> bool:
@@ -132,6 +154,11 @@ def _scans(folder: Path, reference: Any, pattern: str | None, output: Path | Non
         for entry in entries
         if entry.resolve() != skipped and not _is_result(entry, folder, output) and is_scan(entry)
     ]
+    if not scans and not pattern and any(folder.glob("sub-*/")):
+        raise InputError(
+            f"{folder} looks like a BIDS dataset, but has no {bids.DESCRIPTION}. Add that file, "
+            "or pick its scans with --pattern."
+        )
     if not scans:
         raise InputError(
             f"{folder} holds no scans{f' that match {pattern}' if pattern else ''}. For scans in "

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import itertools
+import re
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
@@ -23,6 +24,7 @@ from napari_coseg.results.record import PRIVATE_OPTIONS
 SHEET_FILE = "index.html"
 
 _LIMITS_FROM = 3  # cases
+_MOST_GROUPS = 12
 
 
 @dataclass(frozen=True)
@@ -43,7 +45,9 @@ def by_doubt(cases: list[CohortCase]) -> list[CohortCase]:
     return sorted(cases, key=lambda case: (case.status != "done", -case.measures.get("doubt", 0)))
 
 
-def contact_sheet(cases: list[CohortCase], options: CosegOptions, notes: Iterable[str]) -> bytes:
+def contact_sheet(
+    cases: list[CohortCase], options: CosegOptions, notes: Iterable[str], **sections: Any
+) -> bytes:
     counts: Counter[str] = Counter(case.status for case in cases)
     counts.update(case.review for case in cases if case.review != "unreviewed")
     chosen = options.model_dump(exclude_defaults=True, exclude=PRIVATE_OPTIONS)
@@ -58,6 +62,7 @@ def contact_sheet(cases: list[CohortCase], options: CosegOptions, notes: Iterabl
         agreements=volume_agreements(cases),
         options={"task": options.task, **chosen},
         files={"summary": SUMMARY_FILE, "overlay": OVERLAY_FILE, "regions": REGIONS_FILE},
+        **sections,
     )
 
 
@@ -91,6 +96,40 @@ def _volume_agreement(
         bland_altman.axhline(level, color="C1", linestyle=style)
     plots = inline_svg(scatter), inline_svg(bland_altman)
     return VolumeAgreement(image, unit, len(cases), np.mean(dice), bias, limits, plots)
+
+
+def volumes_by(title: str, cells: Mapping[str, str], cases: list[CohortCase]) -> str:
+    """Image 1's findings against a column, whose `cells` go by folder; "" if it has no use."""
+    units = Counter(case.measures["unit1"] for case in cases if case.name in cells)
+    unit = max(units, key=units.__getitem__, default="")
+    shown = (c for c in cases if c.name in cells and c.measures["unit1"] == unit)
+    return unit and _volumes_by(
+        title, unit, *((c.name, cells[c.name], c.measures["size1"]) for c in shown)
+    )
+
+
+@lru_cache(maxsize=8)
+def _volumes_by(title: str, unit: str, *cases: tuple[str, str, float]) -> str:
+    """A scatter plot for a column of numbers, and a strip with its median for each group."""
+    names, cells, sizes = zip(*cases)
+    unit, sizes = ("ml", np.divide(sizes, 1000)) if unit == "mm3" else (unit, np.array(sizes))
+    groups, title = sorted(set(cells)), title.replace("$", r"\$")  # or it would be set as maths
+    if len(groups) > 2 and all(re.fullmatch(r"-?\d+([.,]\d+)?", cell) for cell in groups):
+        numbers = [float(cell.replace(",", ".")) for cell in cells]
+        return inline_svg(scatter_cases(names, numbers, sizes, title, f"Found ({unit})"))
+    if len(groups) > _MOST_GROUPS:
+        return ""
+    places = np.array([*map(groups.index, cells)])
+    apart = np.random.default_rng(0).uniform(-0.15, 0.15, len(places))
+    axes = scatter_cases(names, places + apart, sizes, title, f"Found ({unit}), with medians")
+    medians, at = (
+        [np.median(sizes[places == n]) for n in range(len(groups))],
+        np.arange(len(groups)),
+    )
+    axes.hlines(medians, at - 0.3, at + 0.3, "C1")
+    labels = [f"{group}\nn = {cells.count(group)}" for group in groups]
+    axes.set_xticks(at, labels, parse_math=False)
+    return inline_svg(axes)
 
 
 def scatter_cases(names: Iterable[str], x: Any, y: Any, xlabel: str, ylabel: str) -> Any:

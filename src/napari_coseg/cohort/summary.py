@@ -9,7 +9,7 @@ from typing import Any
 from napari_coseg._base.atomic import earlier_name
 from napari_coseg._base.errors import InputError
 from napari_coseg.cohort.cases import CohortCase
-from napari_coseg.cohort.measures import AGAINST_TRUTH, OF_THE_SOLVER, SIZES
+from napari_coseg.cohort.measures import AGAINST_TRUTH, BY_LOCATION, OF_THE_SOLVER, SIZES
 from napari_coseg.cohort.table import column_name, free_title, split_table
 from napari_coseg.results.folder import REGIONS_FILE
 from napari_coseg.results.measurements import FIRST_COLUMNS
@@ -22,7 +22,7 @@ OwnColumns = Mapping[str, Mapping[str, str]]
 _ALWAYS = ("id", "status", "review", *SIZES, *OF_THE_SOLVER, "folder", "message")
 _SINCE_VERSION_2 = ("accepted", "exclusion_reason", "doubt", "version")
 _WITH_TRUTH = tuple(f"{start}{n}" for n in (1, 2) for start in AGAINST_TRUTH.values())
-_OURS = (*_ALWAYS, *_SINCE_VERSION_2, *_WITH_TRUTH)
+_OURS = (*_ALWAYS, *_SINCE_VERSION_2, *_WITH_TRUTH, *BY_LOCATION)
 
 
 def summary_files(
@@ -93,20 +93,30 @@ def _read(path: Path, needed: str) -> tuple[list[str], list[list[str]]]:
     return header, [cells for _, cells in lines]
 
 
-def case_regions(folder: Path) -> list[dict[str, str]]:
-    """The rows of a case's regions.csv; none if it is damaged."""
+def read_rows(path: Path, needed: str) -> list[dict[str, str]]:
+    """Of a table that we wrote; none if it is missing or damaged."""
     try:
-        header, lines = _read(folder / REGIONS_FILE, "region")
+        header, lines = _read(path, needed)
     except (InputError, UnicodeDecodeError, OSError):
         return []
     return [dict(zip(header, cells)) for cells in lines if any(cells)]
+
+
+def own_cells(folder: Path) -> dict[str, dict[str, str]]:
+    """The user's columns of the summary, from the table or typed in: by title, then by folder."""
+    columns: dict[str, dict[str, str]] = {}
+    for row in read_rows(folder / SUMMARY_FILE, "folder"):
+        for title in (each for each in row if each not in _OURS and row[each] not in ("", "n/a")):
+            columns.setdefault(title, {})[row["folder"]] = row[title]
+    return columns
 
 
 def regions_files(folder: Path, cases: list[CohortCase]) -> dict[str, bytes]:
     """The cases' regions.csv as one. A table of the user's by that name is kept beside it."""
     path, files, rows = folder / REGIONS_FILE, {}, []
     for case in (each for each in cases if each.measures):
-        own = ({"id": case.id, "review": case.review} | r for r in case_regions(folder / case.name))
+        listed = read_rows(folder / case.name / REGIONS_FILE, "region")
+        own = ({"id": case.id, "review": case.review} | row for row in listed)
         rows += [row for row in own if row.get("image") != "2" or "unit2" in case.measures]
     if path.exists() and b"id,review,image,region," not in (old := path.read_bytes())[:32]:
         files[earlier_name(path).name] = old

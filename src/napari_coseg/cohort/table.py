@@ -19,13 +19,20 @@ def _both(*kinds: str) -> tuple[str, ...]:
     return tuple(f"{kind}{n}" for kind in kinds for n in (1, 2))
 
 
+SUBJECT, SESSION = "participant_id", "session_id"  # as in BIDS
 MAIN_COLUMNS, TRUTH_COLUMNS = _both("image", "mask", "seeds"), _both("truth")
-PATH_COLUMNS = (*MAIN_COLUMNS, *_both("channels", "features"), *TRUTH_COLUMNS)
+PATH_COLUMNS = (*MAIN_COLUMNS, *_both("channels", "features"), *TRUTH_COLUMNS, *_both("outline"))
 COLUMNS = ("id", *PATH_COLUMNS, *_both("series", "time", "spacing"))
 
 Row = dict[str, str]
 
-_ALIASES = dict(zip(_both("masks", "seed", "feature"), _both("mask", "seeds", "features")))
+_KEYS = {"participantid": SUBJECT, "sessionid": SESSION}
+_EMPTY = ("n/a", "N/A", "NA")  # as BIDS, spreadsheets and R write an empty cell
+_ALIASES = dict(
+    zip(
+        _both("masks", "seed", "feature", "outlines"), _both("mask", "seeds", "features", "outline")
+    )
+)
 
 
 def named_cells(cells: Iterable[tuple[Any, Any]], where: str) -> Row:
@@ -33,7 +40,10 @@ def named_cells(cells: Iterable[tuple[Any, Any]], where: str) -> Row:
     row: Row = {}
     for title, value in cells:
         name, text = column_name(title), "" if value is None else str(value).strip()
-        name = name if name in COLUMNS else free_title(str(title).strip(), row)
+        if name in COLUMNS:
+            text = "" if text in _EMPTY and name != "id" else text
+        else:
+            name = free_title(_KEYS.get(name, str(title).strip()), row)
         if len({row.get(name, ""), text} - {""}) > 1:
             raise InputError(f"{where} has two values for {name}. Remove one of the columns.")
         row[name] = text or row.get(name, "")
@@ -60,7 +70,7 @@ def holds_path(cell: str) -> bool:
     return bool(rooted) or formats.has_suffix(cell.strip('"'), formats.SUFFIXES)
 
 
-def read_table(path: Path) -> list[Row]:
+def read_table(path: Path, needed: str = "image1") -> list[Row]:
     try:
         text = path.read_text(encoding="utf-8-sig")
     except OSError as error:
@@ -69,7 +79,7 @@ def read_table(path: Path) -> list[Row]:
         raise InputError(
             f'{path.name} is not UTF-8 text. In Excel, save it as "CSV UTF-8".'
         ) from None
-    header, lines = split_table(text, "image1", path.name)
+    header, lines = split_table(text, needed, path.name)
     rows = (_row(header, cells, f"Line {number} of {path.name}") for number, cells in lines)
     return [row for row in rows if row]
 
@@ -88,12 +98,10 @@ def split_table(text: str, needed: str, name: str) -> tuple[list[str], list[tupl
         for _, cells in below:
             # A lone title with empty cells beside it reads as one column, whichever is tried.
             unsplit = len(cells) == 1 and re.search(r"[;\t|]", cells[0])
-            if needed in map(column_name, cells) and not unsplit:
+            if column_name(needed) in map(column_name, cells) and not unsplit:
                 return cells, list(below)
-    raise InputError(
-        f"{name} has no header with the column {needed}. Add one; it may also have id, "
-        f"{', '.join(MAIN_COLUMNS[1:])}."
-    )
+    others = f"; it may also have id, {', '.join(MAIN_COLUMNS[1:])}" * (needed == "image1")
+    raise InputError(f"{name} has no header with the column {needed}. Add one{others}.")
 
 
 def _row(header: list[str], cells: list[str], where: str) -> Row | None:

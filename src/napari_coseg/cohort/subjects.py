@@ -1,0 +1,105 @@
+"""Following each subject of a batch over its sessions, and the cohort's one table of change."""
+
+from __future__ import annotations
+
+import hashlib
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from napari_coseg._base.progress import Progress
+from napari_coseg.cohort import cases as stored
+from napari_coseg.cohort.cases import CohortCase
+from napari_coseg.cohort.job import Computed, PairJob
+from napari_coseg.cohort.summary import OwnColumns, read_rows
+from napari_coseg.cohort.table import SESSION, SUBJECT, free_title
+from napari_coseg.follow.result import VISITS_FILE
+from napari_coseg.follow.study import follow_up
+from napari_coseg.results.folder import load_result
+from napari_coseg.results.tables import rows_csv
+from napari_coseg.scan.views import view_scan
+
+CHANGE_FILE, FOLLOW_UPS = "change.csv", "follow-ups"
+
+
+@dataclass(frozen=True)
+class Course:
+    """A subject's `sessions` that count, by label and oldest first, and its follow-up's `record`.
+
+    That is pending, unless it was made from these very sessions and their corrections.
+    """
+
+    sessions: dict[str, CohortCase]
+    record: CohortCase
+
+    def folder(self, batch: Path) -> Path:
+        return batch / FOLLOW_UPS / self.record.name
+
+
+@dataclass(frozen=True)
+class FollowUpJob(PairJob):
+    course: Course
+
+    def compute(self, progress: Progress | None) -> Computed:
+        """Outlines that someone gave or corrected are taken as they are; the rest are found."""
+        scans, masks, lesions = [], [], []
+        for case in self.course.sessions.values():
+            result = load_result(self.folder.parents[1] / case.name)
+            scan = result.scans[0]
+            scans.append(scan if scan.channel_axis is None else view_scan(scan, channel=0))
+            masks.append(result.case.subjects[0].mask)
+            lesions.append(result.findings[0] if case.edited or case.outlined else None)
+        names, options = [*self.course.sessions], self.settings.options
+        followed = follow_up(
+            scans, lesions=lesions, masks=masks, names=names, options=options, progress=progress
+        )
+        followed.save(self.folder, overwrite=True, progress=progress)
+        return Computed(replace(self.case, status="done", message=" ".join(followed.notes)), {})
+
+
+def courses(batch: Path, cases: list[CohortCase], own: OwnColumns) -> list[Course]:
+    """Of every subject with several sessions that are done and not excluded."""
+    subjects: dict[str, dict[str, CohortCase]] = {}
+    for case in cases:
+        subject, session = map(own.get(case.id, {}).get, (SUBJECT, SESSION))
+        if subject and session and case.status == "done" and case.review != "excluded":
+            subjects.setdefault(subject, {})[session] = case
+    found = []
+    for subject, sessions in subjects.items():
+        made_of = [(label, c.inputs, c.edited and c.masks) for label, c in sessions.items()]
+        digest = hashlib.sha256(repr(made_of).encode()).hexdigest()
+        due = CohortCase(subject, stored.folder_name(subject), inputs=digest)
+        saved = stored.read_case(batch / FOLLOW_UPS / due.name)
+        visits = read_rows(batch / FOLLOW_UPS / due.name / VISITS_FILE, "visit")
+        whole = saved.status != "done" or len(visits) == len(sessions)
+        found.append(Course(sessions, saved if saved.inputs == digest and whole else due))
+    return [course for course in found if len(course.sessions) > 1]
+
+
+def follow_up_jobs(batch: Path, due: list[Course], jobs: Mapping[str, PairJob]) -> list[PairJob]:
+    made: list[PairJob] = []
+    for course in (each for each in due if each.record.status != "done"):
+        first, *later = (jobs[case.id] for case in course.sessions.values())
+        # As a row, so that memory is planned for all its scans, and no message names one.
+        images = "\n".join(job.pair.cells["image1"] for job in (first, *later))
+        pair = replace(first.pair, cells={"image1": images})
+        made.append(
+            FollowUpJob(pair, first.settings, course.record, course.folder(batch), [], course)
+        )
+    return made
+
+
+def change_table(batch: Path, followed: list[Course], own: OwnColumns) -> bytes:
+    """A row for each session: its lesions, and how many are new and so on since the one before."""
+    rows = []
+    for course in followed:
+        record = course.record
+        done = record.status == "done"
+        visits = read_rows(course.folder(batch) / VISITS_FILE, "visit") if done else []
+        for number, (session, case) in enumerate(course.sessions.items()):
+            visit = {k: v for k, v in visits[number].items() if k != "name"} if done else {}
+            ours = {SUBJECT: record.id, SESSION: session, "id": case.id, "status": record.status}
+            ours |= visit | {"message": record.message}
+            theirs = (each for each in own[case.id].items() if each[0] not in (SUBJECT, SESSION))
+            rows.append(ours | {free_title(title, ours): cell for title, cell in theirs})
+    return rows_csv([SUBJECT, SESSION, "id", "status"], rows)
