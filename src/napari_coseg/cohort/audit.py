@@ -11,10 +11,15 @@ from napari_coseg._base.errors import InputError
 from napari_coseg.cohort import cases as stored
 from napari_coseg.cohort.cases import CohortCase
 from napari_coseg.cohort.summary import read_rows
-from napari_coseg.results.folder import OVERLAY_FILE, REGIONS_FILE, encode_measured, read_result
+from napari_coseg.results.folder import (
+    OVERLAY_FILE,
+    REGIONS_FILE,
+    encode_measured,
+    load_regions,
+    read_result,
+)
 from napari_coseg.results.images import is_blank
 from napari_coseg.results.record import RUN_FILE
-from napari_coseg.results.regions import find_regions
 
 DAMAGED = "Its files are damaged or missing. Restore them, or resume the batch to compute it again."
 
@@ -38,7 +43,7 @@ def audited(folder: Path, case: CohortCase, thorough: bool = False) -> CohortCas
     except InputError:
         stored.write_case(folder, case := replace(case, status="failed", message=DAMAGED), {})
         return case
-    regions = find_regions(result, stored.is_split(folder))
+    regions = load_regions(folder, result, stored.is_split(folder))
     remeasured = stored.measured(case, result, regions, truths)
     if case.computed is None and case.edited:  # version 1 kept the digest from before the edit
         sizes = [[each.measures.get(f"size{n}", 0) for n in "12"] for each in (case, remeasured)]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import re
 from collections import defaultdict
 from pathlib import Path
@@ -50,6 +51,10 @@ def dataset_rows(root: Path) -> list[Row]:
 def _scans(root: Path) -> dict[str, dict[str, dict[str, str]]]:
     """Paths by subject, session and contrast. Of several runs the last is taken: it is a retake."""
     bids = import_extra("bids", "bids", "A BIDS dataset")
+    try:
+        json.loads((root / DESCRIPTION).read_bytes())
+    except ValueError as error:
+        raise InputError(f"{root / DESCRIPTION} is not valid JSON ({error}). Mend it.") from None
     try:
         indexer = bids.BIDSLayoutIndexer(validate=False, index_metadata=False)
         layout = bids.BIDSLayout(root, validate=False, indexer=indexer)
