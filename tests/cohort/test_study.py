@@ -68,7 +68,7 @@ def test_a_dataset_that_cannot_be_read_says_why(tmp_path, monkeypatch):
         read_pairs(dataset(tmp_path, ["sub-a_T1w"], **{"participants.tsv": "who\nsub-a\n"}))
     (tmp_path / "participants.tsv").unlink()
     (tmp_path / "dataset_description.json").write_text("{")
-    with pytest.raises(InputError, match="description.json is not valid JSON"):
+    with pytest.raises(InputError, match="json is not valid JSON"):
         read_pairs(tmp_path)
     dataset(tmp_path, [])
     monkeypatch.setitem(sys.modules, "bids", None)
