@@ -26,12 +26,15 @@ class BatchTab(QObject):
     def __init__(self, setup: Setup, review: Callable[[Path], Job]) -> None:
         super().__init__(setup)
         self._setup, self._review = setup, review
-        self.scans = PathPicker("A folder, or a CSV table", "Table")
+        self.scans = PathPicker("A folder, BIDS dataset or table", "Table")
         self.pattern = QLineEdit()
         self.pattern.setPlaceholderText("All, or such as */flair.nii.gz")
         self.reference = PathPicker("None", "File", "DICOM folder")
         self.controls = PathPicker("None")
         self.frames = QCheckBox("Each frame is a case")
+        self.standard_space, self.by = QCheckBox("Map lesion frequency"), QLineEdit()
+        self.by.setPlaceholderText("A column, such as group")
+        self.derivatives = PathPicker("None")
         self.output = PathPicker("A folder")
         self._suggested = ""
         self._about, self._form = paragraph(), Form()
@@ -41,6 +44,9 @@ class BatchTab(QObject):
         form.add("Reference", self.reference, "The second image, wherever the table names none.")
         form.add("Controls", self.controls, "A folder of normal images.")
         form.add("Movies", self.frames, "Run every frame of each movie.")
+        form.add("MNI space", self.standard_space, "Also write each brain's findings there.")
+        form.add("Plot by", self.by, "The page plots the volumes by this column of yours.")
+        form.add("BIDS export", self.derivatives, "Start again after the review, to update it.")
         form.add("Results in", self.output, "Starting again with this folder resumes the batch.")
         self.native = page(self._about, form)
         setup.changed.connect(self._show_relevant)
@@ -61,6 +67,8 @@ class BatchTab(QObject):
         self._about.setText(f"{about} Cancel keeps what is finished.")
         form.rename(self.reference, setup.words.scans[1])
         form.show_row(self.reference, not self._applies_example)
+        for control in self.standard_space, self.derivatives:
+            form.show_row(control, not setup.task.finds_foreground)
         form.show_row(self.controls, setup.task.takes_references)
 
     def _on_scans(self) -> None:
@@ -82,8 +90,12 @@ class BatchTab(QObject):
             "reference": None if example else self.reference.value or None,
             "references": [controls] if controls else [],
             "frames": self.frames.isChecked(),
+            "by": self.by.text().strip(),
             "options": setup.options.value,
         }
+        if not setup.task.finds_foreground:
+            settings["standard_space"] = self.standard_space.isChecked()
+            settings["derivatives"] = self.derivatives.value or None
 
         def work(overwrite: bool, progress: Progress) -> Cohort:
             progress.report(0.0, "Listing the images")
@@ -95,12 +107,13 @@ class BatchTab(QObject):
         question = "That folder holds other results. Compute them again? Reviewed ones are kept."
         cohort = yield from replacing(self.native, work, question)
         failed = cohort.failed
-        first = f" The first, {failed[0].id}: {failed[0].message}" if failed else ""
+        first = f" The first, {failed[0].id}: {cohort.error(failed[0])}" if failed else ""
         if len(failed) == len(cohort):
             raise InputError(f"Every case failed.{first}")
         yield from self._review(cohort.folder)
         done = f"{len(cohort) - len(failed)} of {len(cohort)} cases are done."
-        return f"{done} {len(failed)} failed.{first}" if failed else done
+        done += f" {len(failed)} failed.{first}" if failed else ""
+        return " ".join([done, *cohort.notes[:3]])
 
 
 def _painted(source: Source) -> Subject:
