@@ -1,5 +1,8 @@
 """Whatever was painted outlasts closing, and comes back from every Open menu."""
 
+import shutil
+from pathlib import Path
+
 import numpy as np
 import pytest
 import tifffile
@@ -123,3 +126,40 @@ def test_the_other_docks_work_opens_that_dock(window):
     settle(widget)
     assert "Recovered" in settle(tools)
     np.testing.assert_array_equal(tools.inputs[0].seeds.value.data, painted)
+
+
+def test_strokes_in_a_layer_of_the_users_own_are_kept(widget, viewer, reopened):
+    add_pair(viewer)
+    own = widget.inputs[0].seeds.value = viewer.add_labels(np.eye(64, 72, dtype=int))
+    painted = dab(own, 2)
+    np.testing.assert_array_equal(reopened("a: Lesions").inputs[0].seeds.value.data, painted)
+
+
+def test_any_of_our_layers_that_is_painted_is_kept(widget, viewer, reopened):
+    add_pair(viewer)
+    run(widget)
+    run(widget)
+    painted = dab(layer_of(widget, 0, "inconsistent"))
+    run(widget)  # which sets it aside
+    again = reopened("a: Lesions")
+    np.testing.assert_array_equal(layer_of(again, 0, "inconsistent (edited)").data, painted)
+
+
+def test_strokes_that_the_user_deletes_are_gone(widget, viewer, unsaved):
+    add_pair(viewer)
+    run(widget)
+    dab(strokes := widget.brushes.layer_for(widget.inputs[0]))
+    assert widget.tab.document().draft().has_unrun_strokes
+    viewer.layers.remove(strokes)
+    settle(widget)
+    assert not widget.tab.document().draft().has_unrun_strokes
+    viewer.layers.clear()
+    assert not list(unsaved.iterdir())
+
+
+def test_strokes_that_version_0_2_kept_are_recovered(unsaved, reopened):
+    shutil.unpack_archive(Path(__file__).with_name("unsaved_version2.zip"), unsaved)
+    again = reopened("Unsaved")
+    assert again.setup.task.finds_foreground
+    assert np.argwhere(again.inputs[0].seeds.value.data).tolist() == [[2, 5], [3, 5]]
+    np.testing.assert_array_equal(again.inputs[0].image.value.data.ravel(), np.arange(192))

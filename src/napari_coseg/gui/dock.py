@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from napari.components import ViewerModel
-from napari.layers import Image
+from napari.layers import Image, Labels
 from qtpy.QtCore import QEvent, QSize, Qt, Signal
 from qtpy.QtGui import QDragEnterEvent, QDropEvent
 from qtpy.QtWidgets import QFileDialog, QMenu, QProgressBar, QSizePolicy, QVBoxLayout, QWidget
@@ -22,6 +24,8 @@ from napari_coseg.gui.document import SaveState
 from napari_coseg.gui.hooks import ask_series, layer_data
 from napari_coseg.gui.inputs.brushes import Brushes
 from napari_coseg.gui.inputs.restoring import restore, show_restored
+from napari_coseg.gui.inputs.scan_inputs import ScanInputs
+from napari_coseg.gui.layers.overlays import OverlayLayer
 from napari_coseg.gui.running.runner import Job, Runner
 from napari_coseg.gui.running.warmup import prepare_kernels
 from napari_coseg.gui.unsaved import describe_unsaved, load_work, unsaved_work
@@ -67,8 +71,20 @@ class Dock(DockBase):
         self.runner.said.connect(self.say)
         self.runner.cancelled.connect(self._on_cancelled)
         self.workspace.layers_changed.connect(self._on_layers)
+        for each in self.inputs:
+            each.seeds.changed.connect(partial(self._keep_given_strokes, each))
         if not Dock.warmed_up:
             self._warmer.do(_warm_up)
+
+    def _keep_given_strokes(self, inputs: ScanInputs) -> None:
+        """What is painted on a strokes layer of the user's own is kept like the brushes' work."""
+        layer, overlays, kind = inputs.seeds.value, self.workspace.overlays, self.brushes.kind
+        ours = overlays.of(layer) or overlays.find(inputs.image.value, kind)
+        if isinstance(layer, Labels) and not ours:
+            with suppress(InputError):  # Run will say what is wrong with the layers
+                place = inputs.canvas()
+                if isinstance(layer.data, np.ndarray) and layer.data.shape == place.shape:
+                    self.keep([OverlayLayer(place, kind, layer.data, np.array(layer.data), layer)])
 
     def make_room(self) -> Job:
         """Put away what new scans must not be mixed up with. Gives what to tell the user."""

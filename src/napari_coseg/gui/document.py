@@ -267,7 +267,7 @@ class ResultDocument(Document):
         ]
         counts = [0 if each is None else np.count_nonzero(each) for each in strokes]
         held = dict(zip(map(self._brushed, self._sides), counts))
-        rest = [a for a in self.annotations if np.count_nonzero(a.data) != held.get(a)]
+        rest = [a for a in self.annotations if a not in held or np.count_nonzero(a.data) != held[a]]
         return Draft(self, _copies(rest), self.revision, strokes)
 
     def automatic_at(self, side: int, pixels: Pixels) -> tuple[np.ndarray, np.ndarray]:
@@ -321,7 +321,8 @@ class ResultDocument(Document):
     def update(self, rejected: Sequence[Region] = ()) -> None:
         """Take in new strokes, which may overrule corrections, and other documents' edits."""
         edits = list(map(self._history.edits, self._keys))
-        painted = content_key([a.data for a in self.annotations] if any(edits) else ())
+        brushed = map(self._brushed, self._sides)
+        painted = content_key([own.data for own in brushed if own and any(edits)])
         if self._replayed == (edits, painted, len(self._rims)):
             return
         self._replayed, marks = (edits, painted, len(self._rims)), self._marks()

@@ -17,7 +17,7 @@ from napari_coseg.gui.autosave import Autosaver
 from napari_coseg.gui.document import Document, ResultDocument
 from napari_coseg.gui.history import History
 from napari_coseg.gui.layers.geometry import grid_shape, shown_index
-from napari_coseg.gui.layers.overlays import ORANGE, Labels, Overlays, colours
+from napari_coseg.gui.layers.overlays import ORANGE, Labels, OverlayLayer, Overlays, colours
 from napari_coseg.gui.layers.placement import Placement
 from napari_coseg.gui.layers.results import ResultLayers
 from napari_coseg.gui.layers.titles import layer_title
@@ -65,6 +65,7 @@ class Workspace(QObject):
         canvas = canvas_widget(viewer)
         self.captions = Captions(viewer, canvas, self._title, self.frame) if canvas else None
         self._after_stroke = delay(self, 0, self.sync)
+        self._after_removal = delay(self, 0, self._drop_deleted)
         drop_brush_box(viewer)
         self.layers.events.removed.connect(self._on_removed)
         for name in ("inserted", "removed", "renamed"):
@@ -95,7 +96,8 @@ class Workspace(QObject):
             if not isinstance(each, ResultDocument):
                 each.placements, each.read_scans = document.placements, document.read_scans
                 each.options = document.options
-            for overlay in filter(None, map(self.overlays.of, layers)):
+            found = (x if isinstance(x, OverlayLayer) else self.overlays.of(x) for x in layers)
+            for overlay in filter(None, found):
                 each.annotate(overlay)
                 overlay.layer.events.paint.connect(self.on_paint)
                 overlay.layer.events.data.connect(self.on_paint)
@@ -115,6 +117,10 @@ class Workspace(QObject):
                 elif _is_spent(old):
                     self.autosaver.close([old])
             self.documents.append(new)
+            taken = [each for document in self.documents for each in document.annotations]
+            ours = (each for image in new.images for each in self.overlays.on(image))
+            loose = (each for each in ours if isinstance(each.layer, Labels) and each not in taken)
+            self.keep(new, [each for each in loose if not each.kind.endswith("strokes")])
             new.changed.connect(self._on_edit)
             self._save_soon()
 
@@ -167,6 +173,16 @@ class Workspace(QObject):
             return all(there) if isinstance(document, ResultDocument) else any(there)
 
         self.close_documents([each for each in self.documents if not is_open(each)])
+        if self.documents:
+            self._after_removal.start()
+
+    def _drop_deleted(self) -> None:
+        """A moment later, since closing napari removes an image's overlays just before it."""
+        for each in self.documents:
+            gone = [a for a in each.annotations if getattr(a, "layer", None) not in self.layers]
+            each.annotations = [a for a in each.annotations if a not in gone]
+            if gone:
+                self.on_paint()
 
     def _on_layers(self) -> None:
         self.layers_changed.emit()

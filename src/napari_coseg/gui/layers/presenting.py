@@ -121,9 +121,11 @@ def present(workspace: Workspace, document: ResultDocument, keep_view: bool = Fa
             with workspace.adding_layers():
                 shown.style(side, kind, layer)
     yield from pause()
-    workspace.show(shown)
+    if workspace.shown is not None:
+        workspace.shown.detach()
     with workspace.adding_layers():
         shown.attach(arrays)
+    workspace.show(shown)
     if not keep_view:
         for layer in (each for each in shown.findings_layers if not each.visible):
             layer.visible = True

@@ -55,6 +55,7 @@ class Truth(QObject):
             if shown and truth is not None:
                 with workspace.adding_layers():
                     layer = shown.put(side, _TRUTH, truth, colormap=colours(GREEN))
+                workspace.keep(shown.document, [layer])
                 self.pickers[side].value = layer
 
     def _on_pick(self) -> None:
