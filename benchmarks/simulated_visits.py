@@ -1,6 +1,6 @@
 """Two visits made from one real brain, with a known change between them."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -33,7 +33,12 @@ class Simulated(NamedTuple):
 
 
 def simulated_visits(
-    scan: Scan, contrast: float, seed: int, slices: float = 0.0, changed: bool = True
+    scan: Scan,
+    contrast: float,
+    seed: int,
+    slices: float = 0.0,
+    changed: bool = True,
+    radii: Sequence[float] = RADII,
 ) -> Simulated:
     """Lesions are `contrast` brighter than white matter. The second visit has moved and bent a
     little, and has its own shading, noise, gain and gamma, and `slices` mm thick slices."""
@@ -45,7 +50,7 @@ def simulated_visits(
     places = np.argwhere(white & (np.abs(image - 1) < 0.1))
     axes = np.ix_(*(np.arange(n, dtype=np.float32) for n in image.shape))
     old, new = np.zeros((2, *image.shape), np.float32)
-    for before, after in [GROWTH, *((0, radius) for radius in RADII)]:
+    for before, after in [GROWTH, *((0, radius) for radius in radii)]:
         centre = places[rng.integers(len(places))]
         places = places[np.linalg.norm((places - centre) * spacing, axis=1) > 22]
         distance = np.sqrt(sum(((x - c) * s) ** 2 for x, c, s in zip(axes, centre, spacing)))

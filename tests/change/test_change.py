@@ -98,6 +98,13 @@ def test_swapping_the_visits_swaps_the_answer(degrees):
         assert dice(one, other) > 0.98
 
 
+@pytest.mark.parametrize("order", [1, -1])
+def test_a_clipped_lesion_has_not_faded(order):
+    first, second = visits(0.9 * HERE, 0.9 * HERE)
+    second.data[...] = np.minimum(second.data, np.percentile(second.data[IMAGE != 0], 97))
+    assert is_empty(find(*(first, second)[::order]))
+
+
 def test_gain_and_flips_change_nothing():
     first, second = (each.data for each in visits(0.5 * THERE, 0.5 * HERE))
     expected = find(first, second).residual

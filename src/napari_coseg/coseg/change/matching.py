@@ -11,15 +11,15 @@ from napari_coseg.image.intensity import fit_shading
 from napari_coseg.image.sampling import Lattice, sample, sample_points, thumbnail
 from napari_coseg.image.shapes import Spacing
 
-_AIR = -1000.0  # in CT, whatever its padding
+_FAT = -100.0  # Hounsfield units. Measured from air, a bleed would have hardly any contrast.
 
 
 def tissue_at_one(image: np.ndarray, mask: np.ndarray, contrast: str | None) -> np.ndarray:
-    """`image` scaled so that empty space is 0 and the median of its tissue is 1."""
+    """`image` scaled so that empty space (in CT, fat) is 0 and the median of its tissue is 1."""
     darkest, tissue = float(np.percentile(thumbnail(image), 1)), sample(image, mask)
     level = float(np.median(tissue))
     is_empty_space = level - darkest > 4 * robust_deviation(tissue - level)
-    zero = _AIR if contrast == "ct" else darkest if is_empty_space else min(darkest, 0.0)
+    zero = _FAT if contrast == "ct" else darkest if is_empty_space else min(darkest, 0.0)
     return (image - np.float32(zero)) / np.float32(level - zero or np.ptp(image) or 1)
 
 

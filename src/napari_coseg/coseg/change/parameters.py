@@ -27,39 +27,32 @@ class Parameters:
     false_gamma: float = 0.025  # a smaller difference in contrast, over its sum, is left alone
     darkest: float = 0.1  # of tissue: below this, noise outweighs the signal
     least_noise: float = 0.02  # of the tissue's range, so that copies do not differ by rounding
+    least_clipped: int = 50  # pixels at the very highest value
     sparse: float = 5.0  # objects stand this much further above the median than ground lies below
 
     # The subtraction image, and what is expected of it without change.
     denoising: float = 1.0
     grain: float = 1.5  # the cut-off of its high-pass filter
     surroundings: float = 4.0
+    noise_width: float = 6.0  # over which noise is measured
+    most_grain: float = 4.0  # times the usual, so that a lesion's edge does not pass for noise
     heavy_tails: float = 1.6  # errors at anatomy are far from Gaussian
     most_mismatch: float = 0.4  # of the contrast there
 
-    # Detection.
-    outside_white: float = 0.65  # what a change counts for there
-    without_atlas: float = 0.8  # and anywhere in other images
-    abnormality: float = 0.27  # is gained for each spread of normal tissue that a lesion departs by
+    # Features.
     lean: float = 0.3  # the head start of a contrast's usual kind of lesion
-    against_lean: float = 0.5  # what a dark change counts for where lesions are bright
-    threshold: float = 1.62
-    core: float = 1.7  # a speck needs a pixel this many times as clear
-    speck: float = 4.0  # a wider change needs less
-    faint: float = 1.5  # the score from which a pixel adds to that width
-    afresh: float = 0.6  # the share of a pixel's abnormality that the change must account for
+    atrophy: float = 0.2  # the deviation that it adds beside fluid, as a share of its contrast
+    white_elsewhere: float = 0.8  # the share of white matter that other images are taken to have
+    surest: float = 12.0  # a higher z-score says no more
+    outline_reach: float = 4.0  # within which an outline is measured against the highest change
+    detection_reach: float = 3.0  # within which a clear pixel speaks for the others
 
-    # Outlines.
-    outline: float = 0.31  # a change ends where it has fallen to this share of its height
-    outline_reach: float = 2.5
-    halo: float = 0.42  # a faint change ends at this share of the pair's strong ones
-    tightest_outline: float = 0.75  # or at most at this share of its own height
-
-    # Energy.
-    most_evidence: float = 2.0  # so that a few extreme pixels cannot outweigh the smoothness
-    smoothness: float = 0.25
-    edge_contrast: float = 2.0
-    edge_floor: float = 0.3
+    # Energy. A missed change costs more than a false one, which a reader rejects at a glance.
+    detection_odds: float = 0.15
+    outline_odds: float = 0.35
+    smoothness: float = 0.15
     stroke_reach: float = 6.0
+    stroke_gain: float = 20.0  # by which a stroke multiplies the probability of a change
 
 
 PARAMETERS = Parameters()

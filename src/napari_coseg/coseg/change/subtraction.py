@@ -24,6 +24,8 @@ class Subtraction:
         The two visits and their mean, less the normal tissue around.
     noise, spread
         The standard deviation of `gap`, and that of normal tissue's values.
+    fluid
+        The departure of the darkest or brightest common tissue, whichever is further.
     is_sparse
         Whether these are bright objects on an empty background.
     """
@@ -38,12 +40,19 @@ class Subtraction:
         if pair.atlas and contrast != "ct":
             images = matching.match_gamma(images, mask, self.spacing)
         fixed, moving = matching.match_shading(images if sparse is None else sparse, mask)
+        # A clipped pixel may be as bright as the other visit shows it.
+        for own, other, raw in zip((fixed, moving), (moving, fixed), pair.images[channel]):
+            if np.count_nonzero(clipped := mask & (raw >= raw.max())) > P.least_clipped:
+                np.maximum(own, other, out=own, where=maximum_filter(clipped, [1] * mask.ndim))
         self.sharp_gap = (fixed - moving) * mask
         self.gap = self.blurred(self.sharp_gap, P.denoising)
         brightness = self.blurred((fixed + moving) / 2 - 1, P.denoising) + 1
         values = sample(brightness, mask)
         low, level, high = map(float, np.percentile(values, [2, 50, 98]))
-        least_noise = P.least_noise * max(high - low, 1.0 if self.is_sparse else P.darkest)
+        least_noise = P.least_noise * (
+            1.0 if self.is_sparse else min(max(high - low, P.darkest), 1)
+        )
+        self.fluid = max(high - level, low - level, least_noise, key=abs)
         if contrast == "t1":  # lesions are as dark as grey matter, so only the white is normal
             values, level = values[values >= level], float(np.percentile(values, 80))
         self.noise = max(robust_deviation(sample(self.gap, mask)), least_noise)
@@ -74,6 +83,17 @@ class Subtraction:
         level = self._local_mean(departure, weights, 4 * P.surroundings)
         return level + self._local_mean(departure - level, weights, P.surroundings)
 
+    def inside(self, points: tuple[np.ndarray, ...]) -> np.ndarray:
+        """The share of the pixels around `points` that the mask holds: 1/2 at its edge."""
+        grid = Lattice(self.mask.shape, self.spacing, P.surroundings)
+        return grid.expand(grid.shrink(self.mask))[points]
+
+    def beside_fluid(self, points: tuple[np.ndarray, ...]) -> np.ndarray:
+        """From 0 to 1, how nearly both visits show fluid around `points`."""
+        shared = np.minimum(self.fixed / self.fluid, self.moving / self.fluid)
+        reaches = [max(round(2 / step), 1) for step in self.spacing]
+        return np.clip(maximum_filter(shared, reaches)[points], 0, 1)
+
     def variance(self) -> np.ndarray:
         """The variance of `gap` where nothing has changed: local noise, and mismatch at anatomy.
 
@@ -82,7 +102,7 @@ class Subtraction:
         """
         grain = np.abs(self.grain)
         grain /= max(float(np.mean(sample(grain, self.mask))), self.noise / 4)
-        excess = self._local_mean(np.minimum(grain, 8) - 1, self.mask, P.surroundings)
+        excess = self._local_mean(np.minimum(grain, P.most_grain) - 1, self.mask, P.noise_width)
         noise = self.noise * np.maximum(1 + excess, 0.7)
         return noise**2 + self._mismatch(1) ** 2 + self._mismatch(-1) ** 2
 

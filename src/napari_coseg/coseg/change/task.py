@@ -9,22 +9,22 @@ import numpy as np
 from napari_coseg._base.memory import require_memory
 from napari_coseg._base.progress import Progress
 from napari_coseg.coseg.case import BACKGROUND_SEED, FOREGROUND_SEED
-from napari_coseg.coseg.change.evidence import ChangeMap, compare
+from napari_coseg.coseg.change.evidence import Changes, compare
 from napari_coseg.coseg.change.pairing import AlignedPair, aligned_pair
 from napari_coseg.coseg.change.parameters import PARAMETERS as P
 from napari_coseg.coseg.comparison import Comparison
 from napari_coseg.coseg.histograms import display_histograms
 from napari_coseg.coseg.task import Outcome, Problem, Task, Words
-from napari_coseg.cut import GridGraph
+from napari_coseg.cut import Edges, GridGraph, edge_ends, face_offsets
 from napari_coseg.image import shapes
-from napari_coseg.image.edges import contrast_edges
+from napari_coseg.image.shapes import Spacing
 from napari_coseg.pair.energy import NO_BIN, ImageTerms, PairEnergy
 from napari_coseg.pair.solution import Pair, PairSolution
 
 _BYTES_PER_PIXEL, _BYTES_PER_VALUE = 80, 16
 
 
-_Prepared = tuple[AlignedPair, list[ChangeMap]]
+_Prepared = tuple[AlignedPair, list[Changes]]
 
 
 class ChangeTask(Task[_Prepared, Problem]):
@@ -51,7 +51,7 @@ class ChangeTask(Task[_Prepared, Problem]):
         progress.report(0.6, "Comparing the visits")
         needed = pair.context.size * (_BYTES_PER_PIXEL + _BYTES_PER_VALUE * len(pair.images))
         require_memory(needed, "Comparing the visits")
-        return pair, compare(pair, progress)
+        return pair, [compare(pair, channel, progress) for channel in range(len(pair.images))]
 
     def energy(self, prepared: _Prepared, comparison: Comparison) -> Problem:
         """Each visit's Markov random field. Subtraction has already compared the two pixel by
@@ -68,8 +68,8 @@ class ChangeTask(Task[_Prepared, Problem]):
             mask, spacing, scale = pair.masks[i], pair.spacings[i], sizes[i] / max(sizes)
             graph = memo.get(
                 f"graph {i}",
-                (options.look_for, options.smoothness),
-                lambda: _graph(mask, spacing, claims[i][0], options.smoothness * scale),
+                options.smoothness,
+                lambda: _graph(mask, spacing, P.smoothness * options.smoothness * scale),
             )
             seeds = comparison.seeds[i]
             seeds = None if seeds is None else np.ascontiguousarray(seeds[pair.boxes[i]])
@@ -113,49 +113,51 @@ class ChangeTask(Task[_Prepared, Problem]):
 
 
 def _claims(
-    pair: AlignedPair, channels: list[ChangeMap], look_for: str, progress: Progress
+    pair: AlignedPair, channels: list[Changes], look_for: str, progress: Progress
 ) -> list[Pair[np.ndarray]]:
-    """For each visit, the score and share of the changes that it holds, in the clearest channel."""
-    score, share = np.zeros((2, *pair.context.shape), np.float32)
-    for channel in channels:
-        clearest = np.abs(channel.score) > np.abs(score)
+    """For each visit, `detected` and `outlined` of the changes that it holds, as images.
+
+    A pixel follows the channel in which its change is likeliest.
+    """
+    detected, outlined = np.zeros((2, *pair.context.shape), np.float32)
+    in_fixed = np.zeros(pair.context.shape, bool)
+    for found, *probabilities, _ in channels:
+        chosen = np.prod(probabilities, axis=0) > detected[found.points] * outlined[found.points]
         if look_for != "any":
-            clearest &= channel.bright == (look_for == "brighter")
-        np.copyto(score, channel.score, where=clearest)
-        np.copyto(share, channel.share, where=clearest)
-    own = (np.maximum(score if i == pair.fixed else -score, 0) for i in (0, 1))
+            chosen &= found.bright == (look_for == "brighter")
+        points = tuple(indices[chosen] for indices in found.points)
+        for image, values in zip((detected, outlined, in_fixed), (*probabilities, found.in_fixed)):
+            image[points] = values[chosen]
+    owned = (outlined * (in_fixed == (i == pair.fixed)) for i in (0, 1))
     return [
-        (pair.on_visit(i, each, progress), pair.on_visit(i, share, progress))
-        for i, each in enumerate(own)
+        (pair.on_visit(i, detected, progress), pair.on_visit(i, own, progress))
+        for i, own in enumerate(owned)
     ]
 
 
 def _unary(
-    score: np.ndarray,
-    share: np.ndarray,
+    detected: np.ndarray,
+    outlined: np.ndarray,
     sensitivity: float,
     seeds: np.ndarray | None,
-    spacing: tuple[float, ...],
+    spacing: Spacing,
 ) -> np.ndarray:
-    """Positive where a change is clear of the noise, and inside its own outline."""
-    evidence = score * np.float32(sensitivity**0.7 / P.threshold)
+    """min(p / threshold) - 1 over both probabilities: positive inside a detected change."""
+    detection, outline = P.detection_odds / sensitivity**2, P.outline_odds / sensitivity**0.5
+    evidence = detected * np.float32(1 + 1 / detection)
     if seeds is not None and seeds.any():  # a stroke also speaks for what is near it
         box = shapes.bounding_box(seeds != 0, margin=math.ceil(P.stroke_reach / min(spacing)))
-        for seed, power in ((BACKGROUND_SEED, 1.0), (FOREGROUND_SEED, -2.0)):
+        for seed, power in ((BACKGROUND_SEED, 1.0), (FOREGROUND_SEED, -1.0)):
             distance = shapes.depth(seeds[box] != seed, spacing, P.stroke_reach)
-            evidence[box] *= 2 ** (power * np.maximum(1 - (distance / P.stroke_reach) ** 2, 0))
-    outline = share * np.float32(sensitivity**0.3 / P.outline)
-    return np.minimum(np.minimum(evidence, outline) - 1, P.most_evidence)
+            nearness = np.maximum(1 - (distance / P.stroke_reach) ** 2, 0)
+            evidence[box] *= P.stroke_gain ** (power * nearness)
+    return np.minimum(evidence, outlined * np.float32(1 + 1 / outline), out=evidence) - 1
 
 
-def _graph(
-    mask: np.ndarray, spacing: tuple[float, ...], score: np.ndarray, smoothness: float
-) -> GridGraph:
-    edges = contrast_edges(
-        score[np.newaxis],
-        spacing,
-        P.smoothness * smoothness,
-        P.edge_contrast,
-        floor=P.edge_floor,
-    )
+def _graph(mask: np.ndarray, spacing: Spacing, weight: float) -> GridGraph:
+    """A Potts prior: a boundary costs `weight` for each unit of its area."""
+    edges = [
+        Edges(offset, np.full(mask[edge_ends(offset)[0]].shape, weight / step, np.float32))
+        for offset, step in zip(face_offsets(mask.ndim), spacing)
+    ]
     return GridGraph(mask.shape, edges, mask)
