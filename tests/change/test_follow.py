@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from change_samples import ball, brain, noisy, rescanned, rigid, shaded
 from PIL import Image
+from scipy import ndimage
 
 from benchmarks.common import dice
 from napari_coseg import Cancelled, InputError, Progress, Scan, follow_up, read_scan, write_image
@@ -103,6 +104,55 @@ def test_one_outlined_visit_serves_the_others(study):
     assert dice(result.labels[2] > 0, study[1][2]) > 0.85
 
 
+def test_a_size_that_was_not_measured_says_so(study):
+    result = follow_up(study[0][:2], outlines=[study[1][0], None])
+    rows = [row for row in result.lesions if row.lesion == number_at(result, PLACES[0])]
+    assert [row.outline for row in rows] == ["given", "carried over"]
+
+
+def test_a_change_within_the_measurement_error_is_stable():
+    masks = [discs((PLACES[0], small), (PLACES[1], large)) for small, large in [(2, 8), (2.3, 10)]]
+    result = follow_up(scans_of(masks, moves=False)[0], outlines=masks)
+    small, large = (
+        next(r for r in result.lesions if (r.lesion, r.visit) == (number_at(result, place), 2))
+        for place in PLACES[:2]
+    )
+    assert (
+        small.status == "stable" and 0.2 * (small.size - small.change) < small.change < small.error
+    )
+    assert large.status == "enlarging" and large.change > large.error
+
+
+def test_the_tables_follow_rejecting_redrawing_and_relabelling(followed):
+    stable, grown, gone = (number_at(followed, place) for place in PLACES[:3])
+    labels = [np.where(each == gone, 0, each) for each in followed.labels]
+    labels[2][ndimage.binary_dilation(labels[2] == stable, iterations=3)] = stable
+    edited = followed.edited(labels, {(grown, 2): "new"})
+    assert statuses(edited, gone) == [] and edited.visits[0].lesions == 3
+    assert statuses(edited, stable) == ["baseline", "stable", "enlarging"]
+    assert [r.outline for r in edited.lesions if r.lesion == stable] == ["given", "given", "edited"]
+    assert (edited.visits[1].new, edited.visits[1].enlarging) == (2, 0)
+    assert edited.edited().lesions == edited.lesions
+    assert edited.edited(followed.labels, {}).lesions == followed.lesions
+    with pytest.raises(InputError, match="no status 'bigger'"):
+        followed.edited(statuses={(1, 2): "bigger"})
+
+
+def test_the_report_shows_nothing_far_from_what_was_analysed(tmp_path):
+    masks = [discs(), discs((PLACES[0], 7))]
+    pages = []
+    for scalp in 1.0, 2.0:
+        scans = [
+            scan.data + scalp * (ndimage.distance_transform_edt(IMAGE == 0, SPACING) > 6)
+            for scan in scans_of(masks, moves=False)[0]
+        ]
+        scans = [Scan(each, SPACING, unit="mm") for each in scans]
+        result = follow_up(scans, outlines=masks, masks=[IMAGE != 0] * 2, align="never")
+        result.save(tmp_path, overwrite=True)
+        pages.append(re.findall('base64,(.*?)"', (tmp_path / "report.html").read_text("utf-8")))
+    assert pages[0] == pages[1] and len(pages[0]) == 2 + 4
+
+
 def test_lesions_that_merge_and_part_again_keep_their_numbers():
     left, right = (0.35, 0.5), (0.35, 0.58)
     masks = [discs((left, radius), (right, radius)) for radius in (6, 11, 6)]
@@ -126,7 +176,7 @@ def test_a_lesion_that_a_visit_misses_is_neither_new_nor_resolved(cut, expected)
     assert statuses(result, 1) == expected
 
 
-def test_a_brain_needs_no_outlines():
+def test_a_brain_needs_no_outlines(tmp_path):
     image, spacing = brain((80, 96, 72))
     old, new = (ball(image.shape, spacing, (x, 0.52, 0.62), 8) for x in (0.38, 0.62))
     affine = np.diag([*spacing, 1.0])
@@ -140,11 +190,18 @@ def test_a_brain_needs_no_outlines():
         )
         for seed, lesions in enumerate([old, old | new])
     ]
-    result = follow_up(visits)
+    result = follow_up(visits, subject="<P7>")
     assert statuses(result, np.median(result.labels[1][old])) == ["baseline", "stable"]
     assert statuses(result, np.median(result.labels[1][new])) == ["absent", "new"]
     assert result.visits[1].new == 1
     assert result.visits[1].new_ml == pytest.approx(4 / 3 * np.pi * 0.8**3, rel=0.35)
+    row = next(row for row in result.lesions if row.status == "new")
+    assert (row.side, row.outline) == ("right", "found") and row.location
+    result.save(tmp_path)
+    page = (tmp_path / "report.html").read_text("utf-8")
+    assert "<h1>&lt;P7&gt;" in page and "By location" in page and f"right {row.location}" in page
+    shown = int(re.search(rf"slice (\d+) of {image.shape[2]}", page)[1])
+    assert abs(shown - np.argwhere(new)[:, 2].mean()) <= 2
 
 
 @pytest.mark.parametrize("seed", range(10))
@@ -169,8 +226,9 @@ def test_the_saved_files(followed, tmp_path):
     page = (tmp_path / "report.html").read_text("utf-8")
     assert "<b>2021" not in page and "&lt;b&gt;2021" in page and "<svg" in page
     assert all(link.startswith(("#", "data:")) for link in re.findall('(?:src|href)="(.*?)"', page))
-    pictures = re.findall('base64,(.*?)"', page)
-    assert len(pictures) == 3 * 6
+    pictures = re.findall('base64,(.*?)"', page)[3:]  # after each visit's overview
+    assert len(pictures) == 4 * 6
+    assert re.search(r"\b1[45] mm across at =2022", page)  # the new lesion's radius is 7
     before, after, subtraction = (
         np.array(Image.open(io.BytesIO(base64.b64decode(each))))[96, 96, 0] for each in pictures[:3]
     )

@@ -24,17 +24,17 @@ def test_a_follow_up_of_three_visits_equals_the_functions(widget, viewer, tmp_pa
         visit.lesions.value = mask
     tab.visits.all[1].label.setText("June")
     run(widget)
-    expected = follow_up(images, lesions=masks, names=[None, "June", None])
+    expected = follow_up(images, outlines=masks, names=[None, "June", None])
     assert tab.result.lesions == expected.lesions
-    assert {(row.visit, row.status) for row in tab.table.rows} == {
+    assert {(row.visit, row.status) for row in tab.lesions.table.rows} == {
         *((1, "baseline"), (2, "stable"), (2, "new"), (3, "resolved"), (3, "stable"))
     }
-    assert "June: 2 lesions" in tab.summary.text()
+    assert "June: 2 lesions" in tab.lesions.summary.text()
     for image, labels in zip(images, expected.labels):
         layer = widget.workspace.overlays.find(image, "followed lesions").layer
         np.testing.assert_array_equal(layer.data, labels)
 
-    tab.table.selectRow([row.status for row in tab.table.rows].index("resolved"))
+    tab.lesions.table.selectRow([row.status for row in tab.lesions.table.rows].index("resolved"))
     assert [image.visible for image in images] == [False, True, True]
     np.testing.assert_allclose(images[2].world_to_data(viewer.scene.camera.center[1:]), OLD, atol=1)
     tab.save(tmp_path)
@@ -43,9 +43,9 @@ def test_a_follow_up_of_three_visits_equals_the_functions(widget, viewer, tmp_pa
 
     widget.workspace.overlays.find(images[2], "followed lesions").layer.data[:] = 0
     tab.save(tmp_path / "edited")
-    assert "You have edited" in settle(widget)
-    run(widget)
+    assert "report.html" in settle(widget)
     assert [visit.lesions for visit in tab.result.visits] == [1, 2, 0]
+    assert "Visit 3,0," in (tmp_path / "edited" / "visits.csv").read_text()
     viewer.layers.clear()
     assert tab.result is None
 

@@ -86,6 +86,42 @@ def test_edited_follow_up_outlines_are_kept_and_counted(widget, viewer, reopened
     np.testing.assert_array_equal(again.follow_up.result.labels[1] > 0, edited > 0)
 
 
+def test_followed_lesions_are_rejected_and_relabelled_for_good(widget, viewer, reopened, qtbot):
+    contents = [(16, 18)], [(16, 18), (48, 54), (16, 54)]
+    images = [
+        viewer.add_image(spots(*cells, seed=n), name="ab"[n]) for n, cells in enumerate(contents)
+    ]
+    widget.tabs.setCurrentWidget(widget.follow_up.native)
+    run(widget)
+    tab, press = widget.follow_up, widget.follow_up.lesions.keys.by_text
+
+    def counted(new, enlarging):
+        qtbot.waitUntil(
+            lambda: (tab.result.visits[1].new, tab.result.visits[1].enlarging) == (new, enlarging)
+        )
+
+    first, second = tab.lesions.table.rows
+    for name in "Reject", "▼":
+        press[name].click()
+    counted(1, 0)
+    assert tab.lesions.current.lesion == second.lesion
+    assert not widget.workspace.overlays.find(images[1], "followed lesions").data[first.index]
+    press["Undo"].click()
+    counted(2, 0)
+    press["Reject"].click()
+    counted(1, 0)
+    for name in "▼", "Relabel":
+        press[name].click()
+    counted(0, 1)
+    expected = tab.result.lesions
+    again = reopened("a: follow-up")
+    run(again)
+    tab = again.follow_up
+    assert tab.result.lesions == expected
+    tab.lesions.keys.by_text["Revert"].click()
+    counted(2, 0)
+
+
 def test_class_strokes_and_edited_classes_are_kept(viewer, qtbot, reopened):
     add_pair(viewer)
     qtbot.addWidget(tools := LabelToolsWidget(viewer))

@@ -16,9 +16,10 @@ def follow(arguments: Namespace) -> None:
     with progress_bar(arguments.quiet) as progress:
         result = follow_up(
             arguments.visits,
-            lesions=_files(arguments.lesions),
+            outlines=_files(arguments.outlines),
             masks=_files(arguments.masks),
             names=arguments.names,
+            subject=arguments.subject,
             growth=GROWTH if arguments.growth is None else arguments.growth,
             channel_axis=arguments.channel_axis,
             options=chosen_options(arguments, CosegOptions(task="change")),

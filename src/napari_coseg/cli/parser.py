@@ -106,9 +106,11 @@ def _follow(parser: argparse.ArgumentParser) -> None:
     for flag, metavar, help in (
         ("names", "NAME", "what the report calls the visits, such as their dates"),
         ("masks", "F", f"for each visit, {_MASK}; - for the automatic mask"),
-        ("lesions", "F", "for each visit, your own lesion mask; - to find the lesions"),
     ):
         inputs.add_argument(f"--{flag}", metavar=metavar, help=help, **_SEVERAL)
+    help = "for each visit, your own or another tool's lesion mask; - to find the lesions"
+    inputs.add_argument("--outlines", "--lesions", metavar="F", help=help, **_SEVERAL)
+    parser.add_argument("--subject", default="", metavar="ID", help="the id that heads the report")
     help = "the change in size from which a lesion is enlarging or shrinking (default: 0.2)"
     parser.add_argument("--growth", type=float, metavar="SHARE", help=help)
     _options(parser, CosegOptions, task="change")

@@ -11,19 +11,27 @@ import numpy as np
 
 from napari_coseg._base.progress import Progress
 from napari_coseg.coseg.summary import size_text
-from napari_coseg.follow.crops import LabelledVisit, crops
+from napari_coseg.follow.crops import LabelledVisit, crops, projections
+from napari_coseg.follow.presence import Observation
 from napari_coseg.follow.rows import COUNTED, LesionRow, VisitRow
-from napari_coseg.follow.visit import Visit
+from napari_coseg.image.atlas.location import LOCATIONS
+from napari_coseg.image.resampling import moved
+from napari_coseg.results.measurements import longest_diameter
 from napari_coseg.results.pages import render
+from napari_coseg.results.privacy import without_face
 from napari_coseg.scan.formats.picture import encode
 
 MOST_PICTURED = 200  # changes, so that the page of a field of cells still opens
 _CHANGES = ("new", "enlarging", "shrinking", "resolved")
 _STACKED = ("baseline", "stable", "shrinking", "enlarging", "new")
+_COLOURS = {
+    **{"baseline": "d9dce1", "stable": "b4bac3", "shrinking": "8ccbf0"},
+    **{"enlarging": "f0d442", "new": "f08a4b", "resolved": "5fcfae"},
+}
 
 
 def report_html(
-    visits: Sequence[Visit],
+    observations: Sequence[Observation],
     labels: Sequence[np.ndarray],
     lesions: Sequence[LesionRow],
     totals: Sequence[VisitRow],
@@ -31,13 +39,12 @@ def report_html(
     **texts: Any,
 ) -> bytes:
     """`labels` are on the scans' own grids, and `texts` go to the template as they are."""
-    scan = visits[0].scan
-    shown = [
-        LabelledVisit(
-            visit, _readable(visit.grid.take(visit.scan.channels[0])), visit.grid.take(numbers)
-        )
-        for visit, numbers in zip(visits, labels)
-    ]
+    visits, shown = [each.visit for each in observations], []
+    for visit, observation, numbers in zip(visits, observations, labels):
+        grid, scan = visit.grid, visit.scan
+        seen = observation.seen | (grid.take(numbers) > 0)
+        values = without_face(scan.channels[0], grid.put_back(seen), scan).astype(np.float32)
+        shown.append(LabelledVisit(visit, grid.take(values), seen, grid.take(numbers)))
     courses: dict[int, list[LesionRow]] = {}
     for row in lesions:
         courses.setdefault(row.lesion, []).append(row)
@@ -45,12 +52,7 @@ def report_html(
     cards = []
     for before, after in changes[:MOST_PICTURED]:
         progress.check()
-        grew = after.status in ("new", "enlarging")
-        *pictures, width = crops(
-            shown[before.visit - 1], shown[after.visit - 1], after.lesion, grew
-        )
-        images = [base64.b64encode(encode(np.asarray(each))).decode() for each in pictures]
-        cards.append({"before": before, "after": after, "images": images, "width": width})
+        cards.append(_card(before, after, shown[before.visit - 1], shown[after.visit - 1]))
     return render(
         __package__,
         "report.html",
@@ -58,26 +60,59 @@ def report_html(
         courses=courses,
         cards=cards,
         left_out=len(changes) - len(cards),
+        overviews=[_overview(each, number, lesions) for number, each in enumerate(shown, 1)],
         bars=[_bar(total, lesions) for total in totals],
+        located=[row for row in lesions if row.location and row.size],
+        locations=LOCATIONS,
         counted=COUNTED,
         changing=_CHANGES,
         stacked=_STACKED,
-        sized=lambda size: size_text(size, scan),
-        length_unit=scan.unit,
+        colours=_COLOURS,
+        sized=lambda size: size_text(size, visits[0].scan),
+        length_unit=visits[0].scan.unit,
         axial=visits[0].grid.ndim == 3 and all(each.scan.grid.is_oriented for each in visits),
         **texts,
     )
 
 
-def _readable(values: np.ndarray) -> np.ndarray:
-    """scipy interpolates no half-precision floats."""
-    return values.astype(np.float32) if values.dtype == np.float16 else values
+def _card(
+    before: LesionRow, after: LesionRow, earlier: LabelledVisit, later: LabelledVisit
+) -> dict[str, Any]:
+    """A change's pictures, with the lesion's diameter and slice at the visit where it is larger."""
+    grew = (after.size or 0) >= (before.size or 0)
+    pictures, centre = crops(earlier, later, after.lesion, grew)
+    row, (visit, _, _, labels) = (after, later) if grew else (before, earlier)
+    steps = np.diag(visit.grid.spacing)
+    card = {
+        **{"before": before, "after": after, "larger": row, "images": _encoded(pictures)},
+        "diameter": longest_diameter(np.argwhere(labels == row.lesion), steps),
+    }
+    if visit.grid.ndim == 3:  # counted from 0 in the file, as the widget does
+        axis = int(np.abs(visit.grid.to_source[:3, 0]).argmax())
+        index = round(moved(visit.grid.to_source, centre)[axis])
+        card["slice"] = f"slice {index} of {visit.scan.shape[axis]}"
+    return card
+
+
+def _overview(shown: LabelledVisit, visit: int, lesions: Sequence[LesionRow]) -> list[str]:
+    """All of a visit's lesions in their statuses' colours, the new ones on top."""
+    ranks = np.zeros(int(shown.labels.max()) + 1, np.uint8)
+    for row in lesions:
+        if row.visit == visit and row.size and row.status in _STACKED:
+            ranks[row.lesion] = 1 + _STACKED.index(row.status)
+    colours = [(0, 0, 0), *(tuple(bytes.fromhex(_COLOURS[status])) for status in _STACKED)]
+    return _encoded(projections(shown._replace(labels=ranks[shown.labels]), np.array(colours)))
+
+
+def _encoded(pictures: Sequence[np.ndarray]) -> list[str]:
+    return [base64.b64encode(encode(np.ascontiguousarray(each))).decode() for each in pictures]
 
 
 def _changes(courses: dict[int, list[LesionRow]]) -> Iterator[tuple[LesionRow, LesionRow]]:
     for course in courses.values():
         covered = [row for row in course if row.status != "not covered"]
-        yield from (pair for pair in itertools.pairwise(covered) if pair[1].status in _CHANGES)
+        pairs = ((one, two) for one, two in itertools.pairwise(covered) if one.size or two.size)
+        yield from (pair for pair in pairs if pair[1].status in _CHANGES)
 
 
 def _bar(total: VisitRow, lesions: Sequence[LesionRow]) -> list[tuple[str, float, float]]:

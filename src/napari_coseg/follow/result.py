@@ -3,20 +3,22 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Sequence
-from dataclasses import dataclass, field, fields
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 import numpy as np
 
 from napari_coseg._base.atomic import OutputFolder
+from napari_coseg._base.errors import InputError
 from napari_coseg._base.progress import Progress
 from napari_coseg.coseg.options import CosegOptions
 from napari_coseg.coseg.summary import counted_text
+from napari_coseg.follow.presence import Observation
 from napari_coseg.follow.report import report_html
-from napari_coseg.follow.rows import COUNTED, LesionRow, VisitRow, visit_row
-from napari_coseg.follow.visit import Visit
+from napari_coseg.follow.rows import COUNTED, LesionRow, Status, VisitRow, visit_row
+from napari_coseg.follow.status import lesion_rows
 from napari_coseg.results.tables import encode_csv, plain_unit
 from napari_coseg.scan.scan import Scan
 from napari_coseg.scan.units import size_unit
@@ -41,6 +43,8 @@ class FollowUp:
         For each visit, the 4x4 motion from an index of its scan to one of the first.
     outlined
         For each visit, whether its lesions were the user's own.
+    subject
+        The id that heads the report.
     notes
         Things that the user should be told.
     """
@@ -52,7 +56,9 @@ class FollowUp:
     outlined: tuple[bool, ...]
     options: CosegOptions
     growth: float
+    subject: str = ""
     notes: tuple[str, ...] = ()
+    _observations: Sequence[Observation]
     _inputs: tuple[Path, ...] = field(default=())
 
     @property
@@ -73,6 +79,51 @@ class FollowUp:
             lines.append(f"{row.name}: {total}{f' ({counts})' if counts else ''}")
         return tuple(lines)
 
+    def edited(
+        self,
+        labels: Sequence[Any] | None = None,
+        statuses: Mapping[tuple[int, int], Status] | None = None,
+        progress: Progress | None = None,
+    ) -> FollowUp:
+        """A copy with other outlines or statuses, and with tables to match.
+
+        Parameters
+        ----------
+        labels
+            For each visit, its lesions' numbers. To reject a lesion, set it to 0 in every visit.
+        statuses
+            By `(lesion, visit)`, statuses that overrule the measured ones. By default those that
+            were set before stay.
+        progress
+            Cancels the counting.
+
+        Examples
+        --------
+        >>> study.edited(statuses={(4, 2): "stable"}).save("out")  # doctest: +SKIP
+        """
+        labels = self.labels if labels is None else labels
+        statuses = self.relabelled if statuses is None else statuses
+        if [np.shape(each) for each in labels] != [scan.shape for scan in self.scans]:
+            raise InputError("`labels` needs an array for each visit, shaped like its scan.")
+        if unknown := set(statuses.values()) - set(get_args(Status)):
+            raise InputError(f"There is no status {unknown.pop()!r}. Choose from {COUNTED}.")
+        labels = tuple(np.array(each, np.int32) for each in labels)
+        on_grids = [each.visit.grid.take(own) for each, own in zip(self._observations, labels)]
+        rows = [
+            replace(row, status=own, relabelled=True)
+            if (own := statuses.get((row.lesion, row.visit), row.status)) != row.status
+            else row
+            for row in lesion_rows(
+                self._observations, on_grids, self.growth, progress or Progress()
+            )
+        ]
+        return replace(self, labels=labels, lesions=rows)
+
+    @property
+    def relabelled(self) -> dict[tuple[int, int], Status]:
+        """The statuses that the user has set, by lesion and visit."""
+        return {(row.lesion, row.visit): row.status for row in self.lesions if row.relabelled}
+
     def save(
         self,
         folder: str | os.PathLike[str],
@@ -82,7 +133,7 @@ class FollowUp:
     ) -> list[Path]:
         """Write lesions.csv, visits.csv, report.html and each visit's numbered lesions.
 
-        None of them names an input file.
+        None of them names an input file, or shows pixels far from those that were analysed.
 
         Parameters
         ----------
@@ -119,12 +170,13 @@ class FollowUp:
         origin += f", except those given for {', '.join(given)}." if given else "."
         usual = CosegOptions(task="change")
         return report_html(
-            [Visit(*each) for each in zip(self.scans, self.to_first)],
+            self._observations,
             self.labels,
             self.lesions,
             self.visits,
             progress,
             origin="The lesions' outlines were given." if all(self.outlined) else origin,
+            subject=self.subject,
             notes=self.notes,
             growth=self.growth,
             settings={

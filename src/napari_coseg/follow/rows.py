@@ -9,6 +9,7 @@ from typing import Any, Literal
 Status = Literal[
     "baseline", "new", "enlarging", "stable", "shrinking", "resolved", "absent", "not covered"
 ]
+Source = Literal["found", "given", "edited", "carried over"]
 COUNTED: tuple[Status, ...] = ("new", "enlarging", "stable", "shrinking", "resolved")
 
 
@@ -45,6 +46,15 @@ class LesionRow(_Row):
         rows and slices in the image's units.
     index
         Its pixel nearest to that centre, on this visit's grid: where a click should go.
+    error
+        The measurement error of `change`. A smaller change is "stable".
+    outline
+        Where its size comes from: "found" in this scan, "given", "edited", or "carried over" from
+        another visit because this scan alone does not show it. Empty where it has no size.
+    side, location
+        In a brain: "left" or "right", and as in regions.csv. Empty where it has no size.
+    relabelled
+        Whether `status` is the user's.
     """
 
     lesion: int
@@ -59,6 +69,11 @@ class LesionRow(_Row):
     y: float | None = None
     z: float | None = None
     index: tuple[int, ...] | None = None
+    error: float | None = None
+    outline: Source | None = None
+    side: str = ""
+    location: str = ""
+    relabelled: bool = False
 
 
 @dataclass(frozen=True)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import os
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -17,8 +18,9 @@ from napari_coseg.coseg.options import CosegOptions
 from napari_coseg.coseg.session import Session
 from napari_coseg.follow.presence import Observation, lesion_masks
 from napari_coseg.follow.result import FollowUp
-from napari_coseg.follow.tracking import lesion_rows, numbered
-from napari_coseg.follow.visit import Visit
+from napari_coseg.follow.status import lesion_rows
+from napari_coseg.follow.tracking import numbered
+from napari_coseg.follow.visit import Visit, points_of
 from napari_coseg.results.privacy import input_paths, without_names
 from napari_coseg.scan.inputs import as_labels, as_scan
 from napari_coseg.scan.scan import Scan
@@ -29,9 +31,11 @@ GROWTH = 0.2
 def follow_up(
     visits: Sequence[Any],
     *,
+    outlines: Sequence[Any] | None = None,
     lesions: Sequence[Any] | None = None,
     masks: Sequence[Any] | None = None,
     names: Sequence[Any] | None = None,
+    subject: str = "",
     growth: float = GROWTH,
     spacing: Sequence[Any] | None = None,
     channel_axis: int | None = None,
@@ -45,14 +49,18 @@ def follow_up(
     ----------
     visits
         The scans, oldest first, each as `cosegment` takes it. They need not be aligned.
-    lesions
-        For each visit, your own lesion mask, or None to have its lesions found.
+    outlines, lesions
+        Two names for one argument: for each visit, your own or another tool's lesion mask, or
+        None to have its lesions found.
     masks
         For each visit, the pixels to analyse, or None for an automatic mask.
     names
         What the tables and the report call the visits, such as their dates.
+    subject
+        The id that heads the report. It is never taken from a file's name or header.
     growth
-        The share by which a lesion's size must change for it to be enlarging or shrinking.
+        The share by which a lesion's size must change, beyond its measurement error, for it to be
+        enlarging or shrinking.
     spacing
         For each visit, the pixel size along each axis, if the image does not carry its own.
     channel_axis, options, progress, **option_changes
@@ -78,11 +86,14 @@ def follow_up(
         raise InputError("A follow-up needs a list of two or more visits, oldest first.")
     if not 0 <= growth < 1:
         raise InputError(f"`growth` is a share from 0 to under 1, such as 0.2, but is {growth}.")
-    lesions = _for_each_visit(lesions, "lesions", len(visits))
+    if lesions is not None and outlines is not None:
+        raise InputError("`outlines` and `lesions` are two names for one argument. Give only one.")
+    what, given = ("outlines", outlines) if lesions is None else ("lesions", lesions)
+    given = _for_each_visit(given, what, len(visits))
     masks = _for_each_visit(masks, "masks", len(visits))
     names = _for_each_visit(names, "names", len(visits))
     spacing = _for_each_visit(spacing, "spacing", len(visits))
-    subjects, outlines = [], []
+    subjects, drawn = [], []
     for index, image in enumerate(visits):
         progress.report(0.05 * index / len(visits), "Reading the visits")
         name = f"Visit {index + 1}" if names[index] is None else str(names[index])
@@ -90,58 +101,61 @@ def follow_up(
         told = tuple(without_names(note, {name: scan}) for note in scan.notes)
         scan = replace(scan, name=name, notes=told)  # so that nothing saved names a file
         subjects.append(Subject(scan, _mask(masks[index], scan, "mask")))
-        outlines.append(_mask(lesions[index], scan, "lesion mask"))
-    _check_one_unit([subject.scan for subject in subjects])
+        drawn.append(_mask(given[index], scan, "lesion mask"))
+    _check_one_unit([each.scan for each in subjects])
 
-    observations, brains, notes = _compare(subjects, options, progress.span(0.05, 0.6))
-    notes += _outline(observations, subjects, outlines, brains, options, progress.span(0.6, 0.9))
+    observations, notes = _compare(subjects, options, progress.span(0.05, 0.6))
+    notes += _outline(observations, subjects, drawn, options, progress.span(0.6, 0.9))
     progress.report(0.9, "Following the lesions")
-    placed = [observation.visit for observation in observations]
+    placed = [each.visit for each in observations]
     labels = numbered(placed, lesion_masks(observations, progress), progress)
-    rows = lesion_rows(observations, labels, growth, progress)
-    progress.report(1.0, "Done")
-    return FollowUp(
-        lesions=rows,
+    for observation, each in zip(observations, labels):
+        observation.numbered = points_of(each)
+    result = FollowUp(
+        lesions=lesion_rows(observations, labels, growth, progress),
         labels=tuple(visit.grid.put_back(each) for visit, each in zip(placed, labels)),
         scans=tuple(visit.scan for visit in placed),
         to_first=tuple(visit.to_first for visit in placed),
-        outlined=tuple(outline is not None for outline in outlines),
+        outlined=tuple(outline is not None for outline in drawn),
         options=options,
         growth=growth,
+        subject=str(subject),
         notes=tuple(dict.fromkeys(notes)),
-        _inputs=tuple(_paths([visits, lesions, masks])),
+        _observations=observations,
+        _inputs=tuple(_paths([visits, given, masks])),
     )
+    progress.report(1.0, "Done")
+    return result
 
 
 def _compare(
     subjects: Sequence[Subject], options: CosegOptions, progress: Progress
-) -> tuple[list[Observation], list[bool], list[str]]:
-    """What changed from each visit to the next, which visits are brains, and the notes."""
-    first = Visit(subjects[0].scan, np.eye(4))
-    observations = [Observation(first, *np.zeros((3, *first.grid.shape), bool))]
-    brains, notes, steps = [False] * len(subjects), [], len(subjects) - 1
-    for step in range(steps):
-        pair = subjects[step], subjects[step + 1]
-        stage = progress.span(step / steps, (step + 1) / steps)
+) -> tuple[list[Observation], list[str]]:
+    """What changed from each visit to the next, and the notes."""
+    observations, notes = [], []
+    for step, pair in enumerate(itertools.pairwise(subjects)):
+        stage = progress.span(step / (len(subjects) - 1), (step + 1) / (len(subjects) - 1))
         result = Session(Case(pair)).run(options, progress=stage)
         assert result.motion is not None
+        if not step:
+            first = Visit(pair[0].scan, np.eye(4), result.to_atlas[0])
+            observations.append(Observation(first, *np.zeros((3, *first.grid.shape), bool)))
         earlier = observations[-1]
-        visit = Visit(pair[1].scan, earlier.visit.to_first @ np.linalg.inv(result.motion))
+        to_first = earlier.visit.to_first @ np.linalg.inv(result.motion)
+        visit = Visit(pair[1].scan, to_first, result.to_atlas[1])
         seen, gained = (np.array(visit.grid.take(x[1])) for x in (result.masks, result.residual))
         observations.append(Observation(visit, seen, gained, np.zeros_like(seen)))
         earlier.seen |= earlier.visit.grid.take(result.masks[0])
         earlier.lost |= earlier.visit.grid.take(result.residual[0])
-        brains[step : step + 2] = [matrix is not None for matrix in result.to_atlas]
         names = tuple(each.scan.name for each in pair)
         notes += [n if n.startswith(names) else f"{' to '.join(names)}: {n}" for n in result.notes]
-    return observations, brains, notes
+    return observations, notes
 
 
 def _outline(
     observations: Sequence[Observation],
     subjects: Sequence[Subject],
     outlines: Sequence[np.ndarray | None],
-    brains: Sequence[bool],
     options: CosegOptions,
     progress: Progress,
 ) -> list[str]:
@@ -151,7 +165,7 @@ def _outline(
         if found is not None:
             observation.outline, observation.is_given = np.array(grid.take(found)), True
             observation.seen |= observation.outline
-        elif brains[index]:
+        elif observation.visit.to_atlas is not None:
             stage = progress.span(index / len(subjects), (index + 1) / len(subjects))
             session = Session(Case((subjects[index],)))
             try:

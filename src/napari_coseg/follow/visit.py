@@ -20,11 +20,13 @@ _FEWEST_PIXELS, _LEAST_MM3 = 2, 15.0
 class Visit:
     """A scan, and the 4x4 motion from its indices to those of the first visit's scan.
 
+    `to_atlas` leads from those indices to MNI millimetres, if the scan is of a brain.
     Arrays and points that its methods take and give are on `grid`, whose slices are even.
     """
 
     scan: Scan
     to_first: np.ndarray
+    to_atlas: np.ndarray | None = None
 
     @cached_property
     def grid(self) -> Grid:

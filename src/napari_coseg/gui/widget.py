@@ -87,11 +87,12 @@ class CosegWidget(Dock):
 
     def take_up(self, work: SavedWork) -> Sequence[ScanInputs]:
         self._work_on_whole()
-        self.options.value = CosegOptions(**work.options)
+        options = {name: value for name, value in work.options.items() if name != FOLLOW_UP}
+        self.options.value = CosegOptions(**options)
         if work.task != FOLLOW_UP:
             return self.inputs
         self.tabs.setCurrentWidget(self.follow_up.native)
-        return self.follow_up.visits.at_least(len(work.case.subjects))
+        return self.follow_up.take_up(work)
 
     def make_room(self) -> Job:
         return self.batch.end()

@@ -50,7 +50,7 @@ def _stroke_colours(image: Image | None) -> tuple[str, ...]:
     return tuple(_ON_COLOURS[index] for index in sorted(np.argsort(likeness)[:2]))
 
 
-class _BrushRow(QWidget):
+class BrushRow(QWidget):
     """A button for each label, to paint `_targets` with. A second click puts the brush down."""
 
     def __init__(self, dock: DockBase) -> None:
@@ -126,7 +126,7 @@ class _BrushRow(QWidget):
         return workspace.overlays.take_notices()
 
 
-class HandTools(_BrushRow):
+class HandTools(BrushRow):
     """Change the findings themselves, at once."""
 
     def __init__(self, dock: DockBase) -> None:
@@ -138,7 +138,7 @@ class HandTools(_BrushRow):
         return self._workspace.shown.findings_layers if self._workspace.shown else []
 
 
-class Brushes(_BrushRow):
+class Brushes(BrushRow):
     """Paints strokes for the next run, in a layer on each chosen scan."""
 
     def __init__(self, dock: DockBase) -> None:

@@ -2,18 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
-from napari.layers import Points, Shapes
-from napari.utils.events import Event
-from qtpy.QtGui import QKeySequence, QShortcut
-from qtpy.QtWidgets import QApplication, QFileDialog, QMenu, QPushButton, QVBoxLayout, QWidget
+from qtpy.QtWidgets import QApplication, QFileDialog, QMenu, QVBoxLayout, QWidget
 
 from napari_coseg._base.errors import InputError
 from napari_coseg.gui.controls import forms
 from napari_coseg.gui.controls.forms import Form, column, folded, page, paragraph, row
+from napari_coseg.gui.controls.keys import KeyedButtons
 from napari_coseg.gui.controls.paths import replacing
 from napari_coseg.gui.document import ResultDocument
 from napari_coseg.gui.inputs.brushes import Brushes, HandTools, brushes_for
@@ -35,8 +32,8 @@ class ReviewTab(QWidget):
         super().__init__()
         dock = self._dock = setup.dock
         self._setup, self._workspace = setup, dock.workspace
-        self.buttons: dict[str, QPushButton] = {}
-        self._keys: list[QShortcut] = []
+        self._keys = KeyedButtons(dock.workspace.layers)
+        self.buttons, self._button = self._keys.by_text, self._keys.add
         self.regions, self.truth = RegionList(dock), Truth(dock)
         self.views, self.batch = ViewSwitches(dock, self.regions), BatchReview(dock, self.truth)
         self.hand_tools, self.brushes = HandTools(dock), Brushes(dock)
@@ -68,7 +65,6 @@ class ReviewTab(QWidget):
         for signal in (*batch_news, self.regions.changed, self._workspace.result_edited):
             signal.connect(self._show_state)
         self._workspace.result_shown.connect(self._on_result)
-        self._workspace.layers.selection.events.active.connect(self._on_active)
         self.regions.changed.connect(self.truth.measure)
         setup.changed.connect(self._offer_brushes)
         self._offer_brushes()
@@ -127,21 +123,6 @@ class ReviewTab(QWidget):
         self.buttons["Undo"].setEnabled(bool(shown and shown.document.can_undo))
         for name in ("Save…", "Copy call"):
             self.buttons[name].setEnabled(shown is not None)
-
-    def _button(self, text: str, help: str, action: Callable[[], object], key: str = "") -> QWidget:
-        made = forms.button(text, help + f" Key: {key}." * bool(key), lambda: action())
-        self.buttons[text] = made
-        made.setMinimumWidth(24)
-        if key:
-            self._keys.append(shortcut := QShortcut(QKeySequence(key), made))
-            shortcut.setAutoRepeat(False)
-            shortcut.activated.connect(made.click)
-        return made
-
-    def _on_active(self, event: Event) -> None:
-        """napari's own tools for shapes and points are on the same letters."""
-        for key in self._keys:
-            key.setEnabled(not isinstance(event.value, Points | Shapes))
 
     def _region_buttons(self) -> QWidget:
         regions, add, now = self.regions, self._button, self._dock.runner.now
