@@ -14,7 +14,6 @@ from napari_coseg import (
     save_result,
     with_edits,
 )
-from napari_coseg.cohort import locks
 from napari_coseg.results.privacy import input_paths, inputs_by_role
 
 
@@ -102,8 +101,7 @@ def test_a_single_result_cannot_replace_a_batchs_key(tmp_path, rows, computed):
         save_result(result, tmp_path / "out", overwrite=True)
 
 
-def test_a_second_batch_on_the_folder_is_refused(tmp_path, rows, computed, monkeypatch):
-    monkeypatch.setattr(locks, "LEASE_SECONDS", 1.0)
+def test_a_second_batch_on_the_folder_is_refused(tmp_path, rows, computed):
     refusals = []
 
     def start_another(fraction, _):

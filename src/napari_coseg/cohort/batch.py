@@ -139,7 +139,7 @@ def run_cohort(
     inputs += [*painted.image_files, *painted.label_files] if painted else []
     _check_output(folder, inputs, pairs if isinstance(pairs, str | os.PathLike) else None)
     if derivatives is not None:
-        check_derivatives(Path(derivatives).expanduser())
+        check_derivatives(Path(derivatives).expanduser(), options)
     if by and by not in (titles := {*own_cells(folder), *(k for row in rows for k in row.own)}):
         raise InputError(f"There is no column {by!r} to plot by. Yours are: {sorted(titles)}.")
     if options.compare_by == "learned":

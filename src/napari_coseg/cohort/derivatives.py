@@ -13,8 +13,10 @@ from napari_coseg._base.version import __version__
 from napari_coseg.cohort.bids import DESCRIPTION
 from napari_coseg.cohort.cases import CohortCase
 from napari_coseg.cohort.frequency import in_mni
+from napari_coseg.cohort.subjects import finds_lesions
 from napari_coseg.cohort.summary import OwnColumns
 from napari_coseg.cohort.table import SESSION, SUBJECT
+from napari_coseg.coseg.options import CosegOptions
 from napari_coseg.results.standard import SPACE
 
 _NAME = "napari-coseg"
@@ -36,7 +38,6 @@ def write_derivatives(
     target: Path, batch: Path, cases: list[CohortCase], own: OwnColumns, standard_space: bool
 ) -> list[Path]:
     """It replaces an earlier export, and nothing else."""
-    check_derivatives(target)
     files: dict[str, bytes] = {}
     subjects = set()
     for case in cases:
@@ -49,8 +50,8 @@ def write_derivatives(
                 f"{case.id} cannot be exported. BIDS takes medical scans, whose ids differ in "
                 "their letters or digits."
             )
-        about = {"Type": "Lesion", "Review": case.review, "Accepted": case.accepted}
-        about |= {"Measures": case.measures}
+        about: dict[str, Any] = {"Type": "Lesion", "Description": "Lesions, with any corrections"}
+        about |= {"Review": case.review, "Accepted": case.accepted, "Measures": case.measures}
         masks = {stem: (mask, {"SpatialReference": "orig"})}
         if standard_space and in_mni(mask.parent, case).file == "1_mni.nii.gz":
             masks[f"{stem}_space-{SPACE}"] = mask.with_name("1_mni.nii.gz"), {}
@@ -67,7 +68,9 @@ def write_derivatives(
     return OutputFolder(target, _FILES).write(files, overwrite=True)
 
 
-def check_derivatives(target: Path) -> None:
+def check_derivatives(target: Path, options: CosegOptions) -> None:
+    if not finds_lesions(options):
+        raise InputError(f"The BIDS export is of lesions, not for the {options.task} task.")
     description = target / DESCRIPTION
     ours = description.is_file() and f'"Name": "{_NAME}"'.encode() in description.read_bytes()
     if not ours and (target.is_file() or any(target.glob("[!.]*"))):

@@ -20,16 +20,22 @@ from napari_coseg.cohort import cases as stored
 from napari_coseg.cohort import locks
 from napari_coseg.cohort.audit import audited
 from napari_coseg.cohort.cases import CohortCase
-from napari_coseg.cohort.derivatives import write_derivatives
+from napari_coseg.cohort.derivatives import check_derivatives, write_derivatives
 from napari_coseg.cohort.frequency import FREQUENCY_FILE, FREQUENCY_PICTURE, frequency_files
 from napari_coseg.cohort.report import SHEET_FILE, by_doubt, contact_sheet, volumes_by
-from napari_coseg.cohort.subjects import CHANGE_FILE, FOLLOW_UPS, Course, change_table, courses
+from napari_coseg.cohort.subjects import (
+    CHANGE_FILE,
+    FOLLOW_UPS,
+    Course,
+    change_table,
+    courses,
+    finds_lesions,
+)
 from napari_coseg.cohort.summary import SUMMARY_FILE, own_cells, regions_files, summary_files
 from napari_coseg.cohort.table import SUBJECT
 from napari_coseg.coseg.edits import with_edits
 from napari_coseg.coseg.options import CosegOptions
 from napari_coseg.coseg.result import CosegResult
-from napari_coseg.coseg.tasks import TASKS
 from napari_coseg.results.folder import COHORT_FILE, REGIONS_FILE, load_result
 from napari_coseg.results.privacy import case_paths
 from napari_coseg.results.regions import Regions, find_regions
@@ -51,12 +57,6 @@ class CohortRecord(Stored):
     has_example: bool = False
     standard_space: bool = False
     by: str = ""
-
-    @property
-    def follows(self) -> bool:
-        """Whether a subject's sessions are followed, as they are when each has its own lesions."""
-        task = TASKS[self.options["task"]]
-        return task.takes_one_scan and not task.finds_foreground
 
 
 class Cohort:
@@ -244,7 +244,7 @@ class Cohort:
             titles = [record.by] if record.by else [each for each in columns if each != SUBJECT]
             plots = ((each, volumes_by(each, columns.get(each, {}), counted)) for each in titles)
             sections["volumes"] = dict(islice((each for each in plots if each[1]), _MOST_PLOTS))
-        self.courses = followed = courses(folder, cases, own) if record.follows else []
+        self.courses = followed = courses(folder, cases, own) if finds_lesions(self.options) else []
         if followed or (folder / FOLLOW_UPS).exists():
             table = change_table(folder, followed, own)
             self.write_report(CHANGE_FILE, lambda: {CHANGE_FILE: table})
@@ -256,11 +256,12 @@ class Cohort:
 
     def export_derivatives(self, folder: str | os.PathLike[str]) -> list[Path]:
         """Write the masks, as they now are and without the excluded, as a BIDS dataset."""
-        record = CohortRecord.read(self.folder / COHORT_FILE)
+        record, target = CohortRecord.read(self.folder / COHORT_FILE), Path(folder).expanduser()
+        check_derivatives(target, self.options)
         with locks.writing(self.folder):
             cases = _counted([self._audited(case.id) for case in self.cases])
-            given = self.folder, cases, record.own_columns, record.standard_space
-            return write_derivatives(Path(folder).expanduser(), *given)
+            own, standard_space = record.own_columns, record.standard_space
+            return write_derivatives(target, self.folder, cases, own, standard_space)
 
     def write_report(self, name: str, files: Callable[[], Mapping[str, bytes]]) -> None:
         path = self.folder / name

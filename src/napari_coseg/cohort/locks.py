@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
 
@@ -15,29 +15,33 @@ from napari_coseg._base.errors import InputError
 LEASE_SECONDS = 10.0  # after which the lock of a process that died on another machine lapses
 
 
-def running(folder: Path) -> AbstractContextManager[None]:
-    """Held for the whole of a batch."""
-    lease = SoftFileLease(folder / ".batch.lease", lease_duration=LEASE_SECONDS)
-    return _held(lease, 1.5 * LEASE_SECONDS, f"Another batch is running in {folder}.")
+@contextmanager
+def running(folder: Path) -> Iterator[None]:
+    """Held for the whole of a batch. Another is refused as soon as this one's heartbeat shows."""
+    path, beats = folder / ".batch.lease", set()
+
+    def is_alive() -> bool:
+        with suppress(OSError):
+            beats.add(path.stat().st_mtime_ns)
+        return len(beats) > 1
+
+    lease = SoftFileLease(path, lease_duration=LEASE_SECONDS, heartbeat_interval=LEASE_SECONDS / 20)
+    try:
+        held = lease.acquire(2 * LEASE_SECONDS, cancel_check=is_alive)
+    except Timeout:
+        raise InputError(
+            f"Another batch is running in {folder}. Wait for it, or choose another folder."
+        ) from None
+    with held:
+        yield
 
 
-def writing(folder: Path) -> AbstractContextManager[None]:
+def writing(folder: Path) -> SoftFileLease:
     """Held by batches and reviewers alike, from reading a case or a report to writing it."""
     require_writable(folder)
-    lease = _write_lease(folder.resolve())
-    return _held(lease, 30 * LEASE_SECONDS, f"Another program is still saving in {folder}.")
+    return _write_lease(folder.resolve())
 
 
 @cache  # so that a thread can take it again while it holds it
 def _write_lease(folder: Path) -> SoftFileLease:
     return SoftFileLease(folder / ".write.lease", lease_duration=LEASE_SECONDS)
-
-
-@contextmanager
-def _held(lease: SoftFileLease, patience: float, refusal: str) -> Iterator[None]:
-    try:
-        held = lease.acquire(patience)
-    except Timeout:
-        raise InputError(f"{refusal} Wait for it, or choose another folder.") from None
-    with held:
-        yield

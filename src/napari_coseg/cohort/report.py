@@ -114,7 +114,9 @@ def _volumes_by(title: str, unit: str, *cases: tuple[str, str, float]) -> str:
     names, cells, sizes = zip(*cases)
     unit, sizes = ("ml", np.divide(sizes, 1000)) if unit == "mm3" else (unit, np.array(sizes))
     groups, title = sorted(set(cells)), title.replace("$", r"\$")  # or it would be set as maths
-    if len(groups) > 2 and all(re.fullmatch(r"-?\d+([.,]\d+)?", cell) for cell in groups):
+    if len(groups) > 2 and all(
+        re.fullmatch(r"[-+]?\d*[.,]?\d+([eE][-+]?\d+)?", cell) for cell in groups
+    ):
         numbers = [float(cell.replace(",", ".")) for cell in cells]
         return inline_svg(scatter_cases(names, numbers, sizes, title, f"Found ({unit})"))
     if len(groups) > _MOST_GROUPS:

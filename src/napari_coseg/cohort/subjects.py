@@ -13,6 +13,8 @@ from napari_coseg.cohort.cases import CohortCase
 from napari_coseg.cohort.job import Computed, PairJob
 from napari_coseg.cohort.summary import OwnColumns, read_rows
 from napari_coseg.cohort.table import SESSION, SUBJECT, free_title
+from napari_coseg.coseg.options import CosegOptions
+from napari_coseg.coseg.tasks import TASKS
 from napari_coseg.follow.result import VISITS_FILE
 from napari_coseg.follow.study import follow_up
 from napari_coseg.results.folder import load_result
@@ -55,6 +57,12 @@ class FollowUpJob(PairJob):
         )
         followed.save(self.folder, overwrite=True, progress=progress)
         return Computed(replace(self.case, status="done", message=" ".join(followed.notes)), {})
+
+
+def finds_lesions(options: CosegOptions) -> bool:
+    """Whether each case's findings are the lesions of its own scan."""
+    task = TASKS[options.task]
+    return task.takes_one_scan and not task.finds_foreground
 
 
 def courses(batch: Path, cases: list[CohortCase], own: OwnColumns) -> list[Course]:

@@ -5,12 +5,13 @@ from __future__ import annotations
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
+from unicodedata import normalize
 
 from napari_coseg._base.atomic import earlier_name
 from napari_coseg._base.errors import InputError
 from napari_coseg.cohort.cases import CohortCase
 from napari_coseg.cohort.measures import AGAINST_TRUTH, BY_LOCATION, OF_THE_SOLVER, SIZES
-from napari_coseg.cohort.table import column_name, free_title, split_table
+from napari_coseg.cohort.table import EMPTY, column_name, free_title, split_table
 from napari_coseg.results.folder import REGIONS_FILE
 from napari_coseg.results.measurements import FIRST_COLUMNS
 from napari_coseg.results.tables import rows_csv
@@ -106,8 +107,8 @@ def own_cells(folder: Path) -> dict[str, dict[str, str]]:
     """The user's columns of the summary, from the table or typed in: by title, then by folder."""
     columns: dict[str, dict[str, str]] = {}
     for row in read_rows(folder / SUMMARY_FILE, "folder"):
-        for title in (each for each in row if each not in _OURS and row[each] not in ("", "n/a")):
-            columns.setdefault(title, {})[row["folder"]] = row[title]
+        for title in (each for each in row if each not in _OURS and row[each] not in EMPTY):
+            columns.setdefault(title, {})[row["folder"]] = normalize("NFKC", row[title])
     return columns
 
 

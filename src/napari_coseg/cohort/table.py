@@ -27,7 +27,7 @@ COLUMNS = ("id", *PATH_COLUMNS, *_both("series", "time", "spacing"))
 Row = dict[str, str]
 
 _KEYS = {"participantid": SUBJECT, "sessionid": SESSION}
-_EMPTY = ("n/a", "N/A", "NA")  # as BIDS, spreadsheets and R write an empty cell
+EMPTY = ("", "n/a", "N/A", "NA")  # as BIDS, spreadsheets and R write an empty cell
 _ALIASES = dict(
     zip(
         _both("masks", "seed", "feature", "outlines"), _both("mask", "seeds", "features", "outline")
@@ -41,7 +41,7 @@ def named_cells(cells: Iterable[tuple[Any, Any]], where: str) -> Row:
     for title, value in cells:
         name, text = column_name(title), "" if value is None else str(value).strip()
         if name in COLUMNS:
-            text = "" if text in _EMPTY and name != "id" else text
+            text = "" if text in EMPTY and name != "id" else text
         else:
             name = free_title(_KEYS.get(name, str(title).strip()), row)
         if len({row.get(name, ""), text} - {""}) > 1:
