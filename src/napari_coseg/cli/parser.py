@@ -78,13 +78,17 @@ def _batch(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "pairs",
         metavar="PAIRS",
-        help="a CSV file with the column image1 and optionally id, image2, mask1, seeds1, truth1 "
-        "and your own; a folder of scans; or a movie, with --frames",
+        help="a CSV or TSV file with the column image1 and optionally id, image2, outline1, truth1 "
+        "and your own; a folder of scans; a BIDS dataset; a plate; or a movie, with --frames",
     )
     _output(parser, "the folder for the cases, summary.csv and index.html")
     parser.add_argument(
         "-j", "--workers", type=int, metavar="N", help="at most this many pairs at a time"
     )
+    help = "also write the findings in MNI space, and their map, frequency.nii.gz"
+    parser.add_argument("--standard-space", action="store_true", help=help)
+    parser.add_argument("--by", default="", metavar="COLUMN", help="plot the volumes by this")
+    parser.add_argument("--derivatives", metavar="FOLDER", help="export the masks as BIDS")
     parser.add_argument("--scheduler", metavar="ADDRESS", help="run on this Dask scheduler")
     inputs = _inputs(parser, {})
     inputs.add_argument("--reference", metavar="F", help="image 2 wherever none is named")
