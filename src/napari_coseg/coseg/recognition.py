@@ -31,6 +31,9 @@ def recognition_of(
         found = _whole(subject, anatomy, contrast, progress)
     else:
         found = _part(subject, volume, anatomy, contrast, progress)
+        if found.atlas is None and len(subject.shape) == 2:  # as in a stack of unrelated slices
+            alone = _whole(subject, anatomy, contrast, progress)
+            found = alone if alone.head_slice else found
     tissue = found.tissue.copy() if subject.finite is None else found.tissue & subject.finite
     if subject.mask is None and not tissue.any():
         raise InputError(

@@ -16,8 +16,8 @@ from napari_coseg.image.atlas.deformable import register_deformably
 from napari_coseg.image.atlas.fit import AtlasFit
 from napari_coseg.image.atlas.registered import RegisteredVolume, Tissues
 from napari_coseg.image.atlas.search import USUAL_ZOOM, place_atlas
+from napari_coseg.image.head_slice import HeadSlice, brain_in_slab, shows_skull
 from napari_coseg.image.masks import brain, ct
-from napari_coseg.image.masks.head_slice import brain_in_slices, shows_skull
 from napari_coseg.image.masks.tissue import lone_object, on_dark_air, without_padding
 from napari_coseg.image.shapes import Spacing
 from napari_coseg.scan.units import factor
@@ -27,6 +27,8 @@ _MEDICAL_UNITS = ("mm", "cm", "m", "px")
 _FEWEST_SLICES = 6
 _SURE, _LIKELY = 1.0, 0.8  # of `_brain_score`
 _STACK_HEIGHTS = (0.8, 0.62, 1.05)  # of a head's length, which thick slices usually cover
+_SURE_CONTRAST = 0.8
+_POOR_OVERLAP = 0.7  # Jaccard index
 _ECHO_PLANAR = 1.7  # millimetres; diffusion scans have pixels at least this wide
 
 
@@ -49,6 +51,8 @@ class Recognition:
     spacing
         A pixel's size in millimetres of an adult human brain, which is the header's unless that
         cannot be. Without `atlas` it is the spacing that was given.
+    head_slice
+        The head in a lone slice. Its fit is far less sure than a volume's, and so is no `atlas`.
     """
 
     mask: np.ndarray
@@ -57,6 +61,7 @@ class Recognition:
     contrasts: tuple[str | None, ...]
     description: str
     spacing: Spacing
+    head_slice: HeadSlice | None = None
 
 
 def recognise(
@@ -83,7 +88,12 @@ def recognise(
         given[0] = contrast
     image = _Image(name, values, spacing, unit, affine, mask, given, progress or Progress())
     fitted = None if anatomy == "other" else _brain_in(image, anatomy == "brain")
-    found = _as_brain(image, fitted) if fitted else _as_other(image, medical, anatomy)
+    may_be_slice = values.ndim == 3 and medical and anatomy != "other"
+    head = HeadSlice.of(image.picture, spacing, image.progress) if may_be_slice else None
+    if head and (anatomy == "brain" or head.odds("head") > 0):
+        found = _as_slice(image, head)
+    else:
+        found = _as_brain(image, fitted) if fitted else _as_other(image, medical, anatomy)
     tissue = found.tissue if finite is None else found.tissue & finite
     return replace(found, tissue=tissue, mask=tissue if mask is None else mask)
 
@@ -118,12 +128,16 @@ class _Image:
         return Channel.of(image if mask is None else np.where(mask, image, np.float32(air)), air)
 
     @functools.cached_property
+    def picture(self) -> np.ndarray:
+        """One image as a viewer would show it."""
+        if self.in_hounsfield():
+            return ct.wide_window(self.values[0])
+        return np.mean([on_dark_air(each)[0] / (each.std() or 1) for each in self.values], axis=0)
+
+    @functools.cached_property
     def brain_in_slices(self) -> np.ndarray | None:
-        channel = self.channel(0)
-        mask = channel and brain_in_slices(channel, self.spacing)
-        if mask is not None and self.in_hounsfield():
-            mask &= ct.soft_tissue(self.values[0])
-        return mask
+        is_slab = self.values.ndim == 4 and min(self.values.shape[1:]) < _FEWEST_SLICES
+        return brain_in_slab(self.picture, self.spacing, self.progress) if is_slab else None
 
     def in_hounsfield(self, index: int = 0) -> bool:
         return self.contrasts[index] == "ct" and ct.is_ct(self.values[index])
@@ -143,7 +157,11 @@ def _brain_in(image: _Image, told: bool) -> RegisteredVolume | None:
         return _deformed(best, image.progress)
     if image.values.ndim != 4:
         return None
-    is_head = told or (image.affine is not None and _shows_skull(image))
+    is_head = told or (
+        image.unit == "mm"
+        and "ct" not in image.contrasts
+        and shows_skull(image.picture, image.spacing)
+    )
     if best and is_head and score >= _LIKELY:
         return _deformed(best, image.progress)
     if is_head and image.mask is None and image.brain_in_slices is None:
@@ -153,11 +171,6 @@ def _brain_in(image: _Image, told: bool) -> RegisteredVolume | None:
 
 def _deformed(fitted: RegisteredVolume, progress: Progress) -> RegisteredVolume:
     return RegisteredVolume(fitted.view, *register_deformably(fitted.view, fitted.affine, progress))
-
-
-def _shows_skull(image: _Image) -> bool:
-    channel = None if "ct" in image.contrasts else image.channel(0)
-    return channel is not None and shows_skull(channel, image.spacing)
 
 
 def _no_brain(name: str) -> InputError:
@@ -232,10 +245,30 @@ def _as_brain(image: _Image, fitted: RegisteredVolume) -> Recognition:
     names = [CONTRAST_NAMES[each] if each else "contrast unknown" for each in contrasts]
     if coarse and contrasts == ("flair",) and image.contrasts == [None]:
         names = ["FLAIR or DWI"]
-    kind = (
-        "brain CT" if set(contrasts) == {"ct"} else f"brain MRI, {' + '.join(dict.fromkeys(names))}"
+    return Recognition(mask, mask, fitted.fit, contrasts, _described(names, words), spacing)
+
+
+def _as_slice(image: _Image, head: HeadSlice) -> Recognition:
+    mask = head.image_mask(image.picture)
+    chances = tuple(
+        {given: 1.0} if given else head.contrasts(channel if len(image.values) > 1 else None)
+        for given, channel in zip(image.contrasts, image.values)
     )
-    return Recognition(mask, mask, fitted.fit, contrasts, ", ".join([kind, *words]), spacing)
+    contrasts = tuple(next((k for k, p in c.items() if p > _SURE_CONTRAST), None) for c in chances)
+    words = ["skull on" if head.outline.has_skull else "skull removed", "one slice"]
+    if head.features["overlap with atlas"] < _POOR_OVERLAP:
+        words.append("poor atlas fit, so placed by its own outline and symmetry")
+    description = _described(
+        [CONTRAST_NAMES.get(c or "", "contrast unknown") for c in contrasts], words
+    )
+    return Recognition(
+        mask, mask, None, contrasts, description, image.spacing, replace(head, chances=chances)
+    )
+
+
+def _described(contrasts: list[str], words: list[str]) -> str:
+    names = " + ".join(dict.fromkeys(contrasts))
+    return ", ".join(["brain CT" if names == "CT" else f"brain MRI, {names}", *words])
 
 
 def _true_spacing(fitted: RegisteredVolume) -> Spacing:

@@ -25,6 +25,11 @@ def depth(mask: np.ndarray, spacing: Spacing, limit: float) -> np.ndarray:
     return np.ascontiguousarray(np.where(squared > limit**2, np.inf, np.sqrt(squared)))
 
 
+def inner_distance(mask: np.ndarray, spacing: Spacing) -> np.ndarray:
+    """The Euclidean distance transform, with the image's edge as an edge of `mask`."""
+    return ndimage.distance_transform_edt(np.pad(mask, 1), spacing)[(slice(1, -1),) * mask.ndim]
+
+
 def grown(mask: np.ndarray, spacing: Spacing, radius: float) -> np.ndarray:
     return np.isfinite(depth(~mask, spacing, radius))
 

@@ -16,8 +16,31 @@ from napari_coseg.image import shapes
 from napari_coseg.image.kind import Recognition
 from napari_coseg.image.sampling import thumbnail
 
+_POSSIBLE_HEAD = -2.5  # log odds
 _MOST_OF_IMAGE = 0.85  # that an organ on a background covers
 _IN_ONE_PIECE = 0.8  # of its mask
+
+
+def recognised_slices(comparison: Comparison) -> Sequence[Recognition] | None:
+    """What each subject is, if the first is a lone slice of a head and no option asks otherwise."""
+    options, subjects = comparison.options, comparison.subjects
+    has_features = options.gradient or options.texture or subjects[0].features is not None
+    by_look = options.compare_by in ("texture", "learned") and not getattr(options, "group", False)
+    if len(subjects[0].shape) != 2 or has_features or by_look:
+        return None
+
+    def seen_as(index: int, anatomy: str = options.anatomy) -> Recognition:
+        return recognition_of(subjects[index], comparison.progress, anatomy, options.contrast)
+
+    seen = list(comparison.on_each(seen_as))
+    is_alone = len(seen) == 1 and not comparison.references
+    if options.anatomy == "auto" and (is_alone or any(each.head_slice for each in seen)):
+        # Only a head can be judged alone, and what is set against one is likely one too.
+        for index, each in enumerate(seen):
+            again = each if each.head_slice or each.atlas else seen_as(index, "brain")
+            if again.head_slice and again.head_slice.odds("head") > _POSSIBLE_HEAD:
+                seen[index] = again
+    return seen if seen[0].head_slice else None
 
 
 def recognised_scans(comparison: Comparison) -> Sequence[Recognition] | None:

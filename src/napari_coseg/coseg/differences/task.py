@@ -15,8 +15,9 @@ from napari_coseg.coseg.comparison import Comparison
 from napari_coseg.coseg.differences import notes
 from napari_coseg.coseg.differences.engine import Engine, Features
 from napari_coseg.coseg.differences.heads.scans import Heads
+from napari_coseg.coseg.differences.heads.slices import HeadSlices
 from napari_coseg.coseg.differences.pictures import Pictures
-from napari_coseg.coseg.differences.routing import recognised_scans
+from napari_coseg.coseg.differences.routing import recognised_scans, recognised_slices
 from napari_coseg.coseg.standard import StandardSubject
 from napari_coseg.coseg.task import Outcome, Posed, Problem, Task, Words
 from napari_coseg.image.sampling import Box
@@ -110,6 +111,8 @@ class DifferencesTask(Task[_Prepared, _Detection]):
 
     def prepare(self, comparison: Comparison) -> _Prepared:
         comparison.progress.report(0.0, "Finding the tissue")
+        if seen := recognised_slices(comparison):
+            return _Prepared.of(HeadSlices(seen), comparison)
         if seen := recognised_scans(comparison):
             return _Prepared.of(Heads(seen), comparison)
         return _Prepared.of(Pictures(), comparison)

@@ -6,6 +6,7 @@ are re-estimated between Gauss-Newton steps on A. R is a Gaussian prior on A's l
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -54,13 +55,14 @@ def optimise(
     priors: TissuePriors,
     steps: int,
     regularisation: float = 1.0,
+    m_step: Callable[[np.ndarray], np.ndarray] | None = None,
 ) -> AffineFit:
     """The best fit within `steps` of `start`. `regularisation` multiplies the prior R."""
     weight = samples.volume / _INDEPENDENT
-    histograms = start.histograms
+    histograms, m_step = start.histograms, m_step or class_histograms
     if histograms is None:
         histograms = np.ones((samples.bin_count, CLASSES), np.float32)
-        histograms = class_histograms(
+        histograms = m_step(
             likelihood(priors, start.places(samples), samples.bins, histograms).counts
         )
     best, trial = start._replace(score=-np.inf), start
@@ -73,7 +75,7 @@ def optimise(
             weight * float(np.log(found.likelihoods).sum(dtype=np.float64)) - cost - start.penalty
         )
         if score >= best.score:
-            histograms = class_histograms(found.counts)
+            histograms = m_step(found.counts)
             best = trial._replace(histograms=histograms, score=score)
             slope, curvature = _normal_equations(places, found.slopes)
             change = np.linalg.solve(weight * curvature + stiffness, weight * slope - pull)

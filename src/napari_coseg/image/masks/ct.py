@@ -32,6 +32,11 @@ def brain_window(image: np.ndarray) -> tuple[np.ndarray, float]:
     return np.where(image < _SOFT, np.clip(image, *_WINDOW), np.float32(_WINDOW[0])), _WINDOW[0]
 
 
+def wide_window(image: np.ndarray) -> np.ndarray:
+    """With fat black, bone white, and brain and blood between them."""
+    return np.clip(image, _WINDOW[0] / 2, _SOFT)
+
+
 def body_mask(image: np.ndarray, spacing: Spacing) -> np.ndarray | None:
     """The soft tissue, opened: the rim of a table or a bone passes through its values thinly."""
     soft = soft_tissue(image)

@@ -1,0 +1,220 @@
+"""The heads engine's stages for lone slices, whose evidence comes from `slice_features`."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import ndimage
+
+from napari_coseg._base.cache import Cache
+from napari_coseg.coseg.comparison import Comparison
+from napari_coseg.coseg.differences import notes
+from napari_coseg.coseg.differences.detection import Binned, bin_shares, excess_energy
+from napari_coseg.coseg.differences.heads.parameters import PARAMETERS as P
+from napari_coseg.coseg.differences.heads.preparation import signature
+from napari_coseg.coseg.differences.heads.slice_features import SURE, SliceChannel
+from napari_coseg.coseg.histograms import display_histograms
+from napari_coseg.coseg.options import CosegOptions
+from napari_coseg.coseg.recognition import recognition_of
+from napari_coseg.coseg.standard import Reference, StandardSubject
+from napari_coseg.coseg.task import Outcome, Problem
+from napari_coseg.cut import GridGraph
+from napari_coseg.image.atlas.fit import AtlasFit
+from napari_coseg.image.edges import even_edges
+from napari_coseg.image.filters import maximum_filter
+from napari_coseg.image.kind import Recognition
+from napari_coseg.image.sampling import Box
+from napari_coseg.pair.energy import NO_BIN, PairEnergy
+from napari_coseg.pair.solution import PairSolution
+
+_SAME_LEVEL = 8.0  # millimetres, at most, between two slices that can be compared
+_SMOOTHNESS = 1.0
+_DOUBT = 1.0
+_SIGNS = {"any": 0, "brighter": 1, "darker": -1}
+_references = Cache(128)
+
+
+@dataclass(frozen=True, eq=False)
+class SliceEvidence:
+    """Each channel of a slice with its log odds, on a lattice over `box` of the image."""
+
+    name: str
+    signature: bytes
+    contrasts: tuple[str | None, ...]
+    box: Box
+    mask: np.ndarray
+    channels: Sequence[SliceChannel]
+
+    @classmethod
+    def of(cls, name: str, subject: StandardSubject, seen: Recognition) -> SliceEvidence | None:
+        """None unless it is a head. A user's mask adds to what is analysed, within the head."""
+        if (head := seen.head_slice) is None:
+            return None
+        mask = seen.tissue | seen.mask & (head.on_image(head.outline.zones > 1) > 0)
+        box, channels = SliceChannel.all_of(head, subject.values, mask)
+        return cls(name, signature(subject), seen.contrasts, box, mask[box], channels)
+
+    @property
+    def first(self) -> SliceChannel:
+        return self.channels[0]
+
+    def odds(self, look_for: str = "any") -> np.ndarray:
+        """At each cell, those of the channel that is surest of a lesion."""
+        sign = _SIGNS[look_for]
+        return np.max([np.where(sign * c.level < 0, -SURE, c.odds) for c in self.channels], axis=0)
+
+    def indices_in(self, other: SliceEvidence) -> np.ndarray:
+        """The cells' indices in `other`'s lattice, `(3, *shape)`. The third is off its plane."""
+        matrix = np.linalg.solve(other.first.atlas.to_atlas, self.first.atlas.to_atlas)
+        return AtlasFit(matrix).places(self.first.mask.shape)
+
+
+@dataclass(frozen=True, eq=False)
+class PreparedSlices:
+    """`slices` has None for a second image that is no head. `normal` serve each as references."""
+
+    slices: Sequence[SliceEvidence | None]
+    normal: Sequence[Sequence[SliceEvidence]]
+    spacings: Sequence[tuple[float, ...]]
+    notes: tuple[str, ...]
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class _Detection(Problem):
+    odds: Sequence[np.ndarray]
+    notes: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class HeadSlices:
+    """The `Engine` for subjects that were recognised as `seen`, the first as a slice of a head."""
+
+    seen: Sequence[Recognition]
+
+    def prepare(self, comparison: Comparison) -> PreparedSlices:
+        subjects, names = comparison.subjects, notes.names_of(comparison.subjects)
+        slices = list(map(SliceEvidence.of, names, subjects, self.seen))
+        # In a group, a lesion at one place in a few members is still a finding.
+        references = () if getattr(comparison.options, "group", False) else comparison.references
+        others = [*zip(names[1:], slices[1:]), *(_reference(r, comparison) for r in references)]
+        first, usable, said = slices[0], [], []
+        assert first is not None
+        for name, other in others:
+            if reason := _unsuitable(name, other, first):
+                said.append(f"{reason}, so it was set aside as a reference.")
+            elif other:
+                usable.append(other)
+        spacings = [s.head_slice.spacing if s.head_slice else s.spacing for s in self.seen]
+        normal = usable, [first] * (slices[-1] in usable)
+        return PreparedSlices(slices, normal, spacings, tuple(said))
+
+    def energy(self, prepared: PreparedSlices, comparison: Comparison) -> _Detection:
+        options, odds, graphs, said = comparison.options, [], [], []
+        for own, references in zip(filter(None, prepared.slices), prepared.normal):
+            comparison.progress.check()
+            alone = own.odds(options.look_for)
+            most = np.max([0 * alone, *(_odds_at(own, other) for other in references)], axis=0)
+            odds.append(np.maximum(alone - 2 * most, -SURE))
+            if np.sum(odds[-1] > 0) < np.sum(alone > _DOUBT) / 2:
+                said.append(
+                    f"What looks like a lesion in {own.name} counts as shared, because a "
+                    "reference has the same there. Use a healthy reference, or none."
+                )
+            cells, weight = own.first, _SMOOTHNESS * options.smoothness
+            edges = even_edges(cells.level[None], cells.lattice.spacing, weight, 1.0, P.edge_floor)
+            graphs.append(GridGraph(cells.mask.shape, edges, cells.mask))
+        energy = _energy(graphs, odds, bool(prepared.normal[1]), options)
+        return _Detection(energy=energy, odds=odds, notes=tuple(said))
+
+    def refine(
+        self,
+        prepared: PreparedSlices,
+        problem: _Detection,
+        solution: PairSolution,
+        comparison: Comparison,
+    ) -> Outcome:
+        parts = []
+        for index, (own, seen) in enumerate(zip(prepared.slices, self.seen)):
+            if own is None:
+                nothing, box = np.zeros_like(seen.mask), tuple(map(slice, (0, 0), seen.mask.shape))
+                parts.append(
+                    (seen.mask, seen.mask, nothing, nothing - np.float32(SURE), box, nothing)
+                )
+                continue
+            cells, lattice = own.first, own.first.lattice
+            detected = np.where(cells.mask, ~solution.labels[index], problem.odds[index] > 0)
+            # The cut's labels, with the odds to place the outline between the cells.
+            odds = abs(problem.odds[index]).clip(0.1, None) * np.where(detected, 1, -1)
+            score = lattice.expand(odds)
+            unsure = lattice.expand_mask(solution.inconsistent[index]) & own.mask
+            level = lattice.expand(cells.level)
+            parts.append((own.mask, own.mask & (score <= 0), unsure, score, own.box, level))
+        masks, foreground, inconsistent, scores, boxes, levels = zip(*parts)
+        quantity = "Intensity, in peak widths from the main peak"
+        return Outcome(
+            masks=masks,
+            foreground=foreground,
+            inconsistent=inconsistent,
+            score=scores,
+            histograms=display_histograms(quantity, levels, masks, foreground, (-10, 14)),
+            boxes=boxes,
+            taken_for=[seen.description for seen in self.seen],
+            notes=prepared.notes + problem.notes,
+        )
+
+
+def _energy(
+    graphs: Sequence[GridGraph], odds: Sequence[np.ndarray], comparable: bool, options: CosegOptions
+) -> PairEnergy:
+    """Cells of doubtful odds are shared, unless the histogram term finds their bin in excess."""
+    bins = [
+        np.where(graph.mask & (each > -2 * _DOUBT), first + np.clip(2 * each + 4, 0, 7), NO_BIN)
+        for graph, each, first in zip(graphs, odds, (0, 8 * (not comparable)))
+    ]
+    bins = [each.astype(np.int32)[np.newaxis] for each in bins]
+    shares = [bin_shares(each, graph.mask, 16) for each, graph in zip(bins, graphs)]
+    parts = []
+    for index, (graph, each) in enumerate(zip(graphs, odds)):
+        normal = sum(shares) - shares[index] + 1 / graph.size
+        unary = np.float32(each + math.log(options.sensitivity) - _DOUBT)
+        parts.append(Binned(graph, bins[index], unary, normal))
+    return excess_energy(parts, _DOUBT * P.saturation * options.histogram_weight, P.saturation)
+
+
+def _reference(reference: Reference, comparison: Comparison) -> tuple[str, SliceEvidence | None]:
+    progress, settings = (
+        comparison.progress,
+        (comparison.options.anatomy, comparison.options.contrast),
+    )
+
+    def prepare() -> SliceEvidence | None:
+        subject = reference.load()
+        return SliceEvidence.of(
+            reference.name, subject, recognition_of(subject, progress, *settings)
+        )
+
+    return reference.name, _references.get("slice", (reference.key, *settings), prepare)
+
+
+def _unsuitable(name: str, other: SliceEvidence | None, own: SliceEvidence) -> str:
+    """Why `other` cannot stand for normal, if it cannot."""
+    if other is None:
+        return f"{own.name} is a lone slice of a head and {name} is not"
+    if other.signature == own.signature:
+        return f"{name} is the same image as {own.name}"
+    if any(a and b and a != b for a, b in zip(other.contrasts, own.contrasts)):
+        return f"{name} has another contrast than {own.name}"
+    step = np.linalg.norm(other.first.atlas.to_atlas[:3, 2])
+    if step * abs(own.indices_in(other)[2][own.first.mask]).mean() > _SAME_LEVEL:
+        return f"{name} shows another plane or level than {own.name}"
+    return ""
+
+
+def _odds_at(own: SliceEvidence, other: SliceEvidence) -> np.ndarray:
+    """`other`'s odds at the same place, give or take a cell."""
+    return ndimage.map_coordinates(
+        maximum_filter(other.odds(), (1, 1)), own.indices_in(other)[:2], order=0
+    )
