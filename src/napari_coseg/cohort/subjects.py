@@ -6,6 +6,7 @@ import hashlib
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 from napari_coseg._base.progress import Progress
 from napari_coseg.cohort import cases as stored
@@ -51,10 +52,9 @@ class FollowUpJob(PairJob):
             scans.append(scan if scan.channel_axis is None else view_scan(scan, channel=0))
             masks.append(result.case.subjects[0].mask)
             lesions.append(result.findings[0] if case.edited or case.outlined else None)
+        given: dict[str, Any] = {"outlines": lesions, "masks": masks, "subject": self.case.id}
         names, options = [*self.course.sessions], self.settings.options
-        followed = follow_up(
-            scans, lesions=lesions, masks=masks, names=names, options=options, progress=progress
-        )
+        followed = follow_up(scans, names=names, options=options, progress=progress, **given)
         followed.save(self.folder, overwrite=True, progress=progress)
         return Computed(replace(self.case, status="done", message=" ".join(followed.notes)), {})
 
