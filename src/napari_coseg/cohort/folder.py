@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from collections import Counter
 from collections.abc import Callable, Mapping
 from dataclasses import replace
@@ -19,6 +20,7 @@ from napari_coseg._base.version import __version__
 from napari_coseg.cohort import cases as stored
 from napari_coseg.cohort import locks
 from napari_coseg.cohort.audit import audited
+from napari_coseg.cohort.carrying import LAPSED
 from napari_coseg.cohort.cases import CohortCase
 from napari_coseg.cohort.derivatives import check_derivatives, write_derivatives
 from napari_coseg.cohort.frequency import FREQUENCY_FILE, FREQUENCY_PICTURE, frequency_files
@@ -208,7 +210,8 @@ class Cohort:
         return case
 
     def _record(self, case: CohortCase) -> CohortCase:
-        stored.write_case(self.folder / case.name, case, {})
+        message = re.sub(rf"^{LAPSED}[^.]*\. ?", "", case.message)  # it has that review now
+        stored.write_case(self.folder / case.name, replace(case, message=message), {})
         self.refresh()
         return self[case]
 
@@ -306,8 +309,8 @@ def open_cohort(folder: str | os.PathLike[str]) -> Cohort:
         raise InputError(f"{folder} has no {COHORT_FILE}. Choose the output folder of a batch.")
     cohort = Cohort(folder, CohortRecord.read(folder / COHORT_FILE))
     if os.access(folder, os.W_OK):
-        for case in cohort.cases:
-            with locks.writing(folder):
-                audited(folder / case.name, cohort._read(case.id))
-        cohort.refresh()
+        with locks.writing(folder):
+            for case in cohort.cases:
+                audited(folder / case.name, stored.read_case(folder / case.name))
+            cohort.refresh()
     return cohort

@@ -105,9 +105,10 @@ def _is_current(job: PairJob) -> bool:
 
 def _bring_back(job: PairJob) -> None:
     """Versions up to 0.2 moved a result aside before they had one to replace it."""
-    aside = sorted(job.folder.parent.glob(f"{job.folder.name}.earlier*/{RUN_FILE}"), key=getmtime)
-    if aside and not (job.folder / RUN_FILE).exists() and not stored.read_case(job.folder).measures:
-        shutil.copytree(aside[-1].parent, job.folder, dirs_exist_ok=True)
+    if (job.folder / RUN_FILE).exists() or stored.read_case(job.folder).measures:
+        return
+    if aside := list(job.folder.parent.glob(f"{job.folder.name}.earlier*/{RUN_FILE}")):
+        shutil.copytree(max(aside, key=getmtime).parent, job.folder, dirs_exist_ok=True)
 
 
 def _point_at_inputs(job: PairJob, record: RunRecord) -> None:
