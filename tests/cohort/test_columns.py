@@ -29,7 +29,7 @@ def test_one_scan_and_a_folder_of_references_that_holds_it(tmp_path, computed):
     saved = cohort.load("patient")
     assert (len(saved.case.subjects), saved.case.references) == (1, (healthy,))
     assert not list(out.glob("patient/2_*"))
-    assert [summary(out)[0][name] for name in ("size2", "unit1")] == ["", "mm3"]
+    assert [summary(out)[0].get(name) for name in ("size2", "unit1")] == [None, "mm3"]
     run_cohort([{"image1": patient}], out, references=tmp_path / "scans")
     assert computed == ["patient"]
     with pytest.raises(InputError, match="image2 column"):

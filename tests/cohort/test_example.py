@@ -26,7 +26,7 @@ def test_a_masked_example_is_found_in_a_folder(tmp_path, computed, monkeypatch):
     for seed in range(3):
         assert agreement(cohort.load(str(seed)).foreground[0], cells(seed)[1]).dice > 0.9
     assert {line["image"] for line in summary(tmp_path / "out", "regions.csv")} == {"1"}
-    assert {line["size2"] for line in summary(tmp_path / "out")} == {""}
+    assert "size2" not in summary(tmp_path / "out")[0]
     again = cosegment(**load_run("out/2").arguments)
     assert np.array_equal(again.foreground[0], cohort.load("2").foreground[0])
     tifffile.imwrite("mask.tif", np.uint8(~cells(0)[1]))

@@ -64,7 +64,7 @@ def test_channels_are_named_without_what_their_files_share(tmp_path):
         return result_of(paths, paths)
 
     table = columns_of(stacked("Zelda_FLAIR", "Zelda_t1"))
-    assert (table["mean_flair"], table["integrated_t1"], table["mean_channel_1"]) == ([1], [8], [2])
+    assert (table["mean_flair"], table["integrated_t1"], table["mean_t1"]) == ([1], [8], [2])
     assert channel_names(stacked("flair_Zelda", "t1").scans[0]) == ["channel_0", "channel_1"]
     cells = Scan(np.ones((2, 4, 4)), channel_axis=0, channel_names=("DAPI", "Alexa 488"))
     assert channel_names(cells) == ["dapi", "alexa_488"]

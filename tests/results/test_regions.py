@@ -48,7 +48,7 @@ def test_the_table_of_a_calibrated_picture():
     result = result_of(scan, image * 0)
     table = regions_csv(result, find_regions(result)).decode("ascii")
     (row,) = csv.DictReader(io.StringIO(table))
-    assert list(row.values())[:9] == ["1", "1", "6", "6", "um2", "12", "1.25", "", "7"]
+    assert list(row.values())[:8] == ["1", "1", "6", "6", "um2", "12", "1.25", "7"]
 
 
 @pytest.mark.parametrize("task", ["differences", "object"])

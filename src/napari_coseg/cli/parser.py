@@ -16,6 +16,7 @@ from napari_coseg.tools.stereo.options import DisparityOptions
 
 _IMAGE = "an image file, or a DICOM or OME-Zarr folder"
 _SEVERAL: dict[str, Any] = {"nargs": "+", "action": "extend"}
+_PAINTED = "each painted image and then its strokes: 1 object, 2 background"
 _MASK = "the pixels to analyse"
 _FILE, _NUMBER = {"metavar": "F"}, {"metavar": "N", "type": int}
 _OF_AN_IMAGE: dict[str, tuple[str, dict[str, Any]]] = {
@@ -49,6 +50,7 @@ def build_parser() -> argparse.ArgumentParser:
         ("demo", "demo", "show a synthetic pair and its result", _demo),
         ("batch", "batch", "run on a table or folder of scans; repeat it to resume", _batch),
         ("follow", "follow", "follow lesions over two or more visits", _follow),
+        ("fit", "tiles", "learn from painted images, and save the model", _fit),
         ("tiles", "tiles", "find a painted object in an image larger than memory", _tiles),
         ("classify", "tools", "split an image into classes, such as tissues", _classify),
         ("denoise", "tools", "remove noise and keep edges", _denoise),
@@ -121,19 +123,36 @@ def _follow(parser: argparse.ArgumentParser) -> None:
 
 
 def _tiles(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("example", metavar="EXAMPLE", help="a part of the image, or one like it")
-    parser.add_argument("labels", metavar="LABELS", help="its strokes: 1 object, 2 background")
-    parser.add_argument("image", metavar="IMAGE", help="an OME-Zarr folder or a tiled TIFF")
-    _output(parser, "the OME-Zarr folder for the labels")
+    parser.usage = "%(prog)s (EXAMPLE LABELS | --model FILE) IMAGE -o OUT [options]"
+    help = f"IMAGE is an OME-Zarr folder or a tiled TIFF. Before it, {_PAINTED}"
+    parser.add_argument("files", nargs="+", metavar="FILE", help=help)
+    _output(parser, "the OME-Zarr folder for the numbered objects and their table")
+    help = "for IMAGE, which series, from 1, if it holds several"
+    _painted(parser).add_argument("--series", "--series1", help=help, **_NUMBER)
+
+
+def _fit(parser: argparse.ArgumentParser) -> None:
+    parser.usage = "%(prog)s EXAMPLE LABELS [EXAMPLE LABELS ...] -o OUT [options]"
+    parser.add_argument("files", nargs="*", metavar="FILE", help=_PAINTED)
+    _output(parser, "the model's file, such as nuclei.coseg")
+    _painted(parser)
+
+
+def _painted(parser: argparse.ArgumentParser) -> Any:
+    inputs = _inputs(parser, {})
+    inputs.add_argument("--model", help="a saved model, to which any examples are added", **_FILE)
     help = "LABELS marks all of the object, and 0 is background"
-    parser.add_argument("--full-mask", action="store_true", default=None, help=help)
-    _inputs(parser, {})
+    inputs.add_argument("--full-mask", action="store_true", default=None, help=help)
+    help = "the classes that LABELS numbers 1, 2, ..."
+    inputs.add_argument("--classes", metavar="NAME", help=help, **_SEVERAL)
     _options(parser, CosegOptions, task="object")
+    return inputs
 
 
 def _shared_by_pairs(parser: argparse.ArgumentParser, inputs: Any, from_help: str) -> None:
     help = "further normal scans, or a folder of them"
     inputs.add_argument("--references", metavar="F", default=[], help=help, **_SEVERAL)
+    inputs.add_argument("--model", help="find the object of this saved model", **_FILE)
     inputs.add_argument("--from", dest="saved", metavar="RUN_JSON", help=from_help)
     parser.add_argument("--split", action="store_true", help="part touching regions in the table")
     _options(parser, CosegOptions)

@@ -16,9 +16,10 @@ from napari_coseg.cli.console import (
 )
 from napari_coseg.cli.parser import PICKS
 from napari_coseg.coseg.case import Case
+from napari_coseg.coseg.object.model.model import ObjectModel, load_model
 from napari_coseg.coseg.options import CosegOptions
 from napari_coseg.coseg.session import Session
-from napari_coseg.coseg.summary import counted_text
+from napari_coseg.coseg.summary import counted_text, size_text
 from napari_coseg.results.folder import OVERLAY_FILE, result_folder, save_result
 from napari_coseg.results.regions import find_regions
 from napari_coseg.results.runfile import load_options, load_run
@@ -44,13 +45,20 @@ def run(arguments: Namespace) -> None:
         inputs[key] = [getattr(arguments, f"{flag}{n}") or before[n - 1] for n in (1, 2)]
     if arguments.references:
         inputs["references"] = arguments.references
+    if model := given_model(arguments):
+        inputs["model"] = model
     case = Case.read(**inputs, channel_axis=arguments.channel_axis)
-    run_and_save(case, task_options(arguments), arguments, arguments.output, split)
+    run_and_save(case, task_options(arguments, model), arguments, arguments.output, split)
 
 
-def task_options(arguments: Namespace) -> CosegOptions:
-    """Those of `--from`, if given, with the flags on top."""
-    base = load_options(arguments.saved) if arguments.saved else CosegOptions()
+def given_model(arguments: Namespace) -> ObjectModel | None:
+    return arguments.model and load_model(arguments.model, getattr(arguments, "model_folder", ""))
+
+
+def task_options(arguments: Namespace, model: ObjectModel | None) -> CosegOptions:
+    """Those of `--from` or else of the model, if given, with the flags on top."""
+    base = model.options if model else CosegOptions()
+    base = load_options(arguments.saved) if arguments.saved else base
     return chosen_options(arguments, base)
 
 
@@ -78,6 +86,8 @@ def run_and_save(
         found = counted_text(len(sizes), result.words.findings[index], sum(sizes), scan)
         about = "; ".join(filter(None, (scan.name, result.taken_for[index])))
         print(f"{result.words.scans[index]} ({about}): {found}")
+        for name, size in result.class_sizes(index + 1).items():
+            print(f"  {name}: {size_text(size, scan)}")
     if share := result.inconsistent_share:
         print(f"Inconsistent: {share:.1%} of the analysed pixels. Check the outlines there.")
     print_notes(result.notes)

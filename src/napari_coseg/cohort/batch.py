@@ -8,6 +8,7 @@ import warnings
 from collections import Counter
 from collections.abc import Sequence
 from contextlib import closing
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -18,6 +19,7 @@ from napari_coseg._base.atomic import (
     refuse_existing,
     refuse_inputs,
     require_writable,
+    write_file,
 )
 from napari_coseg._base.errors import InputError
 from napari_coseg._base.progress import Progress
@@ -37,11 +39,13 @@ from napari_coseg.cohort.runners import Finished, run_locally, run_on_dask
 from napari_coseg.cohort.subjects import follow_up_jobs
 from napari_coseg.cohort.summary import SUMMARY_FILE, own_cells, summary_files
 from napari_coseg.cohort.table import PATH_COLUMNS, SESSION
+from napari_coseg.coseg.object.model.model import load_model
 from napari_coseg.coseg.options import CosegOptions
 from napari_coseg.coseg.tasks import TASKS
 from napari_coseg.image.tokens_encoder import load_encoder
 from napari_coseg.results.folder import COHORT_FILE, REGIONS_FILE
 from napari_coseg.results.images import PRIVATE_FILE
+from napari_coseg.results.models import model_name
 from napari_coseg.results.record import PRIVATE_OPTIONS, RUN_FILE
 from napari_coseg.results.stored import OtherVersionWarning
 from napari_coseg.scan.read import scans_in
@@ -62,6 +66,7 @@ def run_cohort(
     example: Any = None,
     example_seeds: Any = None,
     example_mask: Any = None,
+    model: Any = None,
     frames: bool = False,
     channel_axis: int | None = None,
     split: bool = False,
@@ -93,6 +98,8 @@ def run_cohort(
         Further normal scans, or a folder of them, pooled with every image 2.
     example, example_seeds, example_mask
         An image with its strokes or its whole object mask. That object is found in every `image1`.
+    model
+        An `ObjectModel` or its file, in place of an example. Its options are then the defaults.
     frames
         Make a case of each frame of each movie.
     channel_axis, split, options, progress, **option_changes
@@ -122,13 +129,17 @@ def run_cohort(
     """
     if workers is not None and workers < 1:
         raise InputError(f"workers is {workers}, but at least 1 is needed.")
-    options = (options or CosegOptions()).updated(**option_changes)
+    model = load_model(model) if isinstance(model, str | os.PathLike) else model
+    options = (options or (model.options if model else CosegOptions())).updated(**option_changes)
     painted = read_example(example, example_seeds, example_mask, channel_axis)
+    if model and (painted or options.task != "object"):
+        raise InputError("A model finds its own object. Leave out the example and the task.")
     if painted and "task" not in options.model_dump(exclude_defaults=True):
         options = options.updated(task="object")
     given = [references] if isinstance(references, str | os.PathLike) else references
     pooled = tuple(scan for each in given for scan in scans_in(each))
     settings = Settings(options, split, channel_axis, pooled, painted, standard_space)
+    settings = replace(settings, model=model_name(model)) if model else settings
     folder, progress = Path(output).expanduser().absolute(), progress or Progress()
     rows = read_pairs(pairs, reference, pattern, folder)
     if painted:
@@ -156,7 +167,11 @@ def run_cohort(
         specs = rows = with_ids(rows, folder, partial(inputs_digests, settings=settings))
         if frames:
             consecutive = TASKS[options.task].compares_times
-            specs = [each for row in rows for each in each_frame(row, bool(painted), consecutive)]
+            specs = [
+                each
+                for row in rows
+                for each in each_frame(row, bool(painted or model), consecutive)
+            ]
         jobs = []
         for spec in specs:
             progress.check()
@@ -165,6 +180,8 @@ def run_cohort(
         with locks.writing(folder):
             cohort = _open_output(folder, specs, settings, by, overwrite)
         write_key(rows, folder)
+        if model and not (folder / settings.model).exists():
+            write_file(folder / settings.model, model.to_bytes())
         cohort.write_report(KEY_TABLE, lambda: {KEY_TABLE: key_table(specs)})
         try:
             due = [job for job in jobs if not keep_result(job, cohort.run_notes, progress)]

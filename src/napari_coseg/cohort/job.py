@@ -31,6 +31,7 @@ from napari_coseg.coseg.edits import with_edits
 from napari_coseg.coseg.options import CosegOptions
 from napari_coseg.coseg.session import Session
 from napari_coseg.results.images import file_digests
+from napari_coseg.results.models import read_model
 from napari_coseg.results.privacy import without_names
 from napari_coseg.results.record import PRIVATE_OPTIONS
 from napari_coseg.results.regions import find_regions
@@ -63,6 +64,7 @@ class Settings:
     references: tuple[Path, ...] = ()
     example: Example | None = None
     standard_space: bool = False
+    model: str = ""  # the name of its file in the batch's folder
 
     def references_for(self, pair: PairSpec) -> list[Path]:
         own = {path.resolve() for path in pair.paths("image1", "image2")}
@@ -101,6 +103,9 @@ class PairJob:
 
     def compute(self, progress: Progress | None) -> Computed:
         settings, case = self.settings, _read_case(self.pair, self.settings)
+        if settings.model:
+            model = read_model(settings.model, self.folder.parent, settings.options.model_folder)
+            case = replace(case, model=model)
         truths = given_truths(self.pair, case)
         earlier = EarlierReview.read(self.folder, case, settings.options.task)
         result = Session(earlier.with_strokes(case)).run(settings.options, progress=progress)
@@ -123,6 +128,8 @@ def inputs_digests(pair: PairSpec, settings: Settings) -> list[str]:
     cells: dict[str, Any] = {k: v for k, v in pair.cells.items() if k not in TRUTH_COLUMNS}
     if settings.example:
         cells["example"] = settings.example.digest
+    if settings.model:
+        cells["model"] = settings.model
     options = settings.options.model_dump(include=_VERSION_1_OPTIONS)
     options |= settings.options.model_dump(exclude_defaults=True, exclude=PRIVATE_OPTIONS)
     digests = []

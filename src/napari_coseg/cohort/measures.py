@@ -31,6 +31,9 @@ AGAINST_TRUTH = {
 
 BY_LOCATION = [f"{at}_{k}{n}" for n in (1, 2) for at in LOCATIONS for k in ("regions", "ml")]
 
+CLASS_AREA = "class_area_"
+"""With a class's name, the column of its area or volume in image 1."""
+
 _THICK = 2.5  # times the finest spacing; across such slices nearly every pixel is an outline
 
 
@@ -39,7 +42,8 @@ def measures(
 ) -> dict[str, Any]:
     """Sizes are those of the residual or, for `object`, the object. None stands for undefined."""
     figures: dict[str, Any] = {name: float(getattr(result, name)) for name in OF_THE_SOLVER}
-    figures["doubt"] = doubt(result.automatic)
+    figures["doubt"] = max(doubt(result.automatic), round(result.doubt[0], 3))
+    figures |= {CLASS_AREA + name: size for name, size in result.class_sizes().items()}
     for number, (scan, truth) in enumerate(zip(result.case.scans, truths), 1):
         sizes = [row.size for row in regions if row.image == number]
         figures[f"regions{number}"] = len(sizes)

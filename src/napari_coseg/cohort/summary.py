@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from pathlib import Path
 from typing import Any
 from unicodedata import normalize
@@ -10,7 +10,13 @@ from unicodedata import normalize
 from napari_coseg._base.atomic import earlier_name
 from napari_coseg._base.errors import InputError
 from napari_coseg.cohort.cases import CohortCase
-from napari_coseg.cohort.measures import AGAINST_TRUTH, BY_LOCATION, OF_THE_SOLVER, SIZES
+from napari_coseg.cohort.measures import (
+    AGAINST_TRUTH,
+    BY_LOCATION,
+    CLASS_AREA,
+    OF_THE_SOLVER,
+    SIZES,
+)
 from napari_coseg.cohort.table import EMPTY, column_name, free_title, split_table
 from napari_coseg.results.folder import REGIONS_FILE
 from napari_coseg.results.measurements import FIRST_COLUMNS
@@ -38,10 +44,14 @@ def summary_files(
     rows = {case.id: _row(case) | _titled(own.get(case.id, {})) for case in cases}
     if path.exists() and not _add_typed_cells(path, rows, former or {}):
         files[earlier_name(path).name] = path.read_bytes()
-    with_truth = [name for name in _WITH_TRUTH if any(name in row for row in rows.values())]
-    return files | {
-        path.name: rows_csv([*_ALWAYS, *_SINCE_VERSION_2, *with_truth], [*rows.values()])
-    }
+    header, listed = [*_ALWAYS, *_SINCE_VERSION_2], [*rows.values()]
+    header += [name for name in _WITH_TRUTH if any(name in row for row in listed)]
+    theirs = {title for row in listed for title in row if not _is_ours(title, _OURS)}
+    return files | {path.name: rows_csv(header, listed, keep={"version", *theirs})}
+
+
+def _is_ours(title: str, ours: Container[str]) -> bool:
+    return title in ours or title.startswith(CLASS_AREA)
 
 
 def _row(case: CohortCase) -> dict[str, Any]:
@@ -61,10 +71,10 @@ def _add_typed_cells(path: Path, rows: dict[str, dict[str, Any]], former: OwnCol
         header, lines = _read(path, "id")
     except (InputError, UnicodeDecodeError):
         return False
-    ours = _OURS if "exclusion_reason" in header else _ALWAYS
+    ours = _OURS if {"accepted", "version"} <= {*header} else _ALWAYS
     added: dict[str, int] = {}
     for position, title in enumerate(header):
-        if title not in ours:
+        if not _is_ours(title, ours):
             added[free_title(title, [*_OURS, *added])] = position
     by_label = {_as_typed(name): row for name, row in rows.items()}
     by_label |= {row["folder"]: row for row in rows.values()} | rows
@@ -107,7 +117,7 @@ def own_cells(folder: Path) -> dict[str, dict[str, str]]:
     """The user's columns of the summary, from the table or typed in: by title, then by folder."""
     columns: dict[str, dict[str, str]] = {}
     for row in read_rows(folder / SUMMARY_FILE, "folder"):
-        for title in (each for each in row if each not in _OURS and row[each] not in EMPTY):
+        for title in (x for x in row if not _is_ours(x, _OURS) and row[x] not in EMPTY):
             columns.setdefault(title, {})[row["folder"]] = normalize("NFKC", row[title])
     return columns
 

@@ -64,7 +64,7 @@ class CosegResult(Certificate):
         For `change`: the other visit, resampled onto each scan's grid.
     motion
         For `change`: 4x4, the rigid motion from an index of scan 1 to one of scan 2.
-    classes
+    classes, class_names
         With a model of several: each pixel's, from 1. The foreground is the first class.
     object_size
         For `object`: the diameter, in each scan's units, at which touching objects are parted.
@@ -93,6 +93,7 @@ class CosegResult(Certificate):
     aligned: Pair[np.ndarray] | None = None
     motion: np.ndarray | None = None
     classes: Pair[np.ndarray] | None = None
+    class_names: tuple[str, ...] = ()
     object_size: Pair[float | None] = (None, None)
     doubt: Pair[float] = (0.0, 0.0)
     lambda_curve: tuple[tuple[float, float], ...] = ()
@@ -144,8 +145,12 @@ class CosegResult(Certificate):
         findings = found[0], found[1]
         rest = masks[0] & ~found[0], masks[1] & ~found[1]
         foreground, residual = (findings, rest) if self.task.finds_foreground else (rest, findings)
+        classes = automatic.classes and array_pair(
+            [np.where(x, np.uint8(1), own * (own > 1)) for x, own in zip(found, automatic.classes)]
+        )
         return replace(
             automatic,
+            classes=classes,
             foreground=foreground,
             residual=residual,
             masks=(masks[0], masks[1]),
@@ -172,6 +177,12 @@ class CosegResult(Certificate):
         )
         return float(first), float(second)
 
+    def class_sizes(self, image: int = 1) -> dict[str, float]:
+        """With named classes, each one's area (or volume) in the units of image 1 or 2."""
+        scan, classes = self.scans[image - 1], self.classes or ()
+        named = enumerate(self.class_names, 1)
+        return {x: float(scan.pixel_sizes(classes[image - 1] == n).sum()) for n, x in named}
+
     @property
     def inconsistent_share(self) -> float:
         """The share of analysed pixels that are inconsistent."""
@@ -183,9 +194,9 @@ class CosegResult(Certificate):
         """The findings in words, a line for each scan: "Follow-up: 3 new lesions, 1.2 ml"."""
         words = self.words
         return tuple(
-            f"{role}: {findings_text(found, scan, noun)}"
-            for scan, found, role, noun in zip(
-                self.case.scans, self.findings, words.scans, words.findings
+            f"{role}: {findings_text(found, scan, noun, size)}"
+            for scan, found, role, noun, size in zip(
+                self.case.scans, self.findings, words.scans, words.findings, self.object_size
             )
         )
 

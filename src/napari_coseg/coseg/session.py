@@ -226,6 +226,7 @@ def _result_of(
         aligned=None if outcome.aligned is None else back(outcome.aligned),
         motion=motion,
         classes=None if outcome.classes is None else back(outcome.classes),
+        class_names=case.model.names if case.model else (),
         object_size=as_pair(outcome.object_size[: len(subjects)], None),
         doubt=as_pair(outcome.doubt[: len(subjects)], 0.0),
         lambda_curve=outcome.lambda_curve,

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import numpy as np
 
-from napari_coseg.image.shapes import bounding_box, numbered_regions
+from napari_coseg.coseg.object.model.parting import part
+from napari_coseg.image.shapes import bounding_box
 from napari_coseg.scan.scan import Scan
 from napari_coseg.scan.units import size_unit
 
@@ -18,9 +19,9 @@ GAP_MEANS = (
 )
 
 
-def findings_text(found: np.ndarray, scan: Scan, noun: str) -> str:
+def findings_text(found: np.ndarray, scan: Scan, noun: str, diameter: float | None = None) -> str:
     """Such as "3 new lesions, 1.2 ml" or "no lesions"."""
-    count = found.any() and numbered_regions(found[bounding_box(found)])[1]
+    count = found.any() and part(found[bounding_box(found)], scan.spacing, diameter).max()
     return counted_text(int(count), noun, float(scan.pixel_sizes(found).sum()), scan)
 
 

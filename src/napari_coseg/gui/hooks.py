@@ -66,12 +66,16 @@ def layer_data(scan: Scan) -> list[LayerData]:
     """The scan's image layers or, if it is a mask, its labels layer. A pyramid stays one."""
     if scan.path and (file := scan.origin.file) and file.level is not None:
         levels = [display_layers(each) for each in read_levels(scan.path, Request(file.series))]
-        return [
-            ([data for data, _ in channel], {**channel[0][1], "multiscale": True}, "image")
+        layers = [
+            ([data for data, _ in channel], {**channel[0][1], "multiscale": True})
             for channel in zip(*levels)
         ]
-    layers = display_layers(scan)
-    plain = scan.channel_axis is None and scan.ndim <= 3 and isinstance(scan.data, np.ndarray)
+    else:
+        layers = display_layers(scan)
+    if scan.metadata.get("labels"):
+        looks = {"rgb", "colormap", "contrast_limits", "blending"}
+        return [(data, {k: own[k] for k in own.keys() - looks}, "labels") for data, own in layers]
+    plain = scan.channel_axis is None and scan.ndim <= 3 and isinstance(layers[0][0], np.ndarray)
     if not plain or not _holds_labels(scan.data):
         return [(data, settings, "image") for data, settings in layers]
     ((data, settings),) = layers

@@ -60,6 +60,8 @@ def python_call(result: CosegResult, layers: Mapping[str, str] | None = None) ->
         arguments.append(f"features={pair(lists)}")
     if case.references:
         arguments.append(f"references={_list(case.references, 'references', painted)}")
+    if case.model is not None:
+        arguments.append("model=model")
     changes = result.options.model_dump(exclude_defaults=True)
     arguments += [f"{name}={value!r}" for name, value in changes.items()]
     body = "".join(f"    {argument},\n" for argument in arguments)

@@ -23,6 +23,7 @@ from napari_coseg.results.images import (
     is_blank,
 )
 from napari_coseg.results.measurements import regions_csv
+from napari_coseg.results.models import MODEL_FILES
 from napari_coseg.results.overlays import lambda_curve_png, overlay_png
 from napari_coseg.results.privacy import case_paths, without_face
 from napari_coseg.results.record import RUN_FILE, Outcome, RunRecord
@@ -36,12 +37,13 @@ OVERLAY_FILE, REGIONS_FILE, CURVE_FILE = "overlay.png", "regions.csv", "lambda_c
 COHORT_FILE = "cohort.json"
 
 _INPUT_MASKS = [f"{INPUTS}/{kind}[12]" for kind in ("mask", "seeds", "corrections", "automatic")]
+_OTHER_IMAGES = ("[12]_score", "[12]_classes", f"{INPUTS}/classes[12]")
 _COPIES = ("image[12]", "features[12]_[0-9]*", "reference_[0-9]*")
 _KINDS = (*MASKS, "regions", "analysed", "aligned")
 MASK_FILES = [f"{n}_{kind}{end}" for n in (1, 2) for kind in _KINDS for end in (".nii.gz", ".tif")]
 RESULT_FILES = (
-    *(RUN_FILE, PRIVATE_FILE, REGIONS_FILE, OVERLAY_FILE, CURVE_FILE, *MASK_FILES),
-    *(f"{name}{end}" for name in ("[12]_score", *_INPUT_MASKS) for end in (".nii.gz", ".tif")),
+    *(RUN_FILE, PRIVATE_FILE, REGIONS_FILE, OVERLAY_FILE, CURVE_FILE, MODEL_FILES, *MASK_FILES),
+    *(f"{name}{end}" for name in (*_OTHER_IMAGES, *_INPUT_MASKS) for end in (".nii.gz", ".tif")),
     *(f"{INPUTS}/{start}{name}.npz" for start in ("", "private_") for name in _COPIES),
 )
 
@@ -112,6 +114,8 @@ def encode_result(result: CosegResult, regions: Regions, folder: Path) -> dict[s
             images["score"] = masks.compact_score(result.score[index])
         named = {masks.image_name(kind, index, scan): each for kind, each in images.items()}
         named[masks.input_name("automatic", index, scan)] = masks.automatic_labels(result, index)
+        if (classes := result.automatic.classes) is not None:
+            named[masks.input_name("classes", index, scan)] = classes[index]
         files |= {name: encode_image(name, values, scan) for name, values in named.items()}
     if result.lambda_curve:
         files[CURVE_FILE] = lambda_curve_png(result.lambda_curve)
@@ -122,9 +126,11 @@ def encode_measured(result: CosegResult, regions: Regions) -> dict[str, bytes]:
     """The files that follow from the masks, and so go out of date if those are edited elsewhere."""
     files = {REGIONS_FILE: regions_csv(result, regions)}
     drawn = any(a.max() > b.max() for a, b in zip(regions.labels, regions.automatic or ()))
-    for index, scan in enumerate(result.case.scans if regions.split or drawn else ()):
-        name = masks.image_name("regions", index, scan)
-        files[name] = encode_image(name, regions.labels[index], scan)
+    numbered = regions.split or drawn or result.task.finds_foreground
+    for kind, images in ("regions", numbered and regions.labels), ("classes", result.classes):
+        for index, (scan, values) in enumerate(zip(result.case.scans, images or ())):
+            name = masks.image_name(kind, index, scan)
+            files[name] = encode_image(name, values, scan)
     return files | {OVERLAY_FILE: overlay_png(result, regions)}
 
 
@@ -179,12 +185,17 @@ def read_result(path: Path, excused: type[InputError] = InputError) -> CosegResu
     rest = array_pair([each.analysed & ~each.found for each in saved])
     foreground, residual = (found, rest) if TASKS[options.task].finds_foreground else (rest, found)
     notes = [*record.notes, *[masks.OUTLINE_KEPT] * any(each.pinned for each in saved)]
+    classes = [
+        masks.read_labels(folder / masks.input_name("classes", index, scan), scan)
+        for index, scan in enumerate(case.scans if record.class_names else ())
+    ]
     automatic = CosegResult(
         **{name: getattr(record, name) for name in Outcome.model_fields},
         foreground=foreground,
         residual=residual,
         inconsistent=array_pair([each != 0 for each in images("inconsistent", True) or ()]),
         masks=array_pair([each.analysed for each in saved]),
+        classes=array_pair(classes) if classes else None,
         score=images("score"),
         aligned=images("aligned"),
         case=case.with_corrections(None),

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import re
 from typing import Any
 
 import numpy as np
@@ -11,12 +10,14 @@ from scipy.spatial import ConvexHull
 from scipy.spatial.distance import pdist
 
 from napari_coseg.coseg.result import CosegResult
+from napari_coseg.coseg.standardise import is_grey
 from napari_coseg.image.atlas.maps import STEP, atlas_map
 from napari_coseg.results.images import is_blank
 from napari_coseg.results.location import locations
 from napari_coseg.results.masks import compact_score
 from napari_coseg.results.regions import Regions
-from napari_coseg.results.tables import plain_unit, rows_csv
+from napari_coseg.results.tables import filled_columns, plain_unit, rows_csv
+from napari_coseg.scan.channel_names import channel_names
 from napari_coseg.scan.scan import Scan
 
 FIRST_COLUMNS = (
@@ -53,7 +54,7 @@ def region_columns(result: CosegResult, regions: Regions, image: int = 1) -> dic
     True
     """
     rows = region_rows(result, regions, image)
-    columns = {name: [row[name] for row in rows] for name in (rows[0] if rows else FIRST_COLUMNS)}
+    columns = {name: [row[name] for row in rows] for name in filled_columns(FIRST_COLUMNS, rows)}
     return {"index": list(columns["region"]), **columns}
 
 
@@ -72,7 +73,10 @@ def region_rows(result: CosegResult, regions: Regions, image: int) -> list[dict[
         return [dict(regions.measured[region]) for region in listed]
     shapes = {each.label: each for each in regionprops(regions.labels[index], cache=False)}
     steps = scan.grid.to_world[:3, : scan.ndim]
-    names, brain = channel_names(scan), _brain_size(result, index)
+    names, brain = (
+        ["intensity"] if is_grey(scan) else channel_names(scan),
+        _brain_size(result, index),
+    )
     rightwards = rightwards_of(result.to_atlas[index], scan)
     anatomy = result.to_atlas[index], result.automatic.masks[index]
     places = locations(regions.labels[index], scan, *anatomy, result.automatic.findings[index])
@@ -83,7 +87,6 @@ def region_rows(result: CosegResult, regions: Regions, image: int) -> list[dict[
         means = [math.nan] * len(names) if is_blank(scan) else region.means
         first = (image, region.number, region.pixels, region.size, plain_unit(region.unit))
         row = dict(zip(FIRST_COLUMNS, (*first, *(*region.centre, math.nan)[:3], np.mean(means))))
-        row |= {f"mean_channel_{n}": mean for n, mean in enumerate(means) if len(means) > 1}
         row |= {
             "finding": result.words.findings[index].split()[0],  # "new", "vanished", "lesion"
             "ml": region.size / 1000 if region.unit == "mm³" else math.nan,
@@ -102,26 +105,6 @@ def region_rows(result: CosegResult, regions: Regions, image: int) -> list[dict[
         plain = {k: v.item() if isinstance(v, np.generic) else v for k, v in row.items()}
         regions.measured[region] = plain
     return [dict(regions.measured[region]) for region in listed]
-
-
-def channel_names(scan: Scan) -> list[str]:
-    """As they stand in column names: "intensity" for a lone channel, else "dapi" or "channel_0"."""
-    count = len(scan.channels)
-    if count == 1:
-        return ["intensity"]
-    given = ("red", "green", "blue") if scan.rgb else scan.channel_names or _names_of_parts(scan)
-    names = [re.sub(r"\W+", "_", name).strip("_").lower() for name in given]
-    usable = len({*names} - {"", "intensity"}) == len(names) == count
-    return names if usable else [f"channel_{n}" for n in range(count)]
-
-
-def _names_of_parts(scan: Scan) -> list[str]:
-    """The one word in which stacked files differ. What they share may be the patient's name."""
-    words = [re.findall(r"[^\W_]+", part.name) for part in scan.origin.parts]
-    if scan.origin.dicom or len({*map(len, words)}) != 1:
-        return []
-    differing = [list(column) for column in zip(*words) if len({*column}) > 1]
-    return differing[0] if len(differing) == 1 else []
 
 
 def _shape(points: np.ndarray, steps: np.ndarray, size: float) -> dict[str, float]:

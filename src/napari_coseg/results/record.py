@@ -31,6 +31,7 @@ class SubjectRecord(BaseModel):
 class InputsRecord(BaseModel):
     subjects: list[SubjectRecord] = Field(min_length=1, max_length=2)
     references: list[ImageRecord | UnreadRecord] = []
+    model: str | None = None
 
     @property
     def numbers(self) -> dict[str, list[int | None]]:
@@ -60,6 +61,9 @@ class Outcome(BaseModel):
     taken_for: tuple[str, str] = ("", "")
     to_atlas: tuple[Numbers | None, Numbers | None] = (None, None)
     motion: Numbers | None = None
+    class_names: tuple[str, ...] = ()
+    object_size: tuple[float | None, float | None] = (None, None)
+    doubt: tuple[float, float] = (0.0, 0.0)
     lambda_curve: tuple[tuple[float, float], ...] = ()
 
 

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from scipy import ndimage
 
+from napari_coseg.coseg.object.model.parting import part
 from napari_coseg.coseg.result import CosegResult
 from napari_coseg.image.shapes import bounding_box, numbered_regions
 from napari_coseg.pair.solution import Pair
@@ -121,9 +122,11 @@ def find_regions(
         automatic = find_regions(result.automatic, split).labels
     known = [each for each in (automatic, before) if each and result.edited]
     (first, rows), (second, more) = (
-        label_regions(found, scan, n + 1, split, changes and changes.links, [k[n] for k in known])
-        for n, (found, scan, changes) in enumerate(
-            zip(result.findings, result.scans, result.corrections)
+        label_regions(
+            found, scan, n + 1, split, changes and changes.links, [k[n] for k in known], size
+        )
+        for n, (found, scan, changes, size) in enumerate(
+            zip(result.findings, result.scans, result.corrections, result.object_size)
         )
     )
     labels, measured = (first, second), {} if earlier is None else earlier.measured
@@ -137,15 +140,17 @@ def label_regions(
     split: bool = False,
     links: np.ndarray | None = None,
     earlier: Sequence[np.ndarray] = (),
+    diameter: float | None = None,
 ) -> tuple[np.ndarray, list[Region]]:
     """One mask's regions, largest first. Pixels that touch at a corner are connected.
 
     They take their numbers from the `earlier` label images, of which the first is the automatic.
+    Touching objects are parted if their usual `diameter` is known.
     """
     if not mask.any():
         return np.zeros(scan.shape, np.uint16), []
     box = bounding_box(mask)
-    parts, count = numbered_regions(mask[box])
+    count = int((parts := part(mask[box], scan.spacing, diameter)).max())
     if split:
         parts, count = _split_again(parts, earlier[0] if earlier else None, box, scan.spacing)
     if links is not None:

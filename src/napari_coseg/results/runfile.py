@@ -22,6 +22,7 @@ from napari_coseg.results.images import (
     ImageWriter,
     blank_scan,
 )
+from napari_coseg.results.models import model_files, model_name, read_model
 from napari_coseg.results.privacy import Location, inputs_by_role, without_names
 from napari_coseg.results.record import (
     PRIVATE_OPTIONS,
@@ -136,7 +137,9 @@ def read_case(record: RunRecord, folder: Path, excused: tuple[type[InputError], 
     for number, each in enumerate(inputs.references, 1):
         with suppress(*excused):
             references.append(reader.reference(each, f"reference {number}", check=not excused))
-    return Case(subjects, tuple(references))
+    tokens = record.chosen_options.model_folder
+    model = inputs.model and read_model(inputs.model, folder, tokens, required=not excused)
+    return Case(subjects, tuple(references), model)
 
 
 def shared_notes(result: CosegResult) -> tuple[str, ...]:
@@ -175,7 +178,9 @@ def encode_run(result: CosegResult, folder: Path, split: bool) -> dict[str, byte
         references=[
             writer.reference(each, f"reference_{n}") for n, each in enumerate(case.references, 1)
         ],
+        model=case.model and model_name(case.model),
     )
+    files |= model_files(case.model, folder) if case.model else {}
     derived = ("edited", "gap", "inconsistent_share", "residual_volume")
     record = RunRecord(
         **{name: getattr(result, name) for name in (*Outcome.model_fields, *derived)},

@@ -1,42 +1,30 @@
-"""CSV that spreadsheets open as it was written."""
+"""Tables of results, and their numbers as text."""
 
 from __future__ import annotations
 
-import csv
-import io
-import math
-import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from typing import Any
 
-_FORMULA = re.compile(r"\s*(?!-\d*[.,]?\d+([eE][+-]?\d+)?\Z)[=+@-]")  # a negative number is none
+from napari_coseg._base.csv_text import as_cell, encode_csv, plain_unit
+
+__all__ = ["amount_text", "classes_csv", "encode_csv", "filled_columns", "plain_unit", "rows_csv"]
 
 
-def encode_csv(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> bytes:
-    """UTF-8, with the byte-order mark that Excel needs only where there is more than ASCII."""
-    buffer = io.StringIO()
-    csv.writer(buffer).writerows([map(_cell, row) for row in (header, *rows)])
-    text = buffer.getvalue()
-    return text.encode("ascii" if text.isascii() else "utf-8-sig", errors="replace")
-
-
-def rows_csv(header: Sequence[str], rows: Sequence[Mapping[str, Any]]) -> bytes:
-    """The columns of `header`, then any others that the rows have."""
-    columns = list(dict.fromkeys([*header, *(name for row in rows for name in row)]))
+def rows_csv(
+    header: Sequence[str], rows: Sequence[Mapping[str, Any]], keep: Container[str] = ()
+) -> bytes:
+    """The `filled_columns` of the rows, and any in `keep`."""
+    columns = filled_columns(header, rows, keep)
     return encode_csv(columns, ([row.get(name) for name in columns] for row in rows))
 
 
-def _cell(value: Any) -> Any:
-    if isinstance(value, float):
-        return "" if math.isnan(value) else f"{value:.8g}"
-    if isinstance(value, str) and _FORMULA.match(value):
-        return f"'{value}"  # or a spreadsheet would run it as a formula
-    return value
-
-
-def plain_unit(unit: str) -> str:
-    """A unit in ASCII, for tables that scripts read: "mm3", "um2"."""
-    return unit.translate(str.maketrans("µ²³Å", "u23A"))
+def filled_columns(
+    header: Sequence[str], rows: Sequence[Mapping[str, Any]], keep: Container[str] = ()
+) -> list[str]:
+    """Those of `header`, then any others, less those that are empty in every row."""
+    names = dict.fromkeys([*header, *(name for row in rows for name in row)])
+    empty = {x for x in names if rows and all(as_cell(row.get(x)) in ("", None) for row in rows)}
+    return [name for name in names if name in keep or name not in empty]
 
 
 def amount_text(size: float) -> str:

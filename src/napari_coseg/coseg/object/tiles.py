@@ -9,12 +9,12 @@ from __future__ import annotations
 import itertools
 import math
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import dask
 import dask.array as da
 import numpy as np
 
@@ -23,8 +23,14 @@ from napari_coseg._base.progress import Progress
 from napari_coseg.coseg.final_labels import small_regions
 from napari_coseg.coseg.object.label_store import label_store
 from napari_coseg.coseg.object.model.classifier import PixelClassifier, TokenClassifier
+from napari_coseg.coseg.object.model.parting import part
 from napari_coseg.coseg.object.terms import ObjectTerms
-from napari_coseg.coseg.options import CosegOptions
+from napari_coseg.coseg.object.tile_objects import (
+    TileObjects,
+    join_tiles,
+    measure_tile,
+    objects_csv,
+)
 from napari_coseg.coseg.view import View, pixel_in_metres
 from napari_coseg.image import tokens
 from napari_coseg.image.sampling import Box
@@ -32,6 +38,8 @@ from napari_coseg.image.tokens_encoder import load_encoder
 from napari_coseg.scan.read import read_scan
 from napari_coseg.scan.scan import Scan
 from napari_coseg.scan.views import with_spacing
+
+Labeller = Callable[[Box, np.ndarray], np.ndarray]
 
 # In 2D and 3D:
 _SIDES = 1024, 128
@@ -59,67 +67,87 @@ def lazy_scan(image: Any, spacing: Any, channel_axis: int | None) -> Scan:
 
 
 def write_labels(
-    classifier: PixelClassifier,
-    options: CosegOptions,
+    model: Any,
     scan: Scan,
     path: Path,
     tile: int | None,
     overwrite: bool,
     progress: Progress,
 ) -> None:
-    image = _Image(scan, classifier)
-    ndim = len(image.shape)
-    step = _STEPS[ndim - 2]
-    side = step * max(1, round((tile or _SIDES[ndim - 2]) / step))
-    margins = [step * math.ceil(_MARGINS[ndim - 2] / size / step) for size in image.spacing]
-    with label_store(path, scan, side, overwrite) as write:
-        progress.report(0.0, "Sampling the image")
-        boxes = image.sample_boxes(progress)
-        sample = image.view(_joined([image.read(box) for box in boxes]))
-        begun, patches = 0.05, None
-        if classifier.tokens is not None:
-            begun, patches = (
-                0.8,
-                image.patch_scores(classifier.tokens, sample, progress.span(0.05, 0.8)),
-            )
+    """Label each tile with a margin; then renumber them all, so that an object has one number."""
+    image = _Image(scan, model.classifier)
+    step = _STEPS[len(image.shape) - 2]
+    side = step * max(1, round((tile or _SIDES[len(image.shape) - 2]) / step))
+    margins = [step * math.ceil(_MARGINS[len(image.shape) - 2] / x / step) for x in image.spacing]
+    owns = [
+        tuple(slice(start, min(start + side, n)) for start, n in zip(corner, image.shape))
+        for corner in itertools.product(*(range(0, n, side) for n in image.shape))
+    ]
+    with label_store(path, scan, side, overwrite, model.names) as store:
+        begun, done = 0.05 if model.classifier.tokens is None else 0.75, itertools.count(1)
+        if tile is None and math.prod(image.shape) <= _WHOLE_SAMPLE:
+            whole = model.predict(scan, progress=progress.span(0.0, begun))
+            numbers = (whole.classes() if model.names else whole.objects()).reshape(image.shape)
+            labels_in: Labeller = lambda box, _: numbers[box]  # noqa: E731
+        else:
+            labels_in = _labeller(model, image, step, side, progress.span(0.0, begun))
 
-        def learned(box: Box) -> np.ndarray | None:
-            if patches is None:
-                return None
-            return np.array([tokens.at_pixels(each, image.shape, box) for each in patches])
-
-        parts = [part for box in boxes if (part := learned(box)) is not None]
-        fitted = classifier.predict(sample, progress, None, _joined(parts) if parts else None)[2]
-        corners = list(itertools.product(*(range(0, n, side) for n in image.shape)))
-        done = itertools.count(1)
-
-        def label(corner: Sequence[int]) -> None:
-            progress.check()
+        def label(own: Box) -> TileObjects:
             around = tuple(
-                slice(max(start - margin, 0), min(start + side + margin + 1, n))
-                for start, margin, n in zip(corner, margins, image.shape)
+                slice(max(span.start - margin, 0), min(span.stop + margin + 1, n))
+                for span, margin, n in zip(own, margins, image.shape)
             )
-            padding = [
-                (0, (1 - span.stop) % step if n > side else 0)
-                for span, n in zip(around, image.shape)
-            ]
-            view = image.view(np.pad(image.read(around), [(0, 0), *padding], "symmetric"))
-            if (extra := learned(around)) is not None:
-                extra = np.pad(extra, [(0, 0), *padding], "symmetric")
-            scores = classifier.predict(view, progress, fitted, extra)
-            terms = ObjectTerms.of(scores, None, options, progress)
-            found = terms.at_threshold(options.threshold).alone(options.engine, progress)
-            if (pixels := options.min_size / scan.voxel_size) > 1:
-                found ^= small_regions(found, pixels, _cut_sides(around, image.shape, found.shape))
-            own = (
-                slice(start - span.start, min(start + side, n) - span.start)
-                for start, span, n in zip(corner, around, image.shape)
-            )
-            write(corner, found[*own])
-            progress.report(begun + (1 - begun) * next(done) / len(corners), "Labelling the tiles")
+            labels = labels_in(around, values := image.read(around))
+            labels, found = measure_tile(labels, values, around, own, image.shape)
+            store.write(own, labels)
+            progress.report(begun + (0.9 - begun) * next(done) / len(owns), "Labelling the tiles")
+            return found
 
-        work = [dask.delayed(label, pure=False)(corner) for corner in corners]
-        dask.compute(*work, scheduler="threads", num_workers=_AT_ONCE)
+        with ThreadPoolExecutor(_AT_ONCE) as pool:  # it waits, so none writes after a failure
+            tiles = list(pool.map(label, owns))
+        tables = [each.numbers for each in tiles] if model.names else join_tiles(tiles)
+        for count, (own, table) in enumerate(zip(owns, tables)):
+            progress.report(0.9 + 0.1 * count / len(owns), "Numbering across the tiles")
+            if table.size:
+                store.write(own, labels := np.r_[0, table].astype(np.uint32)[store.read(own)])
+                store.write_coarser(own, labels)
+        name = "classes.csv" if model.names else "regions.csv"
+        (store.path / name).write_bytes(objects_csv(tiles, tables, scan, model.names))
+
+
+def _labeller(model: Any, image: _Image, step: int, side: int, progress: Progress) -> Labeller:
+    """Fit what depends on the whole image. The answer numbers a box's objects or classes."""
+    classifier, options, quiet = model.classifier, model.options, Progress()
+    progress.report(0.0, "Sampling the image")
+    boxes = image.sample_boxes(progress)
+    sample = image.view(_joined([image.read(box) for box in boxes]))
+    patches = classifier.tokens and image.patch_scores(classifier.tokens, sample, progress)
+
+    def learned(box: Box) -> np.ndarray | None:
+        if patches is None:
+            return None
+        return np.array([tokens.at_pixels(each, image.shape, box) for each in patches])
+
+    parts = [each for box in boxes if (each := learned(box)) is not None]
+    fitted = classifier.predict(sample, progress, None, _joined(parts) if parts else None)[2]
+
+    def labels_in(around: Box, values: np.ndarray) -> np.ndarray:
+        padding = [
+            (0, (1 - span.stop) % step if n > side else 0) for span, n in zip(around, image.shape)
+        ]
+        view = image.view(np.pad(values, [(0, 0), *padding], "symmetric"))
+        if (extra := learned(around)) is not None:
+            extra = np.pad(extra, [(0, 0), *padding], "symmetric")
+        terms = ObjectTerms.of(classifier.predict(view, quiet, fitted, extra), None, options, quiet)
+        unpadded = tuple(map(slice, values.shape[1:]))
+        if terms.classes is not None:
+            return terms.classes[unpadded]
+        found = terms.at_threshold(options.threshold).alone(options.engine, quiet)[unpadded]
+        if (pixels := options.min_size / image.scan.voxel_size) > 1:
+            found ^= small_regions(found, pixels, _cut_sides(around, image.shape, found.shape))
+        return part(found, image.steps, model.size_in(image.scan))
+
+    return labels_in
 
 
 class _Image:
@@ -135,7 +163,7 @@ class _Image:
             middle = self.read(tuple(slice(n // 2, n // 2 + 64) for n in self.shape))
             self._planes = self._planes[:1] if (middle == middle[:1]).all() else self._planes
         classifier.require_like_examples(scan.name, self._planes.shape)
-        self._own = tuple(scan.spacing[axis] for axis in kept), scan.unit
+        self.scan, self.steps = scan, tuple(scan.spacing[axis] for axis in kept)
         self._classifier = classifier
         self.spacing = self.view(np.zeros((1,) * self._planes.ndim, np.float32)).spacing
 
@@ -143,7 +171,7 @@ class _Image:
         return np.asarray(self._planes[:, *box].compute(scheduler="synchronous"), np.float32)
 
     def view(self, values: np.ndarray) -> View:
-        mask, (spacing, unit) = np.isfinite(values).all(axis=0), self._own
+        mask, spacing, unit = np.isfinite(values).all(axis=0), self.steps, self.scan.unit
         if not mask.any():
             values, mask = np.zeros_like(values), ~mask
         relative = tuple(size / min(spacing) for size in spacing)
@@ -178,8 +206,8 @@ class _Image:
         size, limits = learned.patch_in(sample), tokens.display_limits(sample.filled)
         scores = np.empty((len(learned.bias), *tokens.grid_shape(self.shape, size)), np.float32)
         encoder = load_encoder(learned.folder, progress)
-        for box, part in tokens.token_windows(self._planes, size, limits, encoder, progress):
-            scores[:, *box] = learned.of(part)
+        for box, window in tokens.token_windows(self._planes, size, limits, encoder, progress):
+            scores[:, *box] = learned.of(window)
         return scores
 
 

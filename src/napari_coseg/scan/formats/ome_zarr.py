@@ -51,25 +51,29 @@ def _pyramids(group: Any) -> Iterator[Any]:
         yield from _pyramids(child)
 
 
+def ome_attributes(group: Any) -> dict[str, Any]:
+    return dict(group.attrs.get("ome", group.attrs))
+
+
 def _multiscales(group: Any) -> list[dict[str, Any]]:
-    return group.attrs.get("ome", group.attrs).get("multiscales", [])
+    return ome_attributes(group).get("multiscales", [])
 
 
-def _letters(axes: list[dict[str, Any]]) -> list[str]:
-    """OME's letter for each axis, by its type. Spatial ones with other names go by their order."""
+def axis_letters(pyramid: dict[str, Any], ndim: int) -> tuple[list[dict[str, Any]], list[str]]:
+    """The axes, and OME's letter for each by its type. Other spatial names go by their order."""
+    named = pyramid.get("axes") or "tczyx"[-ndim:]
+    axes = [axis if isinstance(axis, dict) else {"name": axis} for axis in named]
     names = [axis["name"].lower() for axis in axes]
     kinds = [axis.get("type") or _LETTERS.get(name, "space") for axis, name in zip(axes, names)]
     spatial = [name for name, kind in zip(names, kinds) if kind == "space"]
     own = "".join(spatial).upper() if {*spatial} <= {*"xyz"} else "ZZZYX"[-len(spatial) :]
     letters = iter(own)
-    return [next(letters) if k == "space" else _LETTERS.get(k.lower(), "C") for k in kinds]
+    return axes, [next(letters) if k == "space" else _LETTERS.get(k.lower(), "C") for k in kinds]
 
 
 def _level(group: Any, pyramid: dict[str, Any], dataset: dict[str, Any]) -> Scan:
     data = da.from_zarr(group[dataset["path"]])
-    named = pyramid.get("axes") or "tczyx"[-data.ndim :]
-    axes = [axis if isinstance(axis, dict) else {"name": axis} for axis in named]
-    letters = _letters(axes)
+    axes, letters = axis_letters(pyramid, data.ndim)
     units = [unit_symbol(axis.get("unit", "px")) for axis in axes]
     key, start = "coordinateTransformations", np.zeros(data.ndim)
     scale = np.ones(data.ndim)
@@ -80,7 +84,7 @@ def _level(group: Any, pyramid: dict[str, Any], dataset: dict[str, Any]) -> Scan
         start = start * step.get("scale", 1) + step.get("translation", 0)
     kept, data = without_flat_axes("".join(letters), data)
     sizes = dict(zip(letters, zip(np.abs(scale).tolist(), units)))
-    channels = group.attrs.get("ome", group.attrs).get("omero", {}).get("channels", ())
+    channels = ome_attributes(group).get("omero", {}).get("channels", ())
     names = [channel.get("label", "") for channel in channels]
     scan = Layout.of(kept, data.shape, sizes).scan(data, names=names)
     world = scan.grid.to_world
@@ -88,4 +92,5 @@ def _level(group: Any, pyramid: dict[str, Any], dataset: dict[str, Any]) -> Scan
     world[: len(spatial), 3] = [start[axis] * factor(units[axis], scan.unit) for axis in spatial]
     # Coordinates run z, y, x, in whichever order the array has its axes.
     world[: len(spatial)] = world[np.argsort([letters[axis] for axis in spatial])[::-1]]
-    return replace(scan, grid=replace(scan.grid, world=world))
+    metadata = {**scan.metadata, "labels": "image-label" in ome_attributes(group)}
+    return replace(scan, grid=replace(scan.grid, world=world), metadata=metadata)

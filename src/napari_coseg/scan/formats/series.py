@@ -35,8 +35,8 @@ def choose_series(available: list[Series], wanted: int | None, path: Path) -> in
         return int(wanted) - 1
     problem = f"holds {len(available)} series" if wanted is None else f"has no series {wanted}"
     error = SeveralSeriesError(
-        f"{path.name} {problem}. Choose one with --series1 or --series2, a table column of "
-        "that name, or read_scan(path, series=N)."
+        f"{path.name} {problem}. Choose one with --series1 or --series2 (--series where "
+        "there is one image), a table column of that name, or read_scan(path, series=N)."
         + "".join(f"\n  {series}" for series in available)
     )
     error.series = tuple(available)

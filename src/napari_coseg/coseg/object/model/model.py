@@ -178,7 +178,7 @@ class ObjectModel:
         image
             A path, a Scan, or a Dask, Zarr or numpy array. Only a few tiles are read at once.
         path
-            The OME-Zarr folder to write: 1 in the object and 0 elsewhere, with coarser levels.
+            The OME-Zarr folder to write: numbered objects (or classes), and their table.
         tile
             The side of a tile in pixels: by default 1024, or 128 in a stack.
         overwrite
@@ -196,7 +196,7 @@ class ObjectModel:
         channel_axis = self.axis_for(image, channel_axis)
         scan, path = tiles.lazy_scan(image, spacing, channel_axis), Path(path).expanduser()
         progress = progress or Progress()
-        tiles.write_labels(self.classifier, self.options, scan, path, tile, overwrite, progress)
+        tiles.write_labels(self, scan, path, tile, overwrite, progress)
         return path
 
     def save(self, path: str | os.PathLike[str], overwrite: bool = False) -> Path:
