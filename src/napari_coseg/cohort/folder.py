@@ -171,7 +171,11 @@ class Cohort:
                 self._finished(before)
             case, truths = stored.with_computed(folder, before), self.truth(case, result)
             case, files = stored.encode_case(folder, case, result, regions, truths)
-            if case.masks != before.masks or not before.accepted:
+            # Version 0.2 seldom wrote the numbered regions, and adding them changes nothing.
+            older = {k: v for k, v in files.items() if (folder / k).exists()}
+            counted = case.measures["regions1"] == before.measures["regions1"]
+            same = counted and stored.with_digests(case, older).masks == before.masks
+            if not (same and before.accepted):
                 case = case.with_other_masks()
             if case.id not in self._seen and before.edited and case.masks != before.masks:
                 stored.keep_copy(folder)  # nothing says that the caller has seen those edits
