@@ -57,6 +57,7 @@ def test_sessions_contrasts_and_columns_of_a_dataset(tmp_path):
         "session_id": "ses-y",
         "age": "n/a",
         "mask1_own": "yes",
+        "contrasts": "T1w",
     }
 
 

@@ -11,7 +11,7 @@ from typing import Any
 from napari_coseg._base.errors import InputError
 from napari_coseg._base.extras import import_extra
 from napari_coseg.cohort import table
-from napari_coseg.cohort.table import SESSION, SUBJECT, Row
+from napari_coseg.cohort.table import CONTRASTS, SESSION, SUBJECT, Row
 
 DESCRIPTION = "dataset_description.json"
 
@@ -33,12 +33,14 @@ def dataset_rows(root: Path) -> list[Row]:
         listed = _indexed(root / subject / f"{subject}_sessions.tsv", SESSION)
         for session in _in_time_order(root / subject, [*sessions], listed):
             found = sessions[session]
-            kinds = _CONTRASTS if found.keys() & _CONTRASTS else _DIFFUSION
-            first, *others = (found[kind] for kind in kinds if kind in found)
+            kinds: tuple[str, ...] = _CONTRASTS if found.keys() & _CONTRASTS else _DIFFUSION
+            kinds = tuple(kind for kind in kinds if kind in found)
+            first, *others = (found[kind] for kind in kinds)
             own = subjects.get(subject, {}) | listed.get(session, {})
             own.pop("acq_time", None)  # a date can identify someone
             row = {"id": f"{subject}_{session}".strip("_"), SUBJECT: subject}
             row |= {SESSION: session} if session else {}
+            row[CONTRASTS] = " ".join(kinds)
             rows.append(own | row | {"image1": first, "channels1": "|".join(others)})
     if not rows:
         raise InputError(

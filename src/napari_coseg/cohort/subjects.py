@@ -6,6 +6,7 @@ import hashlib
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
+from statistics import mode
 from typing import Any
 
 from napari_coseg._base.progress import Progress
@@ -13,7 +14,7 @@ from napari_coseg.cohort import cases as stored
 from napari_coseg.cohort.cases import CohortCase
 from napari_coseg.cohort.job import Computed, PairJob
 from napari_coseg.cohort.summary import OwnColumns, read_rows
-from napari_coseg.cohort.table import SESSION, SUBJECT, free_title
+from napari_coseg.cohort.table import CONTRASTS, SESSION, SUBJECT, free_title
 from napari_coseg.coseg.options import CosegOptions
 from napari_coseg.coseg.tasks import TASKS
 from napari_coseg.follow.result import VISITS_FILE
@@ -66,14 +67,16 @@ def finds_lesions(options: CosegOptions) -> bool:
 
 
 def courses(batch: Path, cases: list[CohortCase], own: OwnColumns) -> list[Course]:
-    """Of every subject with several sessions that are done and not excluded."""
+    """Of every subject with several sessions that are done, not excluded and of one contrast."""
     subjects: dict[str, dict[str, CohortCase]] = {}
     for case in cases:
         subject, session = map(own.get(case.id, {}).get, (SUBJECT, SESSION))
         if subject and session and case.status == "done" and case.review != "excluded":
             subjects.setdefault(subject, {})[session] = case
     found = []
-    for subject, sessions in subjects.items():
+    for subject, done in subjects.items():
+        first = {s: own[case.id].get(CONTRASTS, "").partition(" ")[0] for s, case in done.items()}
+        sessions = {s: case for s, case in done.items() if first[s] == mode(first.values())}
         made_of = [(label, c.inputs, c.edited and c.masks) for label, c in sessions.items()]
         digest = hashlib.sha256(repr(made_of).encode()).hexdigest()
         due = CohortCase(subject, stored.folder_name(subject), inputs=digest)

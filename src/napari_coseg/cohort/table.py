@@ -20,6 +20,7 @@ def _both(*kinds: str) -> tuple[str, ...]:
 
 
 SUBJECT, SESSION = "participant_id", "session_id"  # as in BIDS
+CONTRASTS = "contrasts"
 MAIN_COLUMNS, TRUTH_COLUMNS = _both("image", "mask", "seeds"), _both("truth")
 PATH_COLUMNS = (*MAIN_COLUMNS, *_both("channels", "features"), *TRUTH_COLUMNS, *_both("outline"))
 COLUMNS = ("id", *PATH_COLUMNS, *_both("series", "time", "spacing"))
