@@ -1,5 +1,6 @@
 """Change between two visits on real MS scans, beside subtraction."""
 
+import time
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -11,7 +12,7 @@ from benchmarks.common import DATA, dice, print_table, timed
 from napari_coseg import CosegOptions, CosegResult, agreement, cosegment, read_scan
 from napari_coseg._base.progress import Progress
 from napari_coseg.coseg.session import Session
-from napari_coseg.image.resampling import grid_matrix, resample
+from napari_coseg.image.resampling import grid_matrix, itk_image, resample
 from napari_coseg.image.shapes import grown
 from napari_coseg.scan.scan import Scan
 
@@ -109,10 +110,42 @@ def slice_rows() -> Iterator[tuple]:
     return zip(runs, 1000 * np.min(times, axis=0))
 
 
+def registered_and_corrected(scans: list[Scan]) -> None:
+    """The usual preparation for a subtraction: SimpleITK's rigid registration, and N4 on both."""
+    fixed, moving = (itk_image(scan.data.astype(np.float32), scan.affine) for scan in scans)
+    method = sitk.ImageRegistrationMethod()
+    method.SetMetricAsMattesMutualInformation(50)
+    method.SetMetricSamplingStrategy(method.RANDOM)
+    method.SetMetricSamplingPercentage(0.01, seed=1)
+    method.SetOptimizerAsGradientDescent(1.0, 100, 1e-6, 10)
+    method.SetOptimizerScalesFromPhysicalShift()
+    method.SetShrinkFactorsPerLevel([4, 2, 1])
+    method.SetSmoothingSigmasPerLevel([2, 1, 0])
+    method.SetInitialTransform(
+        sitk.CenteredTransformInitializer(fixed, moving, sitk.Euler3DTransform())
+    )
+    for image in fixed, sitk.Resample(moving, fixed, method.Execute(fixed, moving)):
+        small, n4 = sitk.Shrink(image, [4] * 3), sitk.N4BiasFieldCorrectionImageFilter()
+        n4.Execute(small, sitk.OtsuThreshold(small, 0, 1))
+        image /= sitk.Exp(n4.GetLogBiasFieldAsImage(image))
+
+
+def speed_rows() -> Iterator[tuple]:
+    scans = [read_scan(DATA / f"ms_mslesseg/P14_visit{number}/flair.nii.gz") for number in (1, 2)]
+    for name, work in {
+        "change": lambda: cosegment(*scans, "change"),
+        "SimpleITK: rigid registration and N4": lambda: registered_and_corrected(scans),
+    }.items():
+        start = time.process_time()
+        work()
+        yield name, time.process_time() - start
+
+
 def main() -> None:
     # First, so that loading compiled code is not timed below.
     print_table("Change on a 256×256 slice", ["Run", "ms"], slice_rows())
     header = ["Case", "Dice", "Lesion F1", "Best subtraction", "Seconds"]
     print_table("Change between visits", header, accuracy_rows())
+    print_table("Change on a 1 mm pair", ["Work", "CPU seconds"], speed_rows())
     header = ["New tissue", "ml", "Dice with new lesions", "Dice with new and grown"]
     print_table("MSLesSeg P14, visits 1 to 2", header, active_rows())

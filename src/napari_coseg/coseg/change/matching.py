@@ -51,6 +51,8 @@ def match_gamma(images: np.ndarray, mask: np.ndarray, spacing: Spacing) -> np.nd
     slope = float(np.median(gap[telling] / mean[telling]))
     # Unequal blur alone passes for a little gamma.
     slope = np.clip(slope * np.clip(abs(slope) / P.false_gamma - 1, 0, 1), -0.5, 0.5)
+    if not slope:
+        return images
     power = np.float32(np.sqrt((1 + slope) / (1 - slope)))
     return np.copysign([np.abs(images[0]) ** power, np.abs(images[1]) ** (1 / power)], images)
 

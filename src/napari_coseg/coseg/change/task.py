@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -15,19 +17,29 @@ from napari_coseg.coseg.change.parameters import PARAMETERS as P
 from napari_coseg.coseg.comparison import Comparison
 from napari_coseg.coseg.histograms import display_histograms
 from napari_coseg.coseg.task import Outcome, Problem, Task, Words
-from napari_coseg.cut import Edges, GridGraph, edge_ends, face_offsets
+from napari_coseg.cut import OPEN, Edges, GridGraph, edge_ends, face_offsets
 from napari_coseg.image import shapes
+from napari_coseg.image.filters import maximum_filter
 from napari_coseg.image.shapes import Spacing
 from napari_coseg.pair.energy import NO_BIN, ImageTerms, PairEnergy
 from napari_coseg.pair.solution import Pair, PairSolution
 
 _BYTES_PER_PIXEL, _BYTES_PER_VALUE = 80, 16
+_OPEN = 2  # pixels
 
 
 _Prepared = tuple[AlignedPair, list[Changes]]
 
 
-class ChangeTask(Task[_Prepared, Problem]):
+@dataclass(frozen=True, eq=False, kw_only=True)
+class _Problem(Problem):
+    """The energy of the `OPEN` pixels of `states` alone. `scores` cover the visits' boxes."""
+
+    states: Sequence[np.ndarray]
+    scores: Sequence[np.ndarray]
+
+
+class ChangeTask(Task[_Prepared, _Problem]):
     """Vanished tissue is the residual of visit 1, and new tissue that of visit 2."""
 
     name = "change"
@@ -53,7 +65,7 @@ class ChangeTask(Task[_Prepared, Problem]):
         require_memory(needed, "Comparing the visits")
         return pair, [compare(pair, channel, progress) for channel in range(len(pair.images))]
 
-    def energy(self, prepared: _Prepared, comparison: Comparison) -> Problem:
+    def energy(self, prepared: _Prepared, comparison: Comparison) -> _Problem:
         """Each visit's Markov random field. Subtraction has already compared the two pixel by
         pixel, so there is no histogram term."""
         options, memo, progress = comparison.options, comparison.memo, comparison.progress
@@ -63,7 +75,7 @@ class ChangeTask(Task[_Prepared, Problem]):
         )
         sizes = [math.prod(spacing) for spacing in pair.spacings]
 
-        def terms(i: int) -> ImageTerms:
+        def terms(i: int) -> tuple[ImageTerms, np.ndarray, np.ndarray]:
             progress.check()
             mask, spacing, scale = pair.masks[i], pair.spacings[i], sizes[i] / max(sizes)
             graph = memo.get(
@@ -73,14 +85,28 @@ class ChangeTask(Task[_Prepared, Problem]):
             )
             seeds = comparison.seeds[i]
             seeds = None if seeds is None else np.ascontiguousarray(seeds[pair.boxes[i]])
-            unary = _unary(*claims[i], options.sensitivity, seeds, spacing) * np.float32(scale)
-            bins = np.full((1, *mask.shape), NO_BIN, np.int32)
-            return ImageTerms(graph, unary, bins, scale, seeds)
+            score = _unary(*claims[i], options.sensitivity, seeds, spacing)
+            # Only pixels near some evidence can change, so the graph stays small.
+            evident = score > 0 if seeds is None else (score > 0) | (seeds == BACKGROUND_SEED)
+            state = np.where(
+                maximum_filter(evident, [_OPEN] * mask.ndim), np.int8(OPEN), np.int8(1)
+            )
+            if seeds is not None:
+                state[seeds == FOREGROUND_SEED], state[seeds == BACKGROUND_SEED] = 1, 0
+            state *= mask
+            sparse, nodes, shift = graph.fold(state.ravel())
+            bins = np.full((1, nodes.size), NO_BIN, np.int32)
+            return (
+                ImageTerms(sparse, scale * score.ravel()[nodes] + shift, bins, scale),
+                state,
+                score,
+            )
 
-        return Problem(energy=PairEnergy((terms(0), terms(1)), np.zeros(0)))
+        images, states, scores = zip(terms(0), terms(1))
+        return _Problem(energy=PairEnergy(images, np.zeros(0)), states=states, scores=scores)
 
     def refine(
-        self, prepared: _Prepared, problem: Problem, solution: PairSolution, comparison: Comparison
+        self, prepared: _Prepared, problem: _Problem, solution: PairSolution, comparison: Comparison
     ) -> Outcome:
         pair, maps = prepared
         departures = comparison.memo.get(
@@ -91,17 +117,20 @@ class ChangeTask(Task[_Prepared, Problem]):
                 for i in (0, 1)
             ],
         )
+        normal = [state == 1 for state in problem.states]
+        for whole, state, labels in zip(normal, problem.states, solution.labels):
+            whole[state == OPEN] = labels
         return Outcome(
             masks=pair.masks,
-            foreground=solution.labels,
-            inconsistent=solution.inconsistent,
-            score=[image.unary for image in problem.energy.images],
+            foreground=normal,
+            inconsistent=[np.zeros_like(each) for each in normal],
+            score=problem.scores,
             boxes=pair.boxes,
             histograms=display_histograms(
                 "Departure from the tissue around (standard deviations)",
                 departures,
                 pair.masks,
-                solution.labels,
+                normal,
                 (-8, 8),
             ),
             aligned=pair.aligned,
