@@ -29,9 +29,10 @@ from napari_coseg.cohort.carrying import LAPSED
 from napari_coseg.cohort.cases import write_case
 from napari_coseg.cohort.derivatives import check_derivatives
 from napari_coseg.cohort.example import Example, read_example
-from napari_coseg.cohort.folder import Cohort, CohortRecord
+from napari_coseg.cohort.folder import Cohort
 from napari_coseg.cohort.ids import KEY_TABLE, key_table, with_ids, write_key
 from napari_coseg.cohort.job import PairJob, Settings, inputs_digests, run_job
+from napari_coseg.cohort.outputs import CohortRecord, version_notes
 from napari_coseg.cohort.pairs import PairSpec, each_frame, read_pairs
 from napari_coseg.cohort.report import SHEET_FILE
 from napari_coseg.cohort.resume import keep_result, protect_inputs, save_computed
@@ -150,7 +151,9 @@ def run_cohort(
     inputs += [*painted.image_files, *painted.label_files] if painted else []
     _check_output(folder, inputs, pairs if isinstance(pairs, str | os.PathLike) else None)
     if derivatives is not None:
-        check_derivatives(Path(derivatives).expanduser(), options)
+        check_derivatives(target := Path(derivatives).expanduser(), options)
+        if folder.resolve().is_relative_to(target.resolve()):
+            raise InputError("The derivatives need a folder of their own, apart from the output.")
     if by and by not in (titles := {*own_cells(folder), *(k for row in rows for k in row.own)}):
         raise InputError(f"There is no column {by!r} to plot by. Yours are: {sorted(titles)}.")
     if options.compare_by == "learned":
@@ -182,7 +185,8 @@ def run_cohort(
         write_key(rows, folder)
         if model and not (folder / settings.model).exists():
             write_file(folder / settings.model, model.to_bytes())
-        cohort.write_report(KEY_TABLE, lambda: {KEY_TABLE: key_table(specs)})
+        cohort.outputs.write(KEY_TABLE, lambda: {KEY_TABLE: key_table(specs)})
+        cohort.run_notes += cohort.outputs.notes
         try:
             due = [job for job in jobs if not keep_result(job, cohort.run_notes, progress)]
             follows = any(SESSION in spec.own for spec in specs)
@@ -190,7 +194,9 @@ def run_cohort(
             _save_each(cohort, run(due), len(cohort) - len(due), overwrite, first)
             if follows:
                 cohort.refresh()
-                due = follow_up_jobs(folder, cohort.courses, {job.case.id: job for job in jobs})
+                due = follow_up_jobs(
+                    folder, cohort.outputs.courses, {job.case.id: job for job in jobs}
+                )
                 with closing(run(due)) as finished:
                     for count, (job, computed) in enumerate(finished, 1):
                         write_case(job.folder, computed.case, computed.files)
@@ -200,7 +206,7 @@ def run_cohort(
     if derivatives is not None:
         cohort.export_derivatives(derivatives)
     progress.report(1.0, f"{len(cohort)} of {len(cohort)} cases")
-    for note in cohort.version_notes:
+    for note in version_notes(cohort.cases):
         warnings.warn(note, OtherVersionWarning, stacklevel=2)
     return cohort
 

@@ -50,7 +50,7 @@ class EarlierReview:
         run = RunRecord.load(folder / RUN_FILE)
         try:
             result = read_result(folder / RUN_FILE)
-            earlier, self.findings = result.case, stored.findings_digest(result)
+            earlier, self.findings = result.case, stored.findings_digest(result, controls=False)
         except InputError:  # a mask is damaged, but the corrections have a file of their own
             earlier = read_case(run, folder, (InputError,))
         for index, (old, new) in enumerate(zip(earlier.subjects, case.scans)):
@@ -84,7 +84,7 @@ class EarlierReview:
         )
         if self.other_scan:
             case, cause = replace(case, review="unreviewed", reason=""), "another scan"
-        elif self.findings != stored.findings_digest(result) or not before.accepted:
+        elif self.findings != stored.findings_digest(result, controls=False) or not before.accepted:
             case, cause = case.with_other_masks(), "other masks"
         if (before.review != "unreviewed" and case.review == "unreviewed") or (
             before.accepted and not case.accepted

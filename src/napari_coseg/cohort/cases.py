@@ -93,6 +93,11 @@ class CohortCase:
         """Whether a reviewer has accepted the masks as they were last saved, edited or not."""
         return self.review == "accepted" or (self.review == "edited" and self.edits_accepted)
 
+    @property
+    def counts(self) -> bool:
+        """Whether it has a result, and is not excluded."""
+        return self.status == "done" and self.review != "excluded"
+
     def with_other_masks(self) -> CohortCase:
         """A verdict stands only over the masks that it was given for, but an exclusion stays."""
         if self.review == "excluded":
@@ -193,8 +198,9 @@ def with_computed(folder: Path, case: CohortCase) -> CohortCase:
     return case
 
 
-def findings_digest(result: CosegResult) -> int:
-    """Of the findings, on their files' grids."""
-    pairs = zip(result.case.scans, result.findings)
+def findings_digest(result: CosegResult, controls: bool = True) -> int:
+    """Of the findings on their files' grids; without `controls`, not those of a normal image 2."""
+    count = 2 if controls or not result.task.takes_references else 1
+    pairs = zip(result.case.scans[:count], result.findings)
     packed = (np.packbits(scan.grid.put_back(found)).tobytes() for scan, found in pairs)
     return zlib.crc32(b"".join(packed))

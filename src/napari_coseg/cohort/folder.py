@@ -1,64 +1,32 @@
-"""A batch's output folder: its cases, their review, and the reports that follow them."""
+"""A batch's output folder: its cases, and their review."""
 
 from __future__ import annotations
 
 import os
 import re
-from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Hashable
 from dataclasses import replace
-from functools import partial
-from itertools import islice
 from pathlib import Path
-from typing import Any
 
-from pydantic import Field
-
-from napari_coseg._base.atomic import OutputFolder
 from napari_coseg._base.errors import InputError
-from napari_coseg._base.version import __version__
 from napari_coseg.cohort import cases as stored
 from napari_coseg.cohort import locks
 from napari_coseg.cohort.audit import audited
 from napari_coseg.cohort.carrying import LAPSED
 from napari_coseg.cohort.cases import CohortCase
 from napari_coseg.cohort.derivatives import check_derivatives, write_derivatives
-from napari_coseg.cohort.frequency import FREQUENCY_FILE, FREQUENCY_PICTURE, frequency_files
-from napari_coseg.cohort.report import SHEET_FILE, by_doubt, contact_sheet, volumes_by
-from napari_coseg.cohort.subjects import (
-    CHANGE_FILE,
-    FOLLOW_UPS,
-    Course,
-    change_table,
-    courses,
-    finds_lesions,
-)
-from napari_coseg.cohort.summary import SUMMARY_FILE, own_cells, regions_files, summary_files
-from napari_coseg.cohort.table import SUBJECT
+from napari_coseg.cohort.outputs import CohortRecord, Outputs, version_notes
+from napari_coseg.cohort.report import by_doubt
 from napari_coseg.coseg.edits import with_edits
 from napari_coseg.coseg.options import CosegOptions
 from napari_coseg.coseg.result import CosegResult
-from napari_coseg.results.folder import COHORT_FILE, REGIONS_FILE, load_result
+from napari_coseg.results.folder import COHORT_FILE, load_result
 from napari_coseg.results.privacy import case_paths
 from napari_coseg.results.regions import Regions, find_regions
-from napari_coseg.results.stored import Stored, computes_differently
-
-_MOST_PLOTS = 3
 
 
 class ChangedElsewhereError(InputError):
     """A case's result is no longer the one that this `Cohort` loaded."""
-
-
-class CohortRecord(Stored):
-    """`own_columns` holds the user's columns of the table, by id. An example is image 2."""
-
-    options: dict[str, Any]
-    cases: list[str]
-    own_columns: dict[str, dict[str, str]] = Field(default_factory=dict)
-    has_example: bool = False
-    standard_space: bool = False
-    by: str = ""
 
 
 class Cohort:
@@ -71,10 +39,8 @@ class Cohort:
         self.folder, self.options = folder, CosegOptions(**record.options)
         self.cases = [*map(self._read, record.cases)]
         self.run_notes: list[str] = []
-        self.courses: list[Course] = []
-        self._report_notes: list[str] = []
-        self._locked: set[str] = set()
-        self._seen: dict[str, tuple[int, str]] = {}  # each result, as last loaded or saved here
+        self.outputs = Outputs(folder)
+        self._seen: dict[str, Hashable] = {}  # each result, as last loaded or saved here
 
     def __len__(self) -> int:
         return len(self.cases)
@@ -102,25 +68,9 @@ class Cohort:
         return path.read_text("utf-8") if os.access(path, os.R_OK) else case.message
 
     @property
-    def version_notes(self) -> tuple[str, ...]:
-        versions = Counter(case.version for case in self.cases if case.status == "done")
-        return tuple(
-            f"{count} of {len(self)} cases were computed by napari-coseg {version}, and version "
-            f"{__version__} computes differently. The summary gives each case's version. Before "
-            "pooling versions, run the whole batch into a new folder."
-            for version, count in versions.items()
-            if computes_differently(version)
-        )
-
-    @property
     def notes(self) -> tuple[str, ...]:
         """What the user should be told."""
-        locked = (
-            f"{name} is out of date, because it cannot be replaced. Nothing is lost: close it in "
-            "any other program, then open or resume the batch."
-            for name in sorted(self._locked)
-        )
-        return (*self.version_notes, *self.run_notes, *self._report_notes, *locked)
+        return (*version_notes(self.cases), *self.run_notes, *self.outputs.notes)
 
     def by_doubt(self) -> list[CohortCase]:
         """The cases in the order to review them."""
@@ -129,7 +79,7 @@ class Cohort:
     def load(self, case: CohortCase | str) -> CosegResult:
         """The case's scans and saved masks, edits included, without computing."""
         case = self._finished(self._audited(self[case].id))
-        self._seen[case.id] = case.masks, case.inputs
+        self._seen[case.id] = _stamp(case)
         return load_result(self.folder / case.name)
 
     def truth(self, case: CohortCase | str, result: CosegResult | None = None) -> stored.Truths:
@@ -180,7 +130,7 @@ class Cohort:
             if case.id not in self._seen and before.edited and case.masks != before.masks:
                 stored.keep_copy(folder)  # nothing says that the caller has seen those edits
             stored.write_case(folder, case, files, case_paths(result.case))
-            self._seen[case.id] = case.masks, case.inputs
+            self._seen[case.id] = _stamp(case)
             self.refresh()
             return self[case]
 
@@ -195,8 +145,7 @@ class Cohort:
 
     def _unchanged(self, case: CohortCase | str) -> CohortCase:
         case = self._audited(self[case].id)
-        now = case.masks, case.inputs
-        if self._seen.get(case.id, now) != now:
+        if self._seen.get(case.id, _stamp(case)) != _stamp(case):
             raise ChangedElsewhereError(
                 f"{case.id} was changed by another reviewer, batch or program after you opened "
                 "it, so nothing was saved. Open the case again."
@@ -222,73 +171,26 @@ class Cohort:
     def refresh(self) -> None:
         """Read every case again and rewrite the reports. One that is locked has to wait."""
         with locks.writing(self.folder):
-            self._write_reports()
-
-    def _write_reports(self) -> None:
-        folder, record = self.folder, CohortRecord.read(self.folder / COHORT_FILE)
-        # A batch that has grown since it was opened keeps its new rows in the reports.
-        read = {each: self._read(each) for each in {*record.cases, *(c.id for c in self.cases)}}
-        self.cases = [read[case.id] for case in self.cases]
-        cases = [reported(read[case_id], record.has_example) for case_id in record.cases]
-        self.write_report(SUMMARY_FILE, lambda: summary_files(folder, cases, record.own_columns))
-        self.write_report(REGIONS_FILE, lambda: regions_files(folder, cases))
-        self._report_notes = notes = []
-        sections = self._study(cases, record, notes)
-        page = contact_sheet(cases, self.options, [*self.version_notes, *notes], **sections)
-        self.write_report(SHEET_FILE, lambda: {SHEET_FILE: page})
-
-    def _study(self, cases: list[CohortCase], record: CohortRecord, notes: list[str]) -> dict:
-        """Write the frequency map and the table of change, and give their parts of the page."""
-        folder, own, counted = self.folder, record.own_columns, _counted(cases)
-        sections: dict[str, Any] = {"change": (CHANGE_FILE, FOLLOW_UPS)}
-        if record.standard_space:
-            subjects = {name: cells[SUBJECT] for name, cells in own.items() if cells.get(SUBJECT)}
-            mapped = partial(frequency_files, folder, counted, subjects, notes)
-            self.write_report(FREQUENCY_FILE, mapped)
-            sections["frequency"] = FREQUENCY_FILE, FREQUENCY_PICTURE
-        if record.by or record.standard_space:
-            columns = own_cells(folder)
-            titles = [record.by] if record.by else [each for each in columns if each != SUBJECT]
-            plots = ((each, volumes_by(each, columns.get(each, {}), counted)) for each in titles)
-            sections["volumes"] = dict(islice((each for each in plots if each[1]), _MOST_PLOTS))
-        self.courses = followed = courses(folder, cases, own) if finds_lesions(self.options) else []
-        if followed or (folder / FOLLOW_UPS).exists():
-            table = change_table(folder, followed, own)
-            self.write_report(CHANGE_FILE, lambda: {CHANGE_FILE: table})
-        sections["followed"] = states = [course.record for course in followed]
-        notes += [f"{s.id} was not followed. {s.message}" for s in states if s.status == "failed"]
-        if waiting := sum(each.status == "pending" for each in states):
-            notes.append(f"{CHANGE_FILE} awaits {waiting} of the subjects. Resume the batch.")
-        return sections
+            record = CohortRecord.read(self.folder / COHORT_FILE)
+            # A batch that has grown since it was opened keeps its new rows in the reports.
+            read = {each: self._read(each) for each in {*record.cases, *(c.id for c in self.cases)}}
+            self.cases = [read[case.id] for case in self.cases]
+            self.outputs.update(record, [read[case_id] for case_id in record.cases])
 
     def export_derivatives(self, folder: str | os.PathLike[str]) -> list[Path]:
         """Write the masks, as they now are and without the excluded, as a BIDS dataset."""
         record, target = CohortRecord.read(self.folder / COHORT_FILE), Path(folder).expanduser()
         check_derivatives(target, self.options)
         with locks.writing(self.folder):
-            cases = _counted([self._audited(case.id) for case in self.cases])
+            cases = [
+                case for case in (self._audited(each.id) for each in self.cases) if case.counts
+            ]
             own, standard_space = record.own_columns, record.standard_space
             return write_derivatives(target, self.folder, cases, own, standard_space)
 
-    def write_report(self, name: str, files: Callable[[], Mapping[str, bytes]]) -> None:
-        path = self.folder / name
-        try:
-            contents = files()
-            if "private" in name or not path.is_file() or path.read_bytes() != contents[name]:
-                OutputFolder(self.folder).write(contents, overwrite=True)
-            self._locked.discard(name)
-        except PermissionError:
-            self._locked.add(name)
 
-
-def _counted(cases: list[CohortCase]) -> list[CohortCase]:
-    return [case for case in cases if case.status == "done" and case.review != "excluded"]
-
-
-def reported(case: CohortCase, has_example: bool) -> CohortCase:
-    """Without the figures of an outdated result, nor those of an example, which is no finding."""
-    figures = case.measures.items() if case.status == "done" else ()
-    return replace(case, measures={k: v for k, v in figures if not (has_example and k[-1] == "2")})
+def _stamp(case: CohortCase) -> Hashable:
+    return case.masks, case.others, case.inputs
 
 
 def open_cohort(folder: str | os.PathLike[str]) -> Cohort:

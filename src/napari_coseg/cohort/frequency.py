@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable
 from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
@@ -13,6 +13,8 @@ import numpy as np
 from napari_coseg._base.atomic import OutputFolder
 from napari_coseg._base.errors import InputError
 from napari_coseg.cohort.cases import CohortCase
+from napari_coseg.cohort.summary import OwnColumns
+from napari_coseg.cohort.table import SUBJECT
 from napari_coseg.coseg.result import CosegResult
 from napari_coseg.image.atlas.fit import AtlasFit
 from napari_coseg.results.folder import read_result
@@ -66,7 +68,7 @@ def in_mni(folder: Path, case: CohortCase) -> MniRecord:
 
 
 def frequency_files(
-    folder: Path, cases: list[CohortCase], subjects: Mapping[str, str], notes: list[str]
+    folder: Path, cases: list[CohortCase], own: OwnColumns, notes: list[str]
 ) -> dict[str, bytes]:
     """Each subject counts once, through the mean of its sessions. `notes` gets those left out."""
     records = {case.id: (case.name, in_mni(folder / case.name, case)) for case in cases}
@@ -76,7 +78,7 @@ def frequency_files(
         notes.append(f"The frequency map lacks {count} of the cases, such as {first}. {error}")
     return _mapped(
         *(
-            (subjects.get(case_id, case_id), folder / name / record.file, record.of)
+            (own.get(case_id, {}).get(SUBJECT) or case_id, folder / name / record.file, record.of)
             for case_id, (name, record) in records.items()
             if record.file
         )

@@ -48,7 +48,7 @@ _VERSION_1_OPTIONS = {
 }
 # A library's own words, which end a sentence in brackets; a quotation; a file that a header names.
 _FROM_A_FILE = re.compile(
-    r"""(?<=[a-z] )\((?![-+\d.,× ]+\)|--|a path\)).*\)(?=\. )|(?<!\w)(['"]).+?\1(?!\w)"""
+    r"""(?<=[a-z] )\((?![-+\d.,× ]+\)|--|a path\)).*\)(?=\. )|(?<!\w)'(?![\d,.]+').+?'(?!\w)"""
     r"|(?<=needs ).+(?= beside it)"
 )
 _ROOTED_PATH = re.compile(r"""(?<![\w.)])(?:[A-Za-z]:\\|\\\\|/(?=[^\s/]+/))[^'"\n]*""")

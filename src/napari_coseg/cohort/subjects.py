@@ -67,11 +67,11 @@ def finds_lesions(options: CosegOptions) -> bool:
 
 
 def courses(batch: Path, cases: list[CohortCase], own: OwnColumns) -> list[Course]:
-    """Of every subject with several sessions that are done, not excluded and of one contrast."""
+    """Of every subject with several sessions among `cases`, of one contrast."""
     subjects: dict[str, dict[str, CohortCase]] = {}
     for case in cases:
         subject, session = map(own.get(case.id, {}).get, (SUBJECT, SESSION))
-        if subject and session and case.status == "done" and case.review != "excluded":
+        if subject and session:
             subjects.setdefault(subject, {})[session] = case
     found = []
     for subject, done in subjects.items():
@@ -100,7 +100,15 @@ def follow_up_jobs(batch: Path, due: list[Course], jobs: Mapping[str, PairJob]) 
     return made
 
 
-def change_table(batch: Path, followed: list[Course], own: OwnColumns) -> bytes:
+def shortfalls(followed: list[Course]) -> list[str]:
+    records = [course.record for course in followed]
+    notes = [f"{r.id} was not followed. {r.message}" for r in records if r.status == "failed"]
+    if waiting := sum(record.status == "pending" for record in records):
+        notes.append(f"{CHANGE_FILE} awaits {waiting} of the subjects. Resume the batch.")
+    return notes
+
+
+def change_files(batch: Path, followed: list[Course], own: OwnColumns) -> dict[str, bytes]:
     """A row for each session: its lesions, and how many are new and so on since the one before."""
     rows = []
     for course in followed:
@@ -113,4 +121,4 @@ def change_table(batch: Path, followed: list[Course], own: OwnColumns) -> bytes:
             ours |= visit | {"message": record.message}
             theirs = (each for each in own[case.id].items() if each[0] not in (SUBJECT, SESSION))
             rows.append(ours | {free_title(title, ours): cell for title, cell in theirs})
-    return rows_csv([SUBJECT, SESSION, "id", "status"], rows)
+    return {CHANGE_FILE: rows_csv([SUBJECT, SESSION, "id", "status"], rows)}

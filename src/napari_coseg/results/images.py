@@ -5,6 +5,7 @@ from __future__ import annotations
 import glob
 import hashlib
 import io
+import os
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from pathlib import Path
@@ -153,7 +154,7 @@ class ImageReader:
         return self.locations[number]
 
     def _copy(self, record: ImageRecord) -> np.ndarray:
-        if "private" in record.copied and not (self.folder / record.copied).exists():
+        if "private" in record.copied and not os.access(self.folder / record.copied, os.R_OK):
             raise PathsWithheld(f"The scan is in {record.copied}, which is missing. Put it back.")
         path = self.saved(record.copied)
         try:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from pathlib import Path
 from typing import Any, Self
 
@@ -91,9 +92,9 @@ class RunRecord(Outcome, Stored):
 
     @classmethod
     def load(cls, path: Path) -> Self:
-        """With its private companion, if that is there."""
+        """With its private companion, if that is there and ours to read."""
         record = cls.read(path, _from_version_1)
-        if record.format_version > 1 and path.with_name(PRIVATE_FILE).is_file():
+        if record.format_version > 1 and os.access(path.with_name(PRIVATE_FILE), os.R_OK):
             record.private = PrivateRecord.read(path.with_name(PRIVATE_FILE))
         return record
 
