@@ -80,7 +80,9 @@ def test_strokes_belong_to_their_frame_and_apply_to_all(widget, movie):
     settle(widget)
     strokes = widget.inputs[0].seeds.value
     strokes.data[1, 14:19, 16:21], strokes.data[1, 28:44, 4:68] = 1, 2
-    assert "other frames" in run(widget)
+    run(widget)
+    assert [each.name for each in widget.example.listed] == [f"{movie.name}, frame 1"]
+    assert widget.result.foreground[0][CELLS[0]]
     set_frames(widget, 1, 3)
     run(widget)
     painted, unpainted = (each.seeds for each in widget.result.case.subjects)
@@ -91,7 +93,7 @@ def test_strokes_belong_to_their_frame_and_apply_to_all(widget, movie):
     movie.data[0] = 7
     run(widget)
     found = layer_of(widget, 1, "all objects").data
-    np.testing.assert_array_equal(found[:, *np.transpose(CELLS)], np.tri(4, 3, -1))
+    np.testing.assert_array_equal(found[:, *np.transpose(CELLS)] > 0, np.tri(4, 3, -1))
     assert "Frame 0: Left out" in widget.all_frames.notes.text()
 
 

@@ -30,6 +30,7 @@ from napari_coseg.results.regions import Region, Regions, find_regions
 from napari_coseg.scan.scan import Scan
 
 Rims = dict[int, tuple[np.ndarray, np.ndarray]]  # `find_rims`, for each scan that has any
+CLASS_STROKES = "class strokes"
 _NOT_RUN = "Some strokes were painted after this run. Run applies them."
 
 

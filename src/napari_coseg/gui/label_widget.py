@@ -23,7 +23,7 @@ from napari_coseg.gui.controls.paths import saving_file
 from napari_coseg.gui.controls.table import Column, Table, save_button
 from napari_coseg.gui.dock import Dock
 from napari_coseg.gui.document import Document
-from napari_coseg.gui.inputs.brushes import BrushSet
+from napari_coseg.gui.inputs.brushes import class_brushes
 from napari_coseg.gui.inputs.frames import FRAME_HELP
 from napari_coseg.gui.inputs.more_inputs import MoreInputs
 from napari_coseg.gui.inputs.scan_inputs import DENOISED, ScanInputs, check_different, preselect
@@ -149,8 +149,7 @@ class LabelToolsWidget(Dock):
             each.form.show_row(each.features, False)
             each.form.show_row(each.seeds, classifying)
         count = min(self.options["classify"].controls["classes"].value, _MOST_BRUSHES)
-        names = {str(number): number for number in range(1, count + 1)}
-        self.brushes.offer(BrushSet("class strokes", names, CLASS_COLOURS))
+        self.brushes.offer(class_brushes([str(number) for number in range(1, count + 1)]))
         self._volumes.setVisible(classifying and bool(self.table.rows))
 
     def prepare_view(self) -> None:

@@ -16,6 +16,7 @@ from napari_coseg.coseg.result import CosegResult
 from napari_coseg.coseg.tasks import TASKS
 from napari_coseg.gui.controls.forms import folded, page, row, tip
 from napari_coseg.gui.dock import Dock
+from napari_coseg.gui.document import CLASS_STROKES
 from napari_coseg.gui.inputs.frames import frame_of
 from napari_coseg.gui.inputs.scan_inputs import ScanInputs
 from napari_coseg.gui.inputs.setup import Setup
@@ -26,12 +27,14 @@ from napari_coseg.gui.running.runner import Job, delay
 from napari_coseg.gui.running.solving import KeptSession
 from napari_coseg.gui.tabs.all_frames import EVERY_FRAME, AllFrames
 from napari_coseg.gui.tabs.batch import BatchTab
-from napari_coseg.gui.tabs.example import ExampleButtons
+from napari_coseg.gui.tabs.example import ModelPanel
 from napari_coseg.gui.tabs.find import ALL_FRAMES, ONE_SLICE, WHOLE, FindForm
 from napari_coseg.gui.tabs.follow_up import FOLLOW_UP, FollowUpTab
 from napari_coseg.gui.tabs.review.tab import ReviewTab
 from napari_coseg.gui.tabs.summary import Summary
 from napari_coseg.gui.unsaved import SavedWork
+
+_CLASSES = "classes"  # their names, among the options of unsaved work
 
 
 class CosegWidget(Dock):
@@ -61,8 +64,9 @@ class CosegWidget(Dock):
         self.live = LiveSwitch(self.runner, self._preview)
         self.preview: CosegResult | None = None
         self.all_frames, self.follow_up = AllFrames(setup), FollowUpTab(setup)
-        self.new_batch = BatchTab(setup, self.batch.review)
-        self.example = ExampleButtons(setup, self._ask_to_apply)
+        self.example = ModelPanel(setup, self._ask_to_apply)
+        self.new_batch = BatchTab(setup, self.batch.review, self.example)
+        self._threshold_moved = delay(self, 30, self._on_threshold)
         self._session, self._live_session = KeptSession(), KeptSession()
         self._pair_chosen = delay(self, 20, self._show_pair)
         self._actions: dict[QWidget | None, tuple[str, Callable[[], Job]]] = {}
@@ -80,7 +84,8 @@ class CosegWidget(Dock):
 
     @property
     def settings(self) -> tuple[str, dict[str, Any]]:
-        return self.setup.task.name, self.options.value.model_dump()
+        names = {_CLASSES: self.setup.class_names} if self.setup.class_names else {}
+        return self.setup.task.name, self.options.value.model_dump() | names
 
     def takes(self, task: str) -> bool:
         return task in (*TASKS, FOLLOW_UP, EVERY_FRAME)
@@ -88,7 +93,10 @@ class CosegWidget(Dock):
     def take_up(self, work: SavedWork) -> Sequence[ScanInputs]:
         self._work_on_whole()
         options = {name: value for name, value in work.options.items() if name != FOLLOW_UP}
-        self.options.value = CosegOptions(**options)
+        names = options.pop(_CLASSES, work.result.class_names if work.result else ())
+        self.options.value, self.setup.class_names = CosegOptions(**options), names
+        if work.case.model is not None:
+            self.example.take_up(work.case.model)
         if work.task != FOLLOW_UP:
             return self.inputs
         self.tabs.setCurrentWidget(self.follow_up.native)
@@ -130,12 +138,15 @@ class CosegWidget(Dock):
         self.batch.opened.connect(lambda: self.tabs.setCurrentWidget(self.tab))
         for control in (self.review, self.extent, self.all_frames):
             control.changed.connect(self._summarise)
+        self.extent.changed.connect(self._on_extent)
+        self.review.changed.connect(self.example.show_classes)
+        self.options.controls["threshold"].changed.connect(lambda: self._threshold_moved.start())
         self.tabs.currentChanged.connect(self._on_tab)
         self.live.toggled.connect(self._on_live)
         self.side_by_side.clicked.connect(lambda on: self.runner.now(self._switch_view, on))
         self.workspace.result_shown.connect(self._on_result)
         self.workspace.compare_toggled.connect(self._on_compare)
-        self.workspace.slider_moved.connect(self.live.poke)
+        self.workspace.slider_moved.connect(self._on_slider)
 
     def _on_tab(self) -> None:
         self.run_button.setText(self._actions[self.tabs.currentWidget()][0])
@@ -154,6 +165,30 @@ class CosegWidget(Dock):
         chosen = (layer for each in self.inputs for layer in (each.image.value, *each.layers))
         self.live.follow([layer for layer in chosen if layer])
         self.live.poke()
+
+    def _on_slider(self) -> None:
+        whole = self.example.has_model and self.extent.value == WHOLE
+        if not whole or any(each.frames and each.frames.is_time for each in self.chosen):
+            self.live.poke()
+
+    def _on_extent(self) -> None:
+        extent = self.extent.value
+        self.example.one_slice, self.example.stepping = extent == ONE_SLICE, extent == ALL_FRAMES
+        self.example.update()
+
+    def _on_threshold(self) -> None:
+        """The objects on the screen follow the slider, with or without Live."""
+        shown = self.workspace.shown
+        if self.runner.busy:
+            self._threshold_moved.start()
+        elif (
+            shown
+            and shown.task is self.setup.task
+            and shown.images == [each.image.value for each in self.chosen]
+            and shown.automatic.options.threshold != self.options.value.threshold
+            and not (self.live.isChecked() or self.example.stepping)
+        ):
+            self.runner.do(self._run, True)
 
     def _on_live(self, on: bool) -> None:
         if not on:
@@ -213,20 +248,36 @@ class CosegWidget(Dock):
 
     def begin_run(self) -> Job:
         if self.extent.value == ALL_FRAMES:
-            return (yield from self.all_frames.begin())
+            return (yield from self.all_frames.begin((yield from self.example.fit())))
+        return (yield from self._run(False))
+
+    def _run(self, keep_view: bool) -> Job:
         workspace, one_slice = self.workspace, self.extent.value == ONE_SLICE
         result, placements = yield from self._solve(self._session, one_slice)
         document = document_for(workspace, result, placements, self.review.split.value, self.chosen)
+        for image in document.images if result.class_names else ():
+            if strokes := workspace.overlays.find(image, CLASS_STROKES):
+                document.annotate(strokes)
         watching = one_slice and workspace.compare.shows(document.images)
-        painting = self.brushes.in_hand or self.tab.hand_tools.in_hand
-        notices = yield from present(workspace, document, keep_view=bool(watching or painting))
-        unpainted = all(each.seeds is None for each in result.case.subjects)
+        painting = any(
+            each.in_hand for each in (self.brushes, self.tab.hand_tools, self.tab.line_tools)
+        )
+        notices = yield from present(
+            workspace, document, keep_view=keep_view or watching or painting
+        )
+        unpainted = result.case.model is None and all(
+            each.seeds is None for each in result.case.subjects
+        )
         if unpainted and any(each.has_strokes_on_frames for each in self.chosen):
             return "Your strokes lie on other frames, so they were not used."
         return notices
 
     def _preview(self) -> Job:
+        """A painted model is quick, and needs all of its image, so it runs in full."""
         self.prepare_view()
+        if self.example.has_model and not self.example.stepping:
+            end_preview(self.workspace)
+            return (yield from self._run(True))
         result, placements = yield from self._solve(self._live_session, one_slice=True)
         if not self.live.isChecked():
             return None
@@ -236,13 +287,14 @@ class CosegWidget(Dock):
     def _solve(self, session: KeptSession, one_slice: bool) -> Job:
         """Gives the result, and its scans' placements."""
         self.setup.check()
+        model = yield from self.example.fit()
         sources = [each.snapshot(one_slice) for each in self.chosen]
         references, options = self.setup.reference_sources(one_slice), self.options.value
         self.in_use = [source.image for source in sources]
 
         def work(progress: Progress) -> CosegResult:
             progress.report(0.0, "Reading the images")
-            case = load_case(sources, references)
+            case = load_case(sources, references, model)
             refuse_same_frame(sources, case)
             return session.run(case, options, progress)
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
@@ -17,9 +18,9 @@ from napari_coseg.coseg.case import BACKGROUND_SEED, FOREGROUND_SEED
 from napari_coseg.coseg.task import Task, Words
 from napari_coseg.gui.controls.forms import tip
 from napari_coseg.gui.dock_base import DockBase
-from napari_coseg.gui.document import strokes_kind
+from napari_coseg.gui.document import CLASS_STROKES, strokes_kind
 from napari_coseg.gui.inputs.scan_inputs import ScanInputs, labels_on
-from napari_coseg.gui.layers.overlays import GREEN, PURPLE, YELLOW, colours
+from napari_coseg.gui.layers.overlays import CLASS_COLOURS, GREEN, PURPLE, YELLOW, colours
 from napari_coseg.gui.layers.placement import Placement
 
 ERASER = 0
@@ -33,6 +34,10 @@ class BrushSet:
     kind: str
     brushes: dict[str, int]
     palette: tuple[str, ...]
+
+
+def class_brushes(names: Sequence[str]) -> BrushSet:
+    return BrushSet(CLASS_STROKES, {x: n for n, x in enumerate(names, 1)}, CLASS_COLOURS)
 
 
 def brushes_for(task: Task[Any, Any], words: Words, image: Image | None) -> BrushSet:
@@ -70,7 +75,7 @@ class BrushRow(QWidget):
         """Make the layers to paint on, where there are none yet."""
 
     def _add(self, name: str, label: int, colour: str | None, tooltip: str) -> None:
-        made = self.buttons[name] = QPushButton(name)
+        made = self.buttons[name] = QPushButton(name.replace("&", "&&"))
         self._labels[made] = label
         made.setCheckable(True)
         made.setMinimumWidth(20)
@@ -167,7 +172,7 @@ class Brushes(BrushRow):
         self.buttons, self._labels = {}, {}
         for name, label in brushes.brushes.items():
             tooltip = f"Paint a stroke on what must be “{name}”, then press Run."
-            self._add(name, label, brushes.palette[label - 1], tooltip)
+            self._add(name, label, brushes.palette[(label - 1) % len(brushes.palette)], tooltip)
         self._add("Erase", ERASER, None, "Erase strokes, then press Run.")
         self.link()
 

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 from napari.layers import Layer
 from qtpy.QtCore import QObject, Signal
+from qtpy.QtWidgets import QLineEdit
 
 from napari_coseg.coseg.options import CosegOptions
 from napari_coseg.coseg.task import Task, Words
@@ -42,6 +44,9 @@ class Setup(QObject):
         self.dock, self.workspace, self.inputs = dock, dock.workspace, dock.inputs
         self.options = OptionsForm(CosegOptions, self, self._matters)
         self.references = ImagesPicker(dock.workspace, "A folder of normal images")
+        self.classes = QLineEdit()
+        self.classes.setPlaceholderText("None, or: tumour, stroma, glass")
+        self.classes.editingFinished.connect(self._on_change)
         self.workspace.layers_changed.connect(self._preselect)
         self.options.changed.connect(self._preselect)
         for each in self.inputs:
@@ -55,6 +60,17 @@ class Setup(QObject):
     @property
     def task(self) -> Task[Any, Any]:
         return TASKS[self.options.controls["task"].value]
+
+    @property
+    def class_names(self) -> tuple[str, ...]:
+        """Those that the brushes paint, in place of the object and its background."""
+        names = self.classes.text().split(",") if self.task.finds_foreground else ()
+        return tuple(filter(None, map(str.strip, names)))
+
+    @class_names.setter
+    def class_names(self, names: Sequence[str]) -> None:
+        self.classes.setText(", ".join(name.replace(",", ";") for name in names))
+        self._on_change()
 
     @property
     def words(self) -> Words:

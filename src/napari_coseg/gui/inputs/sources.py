@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -110,8 +110,12 @@ class Source:
         return Placement(self.image, self.whole, scan or self.cropped)
 
 
-def load_case(sources: Sequence[Source], references: Sequence[Source | Path] = ()) -> Case:
-    """The case that `cosegment` would build from these layers."""
+def load_case(
+    sources: Sequence[Source], references: Sequence[Source | Path] = (), model: Any = None
+) -> Case:
+    """The case that `cosegment` would build from these layers. Class strokes are the model's."""
+    if model is not None and model.names:
+        sources = [replace(each, seeds=None) for each in sources]
     scans = [source.load() for source in sources]
     return Case.read(
         scans[0],
@@ -120,6 +124,7 @@ def load_case(sources: Sequence[Source], references: Sequence[Source | Path] = (
         seeds=[source.load_seeds(scan) for source, scan in zip(sources, scans)],
         features=[source.load_features() for source in sources],
         references=[each.load() if isinstance(each, Source) else each for each in references],
+        model=model,
     )
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -25,7 +26,7 @@ def compute(function: Callable[..., Any], options: Options, progress: Progress) 
 
 
 class KeptSession:
-    """The last `Session`, used again while the case differs in nothing but its strokes."""
+    """The last `Session`, used again while the case differs in nothing but strokes and model."""
 
     def __init__(self) -> None:
         self._kept: dict[Hashable, Session] = {}  # none or one
@@ -40,6 +41,7 @@ class KeptSession:
         key = _digest([inputs, case.references])
         # It is taken out, since a cancelled run may go on using it after the next has begun.
         session = self._kept.pop(key, None) or Session(case)
+        session.case = replace(session.case, model=case.model)
         self.clear()
         result = session.run(options, [each.seeds for each in case.subjects], progress)
         self._kept = {key: session}

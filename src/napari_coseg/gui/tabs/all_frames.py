@@ -27,9 +27,10 @@ from napari_coseg.gui.inputs.frames import MoviePlacement
 from napari_coseg.gui.inputs.setup import Setup
 from napari_coseg.gui.inputs.sources import Source, load_case, refuse_same_frame
 from napari_coseg.gui.layers.geometry import shown_index, shown_position
-from napari_coseg.gui.layers.overlays import ORANGE, SKY, colours
+from napari_coseg.gui.layers.overlays import CLASS_COLOURS, ORANGE, SKY, colours
 from napari_coseg.gui.running.runner import Job
 from napari_coseg.gui.running.solving import compute
+from napari_coseg.image.shapes import numbered_regions
 from napari_coseg.results.regions import find_regions
 from napari_coseg.results.tables import amount_text, encode_csv, plain_unit
 from napari_coseg.scan.units import size_unit
@@ -72,7 +73,7 @@ class AllFrames(QObject):
         self.table.fill((), ())
         self.changed.emit()
 
-    def begin(self) -> Job:
+    def begin(self, model: Any) -> Job:
         setup = self._setup
         placements = self._stepping()
         count = min(each.frames.count for each in placements.values())
@@ -87,7 +88,7 @@ class AllFrames(QObject):
         setup.dock.in_use = [each.image.value for each in setup.dock.chosen]
         names = [_name(setup.words, side, bool(lag)) for side in range(2)]
         references, options = setup.reference_sources(), setup.options.value
-        found = yield partial(_run, steps, references, placements, names, options)
+        found = yield partial(_run, steps, references, placements, names, options, model)
         document = Document.on(steps[lag], EVERY_FRAME, options.model_dump())
         return self._show(document, placements, names, found)
 
@@ -119,7 +120,8 @@ class AllFrames(QObject):
         overlays, layers = self._workspace.overlays, []
         for (side, placement), colour in zip(reversed(placements.items()), (ORANGE, SKY)):
             kind, data = f"all {names[side]}", found.labels[side]
-            layers.append(overlays.put_outlines(placement, kind, data, colours(colour)))
+            palette = CLASS_COLOURS if self._setup.task.finds_foreground else (colour,)
+            layers.append(overlays.put_outlines(placement, kind, data, colours(*palette)))
         overlays.show_only(layers)
         self._workspace.keep(document, layers)
         self._placements = placements
@@ -155,18 +157,19 @@ def _run(
     placements: dict[int, MoviePlacement],
     names: list[str],
     options: CosegOptions,
+    model: Any,
     progress: Progress,
 ) -> _Found:
     """A frame that cannot be run, such as a blank one, is left out with a note."""
     pixels = sum(math.prod(each.shape) for each in placements.values())
-    require_memory(2 * pixels, "Showing the findings of all frames")
-    found = _Found({side: np.zeros(each.shape, np.uint8) for side, each in placements.items()})
+    require_memory(4 * pixels, "Showing the findings of all frames")
+    found = _Found({side: np.zeros(each.shape, np.uint16) for side, each in placements.items()})
     first_error = None
     for done, (frame, sources) in enumerate(steps.items()):
         stage = progress.span(done / len(steps), (done + 1) / len(steps))
         stage.report(0.0, f"Reading frame {frame}")
         try:
-            case = load_case(sources, references)
+            case = load_case(sources, references, model)
             if len(placements) == 2:
                 refuse_same_frame(sources, case)
             result = compute(partial(cosegment, **case.arguments), options, stage)
@@ -176,11 +179,19 @@ def _run(
             continue
         regions = find_regions(result)
         for side, placement in placements.items():
-            placement.write(found.labels[side], frame, result.findings[side])
+            labels = regions.labels if result.task.finds_foreground else result.findings
+            placement.write(found.labels[side], frame, (result.classes or labels)[side])
             sizes = [region.size for region in regions if region.image == side + 1]
             unit = size_unit(result.scans[side].unit, result.scans[side].ndim)
-            values = frame, names[side], len(sizes), float(sum(sizes)), unit
-            found.rows.append({"side": side, **dict(zip(_HEADER, values))})
+            totals = result.class_sizes(side + 1) or {names[side]: float(sum(sizes))}
+            for number, (name, total) in enumerate(totals.items(), 1):
+                count = (
+                    numbered_regions(result.classes[side] == number)[1]
+                    if result.classes
+                    else len(sizes)
+                )
+                values = frame, name, count, total, unit
+                found.rows.append({"side": side, **dict(zip(_HEADER, values))})
         for note in result.notes:
             found.notes.setdefault(note, []).append(frame)
     if first_error and not found.rows:

@@ -18,14 +18,15 @@ from napari_coseg.gui.controls.paths import PathPicker, replacing
 from napari_coseg.gui.inputs.setup import Setup
 from napari_coseg.gui.inputs.sources import Source, load_case
 from napari_coseg.gui.running.runner import Job
+from napari_coseg.gui.tabs.example import ModelPanel
 
 
 class BatchTab(QObject):
     """Runs the batch, and gives its folder to `review`."""
 
-    def __init__(self, setup: Setup, review: Callable[[Path], Job]) -> None:
+    def __init__(self, setup: Setup, review: Callable[[Path], Job], panel: ModelPanel) -> None:
         super().__init__(setup)
-        self._setup, self._review = setup, review
+        self._setup, self._review, self._panel = setup, review, panel
         self.scans = PathPicker("A folder, BIDS dataset or table", "Table")
         self.pattern = QLineEdit()
         self.pattern.setPlaceholderText("All, or such as */flair.nii.gz")
@@ -55,15 +56,15 @@ class BatchTab(QObject):
 
     @property
     def _applies_example(self) -> bool:
-        return self._setup.task.finds_foreground and self._setup.inputs[0].image.value is not None
+        chosen = self._setup.inputs[0].image.value is not None
+        return self._setup.task.finds_foreground and (chosen or self._panel.has_model)
 
     def _show_relevant(self) -> None:
         setup, form = self._setup, self._form
         task = setup.options.controls["task"].current_choice
         about = f"Finds “{task}” in each image, with the Find tab's settings."
         if self._applies_example:
-            name = setup.inputs[0].image.value.name
-            about = f"Finds in each image what you have painted on {name}."
+            about = "Finds in each image what you have painted on the Find tab's pictures."
         self._about.setText(f"{about} Cancel keeps what is finished.")
         form.rename(self.reference, setup.words.scans[1])
         form.show_row(self.reference, not self._applies_example)
@@ -83,14 +84,16 @@ class BatchTab(QObject):
         setup, scans, output = self._setup, self.scans.value, self.output.value
         if not scans or not output:
             raise InputError("Choose the images, and a folder for the results.")
-        example = setup.inputs[0].snapshot() if self._applies_example else None
+        model = yield from self._panel.fit_to_keep()
+        example = setup.inputs[0].snapshot() if self._applies_example and not model else None
         controls = self.controls.value if setup.task.takes_references else ""
         settings: dict[str, Any] = {
             "pattern": None if Path(scans).is_file() else self.pattern.text().strip() or None,
-            "reference": None if example else self.reference.value or None,
+            "reference": None if example or model else self.reference.value or None,
             "references": [controls] if controls else [],
             "frames": self.frames.isChecked(),
             "by": self.by.text().strip(),
+            "model": model,
             "options": setup.options.value,
         }
         if not setup.task.finds_foreground:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from qtpy.QtWidgets import QVBoxLayout, QWidget
 
 from napari_coseg.coseg.result import CosegResult
-from napari_coseg.coseg.summary import GAP_MEANS, INCONSISTENT_MEANS
+from napari_coseg.coseg.summary import GAP_MEANS, INCONSISTENT_MEANS, size_text
 from napari_coseg.gui.controls.forms import folded, paragraph, tip
 from napari_coseg.results.tables import amount_text
 
@@ -47,11 +47,19 @@ def _texts(result: CosegResult, findings: str) -> list[str]:
     share = f"{result.inconsistent_share:.1%}"
     energy = f"Energy {amount_text(result.energy)}, gap {result.gap:.2%}."
     return [
-        findings + "\nWith your corrections." * result.edited,
+        "\n".join([findings, *_class_lines(result)]) + "\nWith your corrections." * result.edited,
         _taken_for(result),
         "\n".join(result.notes),
         f"Inconsistent, in yellow: {share}. Check the outline there." * (share != "0.0%"),
         f"{INCONSISTENT_MEANS}\n{energy} {GAP_MEANS}",
+    ]
+
+
+def _class_lines(result: CosegResult) -> list[str]:
+    return [
+        f"{role}, {name}: {size_text(size, scan)}"
+        for number, (role, scan) in enumerate(zip(result.words.scans, result.case.scans), 1)
+        for name, size in result.class_sizes(number).items()
     ]
 
 

@@ -13,7 +13,8 @@ from napari_coseg.gui.controls.forms import Form, column, folded, page, paragrap
 from napari_coseg.gui.controls.keys import KeyedButtons
 from napari_coseg.gui.controls.paths import replacing
 from napari_coseg.gui.document import ResultDocument
-from napari_coseg.gui.inputs.brushes import Brushes, HandTools, brushes_for
+from napari_coseg.gui.inputs.brushes import Brushes, HandTools, brushes_for, class_brushes
+from napari_coseg.gui.inputs.lines import LineTools
 from napari_coseg.gui.inputs.setup import Setup
 from napari_coseg.gui.running.runner import Job
 from napari_coseg.gui.tabs.review.cases import BatchReview
@@ -37,6 +38,7 @@ class ReviewTab(QWidget):
         self.regions, self.truth = RegionList(dock), Truth(dock)
         self.views, self.batch = ViewSwitches(dock, self.regions), BatchReview(dock, self.truth)
         self.hand_tools, self.brushes = HandTools(dock), Brushes(dock)
+        self.line_tools = LineTools(dock)
         self.summary, self.notes, self.plots = (
             paragraph(bold=True),
             paragraph(),
@@ -45,6 +47,7 @@ class ReviewTab(QWidget):
         self._stepper, self._verdicts = self._case_controls()
         tools = Form()
         tools.add("By hand", self.hand_tools, "Changes the findings at once, and outlasts Run.")
+        tools.add("", self.line_tools, "Changes which pixels count as one region.")
         tools.add("Strokes", self.brushes, "Tell the next Run what is there; it finds the outline.")
         self._body = page(
             *(self.summary, self.truth.figures, self.regions.table, self._region_buttons()),
@@ -104,7 +107,7 @@ class ReviewTab(QWidget):
         setup = self._setup
         offered = brushes_for(setup.task, setup.words, setup.inputs[0].image.value)
         for brushes in (self._dock.brushes, self.brushes):
-            brushes.offer(offered)
+            brushes.offer(class_brushes(setup.class_names) if setup.class_names else offered)
 
     def _on_result(self) -> None:
         for part in (self.regions, self.views, self.truth, self.plots):
