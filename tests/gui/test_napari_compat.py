@@ -33,7 +33,7 @@ def test_this_napari_has_them(window):
     assert compat.group_grid_by(window.canvas.grid, None)
     compat.drop_brush_box(window)
     assert not window.canvas.overlays["_brush_circle"].box
-    compat.show_drawing_tools(layer, False)
+    compat.show_drawing_tools(layer, "paint")
     assert not layer._overlays["polygon"].visible
 
     layer.paint((1, 2, 3), 1)
@@ -50,7 +50,7 @@ def test_a_napari_without_them_raises_nothing():
     assert compat.canvas_widget(bare) is compat.slice_number_box(bare, 0) is None
     for nicety in (compat.drop_brush_box, compat.forget_extent, compat.forget_history):
         nicety(bare)
-    compat.show_drawing_tools(bare, True)
+    compat.show_drawing_tools(bare, "paint")
     assert not compat.group_grid_by(bare, id)
     assert not vars(bare)
 
@@ -62,3 +62,17 @@ def test_an_old_napari_gets_a_sentence(kind, version, monkeypatch, qtbot):
     notice = kind(napari_viewer=None)
     qtbot.addWidget(notice)
     assert f"needs napari 0.10 or later, but this is napari {version}" in notice.text()
+
+
+@pytest.mark.parametrize("width", [1, 3])
+def test_quick_contours_lie_inside_each_region_along_its_edge(width):
+    labels = np.zeros((30, 40), np.uint8)
+    labels[5:20, 5:20], labels[5:20, 20:35] = 1, 2
+    layer = compat.QuickContours(labels)
+    layer.contour = width
+    expected = labels.copy()
+    for left in (5, 20):
+        expected[5 + width : 20 - width, left + width : left + 15 - width] = 0
+    np.testing.assert_array_equal(layer._slice.image.view, expected)
+    part = np.s_[3:12, 18:38]
+    np.testing.assert_array_equal(layer._calculate_contour(labels, part), expected[part])

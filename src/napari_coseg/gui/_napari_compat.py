@@ -96,12 +96,12 @@ def drop_brush_box(viewer: ViewerModel) -> None:
         brush_circle.box = False
 
 
-def show_drawing_tools(layer: Layer, visible: bool) -> None:
-    """Switch the overlays that a labels layer's polygon and brush draw with."""
+def show_drawing_tools(layer: Layer, mode: str) -> None:
+    """Switch on the overlay that a labels layer's polygon or brush draws with, in that mode."""
     overlays = _reach(layer, "_overlays") or {}
-    for name in ("polygon", "brush_stroke"):
+    for name, needed in ("polygon", mode == "polygon"), ("brush_stroke", mode != "pan_zoom"):
         if name in overlays:
-            overlays[name].visible = visible
+            overlays[name].visible = needed
 
 
 def forget_extent(layer: Layer) -> None:

@@ -103,6 +103,10 @@ class Revision:
             return self.earlier.without(self.rejected)
         return find_regions(self.result, self.split, self.earlier)
 
+    @property
+    def is_measured(self) -> bool:
+        return "features" in vars(self)
+
     @cached_property
     def features(self) -> list[dict[str, list[Any]]]:
         numbers = range(1, len(self.placements) + 1)

@@ -281,8 +281,9 @@ class CosegWidget(Dock):
         result, placements = yield from self._solve(self._live_session, one_slice=True)
         if not self.live.isChecked():
             return None
+        said = yield from show_preview(self.workspace, result, placements)
         self.preview = result
-        return show_preview(self.workspace, result, placements)
+        return said if self.live.isChecked() else self._on_live(False)
 
     def _solve(self, session: KeptSession, one_slice: bool) -> Job:
         """Gives the result, and its scans' placements."""

@@ -40,7 +40,8 @@ class _Rows(QAbstractTableModel):
             return Qt.AlignmentFlag.AlignRight | Qt.AlignmentFlag.AlignVCenter
         column = self.columns[index.column()]
         shown = role == Qt.ItemDataRole.DisplayRole
-        return column.text(column.value(self.rows[index.row()])) if shown else None
+        value = column.value(self.rows[index.row()]) if shown else None
+        return None if value is None or value != value else column.text(value)  # NaN stays blank
 
     def headerData(self, section: int, orientation: Qt.Orientation, role: int = 0) -> Any:
         if orientation != Qt.Orientation.Horizontal or section >= len(self.columns):

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -60,6 +61,15 @@ def set_move(layer: Layer, move: np.ndarray) -> None:
     if not np.array_equal(move, before):
         record_move(layer, move)
         layer.affine = move @ np.linalg.solve(before, layer.affine.affine_matrix)
+
+
+@contextmanager
+def sliders_held(dims: Dims) -> Iterator[None]:
+    """Whenever a layer comes or moves, napari lays out the sliders anew and slices every layer."""
+    with dims.events.blocker_all():
+        before = dims.range, dims.point
+        yield
+        dims.range, dims.point = before
 
 
 def grid_shape(layer: Layer) -> tuple[int, ...]:

@@ -14,6 +14,7 @@ from napari.layers import Image, Layer
 from napari.utils.colormaps import CyclicLabelColormap
 from napari.utils.colormaps.standardize_color import transform_color
 from napari.utils.events import Event
+from qtpy.QtCore import QTimer
 
 from napari_coseg._base.memory import require_memory
 from napari_coseg.gui._napari_compat import (
@@ -23,7 +24,13 @@ from napari_coseg.gui._napari_compat import (
     show_drawing_tools,
 )
 from napari_coseg.gui.document import Annotation
-from napari_coseg.gui.layers.geometry import TRANSFORM_EVENTS, move_of, record_move, shown_index
+from napari_coseg.gui.layers.geometry import (
+    TRANSFORM_EVENTS,
+    move_of,
+    record_move,
+    shown_index,
+    sliders_held,
+)
 from napari_coseg.gui.layers.placement import Placement
 from napari_coseg.scan.layers import SCAN_KEY
 from napari_coseg.scan.scan import Scan
@@ -66,11 +73,11 @@ class Labels(QuickContours):
     def __init__(self, data: Any, **settings: Any) -> None:
         super().__init__(data, **settings)
         self._offer_tools()
-        self.events.mode.connect(self._offer_tools)
+        self.events.mode.connect(lambda: QTimer.singleShot(1, self._offer_tools))
 
-    def _offer_tools(self, event: Event | None = None) -> None:
+    def _offer_tools(self) -> None:
         """Building the drawing tools' overlays is half the time of adding a layer, so it waits."""
-        show_drawing_tools(self, event is not None)
+        show_drawing_tools(self, str(self.mode))
 
     def world_to_data(self, position: Sequence[float]) -> np.ndarray:
         if self.dims is None or self.dims.ndisplay == 3 or len(position) != self.dims.ndim:
@@ -214,19 +221,17 @@ class Overlays:
         self._all[layer] = overlay
         for name in TRANSFORM_EVENTS:
             getattr(image.events, name).connect(self._follow)
-        # It lies within its image. napari would lay out the sliders anew, and slice every layer.
-        with self._dims.events.blocker_all():
-            sliders = self._dims.range
+        with sliders_held(self._dims):  # it lies within its image
             self._layers.insert(max(map(self._layers.index, below)) + 1, layer)
-            self._dims.range = sliders
         return layer
 
     def put_outlines(
         self, placement: Placement, kind: str, data: np.ndarray, colormap: CyclicLabelColormap
     ) -> Layer | None:
         """`put` labels, drawn as contours."""
-        if layer := self.put(placement, kind, data, colormap=colormap):
+        if layer := self.put(placement, kind, data, colormap=colormap, visible=False):
             layer.colormap, layer.contour, layer.opacity = colormap, outline_width(placement), 1.0
+            layer.visible = True  # last, since each change redraws a layer that shows
         return layer
 
     def show_only(self, layers: Sequence[Layer | None]) -> None:

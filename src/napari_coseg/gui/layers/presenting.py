@@ -95,6 +95,7 @@ def present(workspace: Workspace, document: ResultDocument, keep_view: bool = Fa
     result, sides = document.automatic, range(len(document.placements))
 
     def measure(_: object) -> tuple[list[np.ndarray], list[tuple[float, float] | None]]:
+        sides = range(len(shown.numbered.features))  # else the table fills in a moment later
         boxes = [box_of(shown.numbered.result.masks[side]) for side in sides]
         return boxes, [tissue_window(result, side) for side in sides]
 
@@ -169,27 +170,30 @@ def _open_on_findings(workspace: Workspace, shown: ResultLayers, boxes: list[np.
     go_to(workspace, shown.placements[side], index, centre=False)
 
 
-def show_preview(workspace: Workspace, result: CosegResult, placements: Sequence[Placement]) -> str:
+def show_preview(workspace: Workspace, result: CosegResult, placements: Sequence[Placement]) -> Job:
     """Live's findings, with the user's corrections, in a layer of their own, and in words."""
     document = document_for(workspace, result, placements)
-    finish(_drop_rims(workspace, document))
+    yield from _drop_rims(workspace, document)
     preview = ResultLayers(document, workspace.overlays, workspace.on_paint)
     result = preview.numbered.result
-    with workspace.adding_layers():
-        for side, (part, found) in enumerate(zip(placements, result.findings)):
-            # Moving a layer from slice to slice takes napari longer than filling a whole volume.
-            is_small = math.prod(part.whole.shape) <= _LARGEST_PREVIEW
-            place = Placement(part.image, part.whole, part.whole) if is_small else part
-            data, kind = place.take(part.to_layer(found), part), preview.kind_on(side, _PREVIEW)
-            overlays = workspace.overlays
-            if overlays.find(part.image, kind):
-                overlays.put(place, kind, data, colormap=colours(YELLOW))
-            else:
-                overlays.put_outlines(place, kind, data, colours(YELLOW))
+    for side, (part, found) in enumerate(zip(placements, result.findings)):
+        # Moving a layer from slice to slice takes napari longer than filling a whole volume.
+        is_small = math.prod(part.whole.shape) <= _LARGEST_PREVIEW
+        place = Placement(part.image, part.whole, part.whole) if is_small else part
+        data, kind = place.take(part.to_layer(found), part), preview.kind_on(side, _PREVIEW)
+        if workspace.overlays.find(part.image, kind):
+            workspace.overlays.put(place, kind, data, colormap=colours(YELLOW))
+        else:
+            with workspace.adding_layers():
+                workspace.overlays.put_outlines(place, kind, data, colours(YELLOW))
+            yield REDRAW
     return "\n".join(["Preview of this slice, in yellow. Run keeps a result.", *result.summary])
 
 
 def end_preview(workspace: Workspace) -> None:
-    with workspace.adding_layers():
+    previews = (each.kind for each in map(workspace.overlays.of, workspace.layers) if each)
+    if _PREVIEW not in previews:
+        return
+    with workspace.adding_layers(), workspace.layers.batched_update():
         for image in list(workspace.layers):
             workspace.overlays.withdraw(image, [_PREVIEW, f"{_PREVIEW} 2"])

@@ -120,7 +120,7 @@ class ResultLayers:
     def layer_data(self) -> list[dict[str, np.ndarray]]:
         """The slow part of showing a result, which a worker may do."""
         revision, arrays = self.numbered, []
-        for side, (placement, _) in enumerate(zip(self.placements, revision.features)):
+        for side, placement in enumerate(self.placements):
             masks = {kind: getattr(revision.result, kind)[side].view(np.uint8) for kind in MASKS}
             masks[self.kinds[0]] = revision.regions.labels[side]
             arrays.append({kind: placement.to_layer(each).copy() for kind, each in masks.items()})
@@ -134,6 +134,7 @@ class ResultLayers:
 
     def attach(self, arrays: Sequence[dict[str, np.ndarray]]) -> None:
         """Fill the scans' layers with `layer_data`, and follow the document from now on."""
+        measured = self.numbered.is_measured
         overlays = self._overlays
         for kind in MASKS:
             self.layers[kind] = [self.put_mask(n, kind, a[kind]) for n, a in enumerate(arrays)]
@@ -144,9 +145,9 @@ class ResultLayers:
                 overlays.withdraw(each.image, [each.kind])
         for kind, side in product(MASKS, range(len(arrays))):
             self.style(side, kind, self.layers[kind][side])
-        for side, features in enumerate(self.numbered.features):
+        for side in range(len(arrays)):
             own, rest = (self.layers[kind][side] for kind in self.kinds)
-            own.features, rest.features = features, {}
+            own.features, rest.features = self.numbered.features[side] if measured else {}, {}
             pair = zip(map(overlays.of, (own, rest)), self.kinds)
             self._canvases.append([_Canvas(o, arrays[side][kind]) for o, kind in pair if o])
             for layer in (own, rest):

@@ -21,6 +21,7 @@ from napari_coseg.gui.layers.geometry import (
     record_move,
     same_grid,
     set_move,
+    sliders_held,
 )
 from napari_coseg.gui.layers.overlays import Overlays
 
@@ -35,6 +36,7 @@ class CompareView:
 
     def __init__(self, viewer: ViewerModel, overlays: Overlays) -> None:
         self._layers, self._grid, self._overlays = viewer.layers, viewer.canvas.grid, overlays
+        self._dims = viewer.dims
         self.images: tuple[Image, ...] = ()
         self.wanted = True  # until the user switches it off
         self.second_away = False
@@ -68,9 +70,10 @@ class CompareView:
             self.images, self._active_panel = tuple(images), 0
             self._panels = {image: panel for panel, image in enumerate(images)}
             self._panels |= {layer: self._guess_panel(layer, OTHERS) for layer in self._loose()}
-            self.toggled.emit(True)
         if entering or centres is not None:
-            self._centre(centres)
+            with sliders_held(self._dims):
+                self._centre(centres)
+            self.toggled.emit(True)
         if entering:
             self._dress()
         self.arrange()
@@ -80,16 +83,17 @@ class CompareView:
         if not self._panels:
             return
         self.images = ()
-        self.toggled.emit(False)
         self.arrange()
         while self._changes:
             owner, name, before, set_to = self._changes.pop()
             if np.array_equal(getattr(owner, name), set_to):
                 setattr(owner, name, before)
-        for layer in self._loose():
-            set_move(layer, _STILL)
+        with sliders_held(self._dims):
+            for layer in self._loose():
+                set_move(layer, _STILL)
         group_grid_by(self._grid, None)
         self._panels = {}
+        self.toggled.emit(False)
 
     def adopt(self, layer: Layer, panel: int) -> None:
         """Show a mask, box or channel with the scan that it was chosen for."""

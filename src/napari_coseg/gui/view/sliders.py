@@ -59,7 +59,7 @@ class Sliders:
     def follow(self, image: Image) -> None:
         """With None, the sliders are napari's again."""
         self.image = image
-        if image is None and len(self._layers):
+        if not self._followed and len(self._layers):
             extent = self._layers.extent
             self._dims.range = tuple(zip(*extent.world, extent.step))
         self._limit()

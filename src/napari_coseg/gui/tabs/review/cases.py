@@ -5,6 +5,7 @@ from __future__ import annotations
 import shutil
 from collections import Counter
 from collections.abc import Callable
+from contextlib import nullcontext
 from functools import partial
 from pathlib import Path
 
@@ -247,9 +248,12 @@ class BatchReview(QObject):
         )
         workspace.compare.hide()
         ours = (each.layer for image in images for each in workspace.overlays.on(image))
-        for layer in reversed(dict.fromkeys([*self.layers, *ours])):
-            if layer in workspace.layers:
-                workspace.layers.remove(layer)
+        with (
+            workspace.layers.batched_update() if images else nullcontext()
+        ):  # or napari collects all garbage for each
+            for layer in reversed(dict.fromkeys([*self.layers, *ours])):
+                if layer in workspace.layers:
+                    workspace.layers.remove(layer)
         self.layers = []
         return " ".join(said)
 

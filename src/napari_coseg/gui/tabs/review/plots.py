@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
-from qtpy.QtGui import QPixmap, QShowEvent
+import weakref
+from collections.abc import Callable
+
+from qtpy.QtGui import QPaintEvent, QPixmap
 from qtpy.QtWidgets import QLabel, QVBoxLayout, QWidget
 
 from napari_coseg.coseg.result import CosegResult
@@ -22,6 +25,7 @@ class HistogramPlots(QWidget):
     def __init__(self, dock: Dock) -> None:
         super().__init__()
         self._dock, self.pictures = dock, [QLabel(), QLabel(), QLabel()]
+        self._plotted: Callable[[], CosegResult | None] = lambda: None
         layout = QVBoxLayout(self)
         layout.setContentsMargins(0, 0, 0, 0)
         for picture in self.pictures:
@@ -33,12 +37,14 @@ class HistogramPlots(QWidget):
             )
         )
 
-    def showEvent(self, event: QShowEvent | None) -> None:
-        self.show_result()
+    def paintEvent(self, event: QPaintEvent | None) -> None:
+        """Plotting takes most of a second, so it waits until the plots can be seen."""
+        if (shown := self._dock.workspace.shown) and shown.automatic is not self._plotted():
+            self._plotted = weakref.ref(shown.automatic)
+            self._dock.background.do(self._draw, shown.automatic)
 
     def show_result(self) -> None:
-        if self.isVisible() and (shown := self._dock.workspace.shown):
-            self._dock.background.do(self._draw, shown.automatic)
+        self.update()
 
     def _draw(self, result: CosegResult) -> Job:
         for label, png in zip(self.pictures, (yield lambda _: _plots(result))):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from operator import attrgetter
 from typing import Any
@@ -74,9 +75,7 @@ class RegionList(QObject):
         self._gap = 0
         self.scan.reset_choices()
         self._list()
-        if (
-            shown and shown.document.revision is not shown.numbered
-        ):  # corrected while it was being shown
+        if shown and not shown.document.revision.is_measured:
             self.stale.start()
 
     def _on_edit(self) -> None:
@@ -198,8 +197,10 @@ def _size_box() -> FloatSpinBox:
 def _columns(revision: Revision) -> list[Column]:
     """A few of the layers' features. The rest are in napari's features table and regions.csv."""
 
-    def feature(name: str) -> Callable[[Region], Any]:
-        return lambda region: revision.regions.measured[region].get(name, "")
+    measured = revision.regions.measured
+
+    def feature(name: str, missing: object = math.nan) -> Callable[[Region], Any]:
+        return lambda region: measured.get(region, {}).get(name, missing)
 
     roles, regions = revision.automatic.words.scans, revision.regions.rows
     units = " or ".join(sorted({region.unit for region in regions}))
@@ -211,6 +212,6 @@ def _columns(revision: Revision) -> list[Column]:
     ]
     if revision.automatic.score is not None:
         columns.append(Column("Score", feature("score"), "{:.2g}".format, "Higher is surer."))
-    if any(any(table.get("side", ())) for table in revision.features):
-        columns.append(Column("Side", feature("side"), help="The patient's."))
+    if any(row.get("side") for row in list(measured.values())):
+        columns.append(Column("Side", feature("side", ""), help="The patient's."))
     return columns[len(revision.placements) == 1 :]

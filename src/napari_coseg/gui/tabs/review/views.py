@@ -15,7 +15,7 @@ from napari_coseg.gui.controls.forms import column, row, tip
 from napari_coseg.gui.dock import Dock
 from napari_coseg.gui.layers.overlays import outline_width
 from napari_coseg.gui.layers.results import ALIGNED, SCORE, SUBTRACTION, ResultLayers
-from napari_coseg.gui.running.runner import Job, delay
+from napari_coseg.gui.running.runner import REDRAW, Job, delay
 from napari_coseg.gui.tabs.review.regions import RegionList
 from napari_coseg.gui.view.navigation import box_of, zoom_to
 from napari_coseg.gui.view.shades import heat_map, matched_visit
@@ -162,7 +162,7 @@ class ViewSwitches(QObject):
         maps = yield lambda _: [heat_map(shown.automatic, n) for n in range(len(shown.images))]
         for side, (score, limits) in enumerate(maps):
             style = {"colormap": "inferno", "blending": "additive", "opacity": 0.8}
-            self._put(shown, side, SCORE, score, "", contrast_limits=limits, **style)
+            yield from self._put(shown, side, SCORE, score, "", contrast_limits=limits, **style)
         self._on_switch()
 
     def _put_visits(self, shown: ResultLayers) -> Job:
@@ -170,14 +170,17 @@ class ViewSwitches(QObject):
         limits, roles = (-_SUBTRACTION_RANGE, _SUBTRACTION_RANGE), shown.automatic.words.scans
         for side, (other, difference) in enumerate(visits):
             rgb, title = other.ndim > difference.ndim, f"{roles[1 - side]}, aligned"
-            self._put(shown, side, ALIGNED, other, title, rgb=rgb)
+            yield from self._put(shown, side, ALIGNED, other, title, rgb=rgb)
             title = f"{roles[1]} minus {roles[0].lower()}"
-            self._put(shown, side, SUBTRACTION, difference, title, contrast_limits=limits)
+            yield from self._put(
+                shown, side, SUBTRACTION, difference, title, contrast_limits=limits
+            )
         self._on_switch()
 
     def _put(
         self, shown: ResultLayers, side: int, kind: str, array: np.ndarray, title: str, **style: Any
-    ) -> None:
+    ) -> Job:
+        yield REDRAW
         workspace = self._workspace
         if shown is workspace.shown and len(shown.layers.get(kind, ())) == side:
             with workspace.adding_layers():
