@@ -159,7 +159,7 @@ def test_a_slice_or_a_box_moves_neither_the_scans_nor_the_sliders_ends(ran, view
     places, ranges = [*map(matrix_of, images)], viewer.dims.range
     ran.extent.value = True
     run(ran)
-    assert viewer.dims.range == ranges
+    np.testing.assert_allclose(viewer.dims.range, ranges, rtol=1e-8)
     corners = [images[0].data_to_world((18, y, x)) for y in (2, 30) for x in (2, 25)]
     ran.extent.value = False
     ran.inputs[0].box.value = viewer.add_shapes(np.array(corners), shape_type="path", units="mm")

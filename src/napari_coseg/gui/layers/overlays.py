@@ -73,7 +73,11 @@ class Labels(QuickContours):
     def __init__(self, data: Any, **settings: Any) -> None:
         super().__init__(data, **settings)
         self._offer_tools()
-        self.events.mode.connect(lambda: QTimer.singleShot(1, self._offer_tools))
+        self.events.mode.connect(self._on_mode)
+
+    def _on_mode(self) -> None:
+        """The brush paints without its overlay, so the window may redraw first."""
+        self._offer_tools() if self.mode == "polygon" else QTimer.singleShot(1, self._offer_tools)
 
     def _offer_tools(self) -> None:
         """Building the drawing tools' overlays is half the time of adding a layer, so it waits."""

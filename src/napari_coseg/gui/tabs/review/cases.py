@@ -248,9 +248,8 @@ class BatchReview(QObject):
         )
         workspace.compare.hide()
         ours = (each.layer for image in images for each in workspace.overlays.on(image))
-        with (
-            workspace.layers.batched_update() if images else nullcontext()
-        ):  # or napari collects all garbage for each
+        # Outside a batched update, napari collects all garbage after each layer.
+        with workspace.layers.batched_update() if images else nullcontext():
             for layer in reversed(dict.fromkeys([*self.layers, *ours])):
                 if layer in workspace.layers:
                     workspace.layers.remove(layer)
