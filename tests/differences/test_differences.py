@@ -97,11 +97,6 @@ def test_look_for(look_for, expected):
     assert dice(result.residual[0], expected) > 0.95
 
 
-def test_without_the_histogram_term_nothing_is_left_over():
-    for without in ({"histogram_weight": 0}, {"method": "independent"}):
-        assert not cosegment(organ(0, (SPOT, 190)), organ(1), **without).residual[0].any()
-
-
 def test_a_lesion_in_one_channel_or_in_a_feature_is_found():
     plain, marked = [organ(seed) for seed in range(5)], organ(5, (SPOT, 190))
     stacks = np.stack([*plain[:2], marked], -1), np.stack(plain[2:], -1)
@@ -181,14 +176,6 @@ def test_flipping_and_transposing_a_plain_array_does_the_same_to_its_regions(ana
     assert dice(turned, result[::-1, :, ::-1].T) >= least
 
 
-def test_more_of_the_fluid_that_both_have_is_reported_only_if_asked():
-    wide, narrow = ball((0.5, 0.5), 13), ball((0.5, 0.5), 5)
-    session = Session(organ(0, (wide, 30)), organ(1, (narrow, 30)))
-    result = session.run()
-    assert not result.residual[0].any() and result.notes[0].startswith("Nothing was found")
-    assert dice(session.run(result.options.updated(look_for="darker")).residual[0], wide) > 0.9
-
-
 def test_a_lesion_stroke_on_ordinary_tissue_does_not_flood_it():
     seeds = np.zeros(SHAPE, np.uint8)
     seeds[47:50, 40:56] = 2
@@ -203,12 +190,8 @@ def test_same_exposure_keeps_a_difference_in_brightness():
     assert cosegment(stretched, plain, same_exposure=True).residual[0][SPOT].mean() > 0.9
 
 
-def test_scans_go_by_brightness_and_pictures_by_their_look():
-    def by_look(*images, **options):
-        return "look" in cosegment(*images, **options).taken_for[0]
-
-    scans, fields = (organ(0), organ(1)), np.random.default_rng(0).random((2, 64, 64))
-    assert not by_look(*scans) and by_look(*scans, compare_by="texture")
-    assert by_look(*fields) and not by_look(*fields, compare_by="intensity")
-    for image in scans[0], fields[0]:
-        assert "same image" in cosegment(image, image).notes[0]
+def test_all_but_heads_go_by_their_look(phantom):
+    assert "look" not in phantom[-1].taken_for[0]
+    for images in (organ(0), organ(1)), np.random.default_rng(0).random((2, 64, 64)):
+        assert "look" in cosegment(*images).taken_for[0]
+        assert "same image" in cosegment(images[0], images[0]).notes[0]

@@ -40,7 +40,7 @@ def test_the_rest_of_a_head_is_no_finding_against_a_bare_organ(as_control):
     head, organ = rodent(0, head=True)[0], rodent(1)[0]
     result = cosegment(head, references=[organ]) if as_control else cosegment(head, organ)
     assert not result.residual[0].any()
-    assert "times as much tissue" in result.notes[0] and "No organ was outlined" in result.notes[1]
+    assert "times as much tissue" in result.notes[0]
 
 
 def test_what_is_no_brain_is_not_silently_compared_with_one():
@@ -48,9 +48,9 @@ def test_what_is_no_brain_is_not_silently_compared_with_one():
     noise = like(healthy, np.random.default_rng(0).normal(100, 10, healthy.shape))
     with pytest.raises(InputError, match=r"none was found in scan.*give a mask"):
         cosegment(noise, healthy)
-    with pytest.raises(InputError, match="is a human brain but none was found"):
-        cosegment(organ, references=[healthy])
-    assert "is a human brain but none was found" in cosegment(organ, healthy).notes[0]
+    for normal in {"references": [healthy]}, {"image2": healthy}:
+        with pytest.raises(InputError, match="is a human brain, but none was found"):
+            cosegment(organ, **normal)
 
 
 def test_beside_a_brain_a_weak_fit_will_do(monkeypatch):

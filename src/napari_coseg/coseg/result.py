@@ -190,6 +190,11 @@ class CosegResult(Certificate):
         return float(sum(map(np.count_nonzero, self.inconsistent)) / max(analysed, 1))
 
     @property
+    def unusualness(self) -> float:
+        """The share of the first image's analysed pixels that are residual. It ranks a group."""
+        return float(np.count_nonzero(self.residual[0]) / max(np.count_nonzero(self.masks[0]), 1))
+
+    @property
     def summary(self) -> tuple[str, ...]:
         """The findings in words, a line for each scan: "Follow-up: 3 new lesions, 1.2 ml"."""
         words = self.words

@@ -114,6 +114,11 @@ class Lattice:
         return blur(coarse, [width / step for step in self.spacing])
 
 
+def resize(image: np.ndarray, shape: Sequence[int]) -> np.ndarray:
+    """By linear interpolation with antialiasing, as float32, in any number of dimensions."""
+    return _along_axes(list(map(_tent, image.shape, shape)), image, range(image.ndim))
+
+
 def cell_width(spacing: Sequence[float], width: float) -> float:
     """The `cell` at which a lattice's cells hold as much as cubes of `width`.
 
@@ -158,6 +163,17 @@ def _weights(n: int, factor: int) -> tuple[sparse.csr_array, sparse.csr_array]:
     up.eliminate_zeros()
     down.eliminate_zeros()
     return up, down
+
+
+@functools.lru_cache(128)
+def _tent(before: int, after: int) -> sparse.csr_array:
+    width = max(before / after, 1)
+    centres = (np.arange(after)[:, np.newaxis] + 0.5) * before / after - 0.5
+    taps = np.ceil(centres - width) + np.arange(math.ceil(2 * width))
+    weights = np.maximum(1 - abs(taps - centres) / width, 0)
+    weights /= weights.sum(axis=1, keepdims=True)
+    entries = np.arange(after).repeat(taps.shape[1]), taps.clip(0, before - 1).astype(int).ravel()
+    return sparse.csr_array((weights.astype(np.float32).ravel(), entries), (after, before))
 
 
 def _along_axes(matrices: Sequence[sparse.csr_array], image: np.ndarray, axes: range) -> np.ndarray:

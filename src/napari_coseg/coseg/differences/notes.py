@@ -33,13 +33,13 @@ def names_of(subjects: Sequence[StandardSubject]) -> list[str]:
 
 
 def plausible(
-    found: np.ndarray, scan: NormalisedScan, surplus: float, name: str
+    found: np.ndarray, mask: np.ndarray, surplus: float, name: str
 ) -> tuple[np.ndarray, tuple[str, ...]]:
     """`found`, or nothing if it is most of the tissue, which only a mismatch can cause.
 
     Where a scan has `surplus` times the tissue of its references, their size is the measure.
     """
-    share = np.count_nonzero(found) / np.count_nonzero(scan.mask)
+    share = np.count_nonzero(found) / np.count_nonzero(mask)
     if surplus > _MORE_ANATOMY and share * surplus > _DOUBTFUL[found.ndim]:
         return np.zeros_like(found), (
             f"{name} has {surplus:.3g} times as much tissue as what it is compared with, and "

@@ -13,6 +13,12 @@ class DifferencesOptions(FeatureOptions, TaskOptions, LesionOptions):
         "The pictures were taken with the same settings, so a difference in brightness is real "
         "and is not evened out.",
     )
+    group: bool = option(
+        False,
+        "Compare with each other",
+        "The references are a group in which none is known to be normal. What at least half of "
+        "them have counts as normal.",
+    )
     refine: bool = option(
         True,
         "Trace outlines",

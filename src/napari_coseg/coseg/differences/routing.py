@@ -5,28 +5,23 @@ from __future__ import annotations
 import contextlib
 from collections.abc import Sequence
 from dataclasses import replace
-
-import numpy as np
+from itertools import chain
 
 from napari_coseg._base.errors import InputError
 from napari_coseg.coseg.comparison import Comparison
+from napari_coseg.coseg.options import CosegOptions
 from napari_coseg.coseg.recognition import is_human_size, recognition_of
-from napari_coseg.coseg.standard import StandardSubject
-from napari_coseg.image import shapes
+from napari_coseg.coseg.standard import Reference, StandardSubject
 from napari_coseg.image.kind import Recognition
-from napari_coseg.image.sampling import thumbnail
 
 _POSSIBLE_HEAD = -2.5  # log odds
-_MOST_OF_IMAGE = 0.85  # that an organ on a background covers
-_IN_ONE_PIECE = 0.8  # of its mask
 
 
 def recognised_slices(comparison: Comparison) -> Sequence[Recognition] | None:
     """What each subject is, if the first is a lone slice of a head and no option asks otherwise."""
     options, subjects = comparison.options, comparison.subjects
     has_features = options.gradient or options.texture or subjects[0].features is not None
-    by_look = options.compare_by in ("texture", "learned") and not getattr(options, "group", False)
-    if len(subjects[0].shape) != 2 or has_features or by_look:
+    if len(subjects[0].shape) != 2 or has_features or _by_look(options):
         return None
 
     def seen_as(index: int, anatomy: str = options.anatomy) -> Recognition:
@@ -34,6 +29,9 @@ def recognised_slices(comparison: Comparison) -> Sequence[Recognition] | None:
 
     seen = list(comparison.on_each(seen_as))
     is_alone = len(seen) == 1 and not comparison.references
+    if options.group and not seen[0].head_slice:  # among heads, each is judged as if alone
+        typical = recognition_of(comparison.references[0].load(), comparison.progress)
+        is_alone = typical.head_slice is not None
     if options.anatomy == "auto" and (is_alone or any(each.head_slice for each in seen)):
         # Only a head can be judged alone, and what is set against one is likely one too.
         for index, each in enumerate(seen):
@@ -46,55 +44,42 @@ def recognised_slices(comparison: Comparison) -> Sequence[Recognition] | None:
 def recognised_scans(comparison: Comparison) -> Sequence[Recognition] | None:
     """What each subject is, or None if they are to be compared as pictures."""
     options, subjects = comparison.options, comparison.subjects
-    if options.compare_by in ("texture", "learned"):
+    if _by_look(options):
         return None
     seen = comparison.on_each(
         lambda i: recognition_of(
             subjects[i], comparison.progress, options.anatomy, options.contrast
         )
     )
-    if len(seen) == 2 and seen[1].atlas and not seen[0].atlas and len(subjects[0].shape) == 3:
-        seen = [_looked_at_again(subjects[0], seen[0], comparison), seen[1]]
-    has_features = options.gradient or options.texture or subjects[0].features is not None
-    is_scan = any(each.atlas or any(each.contrasts) for each in seen)
-    is_scan |= len(subjects[0].shape) == 3 and subjects[0].unit == "mm"  # a body, by its size
-    if options.compare_by == "intensity" or has_features or is_scan:
-        return seen
-    return seen if all(map(_is_organ, subjects, seen)) else None
+    if not seen[0].atlas and len(subjects[0].shape) == 3 and not options.group:
+        normal = next(chain(subjects[1:], map(Reference.load, comparison.references)), None)
+        if normal and recognition_of(normal, comparison.progress, options.anatomy).atlas:
+            seen[0] = _looked_at_again(subjects[0], seen[0], normal.name, comparison)
+    return seen if seen[0].atlas else None
+
+
+def _by_look(options: CosegOptions) -> bool:
+    """Learned features serve a group's pictures; its heads have better evidence."""
+    return options.compare_by == "texture" or (
+        options.compare_by == "learned" and not options.group
+    )
 
 
 def _looked_at_again(
-    subject: StandardSubject, seen: Recognition, comparison: Comparison
+    subject: StandardSubject, seen: Recognition, brain: str, comparison: Comparison
 ) -> Recognition:
     """What is set against a brain is likely one too, so a weaker fit will do.
 
-    Failing that it has to be an organ, or a head's scalp, neck and air would be the findings.
+    Failing that it needs a mask, or a head's scalp, neck and air would be the findings.
     """
     with contextlib.suppress(InputError):
         again = recognition_of(subject, comparison.progress, "brain", comparison.options.contrast)
         if again.atlas and is_human_size(subject, again):
             return replace(again, description=f"{again.description}, uncertain atlas fit")
-    if subject.mask is None and not _is_organ(subject, seen):
+    if subject.mask is None:
         raise InputError(
-            f"{comparison.subjects[1].name} is a human brain, but none was found in "
+            f"{brain} is a human brain, but none was found in "
             f"{subject.name} ({seen.description}). Check its voxel size, or give a mask of its "
             "brain. If it shows something else, choose a reference of that kind."
         )
     return seen
-
-
-def _is_organ(subject: StandardSubject, seen: Recognition) -> bool:
-    """One thing on a plain background, and not a colour photograph of it."""
-    if _is_photograph(subject):
-        return False
-    tissue = thumbnail(seen.tissue)
-    whole = np.count_nonzero(shapes.main_parts(tissue)) >= _IN_ONE_PIECE * np.count_nonzero(tissue)
-    return bool(whole and tissue.mean() < _MOST_OF_IMAGE)
-
-
-def _is_photograph(subject: StandardSubject) -> bool:
-    """Three colours share their finest detail, where three scans each have their own noise."""
-    if len(subject.values) != 3 or len(subject.shape) != 2:
-        return False
-    red, green, _ = (np.sign(np.diff(thumbnail(each))) for each in subject.values)
-    return bool(np.sum(red * green) > 0.3 * np.count_nonzero(red * green))

@@ -11,6 +11,7 @@ from functools import cached_property, partial
 
 import numpy as np
 
+from napari_coseg._base.errors import InputError
 from napari_coseg.coseg.comparison import Comparison
 from napari_coseg.coseg.differences import notes
 from napari_coseg.coseg.differences.engine import Engine, Features
@@ -101,7 +102,7 @@ class DifferencesTask(Task[_Prepared, _Detection]):
     takes_one_scan = True
     takes_references = True
     peak_bytes_per_value = 60
-    prepared_by = ("gradient", "texture", "anatomy", "contrast", *Pictures.prepared_by)
+    prepared_by = ("anatomy", "contrast", *Pictures.prepared_by)
 
     def memory(self, comparison: Comparison) -> float:
         return sum(
@@ -111,10 +112,18 @@ class DifferencesTask(Task[_Prepared, _Detection]):
 
     def prepare(self, comparison: Comparison) -> _Prepared:
         comparison.progress.report(0.0, "Finding the tissue")
+        group = comparison.options.group
+        if group and (len(comparison.subjects) > 1 or not comparison.references):
+            raise InputError(
+                "To compare images with each other, give them all to cosegment_group or to "
+                "batch --group. For two images, turn the option group off."
+            )
+        # The atlas says what is normal in a head, and a group's lesions would hide each other.
+        for_heads = replace(comparison, references=()) if group else comparison
         if seen := recognised_slices(comparison):
-            return _Prepared.of(HeadSlices(seen), comparison)
+            return _Prepared.of(HeadSlices(seen), for_heads)
         if seen := recognised_scans(comparison):
-            return _Prepared.of(Heads(seen), comparison)
+            return _Prepared.of(Heads(seen), for_heads)
         return _Prepared.of(Pictures(), comparison)
 
     def energy(self, prepared: _Prepared, comparison: Comparison) -> _Detection:

@@ -80,7 +80,7 @@ def outcome(
         said: tuple[str, ...] = ()
         # A part of a brain is judged by the whole one, and may well be mostly lesion.
         if evidence is None or volume_around(subject.scan) is None:
-            found, said = notes.plausible(found, scan, scans.surplus[index], name)
+            found, said = notes.plausible(found, scan.mask, scans.surplus[index], name)
         if evidence is not None and evidence.shared.any():
             hidden = evidence.shared & (scan.priors.lattice.shrink(found) < 0.5)
             said += notes.shared_lesion(hidden, scan, subject, name)

@@ -1,57 +1,102 @@
-"""Plain masses, darker or brighter than all that surrounds them: deep basins of brightness.
+"""Masses: wide regions that are darker or brighter than nearly all that surrounds them.
 
-Each place in one has a twin in any shadow or glare, so only the whole is new: no normal picture has
-a basin so wide and so deep.
+Each place in one has a twin in any shadow or glare, so only the whole is new. The candidates are
+extremal regions, as in MSER: the connected parts of the picture beyond each of several thresholds.
 """
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from itertools import pairwise, product
+import math
+from dataclasses import dataclass
+from itertools import product
 
 import numpy as np
 from scipy import ndimage
-from skimage import morphology
 
-from napari_coseg._base.progress import Progress
-from napari_coseg.coseg.differences.pictures.cells import Cells
 from napari_coseg.coseg.differences.pictures.parameters import P
+from napari_coseg.coseg.differences.pictures.texture import Resized, width_of
 from napari_coseg.image.features import smooth
+from napari_coseg.image.sampling import Lattice
+
+_CELLS, _LEVELS = 6_000, 13
 
 
-def mass_novelty(cells: Cells, others: Sequence[Cells], progress: Progress) -> np.ndarray:
-    """For each cell in a mass, its depth over the most that is normal. Elsewhere 0."""
-    found = np.zeros(cells.mask.shape, np.float32)
-    levels = [each.features[:, 0] for each in (cells, *others)]
-    spread = max(np.abs(each - np.median(each)).mean() for each in levels)
-    for sign, (narrower, radius) in product((1, -1), pairwise(P.mass_radii)):
-        progress.check()
-        depths, limit = _depths(cells, sign, radius), P.least_mass * spread
-        if depths.max() <= limit:
-            continue
-        # Narrower ones count, so that a normal thing of a slightly larger size is no mass.
-        limit += P.mass_margin * max(_depths(each, sign, narrower).max() for each in others)
-        basins, _ = ndimage.label(depths > 0)
-        for basin in np.unique(basins[depths > limit]):
-            depth = depths[basins == basin].max()
-            mass = (basins == basin) & (depths > P.mass_shore * depth)
-            level, roughness = np.median(cells.features[mass[cells.mask]][:, [0, -1]], axis=0)
-            alike = max(np.mean(abs(each - level) < 0.15 * depth) for each in levels[1:])
-            if alike < P.background_share and roughness <= 1.25 * np.median(cells.features[:, -1]):
-                found[mass] = np.maximum(found[mass], depth / limit)
-    return found
+@dataclass(frozen=True, eq=False)
+class ExtremalRegions:
+    """Region n has the cells at which a plane of `labels` is n. The three lists start at n = 0.
 
-
-def _depths(cells: Cells, sign: int, radius: int) -> np.ndarray:
-    """The depth of the basins that are `radius` cells or more to each side.
-
-    A closing removes narrower ones, and reconstruction by erosion from the sides fills the rest.
-    Shading and shadows reach the sides, so they have no depth.
+    `radii` are those of inscribed balls, and `signs` are -1 for dark regions and 1 for bright.
     """
-    brightness, radii = sign * cells.features[:, 0], radius / np.array(cells.spacing)
-    ground = smooth(cells.on_grid(brightness, np.median(brightness)), (radii / 4).tolist())
-    ground = ndimage.grey_closing(ground, 2 * radii.round().astype(int) + 1, mode="nearest")
-    inland = cells.mask.copy()
-    inland[..., [0, -1]] = inland[..., [0, -1], :] = False  # a mass may run through a whole stack
-    flood = np.where(inland, ground.max(), ground)
-    return morphology.reconstruction(flood, ground, "erosion") - ground
+
+    lattice: Lattice
+    labels: np.ndarray
+    radii: np.ndarray
+    contrasts: np.ndarray
+    signs: np.ndarray
+
+    @classmethod
+    def of(cls, resized: Resized, black: float, white: float) -> ExtremalRegions:
+        cell = width_of(resized.spacing, resized.mask.size / _CELLS)
+        lattice = Lattice(resized.mask.shape, resized.spacing, cell)
+        cell = min(lattice.spacing)
+        spacing = np.divide(lattice.spacing, cell)
+        brightness = (lattice.shrink(resized.values.mean(axis=0)) - black) / (white - black or 1)
+        image = smooth(brightness, (1 / spacing).tolist()).clip(0)
+        outside = lattice.shrink(resized.mask) < 0.5
+        edge = ndimage.binary_dilation(outside)
+        edge[..., [0, -1]] = edge[..., [0, -1], :] = True  # a mass may run through a whole stack
+        labels, rows, total = [np.zeros(image.shape, np.int32)], [np.zeros((3, 1))], 0
+        for level, sign in product(np.linspace(*np.quantile(image, [0, 1]), _LEVELS + 2), (-1, 1)):
+            parts, count = ndimage.label((sign * (image - level) > 0) & ~outside)
+            if count and not parts.all():
+                radii, contrasts = _measure(image, parts, sign, edge, spacing)
+                rows.append(np.array([radii * cell, contrasts, np.full(count, sign)]))
+                labels.append(np.where(parts, parts + total, 0))
+                total += count
+        return cls(lattice, np.array(labels), *np.hstack(rows))
+
+    def contrasts_in(self, other: ExtremalRegions) -> np.ndarray:
+        """For each region, the highest contrast of the other's that have its sign and its size."""
+        ratios = (self.radii[:, np.newaxis] + 1) / (other.radii + 1)
+        alike = (self.signs[:, np.newaxis] == other.signs) & (np.maximum(ratios, 1 / ratios) < 1.5)
+        return (alike * other.contrasts).max(axis=1)
+
+    def novelty(self, normal: np.ndarray) -> np.ndarray:
+        """At each pixel of a mass, its contrast over the most that is `normal` for it."""
+        side = math.sqrt(math.prod(np.multiply(self.lattice.shape, self.lattice.spacing)[-2:]))
+        salience = self.contrasts * np.sqrt(np.minimum(self.radii / side, 0.1)) / P.mass_limit
+        strengths = np.minimum(salience, self.contrasts / (P.mass_margin * normal + 1e-6))
+        found = np.zeros(self.lattice.shape, np.float32)
+        for number in sorted(np.flatnonzero(strengths > 0.5), key=lambda n: -salience[n]):
+            region = (self.labels == number).any(axis=0)
+            if not found[region].any():  # of nested regions, the most salient has the outline
+                found[region] = strengths[number]
+        return self.lattice.expand(found)
+
+
+def _measure(
+    image: np.ndarray, parts: np.ndarray, sign: int, edge: np.ndarray, spacing: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each part's radius, and its Michelson contrast with the least unlike side of its ring.
+
+    Shading and shadows reach the `edge`, so contrast is discounted as far as a part does.
+    """
+    radii = np.zeros(parts.max() + 1)
+
+    def total(labels: np.ndarray, values: np.ndarray) -> np.ndarray:
+        return np.bincount(labels.ravel(), values.ravel(), radii.size)[1:]
+
+    np.maximum.at(radii, parts.ravel(), ndimage.distance_transform_edt(parts, spacing).ravel())
+    gaps, nearest = ndimage.distance_transform_edt(parts == 0, spacing, return_indices=True)
+    rings = parts[*nearest]
+    rings *= (gaps > 1) & (gaps <= 2 + radii[rings] / 3.0)
+    areas, lengths = total(parts, parts > 0), np.maximum(total(rings, rings > 0), 1)
+    inside, around = total(parts, image) / areas, total(rings, image) / lengths
+    around += sign * np.sqrt(np.maximum(total(rings, image**2) / lengths - around**2, 0))
+    contrasts = sign * (inside - around) / (inside + abs(around) + 0.1)
+    enclosed = 1 - total(parts, edge) / areas ** (1 - 1 / image.ndim)
+    # A gap between objects is as bright as the background, which fills much of the picture.
+    reach = 0.15 * abs(inside - around)
+    low, high = np.sort(image, None).searchsorted([inside - reach, inside + reach])
+    is_new = (np.maximum(high - low, areas) < 0.35 * image.size) & (lengths > 1)
+    return radii[1:], np.maximum(contrasts, 0) * np.maximum(enclosed, 0) * is_new

@@ -1,35 +1,37 @@
-"""The constants of `differences` for pictures."""
+"""The constants of `differences` for everything but heads. Lengths are in `Resized.unit`s."""
 
 from dataclasses import dataclass
 
 
 @dataclass(frozen=True)
 class Parameters:
-    most_pixels: tuple[int, int] = (300_000, 1_500_000)  # of a picture and a stack, as described
-    cells: int = 12_000
+    most_pixels: tuple[int, int] = (150_000, 600_000)  # of a picture and a volume, as described
     match_margin: float = 0.1  # by which another exposure or size must fit better to be believed
     notable_ratio: float = 1.25  # of gains, or of sides
+    widths: tuple[float, ...] = (2.0, 4.0)  # of the Gaussian derivatives
 
-    neighbours: int = 12  # of a normal cell, for how isolated it is
-    texture_limit: float = 0.35  # of the relative distance beyond the usual one
-    most_usual: float = 0.6  # so that a picture can be unusual throughout
+    codes: int = 2048
+    least_spread: float = 0.02  # of the widest feature's, so that mere noise is not magnified
+    linear: float = 3.0  # spreads, up to which a feature is not compressed
+    background_weight: float = 1.0
+    isolation: float = 1.2  # added to that of a code's neighbours
+    blur: float = 3.0
+    texture_limit: float = 0.095  # of the relative distance beyond the usual one
+    other_kind: float = 0.5  # that usual distance, from which all of a picture is new
+    halo: float = 0.3  # of a peak of novelty, below which its flanks do not count
 
-    mass_radii: tuple[int, ...] = (1, 2, 3, 5, 8)  # cells
-    least_mass: float = 0.25  # of depth, in mean absolute deviations of brightness
-    mass_margin: float = 1.3  # times the deepest normal basin, on top of that
-    mass_shore: float = 0.25  # of its depth, where a mass ends
-    background_share: float = 0.35  # of a normal picture, for a brightness to be background
+    mass_limit: float = 0.042  # of contrast × √(radius / the picture's side)
+    mass_margin: float = 1.3  # times the contrast of normal regions as wide
 
     token_limit: float = 0.065  # of the cosine distance beyond the usual one
     token_limit_rise: float = 0.2  # with the usual one
-    most_tokens: int = 40_000  # in the bank of normal ones
     texture_share: float = 0.2  # of the novelty, beside tokens
 
-    steepness: float = 4.0
-    reluctance: float = 0.3
-    codes: int = 256
-    surroundings: float = 6.0  # cells
-    colours: int = 48
+    steepness: float = 4.0  # log odds for each unit of novelty
+    push: float = 0.5  # see `excess_energy`
+    saturation: float = 0.2
+    smoothness: float = 5.0
+    edge_floor: float = 0.2
 
 
 P = Parameters()
