@@ -40,11 +40,11 @@ def plausible(
     Where a scan has `surplus` times the tissue of its references, their size is the measure.
     """
     share = np.count_nonzero(found) / np.count_nonzero(mask)
-    if surplus > _MORE_ANATOMY and share * surplus > _DOUBTFUL[found.ndim]:
+    if surplus > _MORE_ANATOMY and (found.ndim == 3 or share * surplus > _DOUBTFUL[2]):
         return np.zeros_like(found), (
-            f"{name} has {surplus:.3g} times as much tissue as what it is compared with, and "
-            f"{share:.0%} of it differs, which is too much to report. One may show a whole head "
-            "or body and the other an organ: give each a mask of the same part.",
+            f"{name} has {surplus:.3g} times as much tissue as what it is compared with, so "
+            "nothing is reported. One may show a whole head or body and the other an organ: give "
+            "each a mask of the same part.",
         )
     if share <= _DOUBTFUL[found.ndim]:
         return found, ()

@@ -64,6 +64,8 @@ class NormalModel:
             isolation = tree.query(tree.data[nearest[:, len(ranks) // 2]], ranks, eps=2)[0].mean(1)
             rows.append([counts / tree.n, distances.mean(1) - isolation, isolation + P.isolation])
         self._shares, self._distances, self._units = np.stack(rows, axis=1)
+        # A rare code is far even from its own picture, so one that has as much of it is near.
+        self._distances *= 1 - self._shares / (self._shares.max(axis=0) + 1e-9)
 
     def novelty(
         self, picture: PictureFeatures, others: Sequence[int], quorum: int, progress: Progress
