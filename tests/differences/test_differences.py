@@ -1,3 +1,5 @@
+from functools import partial
+
 import numpy as np
 import pytest
 
@@ -186,8 +188,9 @@ def test_a_lesion_stroke_on_ordinary_tissue_does_not_flood_it():
 def test_same_exposure_keeps_a_difference_in_brightness():
     plain, stretched = organ(0, (SPOT, 150)), organ(1, (SPOT, 150))
     stretched[stretched > 0] = 100 + 2 * (stretched[stretched > 0] - 100)
-    assert not cosegment(stretched, plain).residual[0].any()
-    assert cosegment(stretched, plain, same_exposure=True).residual[0][SPOT].mean() > 0.9
+    run = partial(cosegment, stretched, plain, anatomy="other")  # its bright rim is like a scalp
+    assert not run().residual[0].any()
+    assert run(same_exposure=True).residual[0][SPOT].mean() > 0.9
 
 
 def test_all_but_heads_go_by_their_look(phantom):
