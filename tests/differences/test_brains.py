@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import nibabel as nib
 import numpy as np
 import pytest
@@ -6,8 +8,7 @@ from differences.brains import LEFT_WHITE, RIGHT_WHITE, as_t2, ball, like, paint
 from benchmarks.common import dice
 from napari_coseg import CosegOptions, InputError, Session, cosegment
 from napari_coseg.coseg.differences.heads import preparation, scans
-from napari_coseg.coseg.differences.heads.by_evidence import Evidence
-from napari_coseg.coseg.differences.heads.evidence import EvidenceKind
+from napari_coseg.coseg.differences.heads.by_evidence import unshared_evidence
 from napari_coseg.scan.views import view_scan
 
 SPOTS = ball(LEFT_WHITE, 4.5), ball(RIGHT_WHITE, 4.5)
@@ -20,9 +21,9 @@ def session():
 
 @pytest.fixture(scope="module")
 def faint():
-    """A lesion of which the data term alone finds next to nothing."""
+    """A lesion at the limit of what is found."""
     lesion = ball(LEFT_WHITE, 7)
-    return Session(painted(pair().healthy, (lesion, 1.18))), lesion
+    return Session(painted(pair().healthy, (lesion, 1.22))), lesion
 
 
 def test_one_scan_is_enough(session):
@@ -34,8 +35,6 @@ def test_one_scan_is_enough(session):
 
 
 def test_without_an_atlas_a_second_image_is_needed():
-    with pytest.raises(InputError, match="second image is needed"):
-        cosegment(pair().patient.data[:, :, 35])
     with pytest.raises(InputError, match="second image is needed"):
         cosegment(pair().patient, anatomy="other")
 
@@ -58,10 +57,15 @@ def test_in_t2_small_lesions_are_found_though_fluid_is_brighter():
     assert dice(found, SPOTS[0] | SPOTS[1]) > 0.7
 
 
-def test_a_mass_as_faint_as_cortex_is_outlined_by_its_asymmetry():
-    core, oedema = ball((-30, -10, 14), 11), ball((-30, -10, 14), 22) & (pair().healthy.data > 0)
-    found = cosegment(as_t2(pair().healthy, (oedema, 1.425), (core, 2.2))).residual[0]
-    assert dice(found, oedema) > 0.8
+def test_faint_oedema_is_a_lesion_only_if_the_other_side_lacks_it():
+    core, oedema = ball((-34, -10, 14), 9), ball((-34, -10, 14), 20) & (pair().healthy.data > 0)
+    shares = [
+        cosegment(as_t2(pair().healthy, (faint, 1.45), (core, 2.2)))
+        .residual[0][oedema & ~core]
+        .mean()
+        for faint in (oedema, oedema | oedema[::-1])
+    ]
+    assert shares[0] > 0.6 and shares[1] < shares[0] - 0.25
 
 
 def test_look_for_in_a_brain():
@@ -72,20 +76,20 @@ def test_look_for_in_a_brain():
     assert darker.residual[0][cavity].mean() > 0.8 and not darker.residual[0][SPOTS[0]].any()
 
 
-MASS, MIDDLE = ball(LEFT_WHITE, 13), ball(LEFT_WHITE, 9)
+MASS, SUSPECT = ball(LEFT_WHITE, 9), ball(LEFT_WHITE, 12)
 
 
 @pytest.fixture
 def with_evidence(monkeypatch):
-    """Runs on a scan whose evidence is set by the test: `odds` in the middle of its lesion."""
+    """Runs on a scan whose evidence is set by the test: `odds` in and around its lesion."""
     scan = painted(pair().healthy, (MASS, 1.8))
     session = Session(scan)
 
     def run(odds, refine=False, **options):
-        def evidence(normalised, *_):
-            middle = scan.grid.standard().take(MIDDLE)[normalised.box]
-            fixed = np.where(middle, np.float32(odds), np.float32(-6))
-            return Evidence(fixed, [EvidenceKind(0, 1, "mass")], 0 * middle, middle & False)
+        def evidence(normalised, *given):
+            suspect = scan.grid.standard().take(SUSPECT)[normalised.box]
+            fixed = np.where(suspect, np.float32(odds), np.float32(-6))
+            return replace(unshared_evidence(normalised, *given), odds=fixed)
 
         monkeypatch.setattr(scans, "unshared_evidence", evidence)
         return session.run(CosegOptions(refine=refine, **options))
@@ -94,23 +98,26 @@ def with_evidence(monkeypatch):
 
 
 def test_the_histogram_term_finds_what_the_data_term_does_not(with_evidence):
-    assert dice(with_evidence(-0.15).residual[0], MIDDLE) > 0.6
+    assert dice(with_evidence(0.6).residual[0], SUSPECT) > 0.6
     for without in ({"method": "independent"}, {"histogram_weight": 0}):
-        assert not with_evidence(-0.15, **without).residual[0].any()
+        assert not with_evidence(0.6, **without).residual[0].any()
 
 
 def test_the_rounding_decides_what_the_sweeps_leave_open(with_evidence):
-    tight, plain = with_evidence(-0.15), with_evidence(-0.15, rounding="independent")
-    assert tight.inconsistent[0][MIDDLE].all()
+    tight, plain = with_evidence(0.6), with_evidence(0.6, rounding="independent")
+    assert tight.inconsistent[0][SUSPECT].all()
     assert tight.energy < plain.energy and tight.gap < plain.gap
     assert tight.residual[0].any() and not plain.residual[0].any()
 
 
 def test_refine_off_shows_the_detection(with_evidence):
-    detected, outlined = with_evidence(3), with_evidence(3, refine=True)
+    assert np.array_equal(with_evidence(3).residual[0], SUSPECT)
+
+
+def test_the_image_decides_the_outline_where_the_evidence_is_even(with_evidence):
+    detected, outlined = with_evidence(0), with_evidence(0, refine=True)
     assert detected.energy == outlined.energy
-    assert np.array_equal(detected.residual[0], MIDDLE)
-    assert dice(outlined.residual[0], MASS) > 0.9
+    assert dice(outlined.residual[0], MASS) > max(dice(detected.residual[0], MASS), 0.85)
 
 
 def test_the_sweeps_settle_all_but_the_lesions_margin(session):

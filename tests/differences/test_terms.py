@@ -58,10 +58,9 @@ def test_the_quick_filters_agree_with_the_libraries():
     sources = np.zeros(image.shape, bool)
     sources[0] = True
     faces = ndimage.generate_binary_structure(3, 1)
-    expected = morphology.reconstruction(
-        np.where(sources, image, image.min()), image, footprint=faces
-    )
-    assert np.array_equal(reconstruction(image, sources, rounds=20), expected)
+    marker = np.where(sources, image, image.min())
+    expected = morphology.reconstruction(marker, image, footprint=faces)
+    assert np.array_equal(reconstruction(image, marker, rounds=20), expected)
 
 
 def test_a_lattice_keeps_slopes_and_expands_any_box():

@@ -73,3 +73,9 @@ def test_files_give_their_spacing_whatever_their_orientation(tmp_path):
         assert (agreed.dice, agreed.hd95) == pytest.approx((expected.dice, expected.hd95))
     with pytest.raises(InputError, match="shape"):
         agreement(mask, truth[1:])
+
+
+def test_one_region_matches_one_lesion_at_most():
+    truth = np.zeros((9, 9), bool)
+    truth[1::2, 1::2] = True
+    assert agreement(np.ones_like(truth), truth).lesion_f1 == pytest.approx(2 / 17)

@@ -21,7 +21,8 @@ class TaskOptions(Options):
     min_size: float = option(
         0.0,
         "Smallest region",
-        "Smaller regions are dropped. In the image's units: mm³ for a medical volume.",
+        "Smaller regions are dropped. In the image's units: mm³ for a medical volume. "
+        "0 stands for 15 mm³ for a brain's lesions, and for no limit elsewhere.",
         ge=0.0,
         le=1e12,
     )

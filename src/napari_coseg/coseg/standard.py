@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import overload
 
 import numpy as np
 
 from napari_coseg._base.errors import InputError
+from napari_coseg.image import repair
 from napari_coseg.scan.grid import Grid
 from napari_coseg.scan.scan import Scan
 
@@ -33,6 +34,8 @@ class StandardSubject:
         The user's mask less the non-finite pixels, or None to find one.
     features
         The user's feature images, `(features, *shape)`, or None.
+    repairs
+        What was wrong with the values, and was put right.
     """
 
     scan: Scan
@@ -41,6 +44,7 @@ class StandardSubject:
     finite: np.ndarray | None = None
     mask: np.ndarray | None = None
     features: np.ndarray | None = None
+    repairs: tuple[str, ...] = ()
 
     @classmethod
     def of(
@@ -77,7 +81,9 @@ class StandardSubject:
                 )
         count = len(channels)
         _refuse_constant(scan.name, values[:count], mask)
-        return cls(scan, grid, values[:count], finite, mask, values[count:] if features else None)
+        repairs = tuple(dict.fromkeys(filter(None, _repair(scan, grid, values[:count]))))
+        extra = values[count:] if features else None
+        return cls(scan, grid, values[:count], finite, mask, extra, repairs)
 
     @property
     def name(self) -> str:
@@ -116,7 +122,7 @@ class StandardSubject:
     @property
     def notes(self) -> list[str]:
         """What the user should be told about how this image was read."""
-        notes = [f"{self.name}: {note}" for note in self.scan.notes]
+        notes = [f"{self.name}: {note}" for note in (*self.scan.notes, *self.repairs)]
         if count := self.non_finite:
             notes.append(f"{count:,} NaN or infinite pixels of {self.name} were left out.")
         return notes
@@ -150,6 +156,19 @@ class Reference:
         subject = self._read()
         self.notes[:] = subject.notes
         return subject
+
+
+def _repair(scan: Scan, grid: Grid, values: np.ndarray) -> Iterator[str]:
+    """Slices are mended only in a scanner's volume, and contrasts aligned only from its files."""
+    is_volume = grid.ndim == 3 and grid.affine is not None
+    for channel in values:
+        if scan.data.dtype.kind == "i" and scan.data.itemsize == 2:
+            yield repair.unwrap(channel)
+        if is_volume:
+            yield from repair.mend_slices(channel, grid.spacing)
+    if is_volume and grid.is_placed and len(scan.origin.parts) == len(values):
+        for part, channel in zip(scan.origin.parts[1:], values[1:]):
+            yield repair.undo_motion(channel, values[0], grid.spacing, part.name)
 
 
 def _refuse_constant(name: str, values: np.ndarray, mask: np.ndarray | None) -> None:

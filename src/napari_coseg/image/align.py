@@ -75,6 +75,21 @@ def align(
     return Alignment(motion, after.best, float(distances.mean()))
 
 
+def align_contrast(fixed: Placed, moving: Placed, progress: Progress) -> tuple[np.ndarray, float]:
+    """The small motion between two contrasts of one sitting, and how far it carries the tissue.
+
+    One under half of the finest cell counts as none, which spares aligned scans a blur. So does
+    one so large that the search must have failed.
+    """
+    pair, motion = _Pyramid(fixed, moving, progress), np.eye(len(fixed.matrix))
+    for number in (1, 2):
+        motion = _register(pair, pair.level(number), number, motion, progress)
+        shift = float(np.linalg.norm(moved(motion, pair.points) - pair.points, axis=1).mean())
+        if not pair.cells[-1] / 2 < shift < pair.cells[0] * 2:
+            return np.eye(len(motion)), 0.0
+    return motion, shift
+
+
 def precedence(placed: Placed) -> tuple[float, ...]:
     """A key that sorts finer grids first, and is the same however the images are given."""
     values = thumbnail(placed.image).astype(np.float64)

@@ -62,15 +62,16 @@ def joined_to(mask: np.ndarray, marks: np.ndarray, least: float = 1) -> np.ndarr
     return kept[parts]
 
 
-def reconstruction(image: np.ndarray, sources: np.ndarray, rounds: int = 2) -> np.ndarray:
-    """For each pixel, the highest level at which a path joins it to `sources`.
+def reconstruction(image: np.ndarray, marker: np.ndarray, rounds: int = 2) -> np.ndarray:
+    """For each pixel, the highest level of `marker` that a path under `image` carries there.
 
     This is reconstruction by dilation, cut short after `rounds` sweeps there and back, so paths
-    that wind more often are not followed.
+    that wind more often are not followed. A boolean `marker` stands for the image where it is true.
     """
     lowest = image.min()
     ceiling = np.pad(image, 1, constant_values=lowest)
-    level = np.pad(np.where(sources, image, lowest), 1, constant_values=lowest)
+    marker = np.where(marker, image, lowest) if marker.dtype == bool else marker
+    level = np.pad(marker, 1, constant_values=lowest)
     steps = np.array(ceiling.strides) // ceiling.itemsize
     for _ in range(rounds):
         _flood(ceiling.ravel(), steps, level.ravel())

@@ -14,7 +14,7 @@ from napari_coseg._base.errors import InputError, shape_text
 from napari_coseg.scan.formats import has_suffix
 from napari_coseg.scan.grid import Index
 from napari_coseg.scan.layers import check_channel_axis, is_layer, layer_scan
-from napari_coseg.scan.matching import on_grid_of
+from napari_coseg.scan.matching import channels_on, on_grid_of
 from napari_coseg.scan.read import loaded, read_for_box, read_scan, read_segments
 from napari_coseg.scan.scan import Scan
 from napari_coseg.scan.views import at_time, view_scan, with_spacing
@@ -145,12 +145,12 @@ def _stack_channels(parts: list[Scan], name: str) -> Scan:
     first = parts[0]
     if len(parts) == 1:
         return first
-    values = [on_grid_of(part, first, f"Channel {part.name}") for part in parts]
+    values, said = zip(*(channels_on(part, first) for part in parts))
     dicom = any(part.origin.dicom for part in parts)
     origin = replace(
         first.origin, file=None, layer=None, time=None, parts=tuple(parts), dicom=dicom
     )
-    notes = tuple(dict.fromkeys(note for part in parts for note in part.notes))
+    notes = tuple(dict.fromkeys(note for part in parts for note in part.notes)) + sum(said, ())
     data = np.concatenate(values)
     return replace(first, data=data, channel_axis=0, rgb=False, notes=notes, origin=origin)
 

@@ -13,6 +13,7 @@ from napari_coseg.scan.scan import Scan
 from napari_coseg.scan.views import with_affine
 
 _SAME_PLACE = 0.1  # pixels; headers round their numbers
+_LEAST_COVERED = 0.05
 
 
 def on_grid_of(image: Scan, scan: Scan, what: str, labels: bool = False) -> np.ndarray:
@@ -35,6 +36,36 @@ def on_grid_of(image: Scan, scan: Scan, what: str, labels: bool = False) -> np.n
         f"{what}: its shape is {shape_text(image.shape)}, but {scan.name} is "
         f"{shape_text(scan.shape)}. Choose one that was made on this image's grid."
     )
+
+
+def channels_on(image: Scan, scan: Scan) -> tuple[np.ndarray, tuple[str, ...]]:
+    """A further contrast on the grid of `scan`, and a note if their headers made it be resampled.
+
+    The interpolation is linear, with zero where `image` does not reach.
+    """
+    try:
+        return on_grid_of(image, scan, f"Channel {image.name}"), ()
+    except InputError as error:
+        if not all(each.ndim == 3 and each.grid.is_placed for each in (image, scan)):
+            raise
+        from scipy.ndimage import affine_transform  # slow to import, and seldom needed
+
+        source, target = image.grid.standard(), scan.grid.standard()
+        matrix, shape = np.linalg.solve(source.to_world, target.to_world), target.shape
+        if source.ndim != 3 or target.ndim != 3:
+            raise
+        values = np.stack(
+            [
+                affine_transform(each, matrix, 0, shape, np.float32, order=1)
+                for each in source.take(image.channels).astype(np.float32)
+            ]
+        )
+        if np.mean(values != 0) < _LEAST_COVERED * np.mean(scan.channels != 0):
+            raise InputError(
+                f"By their headers, {image.name} covers next to nothing of {scan.name}. Give "
+                "contrasts from one sitting, or register them first."
+            ) from error
+        return target.put_back(values), (f"{image.name} was resampled to this scan's grid.",)
 
 
 def coarsened(channels: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:

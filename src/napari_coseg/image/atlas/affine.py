@@ -19,6 +19,7 @@ _ZOOM_SPREAD, _SHAPE_SPREAD = 0.06, 0.04  # of the logarithms of size and of pro
 _INDEPENDENT = 12.0**3  # cubic millimetres that count as one observation
 _SETTLED = 0.15  # millimetres of movement
 _RADIUS = 60.0
+_LAST_STEPS = 30
 
 
 class Samples(NamedTuple):
@@ -87,6 +88,27 @@ def optimise(
             break
         trial = best._replace(matrix=_moved(stride * change) @ best.matrix)
     return best
+
+
+def converge(fit: AffineFit, samples: Samples, priors: TissuePriors) -> AffineFit:
+    """Go on by half steps, none of which is tested or taken back.
+
+    Where `optimise` stops depends on its path, to a tenth of a millimetre. These steps contract,
+    so scans that differ only by rounding end in the same place.
+    """
+    weight, histograms = samples.volume / _INDEPENDENT, fit.histograms
+    assert histograms is not None
+    for _ in range(_LAST_STEPS):
+        places = fit.places(samples)
+        found = likelihood(priors, places, samples.bins, histograms)
+        histograms = class_histograms(found.counts)
+        (slope, curvature), (_, pull, stiffness) = (
+            _normal_equations(places, found.slopes),
+            _strain_prior(fit, 1),
+        )
+        change = np.linalg.solve(weight * curvature + stiffness, weight * slope - pull)
+        fit = fit._replace(matrix=_moved(change.reshape(3, 4) / 2) @ fit.matrix)
+    return fit._replace(histograms=histograms)
 
 
 def class_histograms(counts: np.ndarray) -> np.ndarray:

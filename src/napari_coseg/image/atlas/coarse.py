@@ -11,7 +11,7 @@ from scipy import ndimage
 
 from napari_coseg.image import shapes
 from napari_coseg.image.atlas.affine import Samples
-from napari_coseg.image.sampling import Lattice, spread, thumbnail
+from napari_coseg.image.sampling import Box, Lattice, thumbnail
 from napari_coseg.image.shapes import Spacing
 
 BINS = 28
@@ -27,21 +27,27 @@ _CUT_FACE = 0.35  # a body that ends on a section this large, against its widest
 
 
 class Channel(NamedTuple):
-    """An image, the value of its `air`, and the `level` by which typical tissue exceeds that."""
+    """An image, the value of its `air`, and the `level` by which typical tissue exceeds that.
+
+    `box` holds all the tissue. Every grid and sample is laid from it, so that more or less air
+    around a head changes nothing.
+    """
 
     image: np.ndarray
     air: float
     level: float
+    box: Box
 
     @classmethod
     def of(cls, image: np.ndarray, air: float) -> Channel | None:
         """None if next to nothing is brighter than air."""
-        small = thumbnail(image) - air
+        box = _tissue_box(image, air)
+        small = thumbnail(image[box]) - air
         capped = np.minimum(small, np.quantile(small, 0.99))
         bright = capped[capped > max(capped.mean(), 0)]
         if bright.size >= _FEWEST:  # again, for noisy air can reach above the mean
             bright = bright[bright > bright.mean() / 2]
-        return cls(image, air, float(np.median(bright))) if bright.size >= _FEWEST else None
+        return cls(image, air, float(np.median(bright)), box) if bright.size >= _FEWEST else None
 
     def above(self, share: float) -> float:
         """The value at `share` of the way from air to typical tissue."""
@@ -50,7 +56,7 @@ class Channel(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class CoarseVolume:
-    """The `box` of a channel, on a `grid`.
+    """The `box` of a channel, which may reach into air beyond its image, on a `grid`.
 
     Attributes
     ----------
@@ -80,8 +86,27 @@ class CoarseVolume:
     @functools.cached_property
     def values(self) -> np.ndarray:
         """With air at 0 and typical tissue at 1."""
-        image, air, level = self.channel
-        return self.grid.shrink((image[self.box] - np.float32(air)) / np.float32(level))
+        image, air, level, _ = self.channel
+        return (self.shrink(image, air) - np.float32(air)) / np.float32(level)
+
+    def shrink(self, image: np.ndarray, beyond: float = 0) -> np.ndarray:
+        """An image like the channel's, on the grid."""
+        inside, margins = self._overlap
+        return self.grid.shrink(np.pad(image[inside], margins, constant_values=beyond))
+
+    def expand_mask(self, share: np.ndarray) -> np.ndarray:
+        """The pixels of the channel's image where `share`, on the grid, is over a half."""
+        (inside, margins), mask = self._overlap, np.zeros(self.channel.image.shape, bool)
+        kept = tuple(slice(before, -after or None) for before, after in margins)
+        mask[inside] = self.grid.expand_mask(share)[kept]
+        return mask
+
+    @property
+    def _overlap(self) -> tuple[Box, list[tuple[int, int]]]:
+        """The part of the box that is in the image, and how far the rest reaches at each side."""
+        sides = zip(self.box, self.channel.image.shape)
+        margins = [(max(-side.start, 0), max(side.stop - n, 0)) for side, n in sides]
+        return tuple(slice(max(side.start, 0), side.stop) for side in self.box), margins
 
     @property
     def spacing(self) -> Spacing:
@@ -137,51 +162,46 @@ def coarse_volume(
     channel: Channel, spacing: Spacing, unit: str, shear: np.ndarray
 ) -> CoarseVolume | None:
     """None if there is no one body. `shear` takes steps along the axes to square ones."""
-    image, threshold = channel.image, channel.above(BODY_FROM)
+    image = channel.image[channel.box]
     extents = np.multiply(image.shape, spacing)
-    rough = Lattice(image.shape, spacing, extents.max() / 56)
-    body = shapes.main_parts(shapes.filled_in_planes(rough.shrink(image > threshold) > 0.4001))
+    rough = Lattice(image.shape, spacing, extents.max() / 48)
+    tissue = image > channel.above(BODY_FROM)
+    body = shapes.main_parts(shapes.filled_in_planes(rough.shrink(tissue) > 0.4001))
     if not body.any():
         return None
-    # A slab's cut faces are no edges of the body, but the field of view's wider sides are.
-    margins = [(int(extent >= np.median(extents)),) * 2 for extent in extents]
+    # A slab's cut faces are no edges of the body, and what lies beyond them is no air.
+    areas = [tissue.sum(axis=tuple({0, 1, 2} - {axis}), dtype=np.int32) for axis in range(3)]
+    ends = np.array([each[[0, -1]] < _CUT_FACE * each.max() for each in areas])
+    margins = (ends | (extents >= np.median(extents))[:, np.newaxis]).astype(int)
     depth = ndimage.distance_transform_edt(np.pad(body, margins), rough.spacing)
     depth = depth[tuple(slice(m, n + m) for (m, _), n in zip(margins, body.shape))]
     radius = float(depth.max())
     in_mm = unit == "mm" and _HUMAN_RADII[0] < radius < _HUMAN_RADII[1]
     scale = 1.0 if in_mm else _USUAL_RADIUS / radius
 
-    box = _box_around(image, threshold, body, rough, [_MARGIN / scale / step for step in spacing])
-    grid = Lattice(image[box].shape, spacing, _CELL / scale)
+    corner, own = (
+        [side.start for side in channel.box],
+        rough.pixels_around(shapes.bounding_box(body)),
+    )
+    air = (ends * np.rint(_MARGIN / scale / np.array(spacing))[:, np.newaxis]).astype(int).tolist()
+    box = tuple(slice(c + s.start - a, c + s.stop + b) for c, s, (a, b) in zip(corner, own, air))
+    grid = Lattice([side.stop - side.start for side in box], spacing, _CELL / scale)
     longest = max(n * step * scale for n, step in zip(grid.shape, grid.spacing))
     if longest > _LONGEST or min(grid.shape) < 3:
         return None
     from_volume = np.eye(4)
     from_volume[:3, :3] = shear * np.multiply(spacing, scale)
-    from_volume[:3, 3] = -from_volume[:3, :3] @ (np.subtract(image.shape, 1) / 2)
-    wide = np.argwhere(depth > 0.8501 * radius) * rough.factors + rough.origin
+    from_volume[:3, 3] = -from_volume[:3, :3] @ (corner + np.subtract(image.shape, 1) / 2)
+    wide = np.argwhere(depth > 0.8501 * radius) * rough.factors + rough.origin + corner
     centres = from_volume[:3, :3] @ wide.T + from_volume[:3, 3:]
     return CoarseVolume(channel, box, grid, from_volume, scale, radius * scale, centres)
 
 
-def _box_around(
-    image: np.ndarray, threshold: float, body: np.ndarray, rough: Lattice, margins: list[float]
-) -> tuple[slice, ...]:
-    """The body with some air, but without the padding beyond a slab, which is no air."""
-    box = []
-    for axis, side in enumerate(shapes.bounding_box(body)):
-        factor, origin = rough.factors[axis], rough.origin[axis]
-        reach = margins[axis] + factor / 2
-        first = max(int(np.floor(origin + side.start * factor - reach)), 0)
-        last = int(np.ceil(origin + (side.stop - 1) * factor + reach))
-        planes = np.moveaxis(image, axis, 0)[first : last + 1]
-        rows, columns = (spread(n, 24) for n in planes.shape[1:])
-        areas = (planes[:, rows[:, np.newaxis], columns] > threshold).sum(axis=(1, 2))
-        start, stop = (_padding_before(each) for each in (areas, areas[::-1]))
-        box.append(slice(first + start, first + len(planes) - stop))
-    return tuple(box)
-
-
-def _padding_before(areas: np.ndarray) -> int:
-    first = int(np.argmax(areas > 0))
-    return first if areas[first] > _CUT_FACE * areas.max() else 0
+def _tissue_box(image: np.ndarray, air: float) -> Box:
+    """Around the slices that reach a share of sum(v²) / sum(v), to which air adds nothing."""
+    above = np.clip(image - np.float32(air), 0, 4 * np.quantile(thumbnail(image) - air, 0.999))
+    rows = above.reshape(len(above), -1)
+    typical = np.einsum("ij,ij->i", rows, rows).sum(dtype=float) / max(rows.sum(dtype=float), 1e-30)
+    tissue, axes = above > np.float32(2 * BODY_FROM * typical), set(range(image.ndim))
+    areas = (tissue.sum(axis=tuple(axes - {axis}), dtype=np.int32) for axis in range(image.ndim))
+    return tuple(shapes.bounding_box(each > each.max() / 100)[0] for each in areas)

@@ -28,11 +28,13 @@ class AtlasFit:
     """`to_atlas` is 4×4, from an index of the fitted array to MNI millimetres.
 
     The atlas is symmetric about x = 0, so the sign of x does not tell left from right. `places`
-    and `sample` add the `displacement` of the deformable registration.
+    and `sample` add the `displacement` of the deformable registration. `correlation` is that of
+    the scan's detail with the affinely placed atlas's.
     """
 
     to_atlas: np.ndarray
     displacement: DisplacementField | None = None
+    correlation: float = 1.0
 
     @property
     def mirror(self) -> np.ndarray:
@@ -44,7 +46,7 @@ class AtlasFit:
         displacement = self.displacement and DisplacementField(
             self.displacement.shifts, self.displacement.to_cells @ to_index
         )
-        return AtlasFit(self.to_atlas @ to_index, displacement)
+        return AtlasFit(self.to_atlas @ to_index, displacement, self.correlation)
 
     def places(self, shape: Sequence[int]) -> np.ndarray:
         """MNI millimetres, `(3, *shape)`. A 2D array is the plane `[:, :, 0]`."""

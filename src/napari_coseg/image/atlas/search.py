@@ -11,7 +11,7 @@ from scipy.spatial.transform import Rotation
 
 from napari_coseg._base.progress import Progress
 from napari_coseg.image.atlas import maps
-from napari_coseg.image.atlas.affine import AffineFit, optimise
+from napari_coseg.image.atlas.affine import AffineFit, converge, optimise
 from napari_coseg.image.atlas.coarse import Channel, CoarseVolume, coarse_volume
 from napari_coseg.image.atlas.priors import tissue_priors
 from napari_coseg.image.shapes import Spacing
@@ -36,7 +36,7 @@ _STAGES = (
     _Stage(10.0, 2.5, 44.0, 12, 4, 150.0),
     _Stage(8.0, 0.0, 11.0, 14, 1, 0.0),
 )
-_LAST = _Stage(5.0, 0.0, 1.0, 20, 1, 0.0)
+_LAST_GAP = 5.0
 _NEAR = -22.0  # the depth beyond which samples say nothing of the brain's place
 
 
@@ -64,12 +64,13 @@ def _search(view: CoarseVolume, to_world: np.ndarray | None, progress: Progress)
             progress.check()
             fits[index] = optimise(fit, samples, priors, stage.steps, stage.regularisation)
         fits = _leaders(fits, stage)
-    samples = view.samples(_LAST.gap)
+    samples = view.samples(_LAST_GAP)
     samples = samples.where(maps.look_up("depth", fits[0].places(samples)) > _NEAR)
     progress.check()
     if samples.bins.size == 0:
         return fits[0]
-    return optimise(fits[0], samples, tissue_priors(_LAST.blur), _LAST.steps)
+    priors = tissue_priors(0.0)
+    return converge(optimise(fits[0], samples, priors, _STAGES[-1].steps), samples, priors)
 
 
 def _starts(view: CoarseVolume, to_world: np.ndarray | None) -> Iterator[AffineFit]:

@@ -29,13 +29,13 @@ def is_own_edge(unpadded: np.ndarray, fitted: RegisteredVolume) -> bool:
     """Whether what is not padding is just the brain, as skull stripping leaves it."""
     view = fitted.view
     scalp = (fitted.depth > _SCALP[0]) & (fitted.depth < _SCALP[1])
-    left = view.grid.shrink(unpadded[view.box])[scalp] > 0.5
+    left = view.shrink(unpadded)[scalp] > 0.5
     return left.sum() <= _STRAY * left.size and _has_sharp_edge(view.channel, unpadded)
 
 
 def _has_sharp_edge(channel: Channel, unpadded: np.ndarray) -> bool:
     """Whether tissue begins where the padding ends, and not the faint tail of a filter."""
-    image, air, level = channel
+    image, air, level, _ = channel
     firsts = []
     for axis in range(image.ndim):
         inside, values = sample_lines(unpadded, axis), sample_lines(image, axis)
@@ -57,15 +57,15 @@ def mask_within_skull(fitted: RegisteredVolume) -> np.ndarray:
     # A lesion at the surface leaves a dent, which is filled where the other side shows brain.
     core = ~shapes.grown(~body, view.spacing, _LOPSIDED)
     opposite = nearest_pixels(fitted.coarse.mirror, body.shape, body.shape)
-    return _on_volume(_smooth(body | (core.ravel()[opposite] & (opposite >= 0)), widths), fitted)
+    return view.expand_mask(_smooth(body | (core.ravel()[opposite] & (opposite >= 0)), widths))
 
 
 def cranial_cavity(soft: np.ndarray, fitted: RegisteredVolume) -> np.ndarray:
     """The `soft` tissue of a CT that is joined to the brain. It reaches the bone, as bleeds do."""
     view = fitted.view
-    solid = (view.grid.shrink(soft[view.box]) > 0.9) & (fitted.depth > _FURTHEST)
+    solid = (view.shrink(soft) > 0.9) & (fitted.depth > _FURTHEST)
     core = shapes.main_parts(~shapes.grown(~solid, view.spacing, _LOPSIDED))
-    return soft & _on_volume(solid & shapes.grown(core, view.spacing, _BAY), fitted)
+    return soft & view.expand_mask(solid & shapes.grown(core, view.spacing, _BAY))
 
 
 def _smooth(image: np.ndarray, widths: list[float]) -> np.ndarray:
@@ -75,11 +75,5 @@ def _smooth(image: np.ndarray, widths: list[float]) -> np.ndarray:
 def is_plausible(mask: np.ndarray, fitted: RegisteredVolume) -> bool:
     """Whether `mask` holds the inside of the atlas's brain, and not much more than that brain."""
     view = fitted.view
-    found = view.grid.shrink(mask[view.box]) > 0.5
+    found = view.shrink(mask) > 0.5
     return bool(found[fitted.inner].mean() > 0.85 and found.sum() < 1.6 * np.sum(fitted.depth > 0))
-
-
-def _on_volume(share: np.ndarray, fitted: RegisteredVolume) -> np.ndarray:
-    mask = np.zeros(fitted.view.channel.image.shape, bool)
-    mask[fitted.view.box] = fitted.view.grid.expand_mask(share)
-    return mask

@@ -1,136 +1,173 @@
-"""How unlike a normal brain each cell is, from the atlas, the scan's own tissue and its mirror.
+"""The log odds of a lesion at each cell: first by each kind's own features, then in context.
 
-A spot is a local maximum that stands out from everything that could be there, however small it is.
-A mass survives an erosion, and differs from the other hemisphere, even if fluid or cortex
-elsewhere look just like it.
+The second step is auto-context (Tu and Bai 2010): its features are local statistics of the first
+step's probabilities. It completes a lesion's faint edge and its dead core, drops lone false cells,
+and weighs the contrasts against each other.
 """
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from typing import Literal, NamedTuple
+from dataclasses import dataclass
 
 import numpy as np
-from scipy import ndimage
+from scipy import special
 
 from napari_coseg._base.progress import Progress
-from napari_coseg.coseg.differences.heads.levels import IntensityScale
+from napari_coseg.coseg.differences.heads.features import (
+    Brain,
+    EvidenceKind,
+    EvidenceMaps,
+    Features,
+    cell_features,
+)
+from napari_coseg.coseg.differences.heads.levels import CONTRASTS
 from napari_coseg.coseg.differences.heads.parameters import PARAMETERS as P
-from napari_coseg.coseg.differences.heads.priors import AtlasPriors, SpatialPriors
 from napari_coseg.image.filters import maximum_filter, reconstruction
+from napari_coseg.image.intensity import compressed
+from napari_coseg.image.logistic import Model
+from napari_coseg.image.sampling import Lattice
 
-NO_EVIDENCE = -8.0
-_ERODED_RANGE = (-1.5, 4.0)  # levels, so that neither a sulcus nor a vessel outweighs its region
-_USUAL_CORTEX = 1.8
-_MOST_JOINED = 3.0
-
-# "fluid" is more of it than the atlas has, on one side or both. A "margin" lies around a mass.
-Pattern = Literal["spot", "mass", "fluid", "margin"]
-
-
-class EvidenceKind(NamedTuple):
-    """One way to be abnormal: brighter (`sign` 1) or darker (-1) in a channel, in a pattern."""
-
-    channel: int
-    sign: int
-    pattern: Pattern
+SURE = 7.0  # log odds, beyond which a model's answers are not told apart
+CONTEXT_MODELS = ("context_1", "context_2")
+_LEAST = 1e-4  # of a probability
 
 
-EvidenceMaps = dict[EvidenceKind, np.ndarray]
+def model_name(contrast: str, sign: int) -> str:
+    return f"{contrast}_{'bright' if sign > 0 else 'dark'}"
 
 
-def ventricle_map(
-    levels: np.ndarray, scales: Sequence[IntensityScale], priors: AtlasPriors
-) -> np.ndarray:
-    """From 0 to 1: a geodesic dilation of the atlas's ventricles within the scan's fluid."""
-    best = int(np.argmax([abs(scale.fluid) for scale in scales]))
-    fluid = (levels[best] / scales[best].fluid > 0.5) & (priors.depth > P.reach)
-    steps = round(P.ventricle_reach / np.median(priors.lattice.spacing))
-    joined = ndimage.binary_dilation(priors.ventricles & fluid, iterations=steps, mask=fluid)
-    return priors.lattice.blur(joined, P.side_width)
+def kinds_of(brain: Brain) -> list[EvidenceKind]:
+    return [EvidenceKind(channel, sign) for channel in range(len(brain.levels)) for sign in (1, -1)]
 
 
-def asymmetry(level: np.ndarray, priors: AtlasPriors) -> np.ndarray:
-    """The local mean of the clipped level, less its mirror image."""
-    near = priors.mean(np.clip(level, -2, 2), P.side_width)
-    return (near - priors.mirrored(near)) * (priors.other_side >= 0)
+def on_cells(shape: tuple[int, ...], cells: np.ndarray, odds: np.ndarray) -> np.ndarray:
+    """The log `odds` of some cells on the whole lattice, where the rest are surely normal."""
+    image = np.full(shape, -SURE, np.float32)
+    image.put(cells, np.clip(odds, -SURE, SURE))
+    return image
 
 
-def background(level: np.ndarray, priors: SpatialPriors) -> np.ndarray:
-    """A broad mean of the level, clipped so that neither lesions nor fluid move it far."""
-    return priors.mean(np.clip(level, -1.0, 1.5), P.reach)
-
-
-def evidence_maps(
-    levels: np.ndarray,
-    scales: Sequence[IntensityScale],
-    ventricles: np.ndarray,
-    priors: AtlasPriors,
-    progress: Progress,
-) -> EvidenceMaps:
-    """The log odds of each kind of lesion, on the lattice."""
-    maps = {}
-    for channel, scale in enumerate(scales):
-        for sign in (1, -1):
+def evidence_maps(brain: Brain, progress: Progress) -> EvidenceMaps:
+    """Each kind's log odds, kept with the brain. An uncertain contrast weighs its candidates."""
+    for kind in kinds_of(brain):
+        if kind not in brain.evidence:
             progress.check()
-            level, fluid = sign * levels[channel], sign * scale.fluid
-            eroded = -maximum_filter(-np.clip(level, *_ERODED_RANGE), priors.reaches(P.cell))
-            eroded = priors.mean(eroded, P.context_width)
-            mass = _excess_over_mirror(eroded, priors) - P.mass_threshold
-            if fluid < 0:
-                spots = _spots(level, fluid, priors)
-                if sign != scale.lesion_sign:  # as bone, fat and vessels are, outside the tissue
-                    outside = (1 - priors.tissue) * np.clip(level, 0, P.brightest)
-                    spots -= P.spot_unlike_lesions * (1 + outside)
-                maps[EvidenceKind(channel, sign, "spot")] = spots
-            else:
-                mass -= P.mass_like_fluid
-                if sign < 0:
-                    widened = eroded * np.minimum(2 * priors.white, 1) - 2 * P.mass_threshold
-                    maps[EvidenceKind(channel, sign, "fluid")] = P.mass_gain * np.maximum(
-                        mass, widened
-                    )
-                elif sign == scale.lesion_sign:
-                    maps[EvidenceKind(channel, sign, "spot")] = _spots_in_t2(level, fluid, priors)
-                mass -= P.in_ventricles * ventricles + (sign != scale.lesion_sign)
-            maps[EvidenceKind(channel, sign, "mass")] = P.mass_gain * mass
-    for each in maps.values():
-        each[~priors.mask] = NO_EVIDENCE
-    return maps
+            cells, features = cell_features(brain, kind)
+            odds = sum(
+                share * Model.named(model_name(contrast, kind.sign)).log_odds(features)
+                for contrast, share in brain.scales[kind.channel].contrasts.items()
+            )
+            brain.evidence[kind] = on_cells(brain.priors.mask.shape, cells, np.asarray(odds))
+    return brain.evidence
 
 
-def _excess_over_mirror(eroded: np.ndarray, priors: AtlasPriors) -> np.ndarray:
-    other = priors.mirrored(maximum_filter(eroded, priors.reaches(P.cell)))
-    other = np.maximum(P.mass_mirror * other, other.clip(-0.3))  # a dark mass brightens nothing
-    return eroded - other - P.off_tissue * (1 - priors.tissue)
+@dataclass(frozen=True, eq=False)
+class Blend:
+    """All kinds as one image, in which lesions are bright: each counts where it finds most.
 
-
-def _spots(level: np.ndarray, fluid: float, priors: AtlasPriors) -> np.ndarray:
-    """A spot's height, less what is normal there.
-
-    What normally stands out, such as cortex and the ventricles' lining, is on both sides.
+    `weights` are the channels' signed shares in `level`. `maps` are features on the lattice.
     """
-    near_fluid = priors.lattice.blur((level < 0.4 * fluid) | ~priors.mask, P.side_width)
-    level = np.clip(level, -3, P.brightest)
-    near, far = (maximum_filter(level, priors.reaches(each)) for each in (P.cell, P.mirror_reach))
-    other = priors.mirrored((near + far) / 2, _USUAL_CORTEX)
-    # Disease of white matter is often symmetric, so there the other side says nothing.
-    normal = np.maximum(other, 0) * (1 - priors.white + P.spot_near_fluid * np.sqrt(near_fluid))
-    # Cortex is one connected sheet, so a patch of it never stands far above the rest.
-    normal += P.spot_joined * reconstruction(np.clip(level, 0, _MOST_JOINED), priors.cortex)
-    normal += P.spot_background * background(level, priors)
-    height = (np.maximum(level, 0) + 2 * priors.mean(level, P.spot_width)) / 3
-    height -= P.spot_rim * np.exp(-priors.depth / P.rim) * np.maximum(level, 0)
-    return np.minimum(height - normal - P.spot_threshold, 3 * (level - P.spot_least))
+
+    brain: Brain
+    weights: np.ndarray
+    level: np.ndarray
+    chance: np.ndarray
+    maps: Features
+
+    @classmethod
+    def of(cls, brain: Brain, evidence: EvidenceMaps) -> Blend:
+        chances = np.stack([special.expit(each) for each in evidence.values()])
+        broad, zeros = _broad_grid(brain), np.zeros_like(chances[0])
+        masses = np.stack([broad.blur(broad.shrink(each**2), P.context_width) for each in chances])
+        for mass, (channel, _) in zip(masses, evidence):
+            mass += mass.mean()
+            mass *= 1 + P.flair_first * brain.scales[channel].contrasts.get("flair", 0)
+        shares = [broad.expand(each) for each in masses**2 / np.sum(masses**2, axis=0)]
+        chance = np.einsum("k...,k...->...", shares, chances)
+        weights, like_fluid, in_t1 = np.zeros_like(brain.levels), zeros.copy(), zeros.copy()
+        for (channel, sign), share in zip(evidence, shares):
+            weights[channel] += sign * share
+            like_fluid += (sign * brain.scales[channel].fluid > 0) * share
+            in_t1 += brain.scales[channel].contrasts.get("t1", 0) * share
+        maps = {"odds": _logit(chance), "like_fluid": like_fluid, "in_t1": in_t1}
+        maps["asymmetry"] = np.einsum("k...,k...->...", weights, brain.asymmetry)
+        for name in CONTRASTS:
+            # What each of several contrasts says by itself. With only one, all of these are zero.
+            own = [c for c, scale in enumerate(brain.scales) if scale.contrasts.get(name, 0) > 0.5]
+            found = [each for kind, each in zip(evidence, chances) if kind.channel in own]
+            several = found and len(brain.levels) > 1
+            maps[f"{name}_chance"] = (
+                np.sqrt(np.max(found, axis=0)) - np.sqrt(chance) if several else zeros
+            )
+            maps[f"{name}_level"] = compressed(brain.levels[own[0]]) if several else zeros
+            maps[f"{name}_asymmetry"] = brain.asymmetry[own[0]] if several else zeros
+        return cls(brain, weights, np.einsum("k...,k...->...", weights, brain.levels), chance, maps)
+
+    def lesion_level(self, chance: np.ndarray) -> np.ndarray:
+        """The highest level of a likely lesion within a few millimetres, and at least 2."""
+        likely = self.level * np.minimum(2 * chance, 1)
+        return np.maximum(maximum_filter(likely, self.brain.priors.reaches(P.peak_reach)), 2)
+
+    def context_features(self, chance: np.ndarray) -> tuple[np.ndarray, Features]:
+        """The flat indices of the cells near any `chance` of a lesion, and their features."""
+        brain, priors, broad = self.brain, self.brain.priors, _broad_grid(self.brain)
+        local, sure = priors.mean(chance, P.cell), chance**2
+        inside, lesion, total = map(broad.shrink, (priors.mask, sure, sure * self.level))
+
+        def mean(image: np.ndarray, weights: np.ndarray, width: float) -> np.ndarray:
+            return broad.expand(broad.blur(image, width) / (broad.blur(weights, width) + _LEAST))
+
+        density = mean(lesion, inside, P.reach)
+        cells = np.flatnonzero(
+            priors.mask & ((chance > P.least_chance) | (density > P.least_chance))
+        )
+        usual = np.maximum(mean(total, lesion, P.reach), 2)
+        relative = np.clip(self.level / usual, -1, 2)
+        # How bright a path leads here from a lesion: oedema has one, and far cortex does not.
+        path = np.clip(relative, 0, 1)
+        maps = self.maps | {
+            "chance": chance,
+            "level": compressed(self.level),
+            "share_of_peak": np.clip(self.level / self.lesion_level(chance), -1, 2),
+            "share_of_lesion": relative,
+            "lesion_level": np.log(usual),
+            "peak_chance": maximum_filter(chance, priors.reaches(P.cell)),
+            "local_density": np.sqrt(local),
+            "density": np.sqrt(density),
+            "broad_density": np.sqrt(mean(lesion, inside, 2 * P.reach)),
+            "mirror_density": np.sqrt(priors.mirrored(density, 0)),
+            "joined_to_lesion": reconstruction(path, np.minimum(path, local**2), rounds=1),
+            "enclosed": broad.expand(_enclosed(lesion, inside)),
+        }
+        features = {name: each.take(cells) for name, each in maps.items()}
+        features["largest_mass"] = np.full(cells.size, density.max())
+        return cells, features | brain.place_features(cells)
+
+    def odds_in_context(self) -> np.ndarray:
+        chance = self.chance
+        for name in CONTEXT_MODELS:
+            cells, features = self.context_features(chance)
+            odds = on_cells(chance.shape, cells, Model.named(name).log_odds(features))
+            chance = special.expit(odds)
+        return odds
 
 
-def _spots_in_t2(level: np.ndarray, fluid: float, priors: AtlasPriors) -> np.ndarray:
-    """In T2 a spot is part of the way to fluid, as the edge of any sulcus or ventricle is too."""
-    level = level * np.float32(min(P.t2_fluid / fluid, 1))
-    spots = (
-        _spots(level, -P.t2_fluid, priors)
-        - P.t2_spot_threshold
-        - P.t2_spot_grey * (1 - priors.white)
-    )
-    is_fluid = level > P.t2_fluid_share * min(fluid, P.t2_fluid)
-    return np.where(maximum_filter(is_fluid, priors.reaches(P.cell)), NO_EVIDENCE, spots)
+def _broad_grid(brain: Brain) -> Lattice:
+    return Lattice(brain.priors.mask.shape, brain.priors.lattice.spacing, 2 * P.cell)
+
+
+def _logit(chance: np.ndarray) -> np.ndarray:
+    return np.log((chance + _LEAST) / (1 + _LEAST - chance))
+
+
+def _enclosed(lesion: np.ndarray, inside: np.ndarray) -> np.ndarray:
+    """Of the highest density that each ray along an axis meets, the second lowest.
+
+    So a cyst counts as enclosed though its wall has a gap, or is the brain's surface.
+    """
+    density = lesion / np.maximum(inside, 0.5)
+    rays = []
+    for axis in range(lesion.ndim):
+        rays.append(np.maximum.accumulate(density, axis))
+        rays.append(np.flip(np.maximum.accumulate(np.flip(density, axis), axis), axis))
+    return np.sort(rays, axis=0)[1]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -17,28 +17,22 @@ _SAMPLES = 12_000
 _FEWEST = 200
 _LEAST_WIDTH = 0.25  # of the peak's width before smoothing
 _LEAST_FLUID, _FARTHEST_FLUID = 3.0, 30.0  # levels
-# Whether fluid, and whether most lesions, are brighter than white matter.
-_DIRECTIONS = {
-    "t1": (-1, -1),
-    "t2": (1, 1),
-    "flair": (-1, 1),
-    "dwi": (-1, 1),
-    "adc": (1, -1),
-    "ct": (-1, -1),
-}
+CONTRASTS = ("flair", "t2", "t1")  # of MRI. Each of the rest orders the tissues like one of them.
+_LIKE = {"dwi": "flair", "adc": "t2"}
+_T1_BETWEEN = (0.1, 0.18)  # of the way from white matter to fluid, at which grey matter lies
 
 
 @dataclass(frozen=True, eq=False)
 class IntensityScale:
     """A pixel's level is (value - offset) / unit, and `offset` is on the lattice.
 
-    In a brain, `fluid` is the level of fluid, and `lesion_sign` the way that most lesions go.
+    In a brain, `fluid` is the level of fluid, and `contrasts` the shares of the likely ones.
     """
 
     offset: np.ndarray
     unit: float
     fluid: float = 0.0
-    lesion_sign: int = 0
+    contrasts: dict[str, float] = field(default_factory=dict)
 
 
 def on_lattice(
@@ -73,27 +67,32 @@ def _brain_scale(coarse: np.ndarray, priors: AtlasPriors, contrast: str | None) 
     flat = coarse - fit_shading(coarse[tuple(points)], points, coarse.shape).on_grid()
     centre, width = main_peak(flat[tuple(points)])
     broad = priors.mean(np.clip((flat - centre) / width, -2, 2), 2 * P.context_width)
-    points = points[:, _enough(abs(broad - priors.mirrored(broad))[tuple(points)] < P.asymmetric)]
+    usual = _enough(priors.solid & (abs(broad - priors.mirrored(broad)) < 1), priors.mask)
+    points = np.array(sample_points(usual, _SAMPLES))
     white, values = priors.white[tuple(points)], flat[tuple(points)]
     grey = np.median(values[_enough(white < 0.25)]) - np.median(values[_enough(white > 0.75)])
     drift = fit_shading(coarse[tuple(points)] + grey * white, points, coarse.shape).on_grid()
     flat = coarse - drift
-    values = flat[tuple(points)]
-    (centre, width), pure = main_peak(values), main_peak(values[_enough(white > 0.75)])
+    centre, width = main_peak(flat[usual])
+    pure = main_peak(flat[_enough(usual & (priors.white > 0.75), usual)])
 
     in_ventricles = flat[_enough(priors.ventricles, priors.mask)] - pure.centre
     darkest, brightest = np.percentile(in_ventricles, [15, 85])
     # A tumour may fill the atlas's ventricles, but not all the other places that hold fluid.
     near_fluid = flat[_enough(~priors.solid & (priors.depth > P.rim), priors.mask)] - centre
-    usual = _DIRECTIONS.get(contrast or "")
-    fluid_sign = usual[0] if usual else 1 if np.percentile(near_fluid, [10, 90]).sum() > 0 else -1
-    fluid = float(brightest if fluid_sign > 0 else -darkest)
-    lesion_sign = usual[1] if usual else -1 if grey < -0.15 * fluid else 1
+    contrast = _LIKE.get(contrast or "", contrast)
+    is_bright = contrast == "t2" if contrast else np.percentile(near_fluid, [10, 90]).sum() > 0
+    fluid = float(brightest if is_bright else -darkest)
+    if contrast or is_bright:
+        contrasts = {contrast or "t2": 1.0}
+    else:
+        t1 = float(np.interp(-grey / max(fluid, width), _T1_BETWEEN, (0, 1)))
+        contrasts = {name: share for name, share in (("t1", t1), ("flair", 1 - t1)) if share}
 
     width = max(width, fluid / _FARTHEST_FLUID)  # for images with no noise
     centre = np.clip(centre, pure.centre - width / 2, pure.centre + width / 2)
-    fluid = fluid_sign * max(fluid / width, _LEAST_FLUID)
-    return IntensityScale(drift + np.float32(centre), float(width), fluid, lesion_sign)
+    fluid = (1 if is_bright else -1) * max(fluid / width, _LEAST_FLUID)
+    return IntensityScale(drift + np.float32(centre), float(width), fluid, contrasts)
 
 
 def _enough(chosen: np.ndarray, otherwise: np.ndarray | None = None) -> np.ndarray:

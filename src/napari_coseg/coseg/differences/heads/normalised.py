@@ -3,18 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from napari_coseg._base.progress import Progress
-from napari_coseg.coseg.differences.heads.evidence import (
-    NO_EVIDENCE,
-    EvidenceMaps,
-    asymmetry,
-    evidence_maps,
-    ventricle_map,
-)
+from napari_coseg.coseg.differences.heads.features import Brain
 from napari_coseg.coseg.differences.heads.levels import (
     IntensityScale,
     derived_channels,
@@ -26,31 +20,21 @@ from napari_coseg.coseg.differences.heads.priors import AtlasPriors, SpatialPrio
 from napari_coseg.coseg.options import CosegOptions
 from napari_coseg.coseg.standard import StandardSubject
 from napari_coseg.image import shapes
-from napari_coseg.image.atlas.fit import AtlasFit
 from napari_coseg.image.filters import smooth_within_edges
 from napari_coseg.image.intensity import LinearMap
 from napari_coseg.image.kind import Recognition
+from napari_coseg.image.repair import fill_uncovered
 from napari_coseg.image.sampling import Box, Lattice, cell_width, nearest_pixels
 
 _SAMPLE_FROM = {2: 40_000, 3: 120_000}  # pixels in the mask; a smaller one is used whole
 
 
 @dataclass(frozen=True, eq=False)
-class BrainFeatures:
-    """What the atlas adds, on the lattice. `asymmetry` has a map for each channel."""
-
-    atlas: AtlasFit
-    white: np.ndarray
-    ventricles: np.ndarray
-    asymmetry: np.ndarray
-    evidence: EvidenceMaps = field(repr=False)
-
-
-@dataclass(frozen=True, eq=False)
 class NormalisedScan:
     """`mask` and `channels` cover `box` of the scan; `levels` are on `priors.lattice`.
 
-    The first `intensities` channels are the image's own, and the rest are features.
+    The first `intensities` channels are the image's own, and the rest are features. A slice or
+    box has the `brain` of its whole volume, and `cells` are its own cells' flat indices in that.
     """
 
     box: Box
@@ -61,7 +45,12 @@ class NormalisedScan:
     priors: SpatialPriors
     scales: Sequence[IntensityScale]
     levels: np.ndarray
-    brain: BrainFeatures | None = None
+    brain: Brain | None = None
+    cells: np.ndarray | None = None
+
+    def taken(self, image: np.ndarray) -> np.ndarray:
+        """An image on the lattice of `brain`, on this scan's."""
+        return image if self.cells is None else image.take(self.cells)
 
     @property
     def fluids(self) -> tuple[float, ...]:
@@ -96,7 +85,7 @@ def normalise(
     volume: NormalisedScan | None = None,
 ) -> NormalisedScan:
     """Of `seen.mask`. A slice or box of a brain takes its scale and evidence from its `volume`."""
-    box = shapes.bounding_box(seen.mask, margin=1)
+    box = shapes.bounding_box(seen.mask, margin=0 if seen.atlas else 1)
     mask = np.ascontiguousarray(seen.mask[box])
     small = np.count_nonzero(mask) < _SAMPLE_FROM[mask.ndim] and volume is None
     lattice = Lattice(mask.shape, seen.spacing, 0 if small else cell_width(seen.spacing, P.cell))
@@ -109,12 +98,11 @@ def normalise(
     atlas = seen.atlas and seen.atlas.on(to_scan)
     priors = spatial_priors(lattice, share > 0.5001, None if volume else atlas)
 
-    own = list(subject.values[:, *box])
+    first, *further = subject.values[:, *box]
+    own = [first, *(fill_uncovered(each, first, mask) for each in further)]
     channels = [*own, *(() if subject.features is None else subject.features[:, *box])]
     channels += derived_channels(own, mask, seen.spacing, options.gradient, options.texture)
     contrasts = [*seen.contrasts, *[None] * len(channels)]
-    if seen.contrasts == ("adc",) and options.contrast == "auto":
-        contrasts[0] = "t2"  # they are easily mistaken, and ADC seldom comes without its DWI
     scales, coarse = [], []
     for channel, contrast in zip(channels, contrasts):
         progress.check()
@@ -123,42 +111,14 @@ def normalise(
         if volume is None:
             scales.append(fit_scale(means, raw_width, priors, contrast))
 
-    brain = None
-    if volume and atlas:
-        priors, scales, brain = _part_of(volume, priors, atlas)
+    brain, cells = volume and volume.brain, None
+    if brain and atlas:
+        to_whole = np.linalg.solve(brain.priors.atlas.to_atlas, atlas.to_atlas)
+        cells = nearest_pixels(to_whole, lattice.shape, brain.priors.mask.shape)
+        scales = [replace(each, offset=each.offset.take(cells)) for each in brain.scales]
     levels = np.stack([(c - s.offset) / s.unit * priors.mask for c, s in zip(coarse, scales)])
     if isinstance(priors, AtlasPriors):
-        ventricles = ventricle_map(levels, scales[: len(own)], priors)
-        brain = BrainFeatures(
-            priors.atlas,
-            priors.white,
-            ventricles,
-            np.stack([asymmetry(level, priors) for level in levels]),
-            evidence_maps(levels, scales, ventricles, priors, progress),
-        )
-        priors = SpatialPriors(lattice, priors.mask, priors.depth, priors.tissue)
+        brain = Brain.of(levels, scales, len(own), priors)
     return NormalisedScan(
-        box, mask, seen.spacing, channels, len(own), priors, scales, levels, brain
+        box, mask, seen.spacing, channels, len(own), priors, scales, levels, brain, cells
     )
-
-
-def _part_of(
-    volume: NormalisedScan, priors: SpatialPriors, atlas: AtlasFit
-) -> tuple[SpatialPriors, list[IntensityScale], BrainFeatures]:
-    """What was learned from a whole brain, on the lattice of a part of it."""
-    whole = volume.brain
-    assert whole is not None
-    to_whole = np.linalg.solve(whole.atlas.to_atlas, atlas.to_atlas)
-    cells = nearest_pixels(to_whole, priors.mask.shape, whole.white.shape)
-
-    def taken(image: np.ndarray, missing: float = 0.0) -> np.ndarray:
-        return np.append(image, np.float32(missing))[cells]
-
-    scales = [replace(s, offset=taken(s.offset, s.offset.mean())) for s in volume.scales]
-    evidence = {
-        kind: np.where(priors.mask, taken(each, NO_EVIDENCE), NO_EVIDENCE)
-        for kind, each in whole.evidence.items()
-    }
-    sides = np.stack([taken(each) for each in whole.asymmetry])
-    brain = BrainFeatures(atlas, taken(whole.white), taken(whole.ventricles), sides, evidence)
-    return replace(priors, tissue=taken(volume.priors.tissue)), scales, brain

@@ -191,7 +191,7 @@ def _control(reference: Reference, brains: bool, comparison: Comparison) -> Cont
         found = _whole_volume(subject, seen, comparison) or normalise(
             subject, seen, options, progress
         )
-        return replace(control, normal=NormalBrain.of(found), fluids=found.fluids)
+        return replace(control, normal=NormalBrain.of(found, progress), fluids=found.fluids)
 
     key = reference.key, brains, *_settings(comparison)
     return replace(_controls.get("control", key, prepare), name=reference.name)

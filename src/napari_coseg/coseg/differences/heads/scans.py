@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -13,7 +14,8 @@ from napari_coseg.coseg.differences.detection import excess_energy, suspicion
 from napari_coseg.coseg.differences.heads.by_evidence import (
     Evidence,
     NormalBrain,
-    binned_brains,
+    brain_energy,
+    smoothness_graph,
     unshared_evidence,
 )
 from napari_coseg.coseg.differences.heads.by_look import binned_looks
@@ -21,6 +23,7 @@ from napari_coseg.coseg.differences.heads.normalised import NormalisedScan
 from napari_coseg.coseg.differences.heads.outline import trace_outlines
 from napari_coseg.coseg.differences.heads.parameters import PARAMETERS as P
 from napari_coseg.coseg.differences.heads.preparation import Scans, prepared_scans
+from napari_coseg.coseg.final_labels import small_regions
 from napari_coseg.coseg.histograms import display_histograms
 from napari_coseg.coseg.task import Outcome, Problem
 from napari_coseg.image.kind import Recognition
@@ -37,25 +40,30 @@ class Detection(Problem):
 
 
 def detection(scans: Scans, comparison: Comparison) -> Detection:
-    normalised, options = scans.normalised, comparison.options
-    brains = [scan for scan in normalised if scan.brain]
-    evidence = []
-    if brains:
-        mutual = [[NormalBrain.of(s)] for s in brains[::-1]] if scans.comparable else [[], []]
-        mutual[0] += scans.controls
-        evidence = [
-            unshared_evidence(s, others, options.look_for) for s, others in zip(brains, mutual)
-        ]
-        binned = binned_brains(brains, evidence, scans.comparable, options)
-        push, saturation = P.push, P.saturation
-    else:
-        binned = binned_looks(normalised, scans.controls, options)
-        push, saturation = P.look_push, P.look_saturation
-    # So that the solver's ties do not depend on which scan came first.
-    order = sorted(range(len(binned)), key=lambda i: (binned[i].cells, normalised[i].mask.shape))
-    energy = excess_energy(
-        [binned[index] for index in order], push * options.histogram_weight, saturation
+    normalised, options, progress = scans.normalised, comparison.options, comparison.progress
+    # In an order of their own, so that the solver's ties do not depend on which scan came first.
+    order = [i for i, scan in enumerate(normalised) if scan.brain or not normalised[0].brain]
+    order.sort(
+        key=lambda i: (np.count_nonzero(normalised[i].priors.mask), normalised[i].mask.shape)
     )
+    if not normalised[0].brain:
+        binned = binned_looks(normalised, scans.controls, options)
+        push = P.look_push * options.histogram_weight
+        energy = excess_energy([binned[i] for i in order], push, P.look_saturation)
+        return Detection(energy=energy, order=order, evidence=[])
+    others = [list(scans.controls), []]
+    if scans.comparable:
+        first, second = comparison.on_each(lambda i: NormalBrain.of(normalised[i], progress))
+        others = [[second, *scans.controls], [first]]
+
+    def unshared(index: int) -> Evidence | None:
+        scan = normalised[index]
+        return scan.brain and unshared_evidence(scan, others[index], options, progress)
+
+    evidence = [each for each in comparison.on_each(unshared) if each]
+    weight = P.detection_smoothness * options.smoothness
+    graphs = [smoothness_graph(normalised[i], weight) for i in order]
+    energy = brain_energy(graphs, [evidence[i].odds for i in order], scans.comparable, options)
     return Detection(energy=energy, order=order, evidence=evidence)
 
 
@@ -72,10 +80,13 @@ def outcome(
         image = problem.order.index(index)
         detected = scan.priors.mask & ~solution.labels[image]
         evidence = problem.evidence[index] if problem.evidence else None
-        if options.refine:
+        if options.refine and evidence:
             found = trace_outlines(scan, detected, evidence, options, comparison.progress)
         else:
             found = _at_pixels(scan, detected, 0.4999)
+        if evidence and not options.min_size:
+            least = P.smallest ** (found.ndim / 3) / math.prod(scan.spacing)
+            found &= ~small_regions(found, least, None)
         name = notes.names_of(comparison.subjects)[index]
         said: tuple[str, ...] = ()
         # A part of a brain is judged by the whole one, and may well be mostly lesion.
