@@ -148,7 +148,7 @@ def test_a_killed_batch_leaves_no_worker_and_resumes(tmp_path, rows, computed):
     assert main(words) == 0
     assert finished
     assert sorted(finished + computed) == sorted(row["id"] for row in rows)
-    assert not list(out.glob(".partial*"))
+    assert not list((out / rows[-1]["id"]).glob(".*"))
 
 
 @pytest.fixture

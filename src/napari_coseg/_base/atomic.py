@@ -150,6 +150,13 @@ def finish_saves(folder: Path) -> None:
             _swap(plan.parent, *json.loads(plan.read_bytes()))
 
 
+def discard_drafts(folder: Path) -> None:
+    """What killed saves left in `folder`. The caller must know that none is under way."""
+    finish_saves(folder)
+    for stage in folder.glob(f"{_STAGE}*"):
+        shutil.rmtree(stage, ignore_errors=True)
+
+
 @contextmanager
 def _draft(folder: Path, names: list[str], stale: list[str]) -> Iterator[Path]:
     stage = folder / f"{_STAGE}{uuid.uuid4().hex[:8]}"

@@ -11,6 +11,7 @@ from typing import Any
 from napari_coseg._base.atomic import (
     Inputs,
     OutputFolder,
+    discard_drafts,
     refuse_inputs,
     write_file,
 )
@@ -45,6 +46,7 @@ def keep_result(job: PairJob, notes: list[str], progress: Progress) -> bool:
     """Bring the case's folder up to date without computing, if that can be done."""
     progress.check()
     with locks.writing(job.folder.parent):
+        discard_drafts(job.folder)
         _bring_back(job)
         for private in job.folder.glob("private_*"):  # versions up to 0.2 left them open to all
             with suppress(OSError):

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import numpy as np
-from scipy import linalg, ndimage
+from scipy import linalg
 from scipy.spatial.transform import Rotation
 
 from napari_coseg._base.errors import InputError
 from napari_coseg.coseg.result import CosegResult
 from napari_coseg.image.atlas import maps
-from napari_coseg.image.resampling import moved
+from napari_coseg.image.resampling import itk_image, moved
 from napari_coseg.scan.grid import Grid
 from napari_coseg.scan.scan import Scan
 from napari_coseg.scan.write import encode_image
@@ -52,11 +52,15 @@ def standard_space(result: CosegResult, image: int = 1) -> Scan:
     >>> standard_space(cosegment(brain_phantom_pair((54, 64, 48)).patient)).shape
     (182, 218, 182)
     """
+    import SimpleITK as sitk
+
     to_mni, index = _to_mni(result, image), image - 1
     grid = result.scans[index].grid.standard()  # with even slices
     found = np.ascontiguousarray(grid.take(result.findings[index]), np.uint8)
-    to_index = np.linalg.solve(to_mni @ grid.to_world, MNI.to_world)
-    data = ndimage.affine_transform(found, to_index, 0, MNI.shape, order=0, mode="grid-constant")
+    moving = itk_image(found, to_mni @ grid.to_world)
+    fixed = itk_image(np.zeros(MNI.shape, np.uint8), MNI.to_world)
+    placed = sitk.Resample(moving, fixed, sitk.Transform(), sitk.sitkNearestNeighbor)
+    data = sitk.GetArrayFromImage(placed)
     return Scan.on(MNI, data, name="findings in MNI space", metadata={"to_mni": to_mni})
 
 
