@@ -30,12 +30,15 @@ from .pair.solve import solve as solve
 from .pair.tolerance import solve_tolerance as solve_tolerance
 from .results.agreement import agreement as agreement
 from .results.calls import python_call as python_call
+from .results.exports import export as export
 from .results.folder import load_result as load_result
 from .results.folder import save_result as save_result
 from .results.measurements import region_columns as region_columns
 from .results.regions import find_regions as find_regions
 from .results.runfile import load_run as load_run
 from .results.standard import standard_space as standard_space
+from .results.suggestions import suggestions as suggestions
+from .results.tumour import tumour_parts as tumour_parts
 from .samples.cells import cell_pair as cell_pair
 from .samples.phantom import brain_phantom_pair as brain_phantom_pair
 from .scan.inputs import as_scan as as_scan

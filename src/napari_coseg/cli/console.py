@@ -18,7 +18,7 @@ from napari_coseg.scan.scan import Scan
 
 Chosen = TypeVar("Chosen", bound=Options)
 
-_INPUTS = ("image", "other", "mask", "seeds", "channels", "features", "references")
+_INPUTS = ("image", "other", "mask", "seeds", "outline", "channels", "features", "references")
 
 
 def chosen_options(arguments: Namespace, base: Chosen) -> Chosen:

@@ -22,6 +22,7 @@ _FILE, _NUMBER = {"metavar": "F"}, {"metavar": "N", "type": int}
 _OF_AN_IMAGE: dict[str, tuple[str, dict[str, Any]]] = {
     "mask": (f"{_MASK} (default: automatic)", _FILE),
     "seeds": ("strokes: 1 normal or object, 2 lesion or background", _FILE),
+    "outline": ("another tool's mask, to start from", _FILE),
     "channels": ("further channels, on its grid", _FILE | _SEVERAL),
     "features": ("feature images, on its grid", _FILE | _SEVERAL),
     "series": ("which series, from 1, if it holds several", _NUMBER),
@@ -49,6 +50,7 @@ def build_parser() -> argparse.ArgumentParser:
         ("run", "run", "find lesions in one scan, or cosegment two images", _run),
         ("demo", "demo", "show a synthetic pair and its result", _demo),
         ("batch", "batch", "run on a table or folder of scans; repeat it to resume", _batch),
+        ("export", "export", "write a saved result or batch for another program", _export),
         ("follow", "follow", "follow lesions over two or more visits", _follow),
         ("fit", "tiles", "learn from painted images, and save the model", _fit),
         ("tiles", "tiles", "find a painted object in an image larger than memory", _tiles),
@@ -103,6 +105,16 @@ def _batch(parser: argparse.ArgumentParser) -> None:
     ):
         inputs.add_argument(f"--{flag}", metavar="F", help=help)
     _shared_by_pairs(parser, inputs, "take the options of a saved run")
+
+
+def _export(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("result", type=Path, metavar="RESULT", help="a saved result or a batch")
+    help = "seg-nrrd (3D Slicer), dicom-seg, mni, tumour-parts, geojson (QuPath) or imagej"
+    parser.add_argument("formats", nargs="+", metavar="FORMAT", help=help)
+    parser.add_argument(
+        "-o", "--output", type=Path, metavar="OUT", help="default: beside the masks"
+    )
+    parser.add_argument("--overwrite", action="store_true", help="replace earlier exports")
 
 
 def _follow(parser: argparse.ArgumentParser) -> None:

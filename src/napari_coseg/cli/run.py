@@ -23,6 +23,7 @@ from napari_coseg.coseg.summary import counted_text, size_text
 from napari_coseg.results.folder import OVERLAY_FILE, result_folder, save_result
 from napari_coseg.results.regions import find_regions
 from napari_coseg.results.runfile import load_options, load_run
+from napari_coseg.results.suggestions import suggestions
 
 
 def run(arguments: Namespace) -> None:
@@ -40,7 +41,8 @@ def run(arguments: Namespace) -> None:
         saved = load_run(arguments.saved)
         inputs, split = saved.case.arguments, split or saved.split
         print_notes(saved.notes)
-    for key, flag in ("masks", "mask"), ("seeds", "seeds"), ("features", "features"):
+    flags = {"masks": "mask", "seeds": "seeds", "features": "features", "outlines": "outline"}
+    for key, flag in flags.items():
         before = [*inputs.get(key, ()), None, None]
         inputs[key] = [getattr(arguments, f"{flag}{n}") or before[n - 1] for n in (1, 2)]
     if arguments.references:
@@ -88,6 +90,9 @@ def run_and_save(
         print(f"{result.words.scans[index]} ({about}): {found}")
         for name, size in result.class_sizes(index + 1).items():
             print(f"  {name}: {size_text(size, scan)}")
+    if advised := [each.action for each in suggestions(result)]:
+        adds, removes = advised.count("add"), advised.count("remove")
+        print(f"Suggestions: {adds} regions to add, {removes} to remove. See them in Review.")
     if share := result.inconsistent_share:
         print(f"Inconsistent: {share:.1%} of the analysed pixels. Check the outlines there.")
     print_notes(result.notes)

@@ -154,7 +154,7 @@ def encode_case(
 
 
 def measured(case: CohortCase, result: CosegResult, regions: Regions, truths: Truths) -> CohortCase:
-    edited = (result.edited and not case.outlined) or findings_digest(result) != case.computed
+    edited = result.edited or findings_digest(result) != case.computed
     figures = measures(result, regions, truths)
     return replace(case, measures=figures, version=result.version, edited=edited)
 

@@ -27,7 +27,6 @@ from napari_coseg.cohort.frequency import mni_files
 from napari_coseg.cohort.pairs import PairSpec
 from napari_coseg.cohort.table import MAIN_COLUMNS, PATH_COLUMNS, TRUTH_COLUMNS
 from napari_coseg.coseg.case import Case
-from napari_coseg.coseg.edits import with_edits
 from napari_coseg.coseg.options import CosegOptions
 from napari_coseg.coseg.session import Session
 from napari_coseg.results.images import file_digests
@@ -109,7 +108,6 @@ class PairJob:
         truths = given_truths(self.pair, case)
         earlier = EarlierReview.read(self.folder, case, settings.options.task)
         result = Session(earlier.with_strokes(case)).run(settings.options, progress=progress)
-        result = with_edits(result, findings=[self.pair.cells.get(f"outline{n}") for n in (1, 2)])
         done = replace(self.case, status="done", computed=findings_digest(result))
         done = replace(done, outlined=bool(self.pair.paths("outline1", "outline2")))
         result = earlier.corrected(result)
@@ -171,6 +169,7 @@ def _read_case(pair: PairSpec, settings: Settings) -> Case:
         channel_axis=settings.channel_axis,
         features=[pair.paths(f"features{n}") for n in (1, 2)],
         references=settings.references_for(pair),
+        outlines=[pair.cells.get(f"outline{n}") for n in (1, 2)],
     )
     if settings.example is None:
         return case

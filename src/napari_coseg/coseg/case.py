@@ -37,6 +37,8 @@ class Subject:
         The user's changes to the findings, if any.
     notes
         What the user should know about how the mask and strokes were read.
+    outline
+        Booleans: another tool's findings, to start from in place of ours.
     """
 
     scan: Scan
@@ -45,6 +47,7 @@ class Subject:
     features: tuple[Scan, ...] = field(default=(), repr=False)
     corrections: Corrections | None = field(default=None, repr=False)
     notes: tuple[str, ...] = ()
+    outline: np.ndarray | None = field(default=None, repr=False)
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,6 +75,7 @@ class Case:
         features: Sequence[Any] | None = None,
         references: Any = (),
         corrections: Sequence[Corrections | None] | None = None,
+        outlines: Sequence[Any] | None = None,
         model: Any = None,
         progress: Progress | None = None,
     ) -> Case:
@@ -81,7 +85,7 @@ class Case:
         ----------
         image1, image2, masks, seeds, spacing, channel_axis, features, references, corrections
             As for `cosegment`.
-        model
+        outlines, model
             Likewise.
 
         Returns
@@ -102,15 +106,24 @@ class Case:
         masks = _for_each(masks, "masks", len(images))
         spacing = _for_each(spacing, "spacing", len(images))
         features = _for_each(features, "features", len(images))
+        outlines = _for_each(outlines, "outlines", len(images))
 
         def read(index: int) -> Subject:
-            name, mask = f"image {index + 1}", masks[index]
+            name = f"image {index + 1}"
             axis = model.axis_for(images[index], channel_axis) if model else channel_axis
             scan = as_scan(images[index], spacing=spacing[index], channel_axis=axis, name=name)
             notes: list[str] = []
+            mask, outline = (
+                None if given is None else as_labels(given, scan, what, notes, soft) != 0
+                for given, what, soft in (
+                    (masks[index], f"The mask of {name}", False),
+                    (outlines[index], f"The outline of {name}", True),
+                )
+            )
             return Subject(
                 scan,
-                None if mask is None else as_labels(mask, scan, f"The mask of {name}", notes) != 0,
+                mask,
+                outline=outline,
                 notes=tuple(notes),
                 features=tuple(
                     as_scan(each, name=f"feature of {name}") for each in _as_list(features[index])
@@ -148,6 +161,7 @@ class Case:
             "seeds": tuple(subject.seeds for subject in subjects),
             "features": tuple(list(subject.features) for subject in subjects),
             "corrections": tuple(subject.corrections for subject in subjects),
+            "outlines": tuple(subject.outline for subject in subjects),
             "references": list(self.references),
             **({"model": self.model} if self.model else {}),
         }

@@ -16,8 +16,9 @@ from napari_coseg._base.progress import Progress
 from napari_coseg.coseg.case import Case
 from napari_coseg.coseg.comparison import Comparison
 from napari_coseg.coseg.corrections import Corrections
-from napari_coseg.coseg.final_labels import final_labels
+from napari_coseg.coseg.final_labels import Labels, final_labels
 from napari_coseg.coseg.options import CosegOptions, TaskName
+from napari_coseg.coseg.outlines import with_outline
 from napari_coseg.coseg.result import CosegResult, array_pair, as_pair
 from napari_coseg.coseg.solver import solve_with_options
 from napari_coseg.coseg.standardise import standardise
@@ -39,6 +40,7 @@ def cosegment(
     features: Sequence[Any] | None = None,
     references: Any = (),
     corrections: Sequence[Corrections | None] | None = None,
+    outlines: Sequence[Any] | None = None,
     model: Any = None,
     options: CosegOptions | None = None,
     progress: Progress | None = None,
@@ -70,6 +72,9 @@ def cosegment(
         For "differences": more normal scans, as a list or a folder, pooled with `image2`.
     corrections
         An earlier result's `corrections`, to be kept in this one.
+    outlines
+        For each image, another tool's mask to start from. It takes the place of our findings,
+        `seeds` correct it, and `suggestions` lists where we differ.
     model
         An `ObjectModel` to find its object with. Its options, and the task, are then the defaults.
     options, **option_changes
@@ -110,6 +115,7 @@ def cosegment(
         features=features,
         references=references,
         corrections=corrections,
+        outlines=outlines,
         model=model,
         progress=progress,
     )
@@ -200,9 +206,12 @@ def _result_of(
     def back(arrays: Sequence[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
         return array_pair([subject.put_back(each) for subject, each in zip(subjects, arrays)])
 
-    masks, foreground, inconsistent, score = zip(
-        *comparison.on_each(lambda index: final_labels(task, comparison, outcome, index))
-    )
+    def labels_of(index: int) -> Labels:
+        own = final_labels(task, comparison, outcome, index)
+        outline = subjects[index].take(case.subjects[index].outline)
+        return own if outline is None else with_outline(task, comparison, index, own, outline)
+
+    masks, foreground, inconsistent, score = zip(*comparison.on_each(labels_of))
     to_atlas = [
         None if matrix is None else matrix @ subject.from_scan
         for subject, matrix in zip(subjects, outcome.to_atlas)

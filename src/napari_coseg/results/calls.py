@@ -39,7 +39,9 @@ def python_call(result: CosegResult, layers: Mapping[str, str] | None = None) ->
     ['image1,', 'image2,', 'smoothness=2.0,', ')']
     """
     case, given, named = result.case, result.case.arguments, layers or {}
-    painted = any(each is not None for each in (*given["masks"], *given["seeds"]))
+    painted = any(
+        each is not None for each in (*given["masks"], *given["seeds"], *given["outlines"])
+    )
 
     def labels(name: str) -> str:
         return _layer(named[name]) if name in named else name
@@ -48,7 +50,7 @@ def python_call(result: CosegResult, layers: Mapping[str, str] | None = None) ->
         return f"({', '.join(as_pair(entries, 'None'))})"
 
     arguments = [_image(scan, f"image{n}", painted) for n, scan in enumerate(case.scans, 1)]
-    for keyword, kind in ("masks", "mask"), ("seeds", "seeds"):
+    for keyword, kind in ("masks", "mask"), ("seeds", "seeds"), ("outlines", "outline"):
         if any(each is not None for each in given[keyword]):
             numbered = enumerate(given[keyword], 1)
             names = ["None" if each is None else labels(f"{kind}{n}") for n, each in numbered]

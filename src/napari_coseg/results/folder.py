@@ -36,7 +36,9 @@ MASKS = ("foreground", "residual", "inconsistent")
 OVERLAY_FILE, REGIONS_FILE, CURVE_FILE = "overlay.png", "regions.csv", "lambda_curve.png"
 COHORT_FILE = "cohort.json"
 
-_INPUT_MASKS = [f"{INPUTS}/{kind}[12]" for kind in ("mask", "seeds", "corrections", "automatic")]
+_INPUT_MASKS = [
+    f"{INPUTS}/{kind}[12]" for kind in ("mask", "seeds", "outline", "corrections", "automatic")
+]
 _OTHER_IMAGES = ("[12]_score", "[12]_classes", f"{INPUTS}/classes[12]")
 _COPIES = ("image[12]", "features[12]_[0-9]*", "reference_[0-9]*")
 _KINDS = (*MASKS, "regions", "analysed", "aligned")

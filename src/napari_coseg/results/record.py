@@ -19,13 +19,14 @@ PRIVATE_OPTIONS = {"model_folder"}
 
 
 class SubjectRecord(BaseModel):
-    """`mask`, `seeds` and `corrections` name files of the result's folder."""
+    """`mask`, `seeds`, `corrections` and `outline` name files of the result's folder."""
 
     image: ImageRecord
     grid: GridRecord | None = None
     mask: str | None = None
     seeds: str | None = None
     corrections: str | None = None
+    outline: str | None = None
     features: list[ImageRecord] = []
 
 

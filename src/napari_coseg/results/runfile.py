@@ -122,14 +122,15 @@ def read_case(record: RunRecord, folder: Path, excused: tuple[type[InputError], 
             # Version 1 recorded no grid, but its masks lie on the file's.
             grid = saved.grid or GridRecord.describe(as_scan(next(masks_of, folder / name)).grid)
             scan, features = blank_scan(grid, name), ()
-        mask, seeds = (
+        mask, seeds, outline = (
             masks.read_labels(reader.saved(file), scan) if file else None
-            for file in (saved.mask, saved.seeds)
+            for file in (saved.mask, saved.seeds, saved.outline)
         )
         changes = saved.corrections and masks.read_corrections(
             reader.saved(saved.corrections), scan
         )
-        return Subject(scan, None if mask is None else mask != 0, seeds, features, changes or None)
+        mask, outline = (None if each is None else each != 0 for each in (mask, outline))
+        return Subject(scan, mask, seeds, features, changes or None, outline=outline)
 
     inputs = record.inputs
     subjects = tuple(subject(each, f"image {n}") for n, each in enumerate(inputs.subjects, 1))
@@ -165,7 +166,8 @@ def encode_run(result: CosegResult, folder: Path, split: bool) -> dict[str, byte
             ],
         )
         changes = given.corrections.marks if given.corrections else None
-        for kind, labels in ("mask", given.mask), ("seeds", given.seeds), ("corrections", changes):
+        inputs = {"mask": given.mask, "seeds": given.seeds, "outline": given.outline}
+        for kind, labels in {**inputs, "corrections": changes}.items():
             if labels is not None:
                 name = masks.input_name(kind, index, scan)
                 files[name] = encode_image(name, labels, scan)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from types import SimpleNamespace
@@ -13,9 +14,10 @@ import numpy as np
 from napari_coseg._base.atomic import write_file
 from napari_coseg._base.errors import InputError, shape_text
 from napari_coseg.scan import formats
+from napari_coseg.scan.formats.segment import Segment
 from napari_coseg.scan.inputs import as_scan
 from napari_coseg.scan.scan import Scan
-from napari_coseg.scan.views import with_affine
+from napari_coseg.scan.views import lineage, with_affine
 
 WRITABLE_SUFFIXES = (".nii.gz", ".nii", ".nrrd", ".mha", ".tif", ".tiff", ".png")
 
@@ -95,6 +97,36 @@ def encode_image(name: str, values: np.ndarray, scan: Scan) -> bytes:
     from napari_coseg.scan.formats import nifti
 
     return nifti.encode(values, with_affine(grid), compress=formats.has_suffix(name, (".gz",)))
+
+
+def encode_seg_nrrd(labels: np.ndarray, scan: Scan, segments: Sequence[Segment]) -> bytes:
+    """3D Slicer's segmentation file, in which `segments` name the labels from 1."""
+    from napari_coseg.scan.formats import itk
+
+    fields = {"Segmentation_SourceRepresentation": "Binary labelmap"}
+    for number, each in enumerate(segments, 1):
+        colour = " ".join(f"{part / 255:.4g}" for part in each.colour)
+        own = {"ID": f"Segment_{number}", "Name": " ".join(each.name.split()), "Color": colour}
+        own |= {"LabelValue": str(number), "Layer": "0"}
+        fields |= {f"Segment{number - 1}_{key}": value for key, value in own.items()}
+    return itk.encode(_on_source(labels, scan), with_affine(scan.grid.source), ".nrrd", fields)
+
+
+def encode_dicom_seg(labels: np.ndarray, scan: Scan, segments: Sequence[Segment]) -> bytes:
+    """A DICOM SEG that refers to the scan's series, and so holds the patient's details."""
+    from napari_coseg.scan.formats import dicom, dicom_seg
+
+    source = lineage(scan)[-1]
+    while source.origin.parts:  # its grid is that of its first channel
+        source = lineage(source.origin.parts[0])[-1]
+    path, file = source.path, source.origin.file
+    if not (path and file and path.exists() and formats.kind_of(path) == "dicom"):
+        raise InputError(
+            f"A DICOM SEG refers to its source series, but {scan.name} was not read from DICOM "
+            "files that are at hand. Run on the series itself, or export seg-nrrd."
+        )
+    frames, values = dicom.source_frames(path, file.series), _on_source(labels, scan)
+    return dicom_seg.encode(values.reshape(len(frames), *frames[0].shape), frames, segments)
 
 
 def check_suffix(name: str) -> None:

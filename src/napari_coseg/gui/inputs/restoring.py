@@ -111,10 +111,12 @@ def _restore_subject(
     inputs.image.value = None
     inputs.image.value, inputs.channels.value = first.image, [each.image for each in more]
     inputs.features.value = _layers_of(workspace, subject.features, [first])
-    inputs.box.value = inputs.mask.value = inputs.seeds.value = None
-    if subject.mask is not None:
-        style = {"colormap": colours(GREEN), "visible": False}
-        inputs.mask.value = overlays.put(first, "mask", first.to_layer(subject.mask), **style)
+    inputs.box.value = inputs.mask.value = inputs.seeds.value = inputs.outline.value = None
+    given = ("mask", inputs.mask, subject.mask), ("given outline", inputs.outline, subject.outline)
+    for name, picker, values in given:
+        if values is not None:
+            style = {"colormap": colours(GREEN), "visible": False}
+            picker.value = overlays.put(first, name, first.to_layer(values), **style)
     return first
 
 

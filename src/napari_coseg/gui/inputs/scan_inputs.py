@@ -61,6 +61,7 @@ class ScanInputs(QObject):
         self.frame = FramePicker()
         self.mask = LayerPicker(workspace, has_pixels, "Automatic")
         self.seeds = LayerPicker(workspace, has_pixels, "None")
+        self.outline = LayerPicker(workspace, has_pixels, "None")
         self.box = LayerPicker(workspace, lambda layer: isinstance(layer, Shapes), "Whole image")
         self.channels = ImagesPicker(workspace)
         self.features = ImagesPicker(workspace)
@@ -74,7 +75,7 @@ class ScanInputs(QObject):
         self.image.changed.connect(self._on_image)
         self.channel_axis.changed.connect(self._inspect)
         choices = self.image, self.level, self.channel_axis, self.frame, self.mask, self.seeds
-        self.controls: list[Any] = [*choices, self.box, self.channels, self.features]
+        self.controls: list[Any] = [*choices, self.outline, self.box, self.channels, self.features]
         for control in self.controls[1:]:
             control.changed.connect(self._on_change)
         self._on_image()
@@ -82,6 +83,7 @@ class ScanInputs(QObject):
     def _lay_out(self) -> Form:
         form = Form()
         form.add("Mask", self.mask, "Only the pixels that are not zero here are analysed.")
+        form.add("Start from", self.outline, "Another tool's findings, to review in place of ours.")
         form.add("Strokes", self.seeds, "Labels that the result must obey. The brushes set this.")
         form.add(
             "Box",
@@ -116,7 +118,7 @@ class ScanInputs(QObject):
         self.channel_axis.reset_choices()
         self.level.value = self.channel_axis.value = _AUTOMATIC
         self.channels.value = self.features.value = self._siblings = []
-        self.mask.value = self.seeds.value = self.box.value = None
+        self.mask.value = self.seeds.value = self.outline.value = self.box.value = None
         self._take_siblings()
         self._inspect()
         has_spare_axis = bool(image and image.ndim > 2 + self.is_medical and not image.rgb)
@@ -150,7 +152,7 @@ class ScanInputs(QObject):
     @property
     def layers(self) -> list[Layer]:
         """Every layer chosen besides the image."""
-        single = [picker.value for picker in (self.mask, self.seeds, self.box)]
+        single = [picker.value for picker in (self.mask, self.seeds, self.outline, self.box)]
         return [each for each in single if each] + self.channels.value + self.features.value
 
     def join_panel(self) -> None:
@@ -229,15 +231,15 @@ class ScanInputs(QObject):
             crop = (slice(frame, frame + 1), *crop[1:])
         elif one_slice:
             crop = current_slice(image, whole, crop, self._workspace.dims)
-        mask, seeds = (
+        mask, seeds, outline = (
             self.like(picker.value, whole) if picker.value else None
-            for picker in (self.mask, self.seeds)
+            for picker in (self.mask, self.seeds, self.outline)
         )
         channels, features = (
             tuple(self.like(layer, whole) for layer in picker.value)
             for picker in (self.channels, self.features)
         )
-        return Source(image, whole, crop, frame, channels, mask, seeds, features)
+        return Source(image, whole, crop, frame, channels, mask, seeds, features, outline)
 
     def like(self, layer: Layer, whole: Scan) -> Scan | Patch:
         """Another layer that goes with this scan, at the frame and level of `whole`."""

@@ -66,6 +66,7 @@ class Source:
     mask: Scan | Patch | None = None
     seeds: Scan | Patch | None = None
     features: tuple[Scan | Patch, ...] = ()
+    outline: Scan | Patch | None = None
 
     @cached_property
     def cropped(self) -> Scan:
@@ -96,7 +97,12 @@ class Source:
     def load_seeds(self, scan: Scan) -> np.ndarray | None:
         return self._labels(self.seeds, scan, "The strokes layer")
 
-    def _labels(self, given: Scan | Patch | None, scan: Scan, what: str) -> np.ndarray | None:
+    def load_outline(self, scan: Scan) -> np.ndarray | None:
+        return self._labels(self.outline, scan, "The outline", soft=True)
+
+    def _labels(
+        self, given: Scan | Patch | None, scan: Scan, what: str, soft: bool = False
+    ) -> np.ndarray | None:
         """A copy, since the user may go on painting."""
         if given is None:
             return None
@@ -104,7 +110,7 @@ class Source:
         if labels.channel_axis is not None and not labels.rgb:
             # napari gives a new labels layer the image's channel axis, and users paint in any.
             labels = Scan(labels.channels.max(axis=0), name=labels.name)
-        return as_labels(labels, scan, f"{what} {labels.name}").copy()
+        return as_labels(labels, scan, f"{what} {labels.name}", soft=soft).copy()
 
     def placement(self, scan: Scan | None = None) -> Placement:
         return Placement(self.image, self.whole, scan or self.cropped)
@@ -122,6 +128,7 @@ def load_case(
         next(iter(scans[1:]), None),
         masks=[source.load_mask(scan) for source, scan in zip(sources, scans)],
         seeds=[source.load_seeds(scan) for source, scan in zip(sources, scans)],
+        outlines=[source.load_outline(scan) for source, scan in zip(sources, scans)],
         features=[source.load_features() for source in sources],
         references=[each.load() if isinstance(each, Source) else each for each in references],
         model=model,

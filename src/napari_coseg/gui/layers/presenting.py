@@ -78,7 +78,7 @@ def document_for(
     given = {
         f"{kind}{number}": getattr(each, kind).value
         for number, each in enumerate(inputs, 1)
-        for kind in ("mask", "seeds")
+        for kind in ("mask", "seeds", "outline")
     }
     strokes = []
     for number, placement in enumerate(placements, 1):

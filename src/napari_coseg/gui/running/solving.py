@@ -37,7 +37,7 @@ class KeptSession:
     def run(self, case: Case, options: CosegOptions, progress: Progress) -> CosegResult:
         if options.holds_gil:
             return compute(partial(cosegment, **case.arguments), options, progress)
-        inputs = [(each.scan, each.mask, each.features) for each in case.subjects]
+        inputs = [(each.scan, each.mask, each.features, each.outline) for each in case.subjects]
         key = _digest([inputs, case.references])
         # It is taken out, since a cancelled run may go on using it after the next has begun.
         session = self._kept.pop(key, None) or Session(case)

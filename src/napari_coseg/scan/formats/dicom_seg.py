@@ -93,11 +93,13 @@ def encode(labels: np.ndarray, frames: Sequence[Frame], segments: Sequence[Segme
     highdicom = import_extra("highdicom", "dicom", "Writing DICOM SEG")
     concept, identifier = highdicom.sr.CodedConcept, pydicom.uid.generate_uid
     if any(frame.tile != (slice(None), slice(None)) or not frame.placed for frame in frames):
-        raise InputError("A SEG cannot refer to a mosaic or to unplaced slices. Export seg.nrrd.")
+        raise InputError("A SEG cannot refer to a mosaic or to unplaced slices. Export seg-nrrd.")
     sources = list({frame.path: frame.header for frame in frames}.values())
     for source in sources:
         for keyword in _MAY_BE_EMPTY:
             source.setdefault(keyword, None)
+        if not source.get("SpecificCharacterSet"):
+            source.pop("SpecificCharacterSet", None)
     if len(sources) < len(frames):  # all frames of a multi-frame file are referred to, in order
         by_frame = np.zeros((sources[0].NumberOfFrames, *labels.shape[1:]), labels.dtype)
         by_frame[[frame.number for frame in frames]] = labels
@@ -126,5 +128,5 @@ def encode(labels: np.ndarray, frames: Sequence[Frame], segments: Sequence[Segme
                 series_description="napari-coseg, for research",
             ).save_as(buffer)
     except (AttributeError, ValueError) as error:
-        raise InputError(f"No SEG can refer to this series ({error}). Export seg.nrrd.") from error
+        raise InputError(f"No SEG can refer to this series ({error}). Export seg-nrrd.") from error
     return buffer.getvalue()

@@ -7,7 +7,7 @@ import os
 import re
 import shutil
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -111,7 +111,7 @@ def _grid(image: sitk.Image, fields: dict[str, str]) -> Grid:
     )
 
 
-def encode(values: np.ndarray, grid: Grid, suffix: str) -> bytes:
+def encode(values: np.ndarray, grid: Grid, suffix: str, fields: Mapping[str, str] = {}) -> bytes:
     """An NRRD or MHA file of `values`, which lie on `grid`, with any channels last."""
     assert grid.affine is not None
     formless = grid.header.unplaced and grid.header.nifti
@@ -127,6 +127,8 @@ def encode(values: np.ndarray, grid: Grid, suffix: str) -> bytes:
     image.SetSpacing(spacing.tolist())
     image.SetDirection((steps[:, :3] / spacing).ravel().tolist())
     image.SetOrigin(steps[:, 3].tolist())
+    for key, value in fields.items():
+        image.SetMetaData(key, value)
     with _ascii_folder() as folder:
         path = Path(folder, f"image{suffix}")
         sitk.WriteImage(image, str(path), useCompression=True)

@@ -20,9 +20,11 @@ from napari_coseg.gui.running.runner import Job
 from napari_coseg.gui.tabs.review.cases import BatchReview
 from napari_coseg.gui.tabs.review.plots import HistogramPlots
 from napari_coseg.gui.tabs.review.regions import RegionList
+from napari_coseg.gui.tabs.review.suggestions import SuggestionList
 from napari_coseg.gui.tabs.review.truth import Truth
 from napari_coseg.gui.tabs.review.views import ViewSwitches
 from napari_coseg.results.calls import python_call
+from napari_coseg.results.exports import EXPORTS, export
 from napari_coseg.results.folder import save_result
 
 
@@ -36,6 +38,7 @@ class ReviewTab(QWidget):
         self._keys = KeyedButtons(dock.workspace.layers)
         self.buttons, self._button = self._keys.by_text, self._keys.add
         self.regions, self.truth = RegionList(dock), Truth(dock)
+        self.suggestions = SuggestionList(dock, self._keys)
         self.views, self.batch = ViewSwitches(dock, self.regions), BatchReview(dock, self.truth)
         self.hand_tools, self.brushes = HandTools(dock), Brushes(dock)
         self.line_tools = LineTools(dock)
@@ -51,7 +54,7 @@ class ReviewTab(QWidget):
         tools.add("Strokes", self.brushes, "Tell the next Run what is there; it finds the outline.")
         self._body = page(
             *(self.summary, self.truth.figures, self.regions.table, self._region_buttons()),
-            *(tools, self.views.controls, self.notes),
+            *(self.suggestions, tools, self.views.controls, self.notes),
             folded("Filter the regions", self.regions.filters),
             folded("Compare with the truth", self.truth.controls),
             folded("Histograms", self.plots),
@@ -69,6 +72,7 @@ class ReviewTab(QWidget):
             signal.connect(self._show_state)
         self._workspace.result_shown.connect(self._on_result)
         self.regions.changed.connect(self.truth.measure)
+        self.regions.changed.connect(self.suggestions.refresh)
         setup.changed.connect(self._offer_brushes)
         self._offer_brushes()
         self._on_result()
@@ -96,6 +100,27 @@ class ReviewTab(QWidget):
             self._workspace.autosaver.mark_saved(draft)
         return f"Saved {len(written)} files in {folder}."
 
+    def export(self, folder: str | Path, *formats: str) -> None:
+        self._dock.runner.do(self._export, folder, formats)
+
+    def _export(self, folder: str | Path, formats: tuple[str, ...]) -> Job:
+        revision = self.document().revision
+
+        def write(overwrite: bool, _: object) -> list[Path]:
+            result, regions = revision.result, revision.regions
+            return export(result, folder, *formats, regions=regions, overwrite=overwrite)
+
+        written = yield from replacing(self, write, "Those files exist. Replace them?")
+        return f"Wrote {', '.join(path.name for path in written)} in {folder}."
+
+    def _fill_export_menu(self, menu: QMenu) -> None:
+        def ask(kind: str) -> None:
+            if folder := QFileDialog.getExistingDirectory(self, "Export to"):
+                self.export(folder, kind, *["seg-nrrd"] * (kind == "tumour-parts"))
+
+        for kind, (title, _) in EXPORTS.items():
+            menu.addAction(f"{title}…", partial(ask, kind))
+
     def _copy_call(self) -> str:
         document, layers = self.document(), self._workspace.layers
         names = {name: x.name for name, x in document.given.items() if x and x in layers}
@@ -112,6 +137,7 @@ class ReviewTab(QWidget):
     def _on_result(self) -> None:
         for part in (self.regions, self.views, self.truth, self.plots):
             part.show_result()
+        self.suggestions.refresh()
         self._show_state()
 
     def _show_state(self) -> None:
@@ -124,7 +150,7 @@ class ReviewTab(QWidget):
         self.notes.setText("\n".join(shown.automatic.notes) if shown else "")
         self.notes.setVisible(bool(self.notes.text()))
         self.buttons["Undo"].setEnabled(bool(shown and shown.document.can_undo))
-        for name in ("Save…", "Copy call"):
+        for name in ("Save…", "Export", "Copy call"):
             self.buttons[name].setEnabled(shown is not None)
 
     def _region_buttons(self) -> QWidget:
@@ -159,9 +185,12 @@ class ReviewTab(QWidget):
         save = "Write the masks as on the screen, the table, an overlay and run.json to a folder."
         copy = partial(self._dock.runner.now, self._copy_call)
         self.buttons["Open"] = forms.menu_button("Open", opens, self._fill_open_menu)
+        for_others = "Write the findings in another program's format."
+        self.buttons["Export"] = forms.menu_button("Export", for_others, self._fill_export_menu)
         return row(
             self.buttons["Open"],
             self._button("Save…", save, self._ask_where),
+            self.buttons["Export"],
             self._button("Copy call", "Copy the Python code for this run.", copy),
         )
 
