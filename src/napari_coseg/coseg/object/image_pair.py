@@ -70,10 +70,8 @@ class ImagePair:
         guides = [each.log_odds[0] for each in scores]
         terms = self._colour_model(progress).terms(seeds, guides, options, progress)
         for index, each in enumerate(scores):
-            outlined = np.isfinite(terms[index].thickness)
-            if (seeds[index] is None and not (guides[index] > 0).any()) or not (
-                outlined or _has_object(seeds[index])
-            ):
+            outlined = np.isfinite(terms[index].thickness) and (guides[index] > 0).any()
+            if not (outlined or _has_object(seeds[index])):
                 alone = ObjectTerms.of(each, seeds[index], options, progress)
                 terms[index] = replace(alone, other_colours=True)
             terms[index] = replace(terms[index], doubt=each.normalisation.doubt)

@@ -18,7 +18,7 @@ from scipy.special import logit
 
 from napari_coseg._base.progress import Progress
 from napari_coseg.coseg.case import BACKGROUND_SEED, FOREGROUND_SEED
-from napari_coseg.coseg.object.model.classifier import MOST_EVIDENCE, Scores, X
+from napari_coseg.coseg.object.model.classifier import MOST_EVIDENCE, Scores
 from napari_coseg.coseg.options import CosegOptions
 from napari_coseg.coseg.standard import StandardSubject
 from napari_coseg.coseg.view import View
@@ -28,12 +28,13 @@ from napari_coseg.image.features import SHAPE_FEATURES, smooth
 from napari_coseg.image.sampling import Lattice
 from napari_coseg.multilabel.minimize import minimize_labels
 
-_EDGE_FLOOR = 0.1
-_PLAIN_THICKNESS = 10  # pixels. A threshold needs no more smoothing than such an object
+_EDGE_WEIGHT, _EDGE_FLOOR = 0.1, 0.1  # the first for each pixel of thickness
+_CELLS_ACROSS = 6.0  # in a thickness
+_PLAIN_THICKNESS = 10.0  # pixels. A threshold needs no more smoothing than such an object
 _WIDEST_CELL = 16  # pixels
 _SHARP_PIXELS, _SHARP_CELLS = 350_000, 25_000  # a sharp outline needs cells only beyond the first
 _BAND = 0.7  # cells: the blur within which an outline may move on the next finer ones
-_STROKE_EVIDENCE = 50  # of a painted pixel in a cell of several
+_STROKE_EVIDENCE = 50.0  # of a painted pixel in a cell of several
 
 Planes = Sequence[np.ndarray | None]  # one for each image, such as its strokes
 
@@ -103,7 +104,7 @@ class ObjectTerms:
         norms, brightness = normalisation.norms, features.planes(0)[:1]
         slopes = (norms.centres + norms.spreads / 2)[:, -len(SHAPE_FEATURES)].tolist()
         costs, classes = -log_odds[0], None
-        weight = X["edge"] * thickness * options.smoothness
+        weight = _EDGE_WEIGHT * thickness * options.smoothness
         if len(log_odds) > 1:
             classes = _potts_labels(scores, seeds, slopes[0], weight, options.engine, progress)
             margin = np.abs(log_odds[0] - log_odds[1:].max(axis=0)).clip(1e-4, None)
@@ -215,7 +216,7 @@ class ObjectTerms:
 def _cell(view: View, thickness: float, sharp: bool = False) -> float:
     """In the units of the view's spacing."""
     if not sharp:  # an object a few cells thick would take its shape from where they fall
-        return float(np.clip(thickness / X["cell"], 1 + (thickness >= 3), _WIDEST_CELL))
+        return float(np.clip(thickness / _CELLS_ACROSS, 1 + (thickness >= 3), _WIDEST_CELL))
     if view.mask.size <= _SHARP_PIXELS:  # cells lose weak edges and thin parts
         return 1.0
     return max(1.0, min(thickness / 2, (view.mask.size / _SHARP_CELLS) ** (1 / view.mask.ndim)))

@@ -20,46 +20,20 @@ from napari_coseg.image.features import (
     Norms,
     Weights,
     octave_lattice,
-    smooth,
     smooth_widely,
 )
 from napari_coseg.image.intensity import LinearMap, match_intensity
-from napari_coseg.image.sampling import sample_points
+from napari_coseg.image.sampling import Lattice, sample_points
 from napari_coseg.image.tokens import at_pixels, token_grid
 
-X = {
-    "rs": 1.5,
-    "rn": 0,
-    "off": 0,
-    "sp": 1,
-    "sh": 1,
-    "grow": 0,
-    "spec": 1,
-    "blur": 0.05,
-    "veto": 3,
-    "margin": 1.8,
-    "r2": 0.06,
-    "rad": 0.7,
-    "far": 4,
-    "ridge": 0.06,
-    "alike": 0.2,
-    "tint": 6,
-    "edge": 0.1,
-    "tr": 1.0,
-    "tt": 0.4,
-    "lw": 0.5,
-    "s2": 0.25,
-    "q": 0.5,
-    "top": 0.9,
-    "dim": 3,
-    "half": 0.45,
-    "plain": (0.55, 0.7),
-    "single": 2,
-    "cell": 6,
-    "bend": 3,
-}
 MOST_EVIDENCE = 4.0  # as log odds
 _MOST_STRETCH = 4.0
+_BLUR = 0.05  # of the score, in thicknesses
+_ROUNDED_FROM, _ROUNDING = 30.0, 0.4  # a thickness in pixels; and the reach, in thicknesses
+_ALIKE = 0.2  # backgrounds this close, in spreads, were taken under the same conditions
+_MATCH_BLUR, _MATCH_REACH = 0.25, 0.7  # of the look-alike score, in thicknesses
+_VETO = 3.0  # the weight of that score, where it is negative
+BEST_MATCHES = 0.9  # the quantile of it that shows how well an image can match
 _OTHER_EXPOSURE = 0.15  # how much better histograms must match with a gain, for classes
 
 
@@ -143,8 +117,9 @@ class PixelClassifier(NamedTuple):
         They give the first example's channels equal spreads.
     weights
         One set for an object, or one for each class.
-    look_alikes
-        Positive for the painted object, against what else the first score finds in the examples.
+    look_alikes, usual_match
+        Positive for the painted object, against what else the first score finds in the examples;
+        and how high it goes there.
     modes
         Otsu's threshold of the examples' scores, and the distance between its sides' means.
     thickness, diameter
@@ -165,6 +140,7 @@ class PixelClassifier(NamedTuple):
     references: tuple[Reference, ...]
     tokens: TokenClassifier | None = None
     look_alikes: Weights | None = None
+    usual_match: float = 0.0
     modes: tuple[float, float] = (0.0, 1.0)
     thickness: float = 1.0
     diameter: float | None = None
@@ -210,17 +186,19 @@ class PixelClassifier(NamedTuple):
         fitted = normalisation or self._normalise(view, features, contrasts, learned)
         fitted = fitted._replace(exposure=exposure)
         sums = np.array([features.weighted_sum(w, fitted.norms, progress) for w in self.weights])
-        blur = X["blur"] * self.thickness
+        blur = _BLUR * self.thickness
         scores = [smooth_widely(each, view.spacing, blur) for each in self.blend(sums, learned)]
         if len(scores) > 1:
             return Scores(view, features, fitted, np.array(scores), self.thickness, None)
         score, threshold = fitted.line(scores[0]), fitted.threshold
+        if self.thickness > _ROUNDED_FROM:
+            score += self._rounding(score, view)
         if threshold is not None and threshold.weight:
             score = threshold.blend(features.planes(0), score, view, progress)
         elif self.look_alikes is not None:
             match = features.weighted_sum(self.look_alikes, fitted.norms, progress)
-            score += X["veto"] * np.minimum(self._best_nearby(match, view) - fitted.best_match, 0)
-        specimen = contrasts.specimen(fitted.least_contrast, solid=True)
+            score += _VETO * np.minimum(self._best_nearby(match, view) - fitted.best_match, 0)
+        specimen = contrasts.extent(fitted.least_contrast)
         score[~specimen] = -2 * MOST_EVIDENCE
         return Scores(view, features, fitted, score[np.newaxis], self.thickness, diameter)
 
@@ -235,38 +213,50 @@ class PixelClassifier(NamedTuple):
         if self.values is not None:  # classes come in any proportions, so only exposure is matched
             return first._replace(doubt=self._doubt(Norms.of(features.at(view.points))))
         contrast = contrasts.summary()
-        least = min(each.contrast.least_in(contrast) for each in self.references)
-        if not (specimen := contrasts.specimen(least * X["spec"])).any():
+        lows, highs = zip(*(each.contrast.expected_in(contrast) for each in self.references))
+        least, most = min(lows), max(highs)
+        if not (specimen := contrasts.typical(least, most)).any():
             return first._replace(least_contrast=least, doubt=1.0)
         points = np.array(sample_points(specimen, SAMPLES))
         samples = features.at(points)
         own, alike = Norms.of(samples), self._taken_like(samples)
         fitted = alike or Normalisation(own, alike=False)
         standardised = fitted.norms.standardise(samples)
-        learned = None if learned is None else learned[:, *points]
-        (scores,) = self.blend(self.weights[0].of(standardised)[np.newaxis], learned)
+        scores = self.score_of(standardised, None if learned is None else learned[:, *points])
         if alike is None:
             middle, distance = modes_of(scores)
             stretch = min(self.modes[1] / distance, _MOST_STRETCH)
             best = self.best_match(standardised[scores > middle])
             line = LinearMap(stretch, self.modes[0] - stretch * middle)
             fitted = fitted._replace(line=line, best_match=min(best, 0))
-        if (threshold := (alike or first).threshold) is not None:
-            least_step = 0 if alike is None else threshold.contrast / X["dim"]
-            threshold = threshold.measured(finest_planes(samples), least_step)
+        if (threshold := first.threshold) is not None:
+            # Haze must not be stretched into objects, nor objects be dwarfed by debris.
+            _, noise, level = self.references[0].contrast.ratios(contrast)
+            planes, exposures = (
+                finest_planes(samples),
+                (min((noise * level) ** 0.5, 1), max(noise, level)),
+            )
+            threshold = threshold.measured(planes, *exposures)
+            if not threshold.weight and 0 < np.mean(found := fitted.line(scores) > 0) < 1:
+                mixture = LocalThreshold.fit(planes, found, 0).mixture  # of another stain
+                threshold = first.threshold._replace(mixture=mixture).measured(planes, *exposures)
         return fitted._replace(threshold=threshold, least_contrast=least, doubt=self._doubt(own))
+
+    def score_of(self, standardised: np.ndarray, learned: np.ndarray | None) -> np.ndarray:
+        """The object's score of samples."""
+        return self.blend(self.weights[0].of(standardised)[np.newaxis], learned)[0]
 
     def blend(self, sums: np.ndarray, learned: np.ndarray | None) -> np.ndarray:
         """The filters' scores with the tokens'."""
         if self.tokens is None or learned is None:
             return sums
-        return (1 - X["lw"] * self.tokens.share) * sums + self.tokens.share * learned
+        return (1 - self.tokens.share / 2) * sums + self.tokens.share * learned
 
     def best_match(self, found: np.ndarray) -> float:
         """For standardised samples: how far the best fall short of those in the examples."""
         if self.look_alikes is None or not len(found):
             return 0.0
-        return float(np.quantile(self.look_alikes.of(found), X["top"])) - self.modes[2]
+        return float(np.quantile(self.look_alikes.of(found), BEST_MATCHES)) - self.usual_match
 
     def background_of(self, samples: np.ndarray, norms: Norms) -> np.ndarray | None:
         """The quartiles of the finest features in the background, if enough samples are that."""
@@ -276,7 +266,7 @@ class PixelClassifier(NamedTuple):
         return np.percentile(samples[outside, :2], [25, 50, 75], axis=0)
 
     def _taken_like(self, samples: np.ndarray) -> Normalisation | None:
-        nearest, least = None, X["alike"]
+        nearest, least = None, _ALIKE
         for normalisation, _, theirs in self.references:
             norms = normalisation.norms
             if theirs is None or (ours := self.background_of(samples[::3], norms)) is None:
@@ -291,14 +281,24 @@ class PixelClassifier(NamedTuple):
         ratios = (own.spreads / each.normalisation.norms.spreads for each in self.references)
         return float(-np.expm1(-min(np.var(np.log2(each)) for each in ratios)))
 
+    def _rounding(self, score: np.ndarray, view: View) -> np.ndarray:
+        """What takes a score halfway to its closing, and then halfway to its opening."""
+        cells, window = self._cells(view, _ROUNDING)
+        rounded = coarse = cells.shrink(score)
+        for operation in (ndimage.grey_closing, ndimage.grey_opening):
+            rounded = (rounded + operation(rounded, window)) / 2
+        return cells.expand(rounded - coarse)
+
     def _best_nearby(self, match: np.ndarray, view: View) -> np.ndarray:
         """Strokes lie in the middle of objects, so a good match vouches for what is around it."""
-        cells = octave_lattice(match.shape, view.spacing, min(self.thickness / 3, 32))
-        widths = np.divide(self.thickness, cells.spacing)
-        match = smooth(cells.shrink(match), np.minimum(X["s2"] * widths, cells.shape))
-        return cells.expand(
-            ndimage.maximum_filter(match, 2 * np.rint(X["rad"] * widths).astype(int) + 1)
-        )
+        cells, window = self._cells(view, _MATCH_REACH)
+        match = smooth_widely(cells.shrink(match), cells.spacing, _MATCH_BLUR * self.thickness)
+        return cells.expand(ndimage.maximum_filter(match, window))
+
+    def _cells(self, view: View, reach: float) -> tuple[Lattice, list[int]]:
+        """A coarse grid, and a window on it that reaches so many thicknesses each way."""
+        cells = octave_lattice(view.mask.shape, view.spacing, min(self.thickness / 3, 32))
+        return cells, [2 * round(reach * self.thickness / step) + 1 for step in cells.spacing]
 
 
 def require_like_example(name: str, shape: tuple[int, ...], channels: int, ndim: int) -> None:

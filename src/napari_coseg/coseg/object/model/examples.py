@@ -12,11 +12,11 @@ from napari_coseg._base.errors import InputError
 from napari_coseg.coseg.case import BACKGROUND_SEED, FOREGROUND_SEED
 from napari_coseg.coseg.standard import StandardSubject
 from napari_coseg.coseg.view import View
+from napari_coseg.image.sampling import sample
 from napari_coseg.scan.inputs import as_labels
 from napari_coseg.scan.scan import Scan
 
 _MOST_STROKED = 0.1  # of an image
-_WIDEST_BRUSH = 20  # pixels
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,25 +52,25 @@ class Example:
 
 
 def read_strokes(labels: Any, scan: Scan, full_mask: bool | None = None) -> np.ndarray:
-    """Strokes as 1 and 2, from strokes or a mask in any of the ways that people save them.
-
-    Two grey levels that are not 1 and 2, such as 255 and 128, are the object and the background,
-    the brighter being the object. One level is strokes if it is sparse and drawn in lines.
-    """
+    """Strokes as 1 and 2, from strokes or a mask. One value means the same whatever it is."""
     painted = as_labels(labels, scan, f"The labels of {scan.name}")
-    levels = np.unique(painted[painted != 0])
-    if full_mask is None and levels.size == 1 and levels[0] != BACKGROUND_SEED:
-        full_mask = _is_mask(painted != 0, scan, getattr(labels, "dtype", None) == np.bool_)
-    if full_mask or (full_mask is None and levels.size > 2):
+    if full_mask or (full_mask is None and getattr(labels, "dtype", None) == np.bool_):
         return strokes_from_mask(painted)
+    levels, counts = np.unique(painted[painted != 0], return_counts=True)
+    if levels.size > 2 and levels[-1] == 255 and 2 * counts[-1] > counts.sum():
+        painted, levels = painted > 127, levels[-1:]  # drawn with soft edges
+    if levels.size == 1 and levels[0] != BACKGROUND_SEED:
+        marked = painted != 0
+        return strokes_from_mask(marked) if full_mask is None and _is_mask(marked, scan) else marked
     if set(levels.tolist()) <= {FOREGROUND_SEED, BACKGROUND_SEED}:
         return painted
-    if levels.size > 2:
-        raise InputError(
-            f"The strokes on {scan.name} have {levels.size} values. Use 1 for the object and 2 for "
-            "the background, or `fit_classes` for more classes."
-        )
-    return strokes_from_mask(painted == levels[-1]) * (painted != 0)
+    if levels.size > 2 and full_mask is None:
+        return strokes_from_mask(painted)
+    raise InputError(
+        f"The labels of {scan.name} hold the values {', '.join(map(str, levels[:4]))}, which do "
+        "not say what is the object. Save strokes with 1 for the object and 2 for the background, "
+        "or say that this is a mask of all objects (full_mask=True)."
+    )
 
 
 def strokes_from_mask(mask: np.ndarray) -> np.ndarray:
@@ -78,5 +78,10 @@ def strokes_from_mask(mask: np.ndarray) -> np.ndarray:
     return np.where(mask != 0, np.uint8(FOREGROUND_SEED), np.uint8(BACKGROUND_SEED))
 
 
-def _is_mask(marked: np.ndarray, scan: Scan, boolean: bool) -> bool:
-    return boolean or bool(marked.mean() > _MOST_STROKED)
+def _is_mask(marked: np.ndarray, scan: Scan) -> bool:
+    """Whether much is marked, or nearly all that is nearer to its mean colour than to the rest's."""
+    if marked.mean() > _MOST_STROKED:
+        return True
+    inside, rest = (np.nan_to_num(sample(scan.channels, x)) * 1.0 for x in (marked, ~marked))
+    near, far = (np.linalg.norm(rest.T - each.mean(axis=1), axis=1) for each in (inside, rest))
+    return bool(np.mean(near < far) < marked.mean() / 2)

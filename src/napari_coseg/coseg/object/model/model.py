@@ -258,11 +258,12 @@ def fit_object(
     example
         A 2D or 3D image: an array, a Scan, a path or a napari layer.
     labels
-        On its grid: strokes (1 object, 2 background, 0 unpainted; or 255, 128 and 0), or a mask
-        of all the object.
+        On its grid: strokes (1 object, 2 background, 0 unpainted), or a mask of all the object.
+        Object strokes alone may have any value, such as 255.
     full_mask
         True if `labels` is such a mask, in which 0 is background. By default it is taken for one
-        if it numbers three or more objects, or has one value that follows the image's outlines.
+        if it holds booleans or three or more numbers, or marks a tenth of the image or nearly all
+        that has its colour.
     mask
         The pixels to learn from, if not all.
     spacing, channel_axis, options, progress, **option_changes

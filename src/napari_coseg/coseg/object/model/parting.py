@@ -6,12 +6,16 @@ from collections.abc import Sequence
 
 import numpy as np
 from scipy import ndimage
+from skimage.morphology import local_maxima, reconstruction
 from skimage.segmentation import watershed
 
 from napari_coseg.image.features import octave_lattice, smooth
-from napari_coseg.image.shapes import bounding_box, numbered_regions
+from napari_coseg.image.shapes import bounding_box, filled, numbered_regions
 
-Y = {"blur": 0.04, "apart": 0.12, "speck": 0.03, "neck": 0.05, "ridge": 0.18}
+_BLUR = 0.07  # of the distance transform, in diameters
+_APART = 0.17  # the least distance between two objects' centres
+_NECK = 0.045  # the share by which the distance must dip between them
+_MOST_RIDGE = 0.18  # the share of round objects' pixels that lie at three quarters of their depth
 
 
 def part(mask: np.ndarray, spacing: Sequence[float], size: float | None) -> np.ndarray:
@@ -33,15 +37,15 @@ def _pieces(region: np.ndarray, spacing: np.ndarray) -> np.ndarray:
     if np.max(region.shape * spacing) < 0.5:
         return np.ones(np.count_nonzero(region), int)
     inside = np.pad(region, 1)
-    depth = smooth(ndimage.distance_transform_edt(inside, spacing), Y["blur"] / spacing)
-    window = 2 * np.ceil(Y["apart"] / spacing).astype(int) + 1
-    # Peaks along one ridge have no neck between them, so they join up just below their tops.
-    highest = ndimage.maximum_filter(depth, window)
-    ridges, _ = numbered_regions(inside & (depth >= highest * (1 - Y["neck"])))
-    tops = np.unique(ridges[inside & (depth == highest)])
-    if tops.size < 2:
+    depth = smooth(ndimage.distance_transform_edt(filled(inside), spacing), _BLUR / spacing)
+    window = 2 * np.ceil(_APART / spacing).astype(int) + 1
+    if np.count_nonzero(tops := inside & (depth == ndimage.maximum_filter(depth, window))) > 1:
+        # The h-maxima: peaks along one ridge have no neck between them, and join up.
+        flooded = reconstruction(np.where(tops, depth * (1 - _NECK), 0), depth)
+        tops = inside & local_maxima(flooded)
+    markers, count = numbered_regions(tops)
+    if count < 2:
         return np.ones(np.count_nonzero(region), int)
-    markers = np.where(np.isin(ridges, tops), np.searchsorted(tops, ridges) + 1, 0)
     return watershed(-depth, markers, inside.ndim, mask=inside)[inside]
 
 
@@ -60,4 +64,4 @@ def usual_diameter(
     radius = np.median(radii[*np.rint((under.T - cells.origin) / cells.factors).astype(int).T])
     # In a band, a quarter of the pixels lie this deep; in a disc, a sixteenth.
     ridge = np.mean((depth > 0.75 * radii)[region]) if region.any() else 1
-    return float(2 * radius) if ridge < Y["ridge"] and thickness > 3 else None
+    return float(2 * radius) if ridge < _MOST_RIDGE and thickness > 3 else None

@@ -13,7 +13,7 @@ from scipy.special import expit
 
 from napari_coseg._base.progress import Progress
 from napari_coseg.coseg.case import FOREGROUND_SEED
-from napari_coseg.coseg.object.model.classifier import X, finest_planes
+from napari_coseg.coseg.object.model.classifier import MOST_EVIDENCE, finest_planes
 from napari_coseg.coseg.object.model.parting import usual_diameter
 from napari_coseg.coseg.object.model.specimen import Contrast, ContrastMap
 from napari_coseg.coseg.object.terms import blob_count, thickness
@@ -21,14 +21,16 @@ from napari_coseg.coseg.view import SAMPLES, View
 from napari_coseg.image.codebook import Codebook
 from napari_coseg.image.features import SHAPE_FEATURES, Features, Norms, Weights, smooth_widely
 from napari_coseg.image.sampling import sample_points
-from napari_coseg.image.shapes import numbered_regions
+from napari_coseg.image.shapes import border, numbered_regions
 
 ROWS = 400  # pixels of each label
 _SMALL_STROKE = 25  # pixels
 _FULL_BACKGROUND = 200  # rows, short of which some background is assumed
+_OWN_REACH = 4.0  # thicknesses from a stroke, within which its region is the painted object
+RIDGE, _RIDGE_ON_BENDS, _RIDGE_ON_TINTS = 0.06, 3.0, 6.0
 _RIDGE_PER_SCALE = 1.5  # strokes show few independent examples of the wider scales
 _BENT_SCALES = 3
-_SINGLE_SIDES = 20, 60  # an image's side in thicknesses, at most; and with a long stroke
+_SINGLE_SIDES = 20.0, 60.0  # an image's side in thicknesses, at most; and with a long stroke
 
 
 class Rows(NamedTuple):
@@ -45,7 +47,7 @@ class Shape(NamedTuple):
 
     thickness: float
     diameter: float | None
-    blobs: float
+    alone: bool
     large: bool
 
 
@@ -103,13 +105,18 @@ def object_samples(
         thick = float(np.clip(thickness(touched, view.spacing), 1, max(seeds.shape)))
     blobs, under = blob_count(regions), painted.points[:, painted.labels == FOREGROUND_SEED]
     large = blobs <= 4 and _is_large_and_distinct(own, view, thick, progress)
-    shape = Shape(thick, usual_diameter(touched, view.spacing, thick, under), blobs, large)
+    sizes = np.bincount(regions[found], minlength=count + 1)
+    others = np.setdiff1d(np.flatnonzero(sizes > sizes.max() / 100), border(regions))
+    alone = np.union1d(others, regions[marked]).size == 1
+    shape = Shape(thick, usual_diameter(touched, view.spacing, thick, under), alone, large)
     contrasts = ContrastMap(view, features, thick)
     contrast = contrasts.summary()._replace(painted=float(np.quantile(contrasts.at(under), 0.1)))
-    specimen = contrasts.specimen(contrast.least_in(contrast) * X["spec"]) | marked
+    specimen = contrasts.typical(*contrast.expected_in(contrast)) | marked
     rows = _rows(np.array(sample_points(specimen, SAMPLES)), seeds, features)
     away = KDTree(under.T * view.spacing).query(rows.points.T * view.spacing)[0]
-    apart = (~touched[*rows.points] | (away > X["far"] * thick)) & (rows.labels != FOREGROUND_SEED)
+    apart = (~touched[*rows.points] | (away > _OWN_REACH * thick)) & (
+        rows.labels != FOREGROUND_SEED
+    )
     norms = Norms.of(rows.features)
     return own._replace(specimen=rows, norms=norms, contrast=contrast, shape=shape, apart=apart)
 
@@ -135,9 +142,9 @@ def fit_filters(images: Sequence[Samples], label: int, textured: bool) -> Weight
     groups = training_rows(images)
     features = np.concatenate([images[i].norms.standardise(r.features) for i, r, _ in groups])
     inside = np.concatenate([rows.labels == label for _, rows, _ in groups])
-    ridges = np.full((2, *features.shape[1:]), X["ridge"] / len(images) ** X["rn"])
-    ridges *= X["rs"] ** np.arange(features.shape[1])[:, np.newaxis]
-    ridges[1] *= X["bend"]
+    ridges = np.full((2, *features.shape[1:]), RIDGE)
+    ridges *= _RIDGE_PER_SCALE ** np.arange(features.shape[1])[:, np.newaxis]
+    ridges[1] *= _RIDGE_ON_BENDS
     ridges[1, :, -len(SHAPE_FEATURES) :] = ridges[1, _BENT_SCALES:] = np.inf
     if not textured:
         ridges[:, 1:] = ridges[..., -len(SHAPE_FEATURES) :] = np.inf
@@ -148,9 +155,11 @@ def fit_weights(
     features: np.ndarray, inside: np.ndarray, weights: np.ndarray, ridges: np.ndarray
 ) -> Weights:
     """`ridges` are those of the slopes and the bends. An infinite one leaves its term out."""
-    ridges[..., 1 : -len(SHAPE_FEATURES)] *= X["tint"]  # stains vary more than brightness does
+    ridges[..., 1 : -len(SHAPE_FEATURES)] *= (
+        _RIDGE_ON_TINTS  # stains vary more than brightness does
+    )
     knots, used, fitted = (
-        np.median(features[inside], axis=0),
+        np.median(features[inside] if inside.any() else features, axis=0),
         ridges < np.inf,
         np.zeros_like(ridges),
     )
@@ -163,6 +172,8 @@ def logistic(
     features: np.ndarray, inside: np.ndarray, weights: np.ndarray, ridges: np.ndarray
 ) -> tuple[np.ndarray, float]:
     """Ridge logistic regression by Newton's method, with the two labels weighing the same."""
+    if inside.all() or not inside.any():  # a class that is not painted yet
+        return np.zeros(ridges.size), MOST_EVIDENCE * (1 if inside.any() else -10)
     weights = weights / (2 * np.bincount(inside, weights)[inside.astype(int)])
     design = np.column_stack([features, np.ones(inside.size)]).astype(np.float32)
     ridges = np.append(ridges, 1e-6)

@@ -109,7 +109,7 @@ def _converted(old: Any) -> dict[str, Any]:
     # The example's contrast was not kept. Its widest departures in brightness stand in.
     centres, spreads = example.norms
     step, noise = float(spreads[2, 0]), float(np.abs(centres[0, -3] + centres[0, -2]))
-    contrast = Contrast(step, noise or float(spreads[0, -3]), float(centres[0, 0]), step)
+    contrast = Contrast(10 * step, noise or float(spreads[0, -3]), float(centres[0, 0]), step)
     tokens = None
     if look.learned:
         weights, bias, *rest = look.learned

@@ -17,9 +17,11 @@ from napari_coseg.coseg.view import View
 from napari_coseg.image.features import smooth_widely
 
 _PLAIN = 0.55, 0.7  # the background's range over the objects' contrast: plain, and no longer so
-_HALFWAY = 0.45
+_HALFWAY = 0.4
 _FAINT = 0.55  # of the usual contrast
 _OWN_REACH = 3  # pixels from an outline to the object's full level
+_DIMMING = 3.0  # the most that the contrast may differ under the same exposure
+_VALLEY_GAIN, _WIDEST_VALLEY = 1.5, 5.0  # the latter in pixels
 _PRIOR = 0.02  # the weight of the whole image's levels in the local ones
 _STEEPNESS = 10  # log odds for the whole contrast
 
@@ -67,27 +69,27 @@ class LocalThreshold(NamedTuple):
         """The level of a first, global threshold."""
         return min(max(self.unevenness, _HALFWAY * self.faintest), _HALFWAY)
 
-    def measured(self, planes: np.ndarray, least: float = 0.0) -> LocalThreshold:
-        """With the levels of other samples, and a contrast of `least` or more."""
+    def measured(self, planes: np.ndarray, least: float = 0, most: float = 0) -> LocalThreshold:
+        """With the levels of other samples, whose exposure may be known to lie in a range."""
         values = (planes @ self.mixture).astype(np.float64)
-        if not np.ptp(values):
-            return self._replace(unevenness=np.inf)
         capped = np.minimum(values, np.quantile(values, 0.95))  # a bright speck is no class
-        tone = self._split(values, filters.threshold_otsu(capped), least)
+        found = self._replace(unevenness=np.inf)
         # Otsu's threshold halves the background if the objects are very few.
-        return tone if tone.weight else self._split(values, np.quantile(values, 0.998), least)
-
-    def _split(self, values: np.ndarray, threshold: float, least: float) -> LocalThreshold:
-        for _ in range(4):
-            inside = values > threshold
-            if not inside.any():
-                return self._replace(unevenness=np.inf)
-            low, high = np.median(values[~inside]), np.median(values[inside])
-            threshold = (low + high) / 2
-        contrast = max(float(high - low), least)
-        lower, upper = np.percentile(values[~inside], [10, 90])
-        unevenness = float(upper - lower) / contrast
-        return self._replace(background=float(low), contrast=contrast, unevenness=unevenness)
+        for threshold in filters.threshold_otsu(capped), np.quantile(values, 0.998):
+            if found.weight or threshold >= values.max():
+                break
+            for _ in range(4):
+                below = values[values <= threshold]
+                low, high = np.median(below), np.median(values[values > threshold])
+                threshold = (low + high) / 2
+            contrast, ripple = float(high - low), float(np.ptp(np.percentile(below, [10, 90])))
+            if contrast < (dimmest := least * self.contrast / _DIMMING):
+                contrast = dimmest if ripple < _PLAIN[0] * contrast else _DIMMING * dimmest  # haze
+            elif 0 < _DIMMING * most * self.contrast < contrast:  # debris
+                contrast = most * self.contrast
+            unevenness = ripple / contrast
+            found = self._replace(background=float(low), contrast=contrast, unevenness=unevenness)
+        return found
 
     def levels(self, planes: np.ndarray) -> np.ndarray:
         """Of `(planes, ...)`: 0 for the usual background, and 1 for the usual object."""
@@ -121,6 +123,12 @@ class LocalThreshold(NamedTuple):
             excess = levels - low - _HALFWAY * (high - low)
         return _STEEPNESS * excess / np.clip(ceiling, start / _HALFWAY, 1)
 
+    def valleys(self, planes: np.ndarray, view: View) -> np.ndarray:
+        """The dark half of an unsharp mask, as a score: it notches objects where they touch."""
+        levels = self.levels(planes)
+        levels -= smooth_widely(levels, view.spacing, min(self.reach, _WIDEST_VALLEY))
+        return _VALLEY_GAIN * _STEEPNESS * np.minimum(levels, 0)
+
     def blend(
         self, planes: np.ndarray, classified: np.ndarray, view: View, progress: Progress
     ) -> np.ndarray:
@@ -128,6 +136,7 @@ class LocalThreshold(NamedTuple):
         score = self.score(planes, view, progress)
         if self.least_score is not None:
             score = np.where(blob_peaks(score, classified) > self.least_score, score, -abs(score))
+        score += self.valleys(planes, view)
         return self.weight * score + (1 - self.weight) * classified
 
 

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from itertools import zip_longest
 
 import numpy as np
 from scipy import ndimage
@@ -10,18 +11,20 @@ from scipy import ndimage
 from napari_coseg._base.cache import Cache
 from napari_coseg._base.progress import Progress
 from napari_coseg.coseg.case import FOREGROUND_SEED
+from napari_coseg.coseg.object import terms
 from napari_coseg.coseg.object.model import samples
 from napari_coseg.coseg.object.model.classifier import (
+    BEST_MATCHES,
     Normalisation,
     PixelClassifier,
     Reference,
     Scores,
     TokenClassifier,
-    X,
     finest_planes,
     match_exposure,
     modes_of,
 )
+from napari_coseg.coseg.object.model.parting import usual_diameter
 from napari_coseg.coseg.object.model.samples import ROWS, Rows, Samples
 from napari_coseg.coseg.object.model.specimen import padding, without_padding
 from napari_coseg.coseg.object.model.threshold import LocalThreshold, blob_peaks
@@ -29,12 +32,15 @@ from napari_coseg.coseg.options import CosegOptions
 from napari_coseg.coseg.view import View
 from napari_coseg.image.features import Norms
 from napari_coseg.image.intensity import LinearMap
+from napari_coseg.image.shapes import filled
 from napari_coseg.image.tokens import patch_size, token_grid
 
 Painted = tuple[View, np.ndarray]  # an image and its strokes
 
+_OFFSET = 0.15  # log odds: strokes lie in the middle of objects, whose rims score less
+_MARGIN = 1.8  # log odds, by which a look-alike falls short of the object's strokes
+_TOKEN_THICKNESS = 0.5  # in patches: tokens get half their say in an object this thick
 _FURTHER_ERROR = 0.05  # the share of the strokes that a threshold may get wrong, and filters not
-_SINGLE_BLOBS = 4, 2  # at most; and on a plain background
 
 _recent = Cache(32)
 
@@ -62,7 +68,7 @@ def _train(
     )
     values = first.values[:, *first.points] if classes else None
 
-    def describe(given: View, seeds: np.ndarray) -> tuple[Samples, tuple[np.ndarray, ...]]:
+    def describe(given: View, seeds: np.ndarray) -> Samples:
         view = (without_padding(given) if padded else given).at_scale(first.pixel)
         exposure = LinearMap() if values is None else match_exposure(view, values)
         features = view.features(first.gains, progress, exposure)
@@ -98,72 +104,55 @@ def _train(
         padded=padded,
         values=values,
     )
-    views = [view for view, _ in painted]
-    tokens = None
+    learned: list[np.ndarray | None] = [None] * len(images)
     if options.compare_by == "learned":
-        tokens = _Tokens(classifier, views, options.model_folder, progress)
-        classifier = classifier._replace(tokens=tokens.fit(images, labels))
+        views = [classifier.prepared(view) for view, _ in painted]
+        tokens, learned = _fit_tokens(classifier, views, images, options.model_folder, progress)
+        classifier = classifier._replace(tokens=tokens)
     if classes:
         return classifier
-    return _calibrated(classifier, first, images, tokens, textured, progress)
+    sampled = [
+        classifier.score_of(each.norms.standardise(each.specimen.features), extra)
+        for each, extra in zip(images, learned)
+        if each.shape
+    ]
+    return _calibrated(classifier, first, references, sampled, progress)
 
 
 def _calibrated(
     classifier: PixelClassifier,
-    first: View,
+    view: View,
     images: Sequence[Samples],
-    tokens: _Tokens | None,
-    textured: bool,
+    sampled: Sequence[np.ndarray],
     progress: Progress,
 ) -> PixelClassifier:
-    """With what an object needs besides its score, all from the images that show it."""
-
-    def scores(index: int, rows: Rows) -> np.ndarray:
-        sums = classifier.weights[0].of(images[index].norms.standardise(rows.features))
-        learned = (
-            tokens and classifier.tokens and classifier.tokens.of(tokens.at(index, rows)[None])
-        )
-        return classifier.blend(sums[np.newaxis], None if tokens is None else learned[:, 0])[0]
-
-    indices = [index for index, each in enumerate(images) if each.shape]
-    shown = [images[index] for index in indices]
-    sampled = [scores(index, images[index].specimen) for index in indices]
-    offset = (
-        float(np.mean([_offset(x, each.specimen.labels) for x, each in zip(sampled, shown)]))
-        + X["off"]
-    )
-    modes = tuple(np.mean([modes_of(each + offset) for each in sampled], axis=0).tolist())
-    sampled = [each + offset for each in sampled]
-    own = Normalisation(images[0].norms, line := LinearMap(1.0, offset))
-    thresholds = _thresholds(
-        shown,
-        sampled,
-        classifier.thickness,
-        lambda: classifier.predict(first, progress, own),
-        progress,
-    )
-    plain = thresholds[0] is not None
+    """With the threshold and all else that an object needs. `sampled` are the images' scores."""
+    line = LinearMap(1.0, float(np.mean(list(map(_offset, sampled, images)))))
+    sampled, shape = list(map(line, sampled)), images[0].shape
+    thresholds = _thresholds(images, sampled, classifier.thickness)
+    weight = min((each.weight for each in thresholds), default=0)
+    # One large object with colours of its own, unless a threshold is enough to find it.
+    single = bool(shape and shape.large and (shape.alone or not weight)) and weight < 1
+    single, diameter = single and len(images) <= 2, classifier.diameter
+    if weight and not single:
+        scores = classifier.predict(view, progress, Normalisation(images[0].norms, line))
+        thresholds, own = _tried(thresholds, scores, images[0].painted, progress)
+        diameter = diameter and (own or diameter)
     references = tuple(
         Reference(
-            Normalisation(each.norms, line, threshold=threshold),
+            Normalisation(each.norms, line, threshold=threshold if weight and not single else None),
             each.contrast,
             classifier.background_of(each.specimen.features[::3], each.norms),
         )
-        for each, threshold in zip(shown, thresholds)
+        for each, threshold in zip_longest(images, thresholds)
     )
-    single = len(shown) <= X["single"] and all(
-        s.large and s.blobs <= _SINGLE_BLOBS[plain] for x in shown[:1] if (s := x.shape)
-    )
-    single = single and (X["sp"] or not plain)
-    diameter = None if single else classifier.diameter
+    modes = tuple(np.mean(list(map(modes_of, sampled)), axis=0).tolist())
     classifier = classifier._replace(
-        references=references, modes=modes, single=single, diameter=diameter
+        references=references, modes=modes, single=single, diameter=None if single else diameter
     )
-    return (
-        classifier
-        if plain or not textured or not X["veto"]
-        else _with_look_alikes(classifier, shown, sampled)
-    )
+    if references[0].normalisation.threshold or not classifier.weights[0].slopes[1:].any():
+        return classifier
+    return _with_look_alikes(classifier, images, sampled)
 
 
 def _with_look_alikes(
@@ -185,12 +174,12 @@ def _with_look_alikes(
         return classifier
     features = np.concatenate(wanted + others)
     inside = np.arange(len(features)) < sum(map(len, wanted))
-    ridges = np.full((2, *features.shape[1:]), X["r2"])
+    ridges = np.full((2, *features.shape[1:]), samples.RIDGE)
     weights = samples.fit_weights(features, inside, np.ones(inside.size), ridges)
-    level = np.quantile(weights.of(features[inside]), X["q"]) - X["margin"]
+    level = np.median(weights.of(features[inside])) - _MARGIN
     weights = weights._replace(bias=weights.bias - float(level))
-    best = np.mean([np.quantile(weights.of(each), X["top"]) for each in found if len(each)])
-    return classifier._replace(look_alikes=weights, modes=(*classifier.modes, float(best)))
+    best = np.mean([np.quantile(weights.of(each), BEST_MATCHES) for each in found if len(each)])
+    return classifier._replace(look_alikes=weights, usual_match=float(best))
 
 
 def _zeros_are_padding(view: View, seeds: np.ndarray) -> bool:
@@ -205,81 +194,83 @@ def _exposed_like(image: Samples, other: Samples) -> Samples:
     return image._replace(norms=other.norms) if away[0, 0] < 2 else image
 
 
-def _offset(scores: np.ndarray, labels: np.ndarray) -> float:
+def _offset(scores: np.ndarray, image: Samples) -> float:
     """Strokes say nothing of how much object there is, but a whole mask does."""
-    share = np.mean(labels[labels > 0] == FOREGROUND_SEED) if np.mean(labels > 0) > 0.95 else 0
-    return -float(np.quantile(scores[labels > 0], 1 - share)) if 0 < share < 1 else 0.0
+    labels = image.specimen.labels
+    share = np.mean(labels == FOREGROUND_SEED) if labels.all() else 0
+    return -float(np.quantile(scores, 1 - share)) if 0 < share < 1 else _OFFSET
 
 
 def _thresholds(
-    images: Sequence[Samples],
-    sampled: Sequence[np.ndarray],
-    thickness: float,
-    predicted: Callable[[], Scores],
-    progress: Progress,
-) -> Sequence[LocalThreshold | None]:
-    """One for each image, if all have plain backgrounds and the strokes bear that out."""
-    planes, none = [finest_planes(each.specimen.features) for each in images], [None] * len(images)
+    images: Sequence[Samples], sampled: Sequence[np.ndarray], thickness: float
+) -> list[LocalThreshold]:
+    """One for each image, all of one mixture of the planes."""
+    planes = [finest_planes(each.specimen.features) for each in images]
     if (found := sampled[0] > 0).all() or not found.any():
-        return none
+        return []
     shared = LocalThreshold.fit(planes[0], found, thickness / 2)
-    thresholds = [shared.measured(each) for each in planes]
-    if not all(each.weight for each in thresholds):
-        return none
-    faintest = 1.0
+    thresholds, faintest = [shared.measured(each) for each in planes], 1.0
     for threshold, (_, features, labels, strokes) in zip(thresholds, (x.painted for x in images)):
-        own = threshold.levels(finest_planes(features).T)
-        numbers = strokes[labels == FOREGROUND_SEED]
-        medians = np.array(
-            ndimage.median(own[labels == FOREGROUND_SEED], numbers, np.unique(numbers))
+        levels, strokes = (
+            threshold.levels(finest_planes(features[labels == 1]).T),
+            strokes[labels == 1],
         )
+        medians = np.array(ndimage.median(levels, strokes, np.unique(strokes)))
         faintest = float(medians.min(initial=faintest, where=medians > threshold.unevenness))
-    thresholds = [each._replace(faintest=faintest) for each in thresholds]
-    # The first image decides, on its pixels.
-    view, features, _, (score,), *_ = predicted()
-    points, _, labels, _ = images[0].painted
-    blobs, inside = thresholds[0].score(features.planes(0), view, progress), labels == 1
+    return [each._replace(faintest=faintest) for each in thresholds]
+
+
+def _tried(
+    thresholds: list[LocalThreshold], scores: Scores, painted: Rows, progress: Progress
+) -> tuple[list[LocalThreshold], float | None]:
+    """The thresholds if the first image's strokes bear them out, and the diameter that they give."""
+    view, features, _, (score,), thickness, _ = scores
+    points, inside, planes = painted.points, painted.labels == 1, features.planes(0)
+    blobs = thresholds[0].score(planes, view, progress)
     allowed = np.mean((score[*points] > 0) != inside) + _FURTHER_ERROR
-    if np.mean((blobs[*points] > 0) != inside) <= allowed:
-        return thresholds
-    # Strokes on two kinds of blob: the threshold still gives the outlines, and the score chooses.
-    peaks = blob_peaks(blobs, score)[*points]
-    wanted, unwanted = (peaks[np.isfinite(peaks) & each] for each in (inside, ~inside))
-    least = float(np.median(wanted) + np.median(unwanted)) / 2 if wanted.size * unwanted.size else 0
-    if np.mean((peaks > least) != inside) > allowed:
-        return none
-    return [each._replace(least_score=least) for each in thresholds]
+    if np.mean((blobs[*points] > 0) != inside) > allowed:
+        # Strokes on two kinds of blob: the threshold gives the outlines, and the score chooses.
+        peaks = blob_peaks(blobs, score)[*points]
+        kinds = [peaks[np.isfinite(peaks) & each] for each in (inside, ~inside)]
+        least = float(np.mean([np.median(x) if x.size else -np.inf for x in kinds]))
+        if np.mean((peaks > least) != inside) > allowed:
+            return [], None
+        thresholds = [each._replace(least_score=least) for each in thresholds]
+    found = filled(blobs + thresholds[0].valleys(planes, view) > 0)
+    thickness = min(thickness, terms.thickness(found, view.spacing))
+    return thresholds, usual_diameter(found, view.spacing, thickness, points[:, inside])
 
 
-class _Tokens:
-    """The painted images' DINOv2 tokens."""
+def _fit_tokens(
+    classifier: PixelClassifier,
+    views: Sequence[View],
+    images: Sequence[Samples],
+    folder: str,
+    progress: Progress,
+) -> tuple[TokenClassifier, list[np.ndarray | None]]:
+    """And its scores of each image's sample."""
+    patch = patch_size(views[0].mask.shape) * views[0].spacing[-1]
+    grids = [
+        token_grid(x.filled[: x.channels], patch / x.spacing[-1], folder, progress) for x in views
+    ]
 
-    def __init__(
-        self, classifier: PixelClassifier, views: Sequence[View], folder: str, progress: Progress
-    ) -> None:
-        self._views = views = [classifier.prepared(view) for view in views]
-        self._patch = patch_size(views[0].mask.shape) * views[0].spacing[-1]
-        self._folder, self._thickness = folder, classifier.thickness
-        self._grids = [
-            token_grid(x.filled[: x.channels], self._patch / x.spacing[-1], folder, progress)
-            for x in views
-        ]
-
-    def at(self, index: int, rows: Rows) -> np.ndarray:
-        grid, shape = self._grids[index], self._views[index].mask.shape
-        return grid[*(rows.points.T * np.divide(grid.shape[:-1], shape)).astype(int).T]
-
-    def fit(self, images: Sequence[Samples], labels: range) -> TokenClassifier:
-        groups = samples.training_rows(images)
-        tokens = np.concatenate([self.at(i, rows) for i, rows, _ in groups]).astype(np.float32)
-        painted = np.concatenate([rows.labels for _, rows, _ in groups])
-        weights = np.concatenate([each for *_, each in groups])
-        centre, spread = tokens.mean(axis=0), tokens.std(axis=0).mean() or 1.0
-        tokens, ridges = (tokens - centre) / spread, np.full(centre.size, X["tr"])
-        slopes, biases = zip(
-            *(samples.logistic(tokens, painted == n, weights, ridges) for n in labels)
+    def patches(index: int, rows: Rows) -> np.ndarray:
+        return (
+            (rows.points.T * np.divide(grids[index].shape[:-1], views[index].mask.shape))
+            .astype(int)
+            .T
         )
-        matrix = np.transpose(slopes) / spread
-        # Tokens have half their say in an object that is so many patches thick.
-        share = 1 / (1 + (X["tt"] * self._patch / self._thickness) ** 2) if len(labels) == 1 else 1
-        return TokenClassifier(matrix, biases - centre @ matrix, self._patch, self._folder, share)
+
+    groups, count = samples.training_rows(images), len(classifier.weights)
+    tokens = np.concatenate([grids[i][*patches(i, rows)] for i, rows, _ in groups], dtype="f4")
+    labels = np.concatenate([rows.labels for _, rows, _ in groups])
+    weights = np.concatenate([each for *_, each in groups])
+    centre, spread = tokens.mean(axis=0), tokens.std(axis=0).mean() or 1.0
+    tokens, ridges = (tokens - centre) / spread, np.ones(centre.size)
+    slopes, biases = zip(
+        *(samples.logistic(tokens, labels == n + 1, weights, ridges) for n in range(count))
+    )
+    matrix = np.transpose(slopes) / spread
+    share = 1 / (1 + (_TOKEN_THICKNESS * patch / classifier.thickness) ** 2) if count == 1 else 1
+    fitted = TokenClassifier(matrix, biases - centre @ matrix, patch, folder, share)
+    return fitted, [fitted.of(grids[i])[:, *patches(i, x.specimen)] for i, x in enumerate(images)]
