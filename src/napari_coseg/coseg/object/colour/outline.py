@@ -144,7 +144,7 @@ class _Side:
         near = _geodesic_distance(self._colours, self._inside) if self.trust else 0
         near += (1 - self.trust) * away[self._mask].mean()
         self._prior = (1 + self.trust) * (near - away) / (near + away + 0.02)
-        seen = 0 if score is None else self._cells.shrink(score).clip(-2, 2) / 2
+        seen = 0 if score is None else self._cells.shrink(score).clip(-6.0, 6.0) / 2
         self._prior -= (1 - self.trust) * (_EXPECTED * other.trust + seen)
         self._prior[self._inside], self._prior[self._outside] = -np.inf, np.inf
 

@@ -79,7 +79,7 @@ def strokes_from_mask(mask: np.ndarray) -> np.ndarray:
 
 
 def _is_mask(marked: np.ndarray, scan: Scan) -> bool:
-    """Whether much is marked, or nearly all that is nearer to its mean colour than to the rest's."""
+    """Whether much is marked, or most of what is nearer to its mean colour than the rest's."""
     if marked.mean() > _MOST_STROKED:
         return True
     inside, rest = (np.nan_to_num(sample(scan.channels, x)) * 1.0 for x in (marked, ~marked))

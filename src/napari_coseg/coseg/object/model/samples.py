@@ -151,6 +151,14 @@ def fit_filters(images: Sequence[Samples], label: int, textured: bool) -> Weight
     return fit_weights(features, inside, np.concatenate([w for *_, w in groups]), ridges)
 
 
+def colours_suffice(images: Sequence[Samples], labels: range) -> bool:
+    """Whether classes fitted without texture get nearly all of the painted pixels right."""
+    fitted = [fit_filters(images, label, textured=False) for label in labels]
+    features = np.concatenate([each.norms.standardise(each.painted.features) for each in images])
+    found = np.argmax([each.of(features) for each in fitted], axis=0) + 1
+    return bool(np.mean(found == np.concatenate([x.painted.labels for x in images])) > 0.98)
+
+
 def fit_weights(
     features: np.ndarray, inside: np.ndarray, weights: np.ndarray, ridges: np.ndarray
 ) -> Weights:
@@ -158,11 +166,8 @@ def fit_weights(
     ridges[..., 1 : -len(SHAPE_FEATURES)] *= (
         _RIDGE_ON_TINTS  # stains vary more than brightness does
     )
-    knots, used, fitted = (
-        np.median(features[inside] if inside.any() else features, axis=0),
-        ridges < np.inf,
-        np.zeros_like(ridges),
-    )
+    knots = np.median(features[inside] if inside.any() else features, axis=0)
+    used, fitted = ridges < np.inf, np.zeros_like(ridges)
     design = np.stack([features, np.abs(features - knots)], axis=1)[:, used]
     fitted[used], bias = logistic(design, inside, weights, ridges[used])
     return Weights(fitted[0], fitted[1], knots, bias)

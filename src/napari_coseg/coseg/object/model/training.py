@@ -88,6 +88,8 @@ def _train(
     else:  # the spreads of an image without the object say nothing of its exposure
         images = [each if each.shape else _exposed_like(each, images[0]) for each in images]
     labels = range(1, max(classes, 1) + 1)
+    if classes and options.compare_by == "auto":  # wide filters blur edges that colour alone gives
+        textured = not samples.colours_suffice(images, labels)
     shapes = [each.shape for each in images if each.shape]
     diameters = [shape.diameter for shape in shapes if shape.diameter]
     classifier = PixelClassifier(
@@ -131,16 +133,15 @@ def _calibrated(
     sampled, shape = list(map(line, sampled)), images[0].shape
     thresholds = _thresholds(images, sampled, classifier.thickness)
     weight = min((each.weight for each in thresholds), default=0)
-    # One large object with colours of its own, unless a threshold is enough to find it.
-    single = bool(shape and shape.large and (shape.alone or not weight)) and weight < 1
-    single, diameter = single and len(images) <= 2, classifier.diameter
-    if weight and not single:
+    single = bool(shape and shape.large and (shape.alone or not weight)) and len(images) <= 2
+    diameter, weight = classifier.diameter, weight * (weight == 1 or not single)
+    if weight:
         scores = classifier.predict(view, progress, Normalisation(images[0].norms, line))
         thresholds, own = _tried(thresholds, scores, images[0].painted, progress)
         diameter = diameter and (own or diameter)
     references = tuple(
         Reference(
-            Normalisation(each.norms, line, threshold=threshold if weight and not single else None),
+            Normalisation(each.norms, line, threshold=threshold if weight else None),
             each.contrast,
             classifier.background_of(each.specimen.features[::3], each.norms),
         )
@@ -223,7 +224,7 @@ def _thresholds(
 def _tried(
     thresholds: list[LocalThreshold], scores: Scores, painted: Rows, progress: Progress
 ) -> tuple[list[LocalThreshold], float | None]:
-    """The thresholds if the first image's strokes bear them out, and the diameter that they give."""
+    """The thresholds if the first image's strokes bear them out, and the diameter found."""
     view, features, _, (score,), thickness, _ = scores
     points, inside, planes = painted.points, painted.labels == 1, features.planes(0)
     blobs = thresholds[0].score(planes, view, progress)
