@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from functools import cache
 from pathlib import Path
 
 from filelock import SoftFileLease, Timeout
@@ -39,9 +38,5 @@ def running(folder: Path) -> Iterator[None]:
 def writing(folder: Path) -> SoftFileLease:
     """Held by batches and reviewers alike, from reading a case or a report to writing it."""
     require_writable(folder)
-    return _write_lease(folder.resolve())
-
-
-@cache  # so that a thread can take it again while it holds it
-def _write_lease(folder: Path) -> SoftFileLease:
-    return SoftFileLease(folder / ".write.lease", lease_duration=LEASE_SECONDS)
+    path = folder.resolve() / ".write.lease"
+    return SoftFileLease(path, lease_duration=LEASE_SECONDS, is_singleton=True)  # so re-entrant
