@@ -63,6 +63,8 @@ def test_run_live_a_batch_and_the_file_agree_with_python(painted, tmp_path):
 
 
 def test_a_removed_picture_leaves_the_model_and_the_slider_moves_the_outline(painted, viewer):
+    viewer.layers["second object strokes"].visible = False
+    viewer.layers["second object strokes"].refresh()
     painted.example.forget(1)
     assert listed(painted) == ["first"] and not viewer.layers["second object strokes"].data.any()
     run(painted)

@@ -186,7 +186,9 @@ class ModelPanel(QObject):
             if own := self._workspace.overlays.of(gone.strokes):
                 part = gone.source.placement()
                 inside = own.placement.take(np.ones(part.shape, bool), part)
+                visible, own.layer.visible = own.layer.visible, True  # or napari cannot paint it
                 own.layer.data_setitem(np.nonzero(inside & (own.data != 0)), 0)
+                own.layer.visible = visible
             for each in self._setup.inputs:
                 if not own and each.seeds.value is gone.strokes:
                     each.seeds.value = None
