@@ -14,6 +14,7 @@ from napari_coseg.gui.document import ResultDocument, Revision
 from napari_coseg.gui.history import Pixels
 from napari_coseg.gui.layers.overlays import (
     LIME,
+    OBJECT_COLOURS,
     ORANGE,
     SKY,
     YELLOW,
@@ -28,11 +29,6 @@ from napari_coseg.results.regions import Region, Regions
 
 ALIGNED, SUBTRACTION, SCORE = "other visit", "subtraction", "score"
 STYLED_AS = "coseg_style"
-
-
-def findings_colour(image: Image) -> str:
-    """Orange is lost on skin, wood and many stains."""
-    return LIME if image.rgb else ORANGE
 
 
 class _Canvas:
@@ -212,15 +208,21 @@ class ResultLayers:
                 own.show(pixels, found)
                 rest.show(pixels, ~found & (analysed | (marked == REMOVED)))
 
+    def palette(self, side: int) -> tuple[str, ...]:
+        """Objects take these colours in turn. Other findings have one: orange is lost on skin."""
+        if self.task.finds_foreground and not self.automatic.class_names:
+            return OBJECT_COLOURS
+        return (LIME if self.images[side].rgb else ORANGE,)
+
     def style(self, side: int, kind: str, layer: Layer) -> None:
         """Once for each meaning of a layer, so that the user's changes to its looks last."""
         width = outline_width(self.placements[side])
-        meaning, colour, opacity, contour = {
-            self.kinds[0]: ("findings", findings_colour(self.images[side]), 1.0, width),
-            self.kinds[1]: ("rest", SKY, 0.35, width),
-            "inconsistent": ("inconsistent", YELLOW, 0.2, 0),  # faint, so that edges show through
+        meaning, palette, opacity, contour = {
+            self.kinds[0]: (f"findings {self.palette(side)}", self.palette(side), 1.0, width),
+            self.kinds[1]: ("rest", (SKY,), 0.35, width),
+            "inconsistent": ("inconsistent", (YELLOW,), 0.2, 0),  # faint, so that edges show
         }[kind]
         if layer.metadata.get(STYLED_AS) != meaning:
             layer.metadata[STYLED_AS] = meaning
-            layer.colormap, layer.opacity, layer.contour = colours(colour), opacity, contour
+            layer.colormap, layer.opacity, layer.contour = colours(*palette), opacity, contour
             layer.visible = True

@@ -27,7 +27,7 @@ from napari_coseg.gui.inputs.frames import MoviePlacement
 from napari_coseg.gui.inputs.setup import Setup
 from napari_coseg.gui.inputs.sources import Source, load_case, refuse_same_frame
 from napari_coseg.gui.layers.geometry import shown_index, shown_position
-from napari_coseg.gui.layers.overlays import CLASS_COLOURS, ORANGE, SKY, colours
+from napari_coseg.gui.layers.overlays import CLASS_COLOURS, OBJECT_COLOURS, ORANGE, SKY, colours
 from napari_coseg.gui.running.runner import Job
 from napari_coseg.gui.running.solving import compute
 from napari_coseg.image.shapes import numbered_regions
@@ -120,7 +120,8 @@ class AllFrames(QObject):
         overlays, layers = self._workspace.overlays, []
         for (side, placement), colour in zip(reversed(placements.items()), (ORANGE, SKY)):
             kind, data = f"all {names[side]}", found.labels[side]
-            palette = CLASS_COLOURS if self._setup.task.finds_foreground else (colour,)
+            palette = OBJECT_COLOURS if self._setup.task.finds_foreground else (colour,)
+            palette = CLASS_COLOURS if self._setup.class_names else palette
             layers.append(overlays.put_outlines(placement, kind, data, colours(*palette)))
         overlays.show_only(layers)
         self._workspace.keep(document, layers)

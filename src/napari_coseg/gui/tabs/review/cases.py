@@ -9,18 +9,20 @@ from contextlib import nullcontext
 from functools import partial
 from pathlib import Path
 
+import numpy as np
 from napari.layers import Layer
 from qtpy.QtCore import QObject, Signal
 from qtpy.QtWidgets import QComboBox, QFileDialog, QInputDialog
 
 from napari_coseg._base.atomic import earlier_name
 from napari_coseg._base.errors import InputError
+from napari_coseg._base.progress import Progress
 from napari_coseg.cohort import ChangedElsewhereError, Cohort, CohortCase, open_cohort
 from napari_coseg.coseg.result import CosegResult
 from napari_coseg.coseg.session import cosegment
 from napari_coseg.gui.controls.forms import narrow, paragraph, tip
 from napari_coseg.gui.dock import Dock
-from napari_coseg.gui.document import Document, Draft, SaveState
+from napari_coseg.gui.document import CLASS_STROKES, Document, Draft, SaveState
 from napari_coseg.gui.inputs.restoring import restore, show_restored
 from napari_coseg.gui.layers.presenting import document_for, present
 from napari_coseg.gui.layers.results import ResultLayers
@@ -294,11 +296,31 @@ class BatchReview(QObject):
         workspace.sync()
         assert workspace.shown is not None
         document, draft = workspace.shown.document, workspace.shown.document.draft()
-        if not draft.has_unrun_strokes:
-            return ""
         case, options = document.automatic.case, document.automatic.options
-        run = partial(cosegment, **case.with_seeds(list(draft.strokes)).arguments)
-        result = yield partial(compute, run, options)
+        classes = [
+            (subject, place.from_layer(place.take(each.data, each.placement)))
+            for subject, place in zip(case.subjects, document.placements)
+            if (each := workspace.overlays.find(place.image, CLASS_STROKES))
+            and document.automatic.class_names
+        ]
+        examples = case.model.examples if case.model else ()
+        new = [
+            (subject, strokes)
+            for subject, strokes in classes or zip(case.subjects, draft.strokes)
+            if np.any(strokes) and not any(np.array_equal(strokes, x.strokes) for x in examples)
+        ]
+        if not (draft.has_unrun_strokes or (classes and new and examples)):
+            return ""
+
+        def run(progress: Progress) -> CosegResult:
+            inputs = case.with_seeds(list(draft.strokes)).arguments
+            for subject, strokes in new if examples else ():  # a model learns from them, as in Run
+                inputs["model"] = inputs["model"].with_example(
+                    subject.scan, strokes, full_mask=False, mask=subject.mask
+                )
+            return compute(partial(cosegment, **inputs), options, progress)
+
+        result = yield run
         split = document.revision.split
         yield from present(workspace, document_for(workspace, result, document.placements, split))
         return f"Your strokes were run before {self.case.id} was accepted."

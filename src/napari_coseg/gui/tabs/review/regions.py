@@ -20,7 +20,6 @@ from napari_coseg.gui.controls.table import Column, Table
 from napari_coseg.gui.dock import Dock
 from napari_coseg.gui.document import Revision
 from napari_coseg.gui.layers.overlays import CYAN, colours
-from napari_coseg.gui.layers.results import findings_colour
 from napari_coseg.gui.running.runner import Job, delay
 from napari_coseg.gui.view.navigation import box_of, go_to
 from napari_coseg.results.regions import Region
@@ -41,7 +40,7 @@ class RegionList(QObject):
         self._workspace = dock.workspace
         self.current: Region | None = None
         self._gap = 0  # the row at which regions were last rejected
-        self._marked: tuple[Layer, str] | None = None  # a layer, and its usual colour
+        self._marked: tuple[Layer, tuple[str, ...]] | None = None  # a layer, and its colours
         self.table = Table()
         self.scan = ComboBox(choices=self._scans)
         self.smallest, self.largest = _size_box(), _size_box()
@@ -154,14 +153,15 @@ class RegionList(QObject):
         self.current, self._workspace.framed = region, None
         if self._marked is not None:
             layer, usual = self._marked
-            layer.colormap, self._marked = colours(usual), None
+            layer.colormap, self._marked = colours(*usual), None
         if shown and region:
             side = region.image - 1
             box = box_of(shown.regions.labels[side] == region.number)
             self._workspace.framed = shown.placements[side], box
-            layer, usual = shown.findings_layers[side], findings_colour(shown.images[side])
+            layer, usual = shown.findings_layers[side], shown.palette(side)
             # napari's colour map for chosen labels compiles for over a second at first use.
-            palette = [usual] * min(max(each.number for each in shown.regions) + 1, _MOST_COLOURS)
+            count = min(max(each.number for each in shown.regions) + 1, _MOST_COLOURS)
+            palette = list(usual) * (count // len(usual) + 1)
             palette[(region.number - 1) % len(palette)] = CYAN
             layer.colormap, self._marked = colours(*palette), (layer, usual)
 
