@@ -5,7 +5,7 @@ import pytest
 import tifffile
 from gui_tools import batches_here, choose, layer_of, run, settle, turn
 
-from napari_coseg import cell_pair, fit_object, load_model, open_cohort
+from napari_coseg import cell_pair, fit_classes, fit_object, load_model, open_cohort, run_cohort
 from napari_coseg.gui.unsaved import unsaved_work
 from napari_coseg.gui.widget import CosegWidget
 
@@ -143,3 +143,21 @@ def test_named_classes_run_and_are_recovered(widget, viewer, qtbot):
     assert np.array_equal(layer_of(again, 0, "class strokes").data, strokes)
     run(again)
     assert np.array_equal(again.result.classes[0], classes) and len(listed(again)) == 1
+
+
+def test_accept_lets_the_model_learn_from_a_cases_new_class_strokes(widget, tmp_path):
+    (tmp_path / "in").mkdir()
+    tifffile.imwrite(tmp_path / "in/a.tif", THIRD)
+    model = fit_classes(FIRST, A.strokes, ["nucleus", "ground"])
+    with batches_here():
+        run_cohort(tmp_path / "in", tmp_path / "out", model=model)
+    widget.runner.do(widget.batch.review, tmp_path / "out")
+    settle(widget)
+    strokes = np.zeros(THIRD.shape, np.uint8)
+    strokes[widget.workspace.shown.regions.rows[0].index] = 2
+    widget.brushes.layer_for(widget.inputs[0]).data = strokes
+    widget.batch.accept()
+    settle(widget)
+    saved = open_cohort(tmp_path / "out").load("a").classes[0]
+    assert np.array_equal(saved, model.with_example(THIRD, strokes).apply(THIRD))
+    assert saved[strokes > 0] == 2

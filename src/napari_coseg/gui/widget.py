@@ -16,7 +16,6 @@ from napari_coseg.coseg.result import CosegResult
 from napari_coseg.coseg.tasks import TASKS
 from napari_coseg.gui.controls.forms import folded, page, row, tip
 from napari_coseg.gui.dock import Dock
-from napari_coseg.gui.document import CLASS_STROKES
 from napari_coseg.gui.inputs.frames import frame_of
 from napari_coseg.gui.inputs.scan_inputs import ScanInputs
 from napari_coseg.gui.inputs.setup import Setup
@@ -255,9 +254,6 @@ class CosegWidget(Dock):
         workspace, one_slice = self.workspace, self.extent.value == ONE_SLICE
         result, placements = yield from self._solve(self._session, one_slice)
         document = document_for(workspace, result, placements, self.review.split.value, self.chosen)
-        for image in document.images if result.class_names else ():
-            if strokes := workspace.overlays.find(image, CLASS_STROKES):
-                document.annotate(strokes)
         watching = one_slice and workspace.compare.shows(document.images)
         painting = any(
             each.in_hand for each in (self.brushes, self.tab.hand_tools, self.tab.line_tools)

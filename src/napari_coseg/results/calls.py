@@ -63,7 +63,7 @@ def python_call(result: CosegResult, layers: Mapping[str, str] | None = None) ->
     if case.references:
         arguments.append(f"references={_list(case.references, 'references', painted)}")
     if case.model is not None:
-        arguments.append("model=model")
+        arguments.append(f"model={'model' if layers is None else 'coseg_result.case.model'}")
     changes = result.options.model_dump(exclude_defaults=True)
     arguments += [f"{name}={value!r}" for name, value in changes.items()]
     body = "".join(f"    {argument},\n" for argument in arguments)

@@ -13,8 +13,7 @@ import numpy as np
 from napari.components import Dims, ViewerModel
 from napari.layers import Image, Layer
 from napari.utils.colormaps import CyclicLabelColormap
-from napari.utils.colormaps.standardize_color import transform_color
-from napari.utils.colormaps.standardize_color import rgb_to_hex
+from napari.utils.colormaps.standardize_color import rgb_to_hex, transform_color
 from napari.utils.events import Event
 from qtpy.QtCore import QTimer
 
@@ -43,7 +42,9 @@ BLUE, VERMILION, PURPLE = "#0072B2", "#D55E00", "#CC79A7"
 CLASS_COLOURS = (BLUE, GREEN, YELLOW, VERMILION, SKY, PURPLE, ORANGE, "#FFFFFF")
 CYAN, LIME = "#00FFFF", "#00FF00"  # for lines that must stand out on any picture
 # Bright hues a golden angle apart, so that near numbers differ most.
-OBJECT_COLOURS = tuple(rgb_to_hex(hsv_to_rgb((100 + 137 * n) % 360 / 360, 0.8, 1))[0][:7] for n in range(63))
+OBJECT_COLOURS = tuple(
+    rgb_to_hex(hsv_to_rgb((100 + 137 * n) % 360 / 360, 0.8, 1))[0][:7] for n in range(63)
+)
 _PIXELS_PER_OUTLINE = 600  # larger images are shown shrunk, so need a wider line
 _BRUSH_MM, _BRUSHES_ACROSS = 2, 80
 

@@ -12,7 +12,7 @@ from napari.layers import Layer
 
 from napari_coseg._base.errors import Cancelled
 from napari_coseg.coseg.result import CosegResult
-from napari_coseg.gui.document import ResultDocument, strokes_kind
+from napari_coseg.gui.document import CLASS_STROKES, ResultDocument, strokes_kind
 from napari_coseg.gui.inputs.scan_inputs import ScanInputs
 from napari_coseg.gui.layers.overlays import YELLOW, colours
 from napari_coseg.gui.layers.placement import Placement
@@ -82,7 +82,8 @@ def document_for(
     }
     strokes = []
     for number, placement in enumerate(placements, 1):
-        own = workspace.overlays.find(placement.image, strokes_kind(result.task))
+        kind = CLASS_STROKES if result.class_names else strokes_kind(result.task)
+        own = workspace.overlays.find(placement.image, kind)
         if own and given.get(f"seeds{number}") in (None, own.layer):
             strokes.append(own)
     return ResultDocument(result, placements, workspace.history, strokes, split, given)

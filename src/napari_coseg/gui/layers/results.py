@@ -7,7 +7,7 @@ from itertools import product
 from typing import Any
 
 import numpy as np
-from napari.layers import Image, Layer
+from napari.layers import Layer
 
 from napari_coseg.coseg.corrections import ADDED, REMOVED
 from napari_coseg.gui.document import ResultDocument, Revision
