@@ -1,6 +1,7 @@
 """A whole default `cosegment`: two brains, ten times as much, a stroke and a slice."""
 
 import itertools
+import os
 import subprocess
 import sys
 import tempfile
@@ -9,9 +10,10 @@ import numpy as np
 from scipy import ndimage
 
 from benchmarks.common import DATA, measure, print_table, timed
-from napari_coseg import Session, as_scan, brain_phantom_pair, cosegment, read_scan
+from napari_coseg import Session, as_scan, brain_phantom_pair, cosegment, read_scan, save_result
 
 FILES = DATA / "brats2018/TCIA01_201/flair.nii.gz", DATA / "ms_mni/patient07/flair.nii.gz"
+CLINICAL = DATA / "ms_thick/105465/flair.nii.gz"
 
 
 def first_run(prepare, *arguments, processes=3):
@@ -76,10 +78,22 @@ def another_stroke():
     return work
 
 
-def command_seconds(*arguments):
-    command = [sys.executable, *map(str, arguments)]
-    runs = (timed(lambda: subprocess.run(command, check=True, capture_output=True)) for _ in "123")
-    return min(seconds for seconds, _ in runs)
+def run_and_save():
+    def work(path):
+        with tempfile.TemporaryDirectory() as folder:
+            save_result(cosegment(path), folder)
+
+    work(DATA / "ms_thick/104252/flair.nii.gz")
+    return lambda: work(CLINICAL)
+
+
+def command_seconds(*arguments, empty_cache=False):
+    def once():
+        with tempfile.TemporaryDirectory() as cache:
+            env = os.environ | ({"NUMBA_CACHE_DIR": cache} if empty_cache else {})
+            subprocess.run([sys.executable, *arguments], check=True, capture_output=True, env=env)
+
+    return min(timed(once)[0] for _ in range(2 if empty_cache else 3))
 
 
 def rows():
@@ -101,6 +115,13 @@ def rows():
     with tempfile.TemporaryDirectory() as folder:
         run = command_seconds("-m", "napari_coseg", "run", *FILES, "-o", folder, "--overwrite")
     yield "`napari-coseg run` on the two files, start to exit", run, "", ""
+    warm = first_run(run_and_save).seconds
+    yield "A clinical scan, run and saved in a warm process", warm, "", ""
+    with tempfile.TemporaryDirectory() as folder:
+        command = "-m", "napari_coseg", "run", CLINICAL, "-o", folder, "--overwrite"
+        run, first = command_seconds(*command), command_seconds(*command, empty_cache=True)
+    yield "`napari-coseg run` on it", run, "", f"{run / warm:.1f}x the warm process"
+    yield "The same with nothing compiled", first, "", f"{first / run:.1f}x the command"
     yield "`napari-coseg --help`", command_seconds("-m", "napari_coseg", "--help"), "", ""
 
 

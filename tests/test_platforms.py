@@ -42,6 +42,22 @@ def test_kernels_run_where_no_cache_can_be_written(monkeypatch):
     assert kernel(lambda x: x + 1)(1) == 2
 
 
+def test_a_kernel_runs_on_a_full_disk(monkeypatch):
+    def full(*_):
+        raise OSError(28, "No space left on device")
+
+    monkeypatch.setattr(caching.IndexDataCacheFile, "save", full)
+    assert kernel(lambda x: x + 2)(1) == 3
+
+
+def test_two_processes_compile_a_kernel_once(tmp_path):
+    code = "from napari_coseg._base.jit import kernel\n@kernel\ndef total(x):\n    return x.sum()\n"
+    code += "import numpy\ntotal(numpy.ones(3))\nprint(sum(total.stats.cache_hits.values()))"
+    (script := tmp_path / "script.py").write_text(code)
+    both = [subprocess.Popen([sys.executable, script], stdout=subprocess.PIPE) for _ in "12"]
+    assert sorted(int(each.communicate()[0]) for each in both) == [0, 1]
+
+
 @pytest.mark.parametrize(("suffix", "kept"), [("nbi", 0), ("nbc", 0), ("nbi", 40), ("nbc", 999)])
 def test_a_damaged_cache_is_rebuilt(suffix, kept, tmp_path, monkeypatch):
     name = f"cached_{suffix}_{kept}"

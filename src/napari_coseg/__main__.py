@@ -1,8 +1,6 @@
 """`python -m napari_coseg` is the `napari-coseg` command."""
 
-import sys
-
-from napari_coseg.cli import main
+from napari_coseg.cli import command
 
 if __name__ == "__main__":
-    sys.exit(main())
+    command()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import logging
 import sys
 from collections.abc import Sequence
@@ -11,6 +12,15 @@ from napari_coseg._base.errors import Cancelled, InputError
 from napari_coseg.cli.parser import build_parser
 
 BAD_INPUT, INTERRUPTED = 2, 130
+
+
+def command() -> None:
+    """`main` as a process of its own."""
+    # Importing and compiling make millions of objects, which the collector would walk many times.
+    gc.set_threshold(200_000)
+    status = main()
+    gc.freeze()  # and once more on the way out
+    sys.exit(status)
 
 
 def main(argv: Sequence[str] | None = None) -> int:

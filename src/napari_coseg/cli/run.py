@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from argparse import Namespace
 from pathlib import Path
 from typing import Any
@@ -20,6 +21,7 @@ from napari_coseg.coseg.object.model.model import ObjectModel, load_model
 from napari_coseg.coseg.options import CosegOptions
 from napari_coseg.coseg.session import Session
 from napari_coseg.coseg.summary import counted_text, size_text
+from napari_coseg.cut.warmup import compiling_ahead
 from napari_coseg.results.folder import OVERLAY_FILE, result_folder, save_result
 from napari_coseg.results.regions import find_regions
 from napari_coseg.results.runfile import load_options, load_run
@@ -77,7 +79,9 @@ def _refuse_flags_without_image(arguments: Namespace, paths: list[str | None]) -
 def run_and_save(
     case: Case, options: CosegOptions, arguments: Namespace, folder: Path, split: bool
 ) -> None:
-    with progress_bar(arguments.quiet, first_step=0.5) as progress:
+    with compiling_ahead() as first, progress_bar(arguments.quiet, first_step=0.5) as progress:
+        if first and not arguments.quiet:
+            print("Preparing the solver (slow only the first time)...", file=sys.stderr)
         result = Session(case).run(options, progress=progress.span(0.0, 0.9))
         progress.report(0.9, "Saving")
         regions = find_regions(result, split)

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from napari_coseg._base.errors import InputError, shape_text
-from napari_coseg._base.jit import hot_kernel
+from napari_coseg._base.jit import hot_kernel, inner_kernel
 from napari_coseg.cut.sparse import OPEN, Folded, SparseGraph, check_weights
 
 
@@ -167,12 +167,12 @@ def _flat_weights(weights: np.ndarray, extent: Sequence[int]) -> Weights:
     return Weights(weights.ravel(), _row_starts(extent, strides), strides[-1])
 
 
-@hot_kernel
+@inner_kernel
 def weight_at(weights: Weights, row: int, index: int) -> float:
     return weights.values[np.uint64(weights.rows[row] + index * weights.stride)]
 
 
-@hot_kernel
+@inner_kernel
 def joins(mask: np.ndarray, p: int, q: int) -> bool:
     return mask.size == 0 or (mask[np.uint64(p)] and mask[np.uint64(q)])
 

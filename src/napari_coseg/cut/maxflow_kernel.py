@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from napari_coseg._base.jit import hot_kernel
+from napari_coseg._base.jit import hot_kernel, inner_kernel
 
 SOURCE, FREE, SINK = 1, 0, -1
 ROOT, ORPHAN = -1, -2  # parents that are not slots
@@ -48,21 +48,21 @@ class Network(NamedTuple):
     paused: np.ndarray
 
 
-@hot_kernel
+@inner_kernel
 def _degree(net: Network, table: Table | None, node: Any) -> int:
     if table is None:
         return net.steps.size
     return table.first[np.uint64(np.int64(node) + 1)] - table.first[node]
 
 
-@hot_kernel
+@inner_kernel
 def _arc(net: Network, table: Table | None, node: Any, slot: int) -> Any:
     if table is None:
         return np.uint64(np.int64(node) * net.steps.size + slot)
     return np.uint64(table.first[node] + slot)
 
 
-@hot_kernel
+@inner_kernel
 def _follow(net: Network, table: Table | None, node: Any, slot: int) -> tuple[Any, Any]:
     """The neighbour in `slot`, and the slot in which that neighbour has `node`."""
     if table is None:
@@ -101,7 +101,7 @@ def starting(net: Network, start: int, stop: int, after: Sequence[Network] = ())
     return net._replace(paused=paused, orphans=np.empty(net.excess.size + 1, np.int32))
 
 
-@hot_kernel
+@inner_kernel
 def _activate(net: Network, node: Any) -> None:
     ahead_of_scan = net.paused[_SCANNED] <= np.int64(node) < net.paused[_SCAN_STOP]
     if not ahead_of_scan and net.next_active[node] == 0:
@@ -113,7 +113,7 @@ def _activate(net: Network, node: Any) -> None:
         net.next_active[node] = _NOBODY
 
 
-@hot_kernel
+@inner_kernel
 def _take_active(net: Network) -> int:
     if net.paused[_SCANNED] < net.paused[_SCAN_STOP]:
         net.paused[_SCANNED] += 1
@@ -125,7 +125,7 @@ def _take_active(net: Network) -> int:
     return node
 
 
-@hot_kernel
+@inner_kernel
 def _grow(net: Network, table: Table | None, node: Any, first: int) -> int:
     """Claim free neighbours from slot `first` on. Returns one that meets the other tree, or -1."""
     side = net.tree[node]
@@ -144,7 +144,7 @@ def _grow(net: Network, table: Table | None, node: Any, first: int) -> int:
     return -1
 
 
-@hot_kernel
+@inner_kernel
 def _bottleneck(net: Network, table: Table | None, node: Any, side: int, flow: int) -> int:
     while net.parent[node] != ROOT:
         slot = np.int64(net.parent[node])
@@ -155,7 +155,7 @@ def _bottleneck(net: Network, table: Table | None, node: Any, side: int, flow: i
     return min(flow, side * net.excess[node])
 
 
-@hot_kernel
+@inner_kernel
 def _push(net: Network, table: Table | None, node: Any, side: int, flow: int, orphans: int) -> int:
     """Send `flow` between `node` and its root. Returns the new number of orphans."""
     while net.parent[node] != ROOT:
@@ -171,14 +171,14 @@ def _push(net: Network, table: Table | None, node: Any, side: int, flow: int, or
     return _orphan(net, node, orphans) if net.excess[node] == 0 else orphans
 
 
-@hot_kernel
+@inner_kernel
 def _orphan(net: Network, node: Any, position: int) -> int:
     net.parent[node] = ORPHAN
     net.orphans[np.uint64(position)] = node
     return position + 1 if position + 1 < net.orphans.size else 0
 
 
-@hot_kernel
+@inner_kernel
 def _depth(net: Network, table: Table | None, start: Any) -> int:
     """The distance to the root, or `_FAR` for a node that hangs from an orphan."""
     clock = net.paused[_CLOCK]
@@ -201,7 +201,7 @@ def _depth(net: Network, table: Table | None, start: Any) -> int:
     return depth
 
 
-@hot_kernel
+@inner_kernel
 def _adopt(net: Network, table: Table | None, node: Any, orphans: int) -> int:
     """Give an orphan its shallowest valid parent, or else free it and orphan its children."""
     side = net.tree[node]
@@ -231,7 +231,7 @@ def _adopt(net: Network, table: Table | None, node: Any, orphans: int) -> int:
     return orphans
 
 
-@hot_kernel
+@inner_kernel
 def _augment(net: Network, table: Table | None, node: Any, slot: int) -> int:
     """Saturate the path through `slot` and mend the trees. Returns a measure of the work."""
     other, back = _follow(net, table, node, slot)
@@ -263,9 +263,8 @@ def search(net: Network, table: Table | None, budget: int) -> bool:
             return True
         node = np.uint64(index)
         budget -= 1 + _degree(net, table, node) // 8
-        slot = np.int64(
-            0
-        )  # earlier slots need no second look: a change there queues the node again
+        # Earlier slots need no second look: a change there queues the node again.
+        slot = np.int64(0)
         while net.tree[node] != FREE:
             slot = _grow(net, table, node, slot)
             if slot < 0:

@@ -16,10 +16,10 @@ from napari_coseg.tools.stereo.disparity import disparity
 
 def warm_up() -> None:
     """Run every tool once on a tiny phantom."""
+    cosegment(brain_phantom_pair((27, 32, 24)).patient)  # first, as the likeliest first run
     patient, healthy, _ = brain_phantom_pair((64, 72))
     for task in get_args(TaskName):
         cosegment(patient, healthy, task, align="never")
-    cosegment(brain_phantom_pair((27, 32, 24)).patient)  # only a volume is fitted with the atlas
     classify(patient)
     denoise(patient)
     disparity(patient.data, np.roll(patient.data, -1, axis=1), max_disparity=3)

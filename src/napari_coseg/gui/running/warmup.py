@@ -7,8 +7,11 @@ from napari_coseg._base.workers import call_in_child
 
 
 def prepare_kernels(progress: Progress) -> None:
-    """Compile in a child, which shares no GIL and can be killed; then load its cache here."""
-    call_in_child(_warm_up, progress)
+    """Compile in children, which share no GIL and can be killed; then load their cache here."""
+    from napari_coseg.cut.warmup import compiling_ahead
+
+    with compiling_ahead():
+        call_in_child(_warm_up, progress)
     _warm_up(progress)
 
 
