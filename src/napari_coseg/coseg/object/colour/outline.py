@@ -34,6 +34,7 @@ _EXPECTED = 0.7  # the log odds for an object that strokes on the other image sa
 _UNSHARED = 1.5  # those against colours that the other image's object does not have at all
 _UNMATCHED = 0.01  # a colour this much rarer in the other image is not in it
 _FLAT_PATH = 0.27  # the cost of crossing a flat image. Noise, the median change, is free
+_MOST_GUIDANCE = {2: 3.5, 3: 2.0}  # of the classifier's log odds, which haze misleads in stacks
 _FULL_STROKE = 40  # cells
 
 
@@ -144,7 +145,8 @@ class _Side:
         near = _geodesic_distance(self._colours, self._inside) if self.trust else 0
         near += (1 - self.trust) * away[self._mask].mean()
         self._prior = (1 + self.trust) * (near - away) / (near + away + 0.02)
-        seen = 0 if score is None else self._cells.shrink(score).clip(-6.0, 6.0) / 2
+        most = _MOST_GUIDANCE[away.ndim]
+        seen = 0 if score is None else self._cells.shrink(score).clip(-most, most) / 2
         self._prior -= (1 - self.trust) * (_EXPECTED * other.trust + seen)
         self._prior[self._inside], self._prior[self._outside] = -np.inf, np.inf
 

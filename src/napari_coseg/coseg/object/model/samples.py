@@ -107,7 +107,7 @@ def object_samples(
     large = blobs <= 4 and _is_large_and_distinct(own, view, thick, progress)
     sizes = np.bincount(regions[found], minlength=count + 1)
     others = np.setdiff1d(np.flatnonzero(sizes > sizes.max() / 100), border(regions))
-    alone = np.union1d(others, regions[marked]).size == 1
+    alone = np.union1d(others, regions[marked]).size <= 2
     shape = Shape(thick, usual_diameter(touched, view.spacing, thick, under), alone, large)
     contrasts = ContrastMap(view, features, thick)
     contrast = contrasts.summary()._replace(painted=float(np.quantile(contrasts.at(under), 0.1)))
