@@ -27,6 +27,7 @@ from napari_coseg.image.edges import contrast_edges
 from napari_coseg.image.features import SHAPE_FEATURES, smooth
 from napari_coseg.image.sampling import Lattice
 from napari_coseg.multilabel.minimize import minimize_labels
+from napari_coseg.multilabel.solution import Labelling
 
 _EDGE_WEIGHT, _EDGE_FLOOR = 0.1, 0.1  # the first for each pixel of thickness
 _CELLS_ACROSS = 6.0  # in a thickness
@@ -70,8 +71,8 @@ class ObjectTerms:
         True if the image has none of the painted object's colours.
     doubt, diameter
         How unlike the examples the image is; and the objects' size in its pixels, if they part.
-    classes
-        If the model has several, each pixel's. The object is then the first.
+    classes, labelling
+        If the model has several, each pixel's, and the solver's answer. The object is the first.
     """
 
     view: View
@@ -88,6 +89,7 @@ class ObjectTerms:
     doubt: float = 0.0
     diameter: float | None = None
     classes: np.ndarray | None = None
+    labelling: Labelling | None = None
 
     @classmethod
     def of(
@@ -103,10 +105,11 @@ class ObjectTerms:
             thickness = min(thickness, _PLAIN_THICKNESS)
         norms, brightness = normalisation.norms, features.planes(0)[:1]
         slopes = (norms.centres + norms.spreads / 2)[:, -len(SHAPE_FEATURES)].tolist()
-        costs, classes = -log_odds[0], None
+        costs, classes, solved = -log_odds[0], None, None
         weight = _EDGE_WEIGHT * thickness * options.smoothness
         if len(log_odds) > 1:
-            classes = _potts_labels(scores, seeds, slopes[0], weight, options.engine, progress)
+            solved = _potts_labels(scores, seeds, slopes[0], weight, options.engine, progress)
+            classes = (solved.labels + 1).astype(np.uint8)
             margin = np.abs(log_odds[0] - log_odds[1:].max(axis=0)).clip(1e-4, None)
             costs, seeds, weight, thickness = np.where(classes == 1, -margin, margin), None, 0, 0
         thickness *= min(options.smoothness, 1)
@@ -124,6 +127,7 @@ class ObjectTerms:
             doubt=normalisation.doubt,
             diameter=diameter,
             classes=classes,
+            labelling=solved,
         )
 
     def at_threshold(self, probability: float) -> ObjectTerms:
@@ -229,12 +233,12 @@ def _potts_labels(
     weight: float,
     engine: str,
     progress: Progress,
-) -> np.ndarray:
-    """Class numbers under a contrast-sensitive Potts prior, and 0 outside the mask."""
+) -> Labelling:
+    """Classes from 0 under a contrast-sensitive Potts prior, and -1 outside the mask."""
     view, features, _, log_odds, *_ = scores
     costs = np.moveaxis(np.minimum(log_odds.max(axis=0) - log_odds, MOST_EVIDENCE), 0, -1)
     edges = contrast_edges(features.planes(0)[:1], view.spacing, 1, contrast, floor=_EDGE_FLOOR)
-    solved = minimize_labels(
+    return minimize_labels(
         costs,
         "potts",
         2 * weight,  # it has no diagonal edges
@@ -244,7 +248,6 @@ def _potts_labels(
         engine=engine,
         progress=progress,
     )
-    return (solved.labels + 1).astype(np.uint8)
 
 
 def memory_for(subject: StandardSubject, options: CosegOptions) -> float:

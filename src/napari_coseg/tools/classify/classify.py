@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, Literal
 
 import numpy as np
@@ -11,8 +11,12 @@ from napari_coseg._base.errors import InputError, shape_text
 from napari_coseg._base.memory import require_memory
 from napari_coseg._base.options import lists_options
 from napari_coseg._base.progress import Progress
+from napari_coseg.coseg.object.model.examples import Example
+from napari_coseg.coseg.object.model.model import fit_examples
+from napari_coseg.coseg.options import CosegOptions
 from napari_coseg.coseg.result import CosegResult
 from napari_coseg.image.edges import contrast_edges
+from napari_coseg.image.shapes import bounding_box
 from napari_coseg.multilabel.minimize import minimize_labels
 from napari_coseg.multilabel.solution import Labelling
 from napari_coseg.pair.solution import Pair
@@ -21,9 +25,12 @@ from napari_coseg.scan.scan import Scan
 from napari_coseg.tools.classify.inputs import ClassInput, match_intensities, read_inputs
 from napari_coseg.tools.classify.learning import Region, learn
 from napari_coseg.tools.classify.mixture import Mixture
-from napari_coseg.tools.classify.options import MOST_CLASSES, ClassifyOptions
+from napari_coseg.tools.classify.options import ClassifyOptions
 from napari_coseg.tools.classify.result import ClassifyResult
 from napari_coseg.tools.common import joint_guarantee, merged_options
+
+Labeller = Callable[[ClassInput, Progress], Labelling]
+"""Labels the box around one scan's mask."""
 
 _WEIGHT = 3.0  # shared among the axes, where classes vary by noise alone
 _LEAST_NOISE_SHARE = 0.17
@@ -58,7 +65,7 @@ def classify(
         medical MR volume everything but the brain or body.
     seeds
         Strokes to learn the classes from instead: 0 where unpainted, else the class's number.
-        Painted pixels keep their class.
+        They are learned as by `fit_classes`, and painted pixels keep their class.
     spacing, channel_axis
         Override what the input says, as in `as_scan`.
     options, **option_changes
@@ -183,20 +190,21 @@ def _classify(
     if len(active) == 2 and options.match_intensities and not all(one.is_ct for one in active):
         shared = [one.subject.take(tissue) for one, tissue in zip(active, tissues) if tissue.any()]
         match_intensities(active, shared if len(shared) == 2 else [one.mask for one in active])
-    painted = _stroke_numbers(active)
-    numbers = painted if painted.size else np.arange(1, options.classes + 1)
     progress.report(0.1, "Learning the classes")
-    regions = {given: Region(given, numbers.size) for given in active}
-    mixture = learn([*regions.values()], numbers, options.correct_bias, progress.span(0.1, 0.5))
-    order = np.argsort(mixture.means.sum(axis=1))
-    names = np.append(numbers[order] if painted.size else numbers, 0)  # the label -1 becomes 0
+    numbers = np.unique(np.concatenate([one.seeds[one.seeds > 0] for one in active])).astype(int)
+    if numbers.size:
+        label = _from_strokes(active, numbers, options, progress.span(0.1, 0.5))
+    else:
+        numbers = np.arange(1, options.classes + 1)
+        label = _from_values(active, options, progress.span(0.1, 0.5))
+    names = np.append(numbers, 0)  # the label -1 becomes 0
     results = []
     for index, given in enumerate(inputs):
         labels, solved = np.zeros(given.mask.shape, np.min_scalar_type(names.max())), []
-        if region := regions.get(given):
+        if given in active:
             stage = progress.span(0.5, 1.0).span(index / len(inputs), (index + 1) / len(inputs))
-            solved = [_label(region, mixture.ordered(order), names[:-1], options, stage)]
-            labels[region.box] = names[solved[0].labels]
+            solved = [label(given, stage)]
+            labels[bounding_box(given.mask)] = names[solved[0].labels]
         results.append(
             ClassifyResult(
                 labels=np.ascontiguousarray(given.subject.put_back(labels)),
@@ -212,18 +220,45 @@ def _classify(
     return results
 
 
-def _stroke_numbers(inputs: list[ClassInput]) -> np.ndarray:
-    numbers = np.unique(np.concatenate([one.seeds[one.seeds > 0] for one in inputs])).astype(int)
-    if numbers.size == 1 or numbers.size > MOST_CLASSES:
+def _from_strokes(
+    inputs: list[ClassInput], numbers: np.ndarray, options: ClassifyOptions, progress: Progress
+) -> Labeller:
+    """The painted model of `fit_classes`, with a class for each of the strokes' `numbers`."""
+    if numbers.size == 1:
         raise InputError(
-            f"The strokes inside the mask have {numbers.size} different labels. Paint each class "
-            f"with a label of its own (2 to {MOST_CLASSES} of them), or leave the strokes out."
+            "The strokes inside the mask have one label. Paint each class with a label of its "
+            "own, or leave the strokes out."
         )
-    return numbers
+    examples = {
+        one: Example(
+            Scan(one.subject.values, one.subject.spacing, 0, name=one.subject.name),
+            numbers.searchsorted(one.seeds, "right").astype(np.uint8),
+            one.mask,
+        )
+        for one in inputs
+    }
+    painted = [each for each in examples.values() if each.strokes.any()]
+    own = CosegOptions(task="object", smoothness=options.smoothness, engine=options.engine)
+    model = fit_examples(painted, [str(number) for number in numbers], own, progress)
+
+    def label(given: ClassInput, stage: Progress) -> Labelling:
+        solved = model.terms(*examples[given].painted, given.subject.name, own, stage).labelling
+        assert solved is not None
+        return solved
+
+    return label
+
+
+def _from_values(inputs: list[ClassInput], options: ClassifyOptions, stage: Progress) -> Labeller:
+    """A mixture whose classes are numbered from dark to bright."""
+    regions = {given: Region(given, options.classes) for given in inputs}
+    mixture = learn([*regions.values()], options.classes, options.correct_bias, stage)
+    mixture = mixture.ordered(np.argsort(mixture.means.sum(axis=1)))
+    return lambda given, stage: _label(regions[given], mixture, options, stage)
 
 
 def _label(
-    region: Region, mixture: Mixture, numbers: np.ndarray, options: ClassifyOptions, stage: Progress
+    region: Region, mixture: Mixture, options: ClassifyOptions, stage: Progress
 ) -> Labelling:
     """Minimise Σ cost_p(x_p) + λ Σ w_pq V(x_p, x_q), with V linear or Potts and w low at edges."""
     mask, (count, channels) = region.mask, mixture.means.shape
@@ -248,15 +283,12 @@ def _label(
     contrasts = (region.smooth.T / mixture.spread[:, 0].astype(np.float32)).T
     edges = contrast_edges(contrasts, spacing, 1.0, _EDGE * channels**0.5, floor=_EDGE_WEIGHT)
     weights = {group.offset.index(1): group.forward for group in edges}
-    fixed = np.full(numbers.max() + 1, -1)
-    fixed[numbers] = range(count)
     return minimize_labels(
         costs.reshape(*mask.shape, count),
         "linear" if ordered else "potts",
         _WEIGHT / mask.ndim * noise_share * options.smoothness,
         mask=mask,
         edge_weights=[weights.get(axis, 0.0) for axis in range(mask.ndim)],
-        fixed=fixed[region.seeds] if region.strokes.any() else None,
         engine=options.engine,
         progress=stage.span(0.2, 1.0),
     )

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from dataclasses import replace
 
 import numpy as np
 
@@ -32,8 +31,8 @@ class Region:
     values, smooth
         `(channels, *shape)`. `smooth` is a local mean wherever that erases nothing but noise, and
         `values` are held near it, since noise's long tails make specks.
-    points, strokes
-        The sample's indices, `(axes, n)`, and its painted class numbers or 0.
+    points
+        The sample's indices, `(axes, n)`.
     raw, clustered
         The sample's values as they are, and averaged enough to part the classes.
     roughness
@@ -41,17 +40,13 @@ class Region:
     """
 
     def __init__(self, given: ClassInput, count: int) -> None:
-        self.box, self.spacing = bounding_box(given.mask), given.subject.spacing
-        self.mask, self.seeds = np.ascontiguousarray(given.mask[self.box]), given.seeds[self.box]
-        self.values = given.subject.values[:, *self.box].copy()
-        parts = [self.mask, *(self.seeds == k for k in np.unique(self.seeds[self.seeds > 0]))]
-        self.points = np.hstack([np.array(sample_points(part, _SAMPLE)) for part in parts])
-        self.strokes, self.raw = (
-            self.seeds[*self.points],
-            self.values[:, *self.points].astype(float),
-        )
+        box, self.spacing = bounding_box(given.mask), given.subject.spacing
+        self.mask = np.ascontiguousarray(given.mask[box])
+        self.values = given.subject.values[:, *box].copy()
+        self.points = np.array(sample_points(self.mask, _SAMPLE))
+        self.raw = self.values[:, *self.points].astype(float)
         self.smooth, self.clustered = self.values.copy(), self.raw.copy()
-        self.roughness = np.zeros(self.strokes.size)
+        self.roughness = np.zeros(self.points.shape[1])
         self.noise = np.array([self._denoise(index, count) for index in range(len(self.values))])
         # Shading multiplies, so it needs a true zero; over a short way it looks like anatomy.
         wide = self.mask.sum() > _SMALL_PART**self.mask.ndim * given.mask.size
@@ -83,18 +78,16 @@ class Region:
         return noise
 
 
-def learn(regions: list[Region], numbers: np.ndarray, unshade: bool, progress: Progress) -> Mixture:
-    """The classes, in the order of their strokes' `numbers` or else in any.
+def learn(regions: list[Region], count: int, unshade: bool, progress: Progress) -> Mixture:
+    """The classes, in any order.
 
     The regions' values are divided by their bias fields, which are fitted in turn with the classes.
     """
-    strokes = np.concatenate([region.strokes for region in regions])
     roughness = np.concatenate([region.roughness for region in regions])
     raw, given = (np.hstack([getattr(r, name) for r in regions]) for name in ("raw", "clustered"))
     centre, scale = given.mean(axis=1, keepdims=True), given.std(axis=1, keepdims=True)
     scale[scale == 0] = 1
-    count, painted = numbers.size, strokes > 0
-    if not painted.any() and (distinct := np.unique(given, axis=1).shape[1]) < count:
+    if (distinct := np.unique(given, axis=1).shape[1]) < count:
         raise InputError(
             f"The pixels to classify hold {distinct} distinct values, too few for {count} classes. "
             "Ask for fewer classes, or give a larger mask."
@@ -102,12 +95,7 @@ def learn(regions: list[Region], numbers: np.ndarray, unshade: bool, progress: P
 
     def fit(gains: np.ndarray, start: Mixture | None) -> tuple[Mixture, np.ndarray]:
         values = (given / gains - centre) / scale
-        if painted.any():
-            weights = one_hot(numbers.searchsorted(strokes[painted]), count)
-            found = Mixture.of(((raw / gains - centre) / scale)[:, painted], weights)
-            found = replace(found, shares=np.full(count, 1 / count))
-        else:
-            found = fit_mixture(values, count, progress, start)
+        found = fit_mixture(values, count, progress, start)
         return found, found.costs(values).argmin(axis=0)
 
     gains = np.ones_like(given)
@@ -116,7 +104,7 @@ def learn(regions: list[Region], numbers: np.ndarray, unshade: bool, progress: P
     brightness = (mixture.means * scale.T + centre.T).sum(axis=1)
     dark_field = np.mean(brightness[members] < _SMALL_PART * brightness.max()) > 0.5
     if unshade and not dark_field and all(region.shaded for region in regions):
-        ends = np.cumsum([region.strokes.size for region in regions])
+        ends = np.cumsum([region.roughness.size for region in regions])
         for done in range(_SHADING_ROUNDS):
             progress.report(done / _SHADING_ROUNDS, "Correcting shading")
             fields = list(map(_bias_fields, regions, np.split(_pure(members, roughness), ends)))
@@ -127,13 +115,12 @@ def learn(regions: list[Region], numbers: np.ndarray, unshade: bool, progress: P
         for region, own in zip(regions, fields):
             region.values /= (gain := np.exp([field.on_grid() for field in own]))
             region.smooth /= gain
-    if not painted.any():
-        # The averaged values part the classes, but understate their spread.
-        mixture = Mixture.of((raw / gains - centre) / scale, one_hot(members, count))
-        # Mixed pixels pull a mean towards the next class, but pure ones lie in thick parts only.
-        values, pure = (given / gains - centre) / scale, _pure(members, roughness)
-        for k in np.unique(members):
-            mixture.means[k] = (mixture.means[k] + np.median(values[:, pure == k], axis=1)) / 2
+    # The averaged values part the classes, but understate their spread.
+    mixture = Mixture.of((raw / gains - centre) / scale, one_hot(members, count))
+    # Mixed pixels pull a mean towards the next class, but pure ones lie in thick parts only.
+    values, pure = (given / gains - centre) / scale, _pure(members, roughness)
+    for k in np.unique(members):
+        mixture.means[k] = (mixture.means[k] + np.median(values[:, pure == k], axis=1)) / 2
     means, covariances = mixture.means * scale.T + centre.T, mixture.covariances * (scale @ scale.T)
     return Mixture(means, covariances, mixture.shares)
 

@@ -7,8 +7,6 @@ from typing import Literal
 from napari_coseg._base.options import Options, option
 from napari_coseg.tools.settings import Distribution, smoothness_option
 
-MOST_CLASSES = 64
-
 
 class ClassifyOptions(Options):
     """The settings of `classify`."""
@@ -19,7 +17,7 @@ class ClassifyOptions(Options):
         "How many classes to find. With strokes, there is one class for each stroke colour.",
         basic=True,
         ge=2,
-        le=MOST_CLASSES,
+        le=64,
     )
     smoothness: float = smoothness_option("Higher values give smoother outlines and fewer specks.")
     order: Literal["auto", "ordered", "unordered"] = option(
