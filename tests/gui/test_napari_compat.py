@@ -7,6 +7,7 @@ from types import SimpleNamespace
 import napari
 import numpy as np
 import pytest
+from qtpy.QtGui import QOpenGLContext
 
 from napari_coseg.gui import _napari_compat as compat
 from napari_coseg.gui.label_widget import LabelToolsWidget
@@ -76,3 +77,13 @@ def test_quick_contours_lie_inside_each_region_along_its_edge(width):
     np.testing.assert_array_equal(layer._slice.image.view, expected)
     part = np.s_[3:12, 18:38]
     np.testing.assert_array_equal(layer._calculate_contour(labels, part), expected[part])
+
+
+def test_a_layer_is_removed_in_the_canvas_own_gl_context(window):
+    canvas, current = compat.canvas_widget(window), []
+    window.add_image(np.eye(8))
+    compat.remove_in_own_context(window, canvas)
+    window.layers.events.removed.connect(lambda: current.append(QOpenGLContext.currentContext()))
+    canvas.doneCurrent()
+    window.layers.pop()
+    assert current == [canvas.context()]

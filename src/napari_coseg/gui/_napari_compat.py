@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import weakref
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from itertools import product
 from typing import Any
 
@@ -88,6 +90,19 @@ def group_grid_by(grid: GridCanvas, panel_of: Callable[[Layer], int] | None) -> 
     if grid.enabled:
         grid.events.shape(value=grid.shape)  # so that the canvas asks again
     return True
+
+
+def remove_in_own_context(viewer: ViewerModel, canvas: Any) -> None:
+    """napari 0.10 frees a removed layer in whichever GL context is current, and crashes later."""
+    held = weakref.ref(canvas)
+
+    def make_current() -> None:
+        with suppress(RuntimeError):  # the window has closed
+            if there := held():
+                there.makeCurrent()
+
+    for event in (viewer.layers.events.removing, viewer.layers.events.begin_batch):
+        event.connect(make_current)
 
 
 def drop_brush_box(viewer: ViewerModel) -> None:

@@ -12,7 +12,12 @@ from napari.layers import Image, Layer
 from napari.utils.events import Event
 from qtpy.QtCore import QCoreApplication, QEvent, QObject, Signal
 
-from napari_coseg.gui._napari_compat import canvas_widget, drop_brush_box, require_napari
+from napari_coseg.gui._napari_compat import (
+    canvas_widget,
+    drop_brush_box,
+    remove_in_own_context,
+    require_napari,
+)
 from napari_coseg.gui.autosave import Autosaver
 from napari_coseg.gui.document import Document, ResultDocument
 from napari_coseg.gui.history import History
@@ -77,6 +82,7 @@ class Workspace(QObject):
         viewer.mouse_drag_callbacks.append(on_click(self._on_click))
         if canvas:
             canvas.window().installEventFilter(self)
+            remove_in_own_context(viewer, canvas)
         if application := QCoreApplication.instance():
             application.aboutToQuit.connect(self.autosaver.flush)
         # The first labels layer imports pandas, which would stall the first run by a second.

@@ -15,7 +15,7 @@ from napari.utils.events import Event
 from qtpy.QtGui import QShowEvent
 from qtpy.QtWidgets import QHBoxLayout, QWidget
 
-from napari_coseg.gui._napari_compat import ExtraViewer
+from napari_coseg.gui._napari_compat import ExtraViewer, remove_in_own_context
 from napari_coseg.gui.running.runner import delay
 from napari_coseg.gui.view.captions import Captions
 from napari_coseg.gui.view.clicks import on_click
@@ -44,6 +44,7 @@ class SideViews(QWidget):
         for viewer in self.viewers:
             view = ExtraViewer(viewer)
             view.dims.hide()
+            remove_in_own_context(viewer, view.canvas.native)
             layout.addWidget(view)
             Captions(viewer, view.canvas.native, lambda _: "", frame).cross = True
             viewer.dims.events.point.connect(self._on_scrolled)
