@@ -16,6 +16,7 @@ from napari_coseg.coseg.options import CosegOptions
 from napari_coseg.coseg.summary import findings_text
 from napari_coseg.coseg.task import Task, Words
 from napari_coseg.coseg.tasks import TASKS
+from napari_coseg.image.quality import Quality
 from napari_coseg.pair.solution import Certificate, Pair
 from napari_coseg.scan.scan import Scan
 
@@ -58,6 +59,8 @@ class CosegResult(Certificate):
         What each image was recognised as, in plain words.
     to_atlas
         4x4, from an index of each scan to MNI millimetres; None where the atlas does not fit.
+    quality
+        For `differences` in a brain volume: noise, motion, clipping, atlas fit, and a `flag`.
     non_finite
         How many NaN or infinite pixels were left out of each image.
     aligned
@@ -89,6 +92,7 @@ class CosegResult(Certificate):
     version: str = __version__
     taken_for: Pair[str] = ("", "")
     to_atlas: Pair[np.ndarray | None] = (None, None)
+    quality: Pair[Quality | None] = (None, None)
     non_finite: Pair[int] = (0, 0)
     aligned: Pair[np.ndarray] | None = None
     motion: np.ndarray | None = None

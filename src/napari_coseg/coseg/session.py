@@ -231,6 +231,7 @@ def _result_of(
         histograms=outcome.histograms,
         taken_for=as_pair(outcome.taken_for[: len(subjects)], ""),
         to_atlas=as_pair(to_atlas, None),
+        quality=as_pair(outcome.quality, None),
         non_finite=as_pair([subject.non_finite for subject in subjects], 0),
         aligned=None if outcome.aligned is None else back(outcome.aligned),
         motion=motion,

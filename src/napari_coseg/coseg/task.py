@@ -13,6 +13,7 @@ from napari_coseg.coseg.case import BACKGROUND_SEED, FOREGROUND_SEED
 from napari_coseg.coseg.comparison import Comparison
 from napari_coseg.coseg.histograms import Histograms
 from napari_coseg.coseg.options import CosegOptions
+from napari_coseg.image.quality import Quality
 from napari_coseg.pair.energy import PairEnergy
 from napari_coseg.pair.solution import Pair, PairSolution
 
@@ -75,6 +76,7 @@ class Outcome:
     classes: Sequence[np.ndarray] | None = None
     object_size: Sequence[float | None] = (None, None)
     doubt: Sequence[float] = (0.0, 0.0)
+    quality: Sequence[Quality | None] = (None, None)
     lambda_curve: tuple[tuple[float, float], ...] = ()
     notes: tuple[str, ...] = ()
 

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from napari_coseg.image.atlas.fit import AtlasFit
 from napari_coseg.image.filters import maximum_filter
+from napari_coseg.image.kind import Recognition
 from napari_coseg.image.noise import noise_level
 from napari_coseg.image.sampling import sample
 from napari_coseg.image.shapes import Spacing, filled_in_planes
@@ -48,9 +48,9 @@ class Quality:
         return f"poor: {', '.join(self.faults)}" if self.faults else "good"
 
 
-def measure_quality(
-    volume: np.ndarray, brain: np.ndarray, spacing: Spacing, atlas: AtlasFit
-) -> Quality:
+def measure_quality(volume: np.ndarray, seen: Recognition) -> Quality:
+    assert seen.atlas is not None
+    brain, spacing, atlas = seen.tissue, seen.spacing, seen.atlas
     inside = sample(volume, brain)
     air = float(np.quantile(sample(volume[np.newaxis]), 0.01))
     signal = float(np.median(inside)) - air or 1.0

@@ -9,6 +9,7 @@ from typing import Any, Self
 from pydantic import BaseModel, Field
 
 from napari_coseg.coseg.options import CosegOptions
+from napari_coseg.image.quality import Quality
 from napari_coseg.results.images import PRIVATE_FILE, ImageRecord, UnreadRecord
 from napari_coseg.results.privacy import Location
 from napari_coseg.results.stored import Numbers, Stored
@@ -60,6 +61,7 @@ class Outcome(BaseModel):
     roof_bound: float | None = None
     roof_exact: bool = False
     non_finite: tuple[int, int] = (0, 0)
+    quality: tuple[Quality | None, Quality | None] = (None, None)
     taken_for: tuple[str, str] = ("", "")
     to_atlas: tuple[Numbers | None, Numbers | None] = (None, None)
     motion: Numbers | None = None

@@ -14,12 +14,10 @@ from napari_coseg.coseg.standard import StandardSubject
 from napari_coseg.coseg.summary import size_text
 from napari_coseg.image.kind import CONTRAST_NAMES, Recognition, size_by_header
 from napari_coseg.image.sampling import Box, thumbnail
-from napari_coseg.scan.views import volume_around
 
 SAME_IMAGE = "The second is the same image as the first, so all is shared. Choose a normal one."
 _DOUBTFUL, _IMPOSSIBLE = {2: 0.35, 3: 0.18}, 0.6  # shares of a mask; a slice may be much tumour
 _MORE_ANATOMY = 2.0  # times the tissue, which is beyond the variation of one organ
-_WHOLE_IMAGE = 0.9
 _LARGE = 0.004  # of a mask: 5 ml of a brain
 _NEAR_MISS = 30  # pixels around the best score within which its region is measured
 
@@ -78,7 +76,7 @@ def both_diseased(
 ) -> tuple[str, ...]:
     counts = [np.count_nonzero(each) for each in found]
     large = [n > _LARGE * np.count_nonzero(scan.mask) for n, scan in zip(counts, normalised)]
-    if large != [True, True] or not normalised[0].brain:
+    if large != [True, True]:
         return ()
     sizes = [
         f"{size_text(n * subject.voxel_size, subject.scan)} in {name}"
@@ -92,7 +90,7 @@ def both_diseased(
 
 def about_scan(subject: StandardSubject, seen: Recognition) -> tuple[str, ...]:
     """What limits any result on this scan."""
-    return *_wrong_size(subject, seen), *_no_organ(subject, seen), *_weak_contrast(subject, seen)
+    return *_wrong_size(subject, seen), *_weak_contrast(subject, seen)
 
 
 def _wrong_size(subject: StandardSubject, seen: Recognition) -> tuple[str, ...]:
@@ -103,18 +101,6 @@ def _wrong_size(subject: StandardSubject, seen: Recognition) -> tuple[str, ...]:
     return (
         f"By its header {subject.name} is {size:.2g} times as wide as an adult's brain, and the "
         "volumes follow the header. If it is a human's, correct its voxel size.",
-    )
-
-
-def _no_organ(subject: StandardSubject, seen: Recognition) -> tuple[str, ...]:
-    """About a scanner's volume of which the automatic mask leaves out next to nothing."""
-    is_scan = subject.scan.affine is not None and seen.mask.ndim == 3
-    chosen = subject.mask is not None or volume_around(subject.scan) is not None
-    if not is_scan or seen.atlas or chosen or thumbnail(seen.mask).mean() < _WHOLE_IMAGE:
-        return ()
-    return (
-        f"No organ was outlined in {subject.name}, so all of it was compared, which can hide a "
-        "lesion or mark other anatomy. Give each scan a mask of the organ.",
     )
 
 
@@ -129,7 +115,7 @@ def _weak_contrast(subject: StandardSubject, seen: Recognition) -> tuple[str, ..
         )
     names = " and ".join(dict.fromkeys(CONTRAST_NAMES[each] for each in seen.contrasts if each))
     return (
-        f"In {names} alone even large lesions can be missed or outlined too widely, so look "
+        f"In {names} alone even large lesions can be missed, so look "
         f"through {subject.name} yourself. FLAIR, T2 or DWI gives a surer result.",
     )
 

@@ -9,6 +9,7 @@ from itertools import chain
 
 from napari_coseg._base.errors import InputError
 from napari_coseg.coseg.comparison import Comparison
+from napari_coseg.coseg.differences.heads.preparation import is_brain
 from napari_coseg.coseg.options import CosegOptions
 from napari_coseg.coseg.recognition import is_human_size, recognition_of
 from napari_coseg.coseg.standard import Reference, StandardSubject
@@ -55,7 +56,7 @@ def recognised_scans(comparison: Comparison) -> Sequence[Recognition] | None:
         normal = next(chain(subjects[1:], map(Reference.load, comparison.references)), None)
         if normal and recognition_of(normal, comparison.progress, options.anatomy).atlas:
             seen[0] = _looked_at_again(subjects[0], seen[0], normal.name, comparison)
-    return seen if seen[0].atlas else None
+    return seen if is_brain(subjects[0], seen[0]) else None
 
 
 def _by_look(options: CosegOptions) -> bool:

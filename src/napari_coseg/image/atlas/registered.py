@@ -8,9 +8,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from napari_coseg._base.progress import Progress
 from napari_coseg.image.atlas import maps
 from napari_coseg.image.atlas.affine import AffineFit
 from napari_coseg.image.atlas.coarse import BODY_FROM, Channel, CoarseVolume
+from napari_coseg.image.atlas.deformable import register_deformably
 from napari_coseg.image.atlas.fit import AtlasFit, DisplacementField
 from napari_coseg.image.atlas.likelihood import likelihood
 from napari_coseg.image.atlas.priors import LINING, tissue_priors
@@ -46,6 +48,11 @@ class RegisteredVolume:
         )
         self._cell = abs(np.linalg.det(coarse.to_atlas))
         self.inner = self.depth > _INNER_FROM
+
+    def deformed(self, progress: Progress) -> RegisteredVolume:
+        fitted = RegisteredVolume(self.view, *register_deformably(self.view, self.affine, progress))
+        fitted.fit = replace(fitted.fit, correlation=self.correlation)
+        return fitted
 
     @property
     def covered(self) -> float:

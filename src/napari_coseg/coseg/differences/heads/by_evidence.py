@@ -34,7 +34,7 @@ class NormalBrain:
 
     @classmethod
     def of(cls, scan: NormalisedScan, progress: Progress) -> NormalBrain:
-        brain = _brain(scan)
+        brain = scan.brain
         envelopes = {
             kind: maximum_filter(each, brain.priors.reaches(P.cell)).astype(np.float16)
             for kind, each in evidence_maps(brain, progress).items()
@@ -82,7 +82,7 @@ def unshared_evidence(
     options: CosegOptions,
     progress: Progress,
 ) -> Evidence:
-    brain, look_for = _brain(scan), options.look_for
+    brain, look_for = scan.brain, options.look_for
     alone = {
         kind: each
         for kind, each in evidence_maps(brain, progress).items()
@@ -147,8 +147,3 @@ def smoothness_graph(scan: NormalisedScan, weight: float) -> GridGraph:
 def _bins(odds: np.ndarray, first: int) -> np.ndarray:
     steps = np.minimum(2 * (odds - P.faintest), _STEPS - 1).astype(np.int32)
     return np.where(odds > P.faintest, first + steps, np.int32(NO_BIN))[np.newaxis]
-
-
-def _brain(scan: NormalisedScan) -> Brain:
-    assert scan.brain is not None
-    return scan.brain

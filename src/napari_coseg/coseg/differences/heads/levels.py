@@ -3,19 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 import numpy as np
 
 from napari_coseg.coseg.differences.heads.parameters import PARAMETERS as P
-from napari_coseg.coseg.differences.heads.priors import AtlasPriors, SpatialPriors
+from napari_coseg.coseg.differences.heads.priors import AtlasPriors
 from napari_coseg.image.filters import masked_mean, smooth_within_edges
 from napari_coseg.image.intensity import fit_shading, main_peak
 from napari_coseg.image.sampling import Lattice, sample_points
 
 _SAMPLES = 12_000
 _FEWEST = 200
-_LEAST_WIDTH = 0.25  # of the peak's width before smoothing
 _LEAST_FLUID, _FARTHEST_FLUID = 3.0, 30.0  # levels
 CONTRASTS = ("flair", "t2", "t1")  # of MRI. Each of the rest orders the tissues like one of them.
 _LIKE = {"dwi": "flair", "adc": "t2"}
@@ -26,42 +25,31 @@ _T1_BETWEEN = (0.1, 0.18)  # of the way from white matter to fluid, at which gre
 class IntensityScale:
     """A pixel's level is (value - offset) / unit, and `offset` is on the lattice.
 
-    In a brain, `fluid` is the level of fluid, and `contrasts` the shares of the likely ones.
+    `fluid` is the level of fluid, and `contrasts` the shares of the likely ones.
     """
 
     offset: np.ndarray
     unit: float
-    fluid: float = 0.0
-    contrasts: dict[str, float] = field(default_factory=dict)
+    fluid: float
+    contrasts: dict[str, float]
 
 
 def on_lattice(
     channel: np.ndarray, mask: np.ndarray, share: np.ndarray, lattice: Lattice
-) -> tuple[np.ndarray, float]:
-    """Means of the mask's pixels with less noise, and the width of their peak before that.
+) -> np.ndarray:
+    """Means of the mask's pixels with less noise.
 
     `share` is how much of each cell the mask holds.
     """
-    unit = main_peak(channel[sample_points(mask, _SAMPLES)]).width
     coarse = lattice.shrink(channel * mask) / np.maximum(share, 1e-6)
     widths = [P.noise_width / s * (k == 1) for s, k in zip(lattice.spacing, lattice.factors)]
     if max(widths) > 0.45:
+        unit = main_peak(channel[sample_points(mask, _SAMPLES)]).width
         coarse = smooth_within_edges(coarse / unit, share > 0, widths, P.edge) * unit
-    return coarse, unit
+    return coarse
 
 
-def fit_scale(
-    coarse: np.ndarray, raw_width: float, priors: SpatialPriors, contrast: str | None
-) -> IntensityScale:
-    if isinstance(priors, AtlasPriors):
-        return _brain_scale(coarse, priors, contrast)
-    points = np.array(sample_points(priors.mask, _SAMPLES))
-    drift = fit_shading(coarse[tuple(points)], points, coarse.shape).on_grid()
-    centre, width = main_peak((coarse - drift)[tuple(points)])
-    return IntensityScale(drift + np.float32(centre), max(width, _LEAST_WIDTH * raw_width))
-
-
-def _brain_scale(coarse: np.ndarray, priors: AtlasPriors, contrast: str | None) -> IntensityScale:
+def fit_scale(coarse: np.ndarray, priors: AtlasPriors, contrast: str | None) -> IntensityScale:
     """From solid tissue that is like its mirror image, so that a large tumour does not count."""
     points = np.array(sample_points(_enough(priors.solid, priors.mask), _SAMPLES))
     flat = coarse - fit_shading(coarse[tuple(points)], points, coarse.shape).on_grid()

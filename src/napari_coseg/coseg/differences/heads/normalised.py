@@ -16,17 +16,16 @@ from napari_coseg.coseg.differences.heads.levels import (
     on_lattice,
 )
 from napari_coseg.coseg.differences.heads.parameters import PARAMETERS as P
-from napari_coseg.coseg.differences.heads.priors import AtlasPriors, SpatialPriors, spatial_priors
+from napari_coseg.coseg.differences.heads.priors import Cells, spatial_priors
 from napari_coseg.coseg.options import CosegOptions
 from napari_coseg.coseg.standard import StandardSubject
 from napari_coseg.image import shapes
 from napari_coseg.image.filters import smooth_within_edges
-from napari_coseg.image.intensity import LinearMap
 from napari_coseg.image.kind import Recognition
 from napari_coseg.image.repair import fill_uncovered
 from napari_coseg.image.sampling import Box, Lattice, cell_width, nearest_pixels
 
-_SAMPLE_FROM = {2: 40_000, 3: 120_000}  # pixels in the mask; a smaller one is used whole
+_SAMPLE_FROM = 120_000  # pixels in the mask; a smaller one is used whole
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,10 +41,10 @@ class NormalisedScan:
     spacing: tuple[float, ...]
     channels: Sequence[np.ndarray]
     intensities: int
-    priors: SpatialPriors
+    priors: Cells
     scales: Sequence[IntensityScale]
     levels: np.ndarray
-    brain: Brain | None = None
+    brain: Brain
     cells: np.ndarray | None = None
 
     def taken(self, image: np.ndarray) -> np.ndarray:
@@ -54,7 +53,7 @@ class NormalisedScan:
 
     @property
     def fluids(self) -> tuple[float, ...]:
-        """The level of fluid in each of the image's own channels, or zero without an atlas."""
+        """The level of fluid in each of the image's own channels."""
         return tuple(scale.fluid for scale in self.scales[: self.intensities])
 
     def fine_levels(self, box: Box) -> np.ndarray:
@@ -67,27 +66,18 @@ class NormalisedScan:
             level[...] = smooth_within_edges(level, self.mask[box], widths, P.edge)
         return levels
 
-    def rescaled(self, maps: Sequence[LinearMap]) -> NormalisedScan:
-        """With each channel's levels put through its map."""
-        levels = [each(level) * self.priors.mask for level, each in zip(self.levels, maps)]
-        scales = [
-            IntensityScale(s.offset - np.float32(offset / gain * s.unit), s.unit / gain)
-            for s, (gain, offset) in zip(self.scales, maps)
-        ]
-        return replace(self, levels=np.stack(levels), scales=scales)
-
 
 def normalise(
     subject: StandardSubject,
     seen: Recognition,
     options: CosegOptions,
     progress: Progress,
-    volume: NormalisedScan | None = None,
+    volume: Brain | None = None,
 ) -> NormalisedScan:
     """Of `seen.mask`. A slice or box of a brain takes its scale and evidence from its `volume`."""
-    box = shapes.bounding_box(seen.mask, margin=0 if seen.atlas else 1)
+    box = shapes.bounding_box(seen.mask)
     mask = np.ascontiguousarray(seen.mask[box])
-    small = np.count_nonzero(mask) < _SAMPLE_FROM[mask.ndim] and volume is None
+    small = np.count_nonzero(mask) < _SAMPLE_FROM and volume is None
     lattice = Lattice(mask.shape, seen.spacing, 0 if small else cell_width(seen.spacing, P.cell))
     share = lattice.shrink(mask)
     if share.max() <= 0.5:  # a mask thinner than the cells
@@ -95,30 +85,31 @@ def normalise(
         share = lattice.shrink(mask)
     to_scan = lattice.matrix
     to_scan[: mask.ndim, 3] += [span.start for span in box]
-    atlas = seen.atlas and seen.atlas.on(to_scan)
-    priors = spatial_priors(lattice, share > 0.5001, None if volume else atlas)
+    assert seen.atlas is not None
+    atlas, inside = seen.atlas.on(to_scan), share > 0.5001
 
     first, *further = subject.values[:, *box]
     own = [first, *(fill_uncovered(each, first, mask) for each in further)]
     channels = [*own, *(() if subject.features is None else subject.features[:, *box])]
     channels += derived_channels(own, mask, seen.spacing, options.gradient, options.texture)
-    contrasts = [*seen.contrasts, *[None] * len(channels)]
-    scales, coarse = [], []
-    for channel, contrast in zip(channels, contrasts):
-        progress.check()
-        means, raw_width = on_lattice(channel, mask, share, lattice)
-        coarse.append(means)
-        if volume is None:
-            scales.append(fit_scale(means, raw_width, priors, contrast))
+    coarse = [on_lattice(channel, mask, share, lattice) for channel in channels]
+    progress.check()
 
-    brain, cells = volume and volume.brain, None
-    if brain and atlas:
-        to_whole = np.linalg.solve(brain.priors.atlas.to_atlas, atlas.to_atlas)
-        cells = nearest_pixels(to_whole, lattice.shape, brain.priors.mask.shape)
-        scales = [replace(each, offset=each.offset.take(cells)) for each in brain.scales]
-    levels = np.stack([(c - s.offset) / s.unit * priors.mask for c, s in zip(coarse, scales)])
-    if isinstance(priors, AtlasPriors):
-        brain = Brain.of(levels, scales, len(own), priors)
-    return NormalisedScan(
-        box, mask, seen.spacing, channels, len(own), priors, scales, levels, brain, cells
+    def levels_by(scales: Sequence[IntensityScale]) -> np.ndarray:
+        return np.stack([(c - s.offset) / s.unit * inside for c, s in zip(coarse, scales)])
+
+    given = box, mask, seen.spacing, channels, len(own)
+    if volume:
+        to_whole = np.linalg.solve(volume.priors.atlas.to_atlas, atlas.to_atlas)
+        cells = nearest_pixels(to_whole, lattice.shape, volume.priors.mask.shape)
+        scales = [replace(each, offset=each.offset.take(cells)) for each in volume.scales]
+        return NormalisedScan(
+            *given, Cells(lattice, inside), scales, levels_by(scales), volume, cells
+        )
+    priors, contrasts = (
+        spatial_priors(lattice, inside, atlas),
+        [*seen.contrasts, *[None] * len(coarse)],
     )
+    scales = [fit_scale(each, priors, contrast) for each, contrast in zip(coarse, contrasts)]
+    brain = Brain.of(levels_by(scales), scales, len(own), priors)
+    return NormalisedScan(*given, priors, scales, brain.levels, brain)

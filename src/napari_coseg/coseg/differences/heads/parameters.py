@@ -33,16 +33,6 @@ class Parameters:
     saturation: float = 0.2  # see `excess_energy`
     detection_smoothness: float = 0.12
 
-    # Detection without an atlas
-    look_step: float = 0.5
-    ordinary: float = 1.5  # levels; a sharper main peak is only less noise
-    look_floor: float = 2e-5  # of the mask
-    look_tolerance: float = 1.5  # normal scans fill a bin this many times as much as each other
-    look_push: float = 0.45
-    look_saturation: float = 0.08
-    look_smoothness: float = 6.0
-    common_fluid: float = 0.005  # of the mask
-
     # Outlines
     fine_smoothness: float = 0.15
     edge_floor: float = 0.15  # the share of the smoothness that is left at an edge

@@ -5,142 +5,91 @@ from __future__ import annotations
 import zlib
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 
 from napari_coseg._base.cache import Cache
-from napari_coseg._base.errors import InputError
 from napari_coseg.coseg.comparison import Comparison
-from napari_coseg.coseg.differences.heads import by_look
 from napari_coseg.coseg.differences.heads.by_evidence import NormalBrain
-from napari_coseg.coseg.differences.heads.compared_pixels import nominal_spacing, with_compared_mask
+from napari_coseg.coseg.differences.heads.features import Brain
 from napari_coseg.coseg.differences.heads.normalised import NormalisedScan, normalise
 from napari_coseg.coseg.differences.notes import names_of
 from napari_coseg.coseg.recognition import recognition_of
 from napari_coseg.coseg.standard import Reference, StandardSubject
+from napari_coseg.image import shapes
 from napari_coseg.image.kind import CONTRAST_NAMES, Recognition, could_match
+from napari_coseg.image.masks.tissue import is_detail, without_padding
 from napari_coseg.image.sampling import thumbnail
 from napari_coseg.scan.views import volume_around
 
-
-@dataclass(frozen=True, eq=False)
-class Control:
-    """A reference as kept between runs. `normal` is None if it should be a brain but is not.
-
-    `tissue` is the size of the automatic mask, in `unit`s.
-    """
-
-    name: str
-    contrasts: tuple[str | None, ...]
-    signature: bytes
-    is_brain: bool
-    tissue: float
-    unit: str
-    normal: NormalBrain | NormalisedScan | None = None
-    fluids: tuple[float, ...] = ()
-
-    @classmethod
-    def of(cls, name: str, subject: StandardSubject, seen: Recognition) -> Control:
-        tissue = float(np.count_nonzero(seen.tissue) * subject.voxel_size)
-        is_brain = seen.atlas is not None and seen.tissue.ndim == 3
-        return cls(name, seen.contrasts, signature(subject), is_brain, tissue, subject.unit)
-
-
-@dataclass(frozen=True, eq=False)
-class Scans:
-    """The subjects, normalised, and the controls that serve the first of them.
-
-    `comparable` says whether two subjects are references for each other. `surplus` is how many
-    times more tissue each has than what it is compared with, and at least 1.
-    """
-
-    seen: Sequence[Recognition]
-    normalised: Sequence[NormalisedScan]
-    controls: Sequence[Any]
-    comparable: bool
-    surplus: Sequence[float]
-    notes: tuple[str, ...]
-
-    @property
-    def spacings(self) -> list[tuple[float, ...]]:
-        return [each.spacing for each in self.normalised]
-
-
+_BRAIN_MASK = 0.85  # the least Dice with the automatic mask at which a user's is one too
 _controls = Cache(128)
 _volumes = Cache(4)
 
 
-def prepared_scans(comparison: Comparison, seen: Sequence[Recognition]) -> Scans:
-    """With the atlas if the first subject has one."""
-    subjects, options, progress = comparison.subjects, comparison.options, comparison.progress
-    volumes = comparison.on_each(lambda i: _whole_volume(subjects[i], seen[i], comparison))
-    placed = [
-        each.atlas is not None and (volume is not None or volume_around(subject.scan) is None)
-        for subject, each, volume in zip(subjects, seen, volumes)
-    ]
-    brains = placed[0]
-    if not brains and len(subjects) == 1 and not comparison.references:
-        raise _second_image_needed(subjects[0], seen[0])
-    given = list(map(Control.of, names_of(subjects), subjects, seen))
-    seen = [
-        each if brains and fits else _without_atlas(each, subject, subjects)
-        for subject, each, fits in zip(subjects, seen, placed)
-    ]
-    unmasked = [each for subject, each in zip(subjects, seen) if subject.mask is None]
-    seen = [with_compared_mask(subject, each, unmasked) for subject, each in zip(subjects, seen)]
-    progress.report(0.4, "Comparing with normal tissue")
-    normalised = comparison.on_each(
-        lambda i: normalise(subjects[i], seen[i], options, progress, volumes[i] if brains else None)
-    )
-    first, rivals = replace(given[0], fluids=normalised[0].fluids), given[1:]
-    notes = []
-    if len(subjects) == 2:
-        usable = normalised[1] if placed[1] or not brains else None
-        second = replace(given[1], normal=usable, fluids=normalised[1].fluids)
-        if reason := _unsuitable(second, first):
-            notes.append(f"{reason}, so {_CONSEQUENCES[brains]}.")
-        if not brains:
-            order = slice(None, None, -1 if first.signature > second.signature else 1)
-            normalised = list(by_look.on_one_scale(normalised[order], options.same_exposure))[order]
-    comparable = len(subjects) == 2 and not notes
+@dataclass(frozen=True, eq=False)
+class Control:
+    """A reference as kept between runs. `fluids` is empty, and `normal` None, for no brain."""
 
-    controls: list[Any] = []
+    name: str
+    contrasts: tuple[str | None, ...]
+    signature: bytes
+    fluids: tuple[float, ...]
+    normal: NormalBrain | None = None
+
+    @classmethod
+    def of(
+        cls, name: str, subject: StandardSubject, seen: Recognition, scan: NormalisedScan | None
+    ) -> Control:
+        return cls(name, seen.contrasts, signature(subject), scan.fluids if scan else ())
+
+
+@dataclass(frozen=True, eq=False)
+class Scans:
+    """The subjects that are brains, normalised, and the controls that serve the first of them.
+
+    `comparable` says whether two subjects are references for each other.
+    """
+
+    seen: Sequence[Recognition]
+    normalised: Sequence[NormalisedScan]
+    controls: Sequence[NormalBrain]
+    comparable: bool
+    notes: tuple[str, ...]
+
+    @property
+    def spacings(self) -> list[tuple[float, ...]]:
+        return [each.spacing for each in self.seen]
+
+
+def is_brain(subject: StandardSubject, seen: Recognition) -> bool:
+    """Whether the atlas fits. A slice or box is judged by its volume, so needs its channels."""
+    volume = volume_around(subject.scan)
+    return seen.atlas is not None and (
+        volume is None or (subject.features is None and len(volume.channels) == len(subject.values))
+    )
+
+
+def prepared_scans(comparison: Comparison, seen: Sequence[Recognition]) -> Scans:
+    """The first subject is a brain."""
+    subjects, progress = comparison.subjects, comparison.progress
+    progress.report(0.4, "Comparing with normal tissue")
+    scans = comparison.on_each(lambda i: _normalised(subjects[i], seen[i], comparison))
+    first, *second = map(Control.of, names_of(subjects), subjects, seen, scans)
+    notes = [
+        f"{reason}, so it was set aside as a reference, and each scan was judged on its own."
+        for each in second
+        if (reason := _unsuitable(each, first))
+    ]
+    comparable, controls = bool(second and not notes), []
     for number, reference in enumerate(comparison.references):
         progress.report(0.6 + 0.4 * number / len(comparison.references), "Preparing the references")
-        control = _control(reference, brains, comparison)
+        control = _control(reference, comparison)
         if reason := _unsuitable(control, first):
             notes.append(f"{reason}, so it was not used as a reference.")
-        elif isinstance(control.normal, NormalisedScan):
-            rivals.append(control)
-            controls.append(by_look.matched(control.normal, normalised[-1], options.same_exposure))
-        else:
+        elif control.normal:
             controls.append(control.normal)
-    if not brains and len(subjects) == 1 and not controls:
-        raise InputError(f"{' '.join(notes)} Give a normal image like {subjects[0].name}.")
-    surplus = [
-        1.0 if brains or subject.mask is not None else _surplus(own, others)
-        for subject, own, others in zip(subjects, given, (rivals, [first]))
-    ]
-    return Scans(seen, normalised, controls, comparable, surplus, tuple(notes))
-
-
-def _surplus(own: Control, others: Sequence[Control]) -> float:
-    sizes = [each.tissue for each in others if each.unit == own.unit and each.tissue]
-    return max(own.tissue / max(sizes, default=own.tissue), 1.0)
-
-
-_CONSEQUENCES = {
-    True: "it was set aside as a reference, and each scan was judged on its own",
-    False: "the comparison means little. Choose a normal image of the same kind",
-}
-
-
-def _second_image_needed(subject: StandardSubject, seen: Recognition) -> InputError:
-    return InputError(
-        f"{subject.name} was taken for: {seen.description}. One scan is enough only for a brain "
-        "that the atlas fits, so a second image is needed: give a normal one of the same kind."
-    )
+    return Scans(seen, [each for each in scans if each], controls, comparable, tuple(notes))
 
 
 def _unsuitable(control: Control, subject: Control) -> str:
@@ -155,9 +104,7 @@ def _unsuitable(control: Control, subject: Control) -> str:
             )
     if any(theirs * ours < 0 for theirs, ours in zip(control.fluids, subject.fluids)):
         return f"{control.name} has another contrast than {subject.name} (fluid is bright in one)"
-    if control.is_brain and not subject.is_brain:
-        return f"{control.name} is a human brain but none was found in {subject.name}"
-    if control.normal is None:
+    if not control.fluids:
         return f"{subject.name} is a brain but no brain was found in {control.name}"
     return ""
 
@@ -170,50 +117,50 @@ def signature(subject: StandardSubject) -> bytes:
     return np.array([*subject.shape, *checksums, *extremes]).tobytes()
 
 
-def _without_atlas(
-    seen: Recognition, subject: StandardSubject, pair: Sequence[StandardSubject]
-) -> Recognition:
-    return replace(seen, atlas=None, spacing=nominal_spacing(subject, pair))
-
-
-def _control(reference: Reference, brains: bool, comparison: Comparison) -> Control:
+def _control(reference: Reference, comparison: Comparison) -> Control:
     options, progress = comparison.options, comparison.progress
 
     def prepare() -> Control:
         subject = reference.load()
         seen = recognition_of(subject, progress, options.anatomy, options.contrast)
-        control = Control.of(reference.name, subject, seen)
-        if not brains:
-            found = normalise(subject, _without_atlas(seen, subject, [subject]), options, progress)
-            return replace(control, normal=replace(found, channels=()))
-        if not seen.atlas:
-            return control
-        found = _whole_volume(subject, seen, comparison) or normalise(
-            subject, seen, options, progress
-        )
-        return replace(control, normal=NormalBrain.of(found, progress), fluids=found.fluids)
+        scan = _normalised(subject, seen, comparison)
+        control = Control.of(reference.name, subject, seen, scan)
+        return replace(control, normal=NormalBrain.of(scan, progress)) if scan else control
 
-    key = reference.key, brains, *_settings(comparison)
+    key = reference.key, *_settings(comparison)
     return replace(_controls.get("control", key, prepare), name=reference.name)
 
 
-def _whole_volume(
+def _normalised(
     subject: StandardSubject, seen: Recognition, comparison: Comparison
 ) -> NormalisedScan | None:
-    """The normalised brain which `subject` is a slice or box of, if it has the same channels."""
-    volume, options = volume_around(subject.scan), comparison.options
-    if volume is None or seen.atlas is None or subject.features is not None:
+    if not is_brain(subject, seen):
         return None
-    if len(volume.channels) != len(subject.values):
-        return None
+    volume, options, progress = volume_around(subject.scan), comparison.options, comparison.progress
+    seen = replace(seen, mask=_compared_mask(subject, seen.tissue))
+    if volume is None:
+        return normalise(subject, seen, options, progress)
 
-    def prepare() -> NormalisedScan:
+    def whole_brain() -> Brain:
         whole = StandardSubject.of(volume)
-        found = recognition_of(whole, comparison.progress, options.anatomy, options.contrast)
-        return replace(normalise(whole, found, options, comparison.progress), channels=())
+        found = recognition_of(whole, progress, options.anatomy, options.contrast)
+        return normalise(whole, found, options, progress).brain
 
     key = np.asarray(volume.channels), volume.grid.to_world, *_settings(comparison)
-    return _volumes.get("volume", key, prepare)
+    return normalise(subject, seen, options, progress, _volumes.get("volume", key, whole_brain))
+
+
+def _compared_mask(subject: StandardSubject, brain: np.ndarray) -> np.ndarray:
+    """The pixels to judge. A user's mask that is no brain's only limits the answer."""
+    if (given := subject.mask) is None:
+        return brain
+    content = without_padding(subject.values)
+    if content is not None and (given & content).any():
+        given = given & shapes.filled(content)
+    common = np.count_nonzero(given & brain)
+    if common and 2 * common < _BRAIN_MASK * (np.count_nonzero(given) + np.count_nonzero(brain)):
+        return brain | given if is_detail(given, brain) else brain
+    return given
 
 
 def _settings(comparison: Comparison) -> tuple[Hashable, ...]:

@@ -1,4 +1,4 @@
-"""Spatial priors on a scan's lattice: from the atlas if one fits, else only from its mask."""
+"""Spatial priors on a scan's lattice, from the atlas and the scan's own mask."""
 
 from __future__ import annotations
 
@@ -17,21 +17,11 @@ _DEEP = 12.0  # millimetres, beyond which depth tells no more
 
 
 @dataclass(frozen=True, eq=False)
-class SpatialPriors:
-    """Arrays on `lattice`.
-
-    Attributes
-    ----------
-    depth
-        Below the mask's outline.
-    tissue
-        How surely there is solid tissue here, from 0 to 1.
-    """
+class Cells:
+    """A scan's `mask` on a `lattice`."""
 
     lattice: Lattice
     mask: np.ndarray
-    depth: np.ndarray
-    tissue: np.ndarray
     _weights: dict[float, np.ndarray] = field(default_factory=dict, kw_only=True, repr=False)
 
     def mean(self, image: np.ndarray, width: float) -> np.ndarray:
@@ -51,12 +41,15 @@ class SpatialPriors:
 
 
 @dataclass(frozen=True, eq=False)
-class AtlasPriors(SpatialPriors):
+class AtlasPriors(Cells):
     """`white` is blurred for the fit's errors. The three masks are where the atlas is sure.
 
-    `atlas_depth` and `lateral` are millimetres from the atlas's surface and from its midline.
+    `atlas_depth` and `lateral` are millimetres from the atlas's surface and from its midline, and
+    `depth` from the mask's outline. `tissue` is the affine fit's share of grey and white matter.
     """
 
+    depth: np.ndarray
+    tissue: np.ndarray
     atlas: AtlasFit
     white: np.ndarray
     fluid: np.ndarray
@@ -79,11 +72,8 @@ class AtlasPriors(SpatialPriors):
         return np.where(self.other_side < 0, missing, image.take(self.other_side))
 
 
-def spatial_priors(lattice: Lattice, mask: np.ndarray, atlas: AtlasFit | None) -> SpatialPriors:
+def spatial_priors(lattice: Lattice, mask: np.ndarray, atlas: AtlasFit) -> AtlasPriors:
     """`mask` and `atlas` are on the lattice."""
-    if atlas is None:
-        depth = np.minimum(shapes.depth(shapes.filled(mask), lattice.spacing, _DEEP), _DEEP)
-        return SpatialPriors(lattice, mask, depth, 1 - np.exp(-depth / P.rim))
     inner = (slice(1, -1),) * mask.ndim  # a brain's end slices are as doubtful as its surface
     depth = np.minimum(shapes.depth(np.pad(mask, 1), lattice.spacing, _DEEP)[inner], _DEEP)
     places = atlas.places(mask.shape).reshape(3, -1).compress(mask.ravel(), axis=1)

@@ -1,16 +1,17 @@
-"""`differences` for medical scans: detect on the lattices, then outline."""
+"""`differences` for brain volumes: detect on the lattices, then outline."""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from napari_coseg.coseg.comparison import Comparison
 from napari_coseg.coseg.differences import notes
-from napari_coseg.coseg.differences.detection import excess_energy, suspicion
+from napari_coseg.coseg.differences.detection import suspicion
 from napari_coseg.coseg.differences.heads.by_evidence import (
     Evidence,
     NormalBrain,
@@ -18,7 +19,7 @@ from napari_coseg.coseg.differences.heads.by_evidence import (
     smoothness_graph,
     unshared_evidence,
 )
-from napari_coseg.coseg.differences.heads.by_look import binned_looks
+from napari_coseg.coseg.differences.heads.evidence import SURE
 from napari_coseg.coseg.differences.heads.normalised import NormalisedScan
 from napari_coseg.coseg.differences.heads.outline import trace_outlines
 from napari_coseg.coseg.differences.heads.parameters import PARAMETERS as P
@@ -27,40 +28,47 @@ from napari_coseg.coseg.final_labels import small_regions
 from napari_coseg.coseg.histograms import display_histograms
 from napari_coseg.coseg.task import Outcome, Problem
 from napari_coseg.image.kind import Recognition
+from napari_coseg.image.quality import Quality, measure_quality
+from napari_coseg.image.sampling import Box
+from napari_coseg.image.shapes import bounding_box
 from napari_coseg.pair.solution import PairSolution
-from napari_coseg.scan.views import volume_around
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Detection(Problem):
-    """`order` lists the subjects as the energy has them. `evidence` is empty without an atlas."""
+    """`order` lists the subjects as the energy has them."""
 
     order: Sequence[int]
     evidence: Sequence[Evidence]
 
 
+class _Answer(NamedTuple):
+    """One subject's, in a `box` of its grid."""
+
+    box: Box
+    mask: np.ndarray
+    found: np.ndarray
+    inconsistent: np.ndarray
+    score: np.ndarray
+    notes: tuple[str, ...] = ()
+    quality: Quality | None = None
+
+
 def detection(scans: Scans, comparison: Comparison) -> Detection:
     normalised, options, progress = scans.normalised, comparison.options, comparison.progress
     # In an order of their own, so that the solver's ties do not depend on which scan came first.
-    order = [i for i, scan in enumerate(normalised) if scan.brain or not normalised[0].brain]
-    order.sort(
-        key=lambda i: (np.count_nonzero(normalised[i].priors.mask), normalised[i].mask.shape)
-    )
-    if not normalised[0].brain:
-        binned = binned_looks(normalised, scans.controls, options)
-        push = P.look_push * options.histogram_weight
-        energy = excess_energy([binned[i] for i in order], push, P.look_saturation)
-        return Detection(energy=energy, order=order, evidence=[])
+    sizes = [(np.count_nonzero(scan.priors.mask), scan.mask.shape) for scan in normalised]
+    order = sorted(range(len(sizes)), key=sizes.__getitem__)
     others = [list(scans.controls), []]
     if scans.comparable:
         first, second = comparison.on_each(lambda i: NormalBrain.of(normalised[i], progress))
         others = [[second, *scans.controls], [first]]
 
-    def unshared(index: int) -> Evidence | None:
-        scan = normalised[index]
-        return scan.brain and unshared_evidence(scan, others[index], options, progress)
-
-    evidence = [each for each in comparison.on_each(unshared) if each]
+    evidence = progress.in_threads(
+        lambda i: unshared_evidence(normalised[i], others[i], options, progress),
+        range(len(order)),
+        True,
+    )
     weight = P.detection_smoothness * options.smoothness
     graphs = [smoothness_graph(normalised[i], weight) for i in order]
     energy = brain_energy(graphs, [evidence[i].odds for i in order], scans.comparable, options)
@@ -72,33 +80,39 @@ def outcome(
 ) -> Outcome:
     normalised, options = scans.normalised, comparison.options
 
-    def finish(index: int) -> tuple[np.ndarray, np.ndarray, np.ndarray, tuple[str, ...]]:
-        scan, subject = normalised[index], comparison.subjects[index]
-        nothing = np.zeros_like(scan.mask)
-        if index not in problem.order:  # a reference that was set aside, and cannot be judged
-            return nothing, nothing, np.full(nothing.shape, P.faintest, np.float32), ()
-        image = problem.order.index(index)
+    def finish(index: int) -> _Answer:
+        subject, seen = comparison.subjects[index], scans.seen[index]
+        if index not in problem.order:  # no brain, so it was set aside and cannot be judged
+            nothing, whole = np.zeros_like(seen.mask), tuple(slice(0, n) for n in subject.shape)
+            return _Answer(whole, seen.mask, nothing, nothing, nothing - np.float32(SURE))
+        scan, evidence, image = (
+            normalised[index],
+            problem.evidence[index],
+            problem.order.index(index),
+        )
         detected = scan.priors.mask & ~solution.labels[image]
-        evidence = problem.evidence[index] if problem.evidence else None
-        if options.refine and evidence:
+        if options.refine:
             found = trace_outlines(scan, detected, evidence, options, comparison.progress)
         else:
             found = _at_pixels(scan, detected, 0.4999)
-        if evidence and not options.min_size:
-            least = P.smallest ** (found.ndim / 3) / math.prod(scan.spacing)
-            found &= ~small_regions(found, least, None)
-        name = notes.names_of(comparison.subjects)[index]
+        if not options.min_size:
+            box, least = bounding_box(found), P.smallest ** (found.ndim / 3)
+            found[box] &= ~small_regions(found[box], least / math.prod(scan.spacing), None)
+        name, quality = notes.names_of(comparison.subjects)[index], None
         said: tuple[str, ...] = ()
-        # A part of a brain is judged by the whole one, and may well be mostly lesion.
-        if evidence is None or volume_around(subject.scan) is None:
-            found, said = notes.plausible(found, scan.mask, scans.surplus[index], name)
-        if evidence is not None and evidence.shared.any():
+        if scan.cells is None:  # a part of a brain may well be mostly lesion
+            found, said = notes.plausible(found, scan.mask, 1.0, name)
+            quality = measure_quality(subject.values[0], seen)
+        if evidence.shared.any():
             hidden = evidence.shared & (scan.priors.lattice.shrink(found) < 0.5)
             said += notes.shared_lesion(hidden, scan, subject, name)
+        if quality and quality.faults:
+            said += (f"The quality of {name} is {quality.flag}. Check what was found in it.",)
         score = _score(scan, suspicion(problem.energy, image), found)
-        return found, _at_pixels(scan, solution.inconsistent[image], 0.2), score, said
+        unsure = _at_pixels(scan, solution.inconsistent[image], 0.2)
+        return _Answer(scan.box, scan.mask, found, unsure, score, said, quality)
 
-    found, inconsistent, scores, said = zip(*comparison.on_each(finish))
+    boxes, masks, found, inconsistent, scores, said, quality = zip(*comparison.on_each(finish))
     histograms = display_histograms(
         "Intensity, in peak widths from the main peak",
         [scan.levels[0] for scan in normalised],
@@ -107,14 +121,15 @@ def outcome(
         (-10, 14),
     )
     return Outcome(
-        masks=[scan.mask for scan in normalised],
-        foreground=[scan.mask & ~each for scan, each in zip(normalised, found)],
+        masks=masks,
+        foreground=[mask & ~each for mask, each in zip(masks, found)],
         inconsistent=inconsistent,
         score=scores,
         histograms=histograms,
-        boxes=[scan.box for scan in normalised],
+        boxes=boxes,
         taken_for=[seen.description for seen in scans.seen],
         to_atlas=[seen.atlas.to_atlas if seen.atlas else None for seen in scans.seen],
+        quality=quality,
         notes=(
             *scans.notes,
             *sum(said, ()),
