@@ -4,6 +4,7 @@ from pathlib import Path
 import pytest
 
 import napari_coseg
+from scripts.absolute_links import absolute
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
@@ -37,6 +38,12 @@ def test_links_lead_to_pages_and_headings(page):
         if anchor:
             headings = re.findall(r"^#+ (.*)", linked.read_text("utf-8"), re.M)
             assert anchor in [re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings]
+
+
+def test_the_published_readme_has_no_relative_link():
+    text = absolute((ROOT / "README.md").read_text("utf-8"), "owner/name", "v1")
+    assert not re.search(r"\]\((?!https://)", text)
+    assert "(https://github.com/owner/name/raw/v1/docs/images/lesion.png)" in text
 
 
 def test_the_reference_lists_every_public_name():

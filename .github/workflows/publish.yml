@@ -22,6 +22,7 @@ jobs:
         with:
           python-version: "3.12"
       - run: python -m pip install build twine
+      - run: python scripts/absolute_links.py "$GITHUB_REPOSITORY" "$GITHUB_SHA"
       - run: python -m build
       - run: python -m twine check --strict dist/*
       - name: Check that the tag is the package's version

@@ -8,7 +8,6 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-import SimpleITK as sitk
 from scipy import linalg, ndimage
 
 from napari_coseg._base.progress import Progress
@@ -221,6 +220,8 @@ def _register(
 ) -> np.ndarray:
     """The motion near `start` with most mutual information, or `start` if ITK finds none."""
     fixed, moving = images
+    import SimpleITK as sitk
+
     transform = sitk.Euler3DTransform() if pair.ndim == 3 else sitk.Euler2DTransform()
     transform.SetCenter(pair.centre.tolist())
     transform.SetMatrix(start[:-1, :-1].ravel().tolist(), 1e-6)

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
-import SimpleITK as sitk
 
 from napari_coseg._base.jit import hot_kernel
 from napari_coseg._base.progress import Progress
@@ -36,8 +36,10 @@ def moved(matrix: np.ndarray, points: np.ndarray) -> np.ndarray:
     return points @ matrix[:-1, :-1].T + matrix[:-1, -1]
 
 
-def itk_image(array: np.ndarray, matrix: np.ndarray) -> sitk.Image:
+def itk_image(array: np.ndarray, matrix: np.ndarray) -> Any:
     """`array` placed by `matrix`. ITK counts axes from the last."""
+    import SimpleITK as sitk
+
     image = sitk.GetImageFromArray(array, isVector=False)
     columns = matrix[:-1, -2::-1]
     spacing = np.linalg.norm(columns, axis=0)
