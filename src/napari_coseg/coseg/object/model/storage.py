@@ -34,7 +34,7 @@ _RECORDS: dict[str, Any] = {
 }
 # What a pickle of version 0.2.0 may name. Nothing of that name is imported.
 _OLD_OBJECTS = {"ObjectModel", "Look", "Conditions", "Tone", "CosegOptions", "Subject", "Scan"}
-_OLD_OBJECTS |= {"Origin", "Grid"}
+_OLD_OBJECTS |= {"Origin", "Grid", "Header"}
 _OLD_TUPLES = {"Weights", "Norms", "Learned"}
 _ARRAY_MODULES = {"numpy", "numpy._core.multiarray", "numpy._core.numeric"}
 _ARRAY_PARTS = {"ndarray", "dtype", "_reconstruct", "_frombuffer", "scalar"}
@@ -103,7 +103,7 @@ class _OldUnpickler(pickle.Unpickler):
 
 def _converted(old: Any) -> dict[str, Any]:
     look, example = old.look, old.look.example
-    threshold = example.tone and LocalThreshold(*vars(example.tone).values())
+    threshold = example.tone and LocalThreshold(*vars(example.tone).values(), 0.45, 0.0)
     line = LinearMap(1.0, example.shift)
     normalisation = parts.Normalisation(Norms(*example.norms), line, threshold=threshold)
     # The example's contrast was not kept. Its widest departures in brightness stand in.

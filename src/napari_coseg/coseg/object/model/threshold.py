@@ -48,6 +48,8 @@ class LocalThreshold(NamedTuple):
     unevenness: float = np.inf
     faintest: float = 1.0
     least_score: float | None = None
+    halfway: float = _HALFWAY
+    valley_gain: float = _VALLEY_GAIN
 
     @classmethod
     def fit(cls, planes: np.ndarray, inside: np.ndarray, reach: float) -> LocalThreshold:
@@ -120,14 +122,14 @@ class LocalThreshold(NamedTuple):
             sums, share = nearby(levels * inside), nearby(inside)
             high = np.minimum((sums + _PRIOR) / (share + _PRIOR), ceiling)
             low = (total - sums) / (covered - share + _PRIOR)
-            excess = levels - low - _HALFWAY * (high - low)
+            excess = levels - low - self.halfway * (high - low)
         return _STEEPNESS * excess / np.clip(ceiling, start / _HALFWAY, 1)
 
     def valleys(self, planes: np.ndarray, view: View) -> np.ndarray:
         """The dark half of an unsharp mask, as a score: it notches objects where they touch."""
         levels = self.levels(planes)
         levels -= smooth_widely(levels, view.spacing, min(self.reach, _WIDEST_VALLEY))
-        return _VALLEY_GAIN * _STEEPNESS * np.minimum(levels, 0)
+        return self.valley_gain * _STEEPNESS * np.minimum(levels, 0)
 
     def blend(
         self, planes: np.ndarray, classified: np.ndarray, view: View, progress: Progress

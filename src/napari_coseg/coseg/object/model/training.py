@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from itertools import zip_longest
+from typing import Any
 
 import numpy as np
 from scipy import ndimage
@@ -18,7 +19,6 @@ from napari_coseg.coseg.object.model.classifier import (
     Normalisation,
     PixelClassifier,
     Reference,
-    Scores,
     TokenClassifier,
     finest_planes,
     match_exposure,
@@ -48,7 +48,7 @@ _recent = Cache(32)
 def train(
     painted: Sequence[Painted], classes: int, options: CosegOptions, progress: Progress
 ) -> PixelClassifier:
-    """For so many `classes`, or with 0 for one object, of which the first image has strokes.
+    """For so many `classes`, or with 0 for one object; images with strokes on it come first.
 
     Each image's samples are remembered, so another stroke costs only the image that it is on.
     """
@@ -116,44 +116,50 @@ def _train(
     sampled = [
         classifier.score_of(each.norms.standardise(each.specimen.features), extra)
         for each, extra in zip(images, learned)
-        if each.shape
     ]
-    return _calibrated(classifier, first, references, sampled, progress)
+    return _calibrated(classifier, [view for view, _ in painted], images, sampled, progress)
 
 
 def _calibrated(
     classifier: PixelClassifier,
-    view: View,
+    views: Sequence[View],
     images: Sequence[Samples],
     sampled: Sequence[np.ndarray],
     progress: Progress,
 ) -> PixelClassifier:
     """With the threshold and all else that an object needs. `sampled` are the images' scores."""
-    line = LinearMap(1.0, float(np.mean(list(map(_offset, sampled, images)))))
-    sampled, shape = list(map(line, sampled)), images[0].shape
-    thresholds = _thresholds(images, sampled, classifier.thickness)
+    shown = [each for each in images if each.shape]  # these come first
+    line = LinearMap(1.0, float(np.mean(list(map(_offset, sampled, shown)))))
+    sampled, shape = [line(each) for each in sampled[: len(shown)]], shown[0].shape
+    thresholds = _thresholds(shown, sampled, classifier.thickness)
     weight = min((each.weight for each in thresholds), default=0)
-    single = bool(shape and shape.large and (shape.alone or not weight)) and len(images) <= 2
-    diameter, weight = classifier.diameter, weight * (weight == 1 or not single)
-    if weight:
-        scores = classifier.predict(view, progress, Normalisation(images[0].norms, line))
-        thresholds, own = _tried(thresholds, scores, images[0].painted, progress)
+    single = bool(shape and shape.large and (shape.alone or not weight)) and len(shown) <= 2
+    diameter = None if single else classifier.diameter
+    if weight == 1 or (weight and not single):
+        normalisations = [
+            Normalisation(each.norms, line, threshold=threshold or thresholds[0])
+            for each, threshold in zip_longest(images, thresholds)
+        ]
+        least, own = _tried(classifier, views, images, normalisations, progress)
+        thresholds = [each._replace(least_score=least) for each in thresholds if least != np.inf]
         diameter = diameter and (own or diameter)
+    else:
+        thresholds = []
     references = tuple(
         Reference(
-            Normalisation(each.norms, line, threshold=threshold if weight else None),
+            Normalisation(each.norms, line, threshold=threshold),
             each.contrast,
             classifier.background_of(each.specimen.features[::3], each.norms),
         )
-        for each, threshold in zip_longest(images, thresholds)
+        for each, threshold in zip_longest(shown, thresholds)
     )
     modes = tuple(np.mean(list(map(modes_of, sampled)), axis=0).tolist())
     classifier = classifier._replace(
-        references=references, modes=modes, single=single, diameter=None if single else diameter
+        references=references, modes=modes, single=single, diameter=diameter
     )
-    if references[0].normalisation.threshold or not classifier.weights[0].slopes[1:].any():
+    if thresholds or not classifier.weights[0].slopes[1:].any():
         return classifier
-    return _with_look_alikes(classifier, images, sampled)
+    return _with_look_alikes(classifier, shown, sampled)
 
 
 def _with_look_alikes(
@@ -222,24 +228,41 @@ def _thresholds(
 
 
 def _tried(
-    thresholds: list[LocalThreshold], scores: Scores, painted: Rows, progress: Progress
-) -> tuple[list[LocalThreshold], float | None]:
-    """The thresholds if the first image's strokes bear them out, and the diameter found."""
-    view, features, _, (score,), thickness, _ = scores
-    points, inside, planes = painted.points, painted.labels == 1, features.planes(0)
-    blobs = thresholds[0].score(planes, view, progress)
-    allowed = np.mean((score[*points] > 0) != inside) + _FURTHER_ERROR
-    if np.mean((blobs[*points] > 0) != inside) > allowed:
-        # Strokes on two kinds of blob: the threshold gives the outlines, and the score chooses.
-        peaks = blob_peaks(blobs, score)[*points]
-        kinds = [peaks[np.isfinite(peaks) & each] for each in (inside, ~inside)]
-        least = float(np.mean([np.median(x) if x.size else -np.inf for x in kinds]))
-        if np.mean((peaks > least) != inside) > allowed:
-            return [], None
-        thresholds = [each._replace(least_score=least) for each in thresholds]
-    found = filled(blobs + thresholds[0].valleys(planes, view) > 0)
-    thickness = min(thickness, terms.thickness(found, view.spacing))
-    return thresholds, usual_diameter(found, view.spacing, thickness, points[:, inside])
+    classifier: PixelClassifier,
+    views: Sequence[View],
+    images: Sequence[Samples],
+    normalisations: Sequence[Any],
+    progress: Progress,
+) -> tuple[float | None, float | None]:
+    """The threshold's `least_score`, infinite if the strokes refute it; and the diameter found.
+
+    It is run on the first image, and on any whose background strokes lie above it.
+    """
+    peaks, classified, inside, diameter = [], [], [], None
+    for view, (painted, *_), fitted in zip(views, images, normalisations):
+        points, wanted, threshold = painted.points, painted.labels == 1, fitted.threshold
+        above = threshold.levels(finest_planes(painted.features).T) > threshold.start
+        if peaks and np.mean(above & ~wanted) < _FURTHER_ERROR:
+            continue
+        view, features, _, (score,), thick, _ = classifier.predict(
+            view, progress, fitted._replace(threshold=None)
+        )
+        blobs = threshold.score(features.planes(0), view, progress)
+        if not peaks:
+            found = filled(blobs + threshold.valleys(features.planes(0), view) > 0)
+            thick = min(thick, terms.thickness(found, view.spacing))
+            diameter = usual_diameter(found, view.spacing, thick, points[:, wanted])
+        peaks.append(blob_peaks(blobs, score)[*points])
+        classified.append(score[*points] > 0)
+        inside.append(wanted)
+    peak, found, wanted = map(np.concatenate, (peaks, classified, inside))
+    allowed = np.mean(found != wanted) + _FURTHER_ERROR
+    if np.mean(np.isfinite(peak) != wanted) <= allowed:
+        return None, diameter
+    # Strokes on two kinds of blob: the threshold gives the outlines, and the score chooses.
+    kinds = [peak[np.isfinite(peak) & each] for each in (wanted, ~wanted)]
+    least = float(np.mean([np.median(each) if each.size else -np.inf for each in kinds]))
+    return (least, diameter) if np.mean((peak > least) != wanted) <= allowed else (np.inf, None)
 
 
 def _fit_tokens(
