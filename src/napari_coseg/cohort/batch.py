@@ -30,6 +30,7 @@ from napari_coseg.cohort.cases import write_case
 from napari_coseg.cohort.derivatives import check_derivatives
 from napari_coseg.cohort.example import Example, read_example
 from napari_coseg.cohort.folder import Cohort
+from napari_coseg.cohort.group import group_cases, with_peers
 from napari_coseg.cohort.ids import KEY_TABLE, key_table, with_ids, write_key
 from napari_coseg.cohort.job import PairJob, Settings, inputs_digests, run_job
 from napari_coseg.cohort.outputs import CohortRecord, version_notes
@@ -104,7 +105,7 @@ def run_cohort(
     frames
         Make a case of each frame of each movie.
     channel_axis, split, options, progress, **option_changes
-        As for `cosegment` and `save_result`.
+        As for `cosegment` and `save_result`. `group=True` compares the images with each other.
     standard_space
         Also write each case's findings in MNI space, and their map, frequency.nii.gz.
     by
@@ -159,6 +160,9 @@ def run_cohort(
     if options.compare_by == "learned":
         load_encoder(options.model_folder, progress.span(0.0, 0.0))  # one download for all workers
 
+    if options.group:
+        settings = with_peers(settings, rows, frames, progress.span(0.0, 0.0))
+
     def run(jobs: list[PairJob]) -> Finished:
         if jobs and scheduler is not None:
             return run_on_dask(jobs, scheduler, progress)
@@ -168,7 +172,9 @@ def run_cohort(
     with locks.running(folder):
         progress.report(0.0, "Checking inputs")
         specs = rows = with_ids(rows, folder, partial(inputs_digests, settings=settings))
-        if frames:
+        if options.group:
+            specs = list(group_cases(rows, frames))
+        elif frames:
             consecutive = TASKS[options.task].compares_times
             specs = [
                 each

@@ -7,10 +7,11 @@ import json
 import re
 import traceback
 from dataclasses import dataclass, replace
-from functools import lru_cache
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from napari_coseg._base.cache import Cache
 from napari_coseg._base.errors import Cancelled, InputError
 from napari_coseg._base.progress import Progress
 from napari_coseg.cohort.carrying import EarlierReview
@@ -27,6 +28,7 @@ from napari_coseg.cohort.frequency import mni_files
 from napari_coseg.cohort.pairs import PairSpec
 from napari_coseg.cohort.table import MAIN_COLUMNS, PATH_COLUMNS, TRUTH_COLUMNS
 from napari_coseg.coseg.case import Case
+from napari_coseg.coseg.group import MOST_PEERS
 from napari_coseg.coseg.options import CosegOptions
 from napari_coseg.coseg.session import Session
 from napari_coseg.results.images import file_digests
@@ -51,6 +53,8 @@ _FROM_A_FILE = re.compile(
     r"|(?<=needs ).+(?= beside it)"
 )
 _ROOTED_PATH = re.compile(r"""(?<![\w.)])(?:[A-Za-z]:\\|\\\\|/(?=[^\s/]+/))[^'"\n]*""")
+_PARTS = "series1", "time1", "slice1", "spacing1"
+_read_peers = Cache(MOST_PEERS)
 
 
 @dataclass(frozen=True)
@@ -64,6 +68,7 @@ class Settings:
     example: Example | None = None
     standard_space: bool = False
     model: str = ""  # the name of its file in the batch's folder
+    peers: tuple[PairSpec, ...] = ()  # those that stand for a group, with files in `references`
 
     def references_for(self, pair: PairSpec) -> list[Path]:
         own = {path.resolve() for path in pair.paths("image1", "image2")}
@@ -126,6 +131,8 @@ def inputs_digests(pair: PairSpec, settings: Settings) -> list[str]:
     cells: dict[str, Any] = {k: v for k, v in pair.cells.items() if k not in TRUTH_COLUMNS}
     if settings.example:
         cells["example"] = settings.example.digest
+    if settings.peers:
+        cells["peers"] = [[x.cells.get(name) for name in _PARTS] for x in settings.peers]
     if settings.model:
         cells["model"] = settings.model
     options = settings.options.model_dump(include=_VERSION_1_OPTIONS)
@@ -162,28 +169,44 @@ def _read_case(pair: PairSpec, settings: Settings) -> Case:
     if "image1" not in pair.cells:
         raise InputError("The row names no image1.")
     case = Case.read(
-        _image(pair, 1, settings.channel_axis),
-        _image(pair, 2, settings.channel_axis),
+        read_image(pair, 1, settings.channel_axis),
+        read_image(pair, 2, settings.channel_axis),
         masks=[pair.cells.get(f"mask{n}") for n in (1, 2)],
         seeds=[pair.cells.get(f"seeds{n}") for n in (1, 2)],
         channel_axis=settings.channel_axis,
         features=[pair.paths(f"features{n}") for n in (1, 2)],
-        references=settings.references_for(pair),
         outlines=[pair.cells.get(f"outline{n}") for n in (1, 2)],
+        references=_peers(settings) or settings.references_for(pair),
     )
     if settings.example is None:
         return case
     return replace(case, subjects=(case.subjects[0], settings.example.subject))
 
 
-def _image(pair: PairSpec, number: int, channel_axis: int | None) -> Scan | None:
+def read_image(pair: PairSpec, number: int, channel_axis: int | None) -> Scan | None:
     if f"image{number}" not in pair.cells:
         return None
     first, *channels = pair.paths(f"image{number}", f"channels{number}")
     series, time = (pair.whole_number(f"{name}{number}") for name in ("series", "time"))
-    scan = read_scan(first, series) if time is None else _movie(first, series, *file_digests(first))
+    plane = pair.whole_number(f"slice{number}")
+    whole = time is None and plane is None
+    scan = read_scan(first, series) if whole else _movie(first, series, *file_digests(first))
+    scan = scan if plane is None else as_scan(scan, index=(plane,))
     spacing = pair.spacing(f"spacing{number}")
     return as_scan([scan, *channels], spacing=spacing, channel_axis=channel_axis, time=time)
+
+
+def _peers(settings: Settings) -> list[Scan | Path]:
+    """A whole file goes by its path. Any other peer is read once for all of a worker's cases."""
+
+    def peer(pair: PairSpec) -> Scan | Path:
+        if settings.channel_axis is None and not {*pair.cells} & {"channels1", *_PARTS}:
+            return pair.paths("image1")[0]
+        digests = [*map(file_digests, pair.paths("image1", "channels1"))]
+        read = partial(read_image, pair, 1, settings.channel_axis)
+        return _read_peers.get("", (*pair.cells.items(), digests, settings.channel_axis), read)
+
+    return [*map(peer, settings.peers)]
 
 
 @lru_cache(maxsize=2)

@@ -42,6 +42,8 @@ def measures(
 ) -> dict[str, Any]:
     """Sizes are those of the residual or, for `object`, the object. None stands for undefined."""
     figures: dict[str, Any] = {name: float(getattr(result, name)) for name in OF_THE_SOLVER}
+    if result.options.group:
+        figures["unusualness"] = result.unusualness
     figures["doubt"] = max(doubt(result.automatic), round(result.doubt[0], 3))
     figures |= {CLASS_AREA + name: size for name, size in result.class_sizes().items()}
     for number, (scan, truth) in enumerate(zip(result.case.scans, truths), 1):

@@ -41,8 +41,14 @@ class VolumeAgreement:
 
 
 def by_doubt(cases: list[CohortCase]) -> list[CohortCase]:
-    """The most doubtful first, and those without a result last."""
-    return sorted(cases, key=lambda case: (case.status != "done", -case.measures.get("doubt", 0)))
+    """The most doubtful first, or in a group the most unusual, and those without a result last."""
+
+    def urgency(case: CohortCase) -> tuple[bool, float]:
+        return case.status == "done", case.measures.get(
+            "unusualness", case.measures.get("doubt", 0)
+        )
+
+    return sorted(cases, key=urgency, reverse=True)
 
 
 def contact_sheet(
@@ -55,7 +61,7 @@ def contact_sheet(
     return render(
         __package__,
         "sheet.html",
-        cases=cases,
+        cases=by_doubt(cases) if options.group else cases,
         counts=counts,
         notes=notes,
         doubtful=by_doubt(waiting)[:5],

@@ -29,7 +29,7 @@ OwnColumns = Mapping[str, Mapping[str, str]]
 _ALWAYS = ("id", "status", "review", *SIZES, *OF_THE_SOLVER, "folder", "message")
 _SINCE_VERSION_2 = ("accepted", "exclusion_reason", "doubt", "version")
 _WITH_TRUTH = tuple(f"{start}{n}" for n in (1, 2) for start in AGAINST_TRUTH.values())
-_OURS = (*_ALWAYS, *_SINCE_VERSION_2, *_WITH_TRUTH, *BY_LOCATION)
+_OURS = (*_ALWAYS, *_SINCE_VERSION_2, *_WITH_TRUTH, *BY_LOCATION, "unusualness")
 
 
 def summary_files(

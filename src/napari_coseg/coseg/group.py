@@ -36,7 +36,7 @@ from napari_coseg.scan.layers import is_layer
 from napari_coseg.scan.read import list_series, read_scan, scans_in
 from napari_coseg.scan.scan import Scan
 
-_FEWEST, _MOST_PEERS = 3, 24
+_FEWEST, MOST_PEERS = 3, 24
 
 Loader = Callable[[], Scan]
 
@@ -154,7 +154,7 @@ def choose_peers(loaders: Sequence[Loader], progress: Progress, options: CosegOp
             f"them share, but has only: {names}. Add more, or compare one image with a normal "
             f"one. {' '.join(errors[:1])}".strip()
         )
-    peers = sorted(distinct, key=lambda each: content_key(np.frombuffer(each[0]))[-1])[:_MOST_PEERS]
+    peers = sorted(distinct, key=lambda each: content_key(np.frombuffer(each[0]))[-1])[:MOST_PEERS]
     ranks = rankdata([each[3] for each in peers], axis=0)
     oddness = np.square(ranks - ranks.mean()).sum(axis=1)
     return [peers[index][4] for index in np.argsort(oddness, kind="stable")]

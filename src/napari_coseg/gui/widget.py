@@ -29,6 +29,7 @@ from napari_coseg.gui.tabs.batch import BatchTab
 from napari_coseg.gui.tabs.example import ModelPanel
 from napari_coseg.gui.tabs.find import ALL_FRAMES, ONE_SLICE, WHOLE, FindForm
 from napari_coseg.gui.tabs.follow_up import FOLLOW_UP, FollowUpTab
+from napari_coseg.gui.tabs.group import GroupRanking
 from napari_coseg.gui.tabs.review.tab import ReviewTab
 from napari_coseg.gui.tabs.summary import Summary
 from napari_coseg.gui.unsaved import SavedWork
@@ -64,6 +65,7 @@ class CosegWidget(Dock):
         self.preview: CosegResult | None = None
         self.all_frames, self.follow_up = AllFrames(setup), FollowUpTab(setup)
         self.example = ModelPanel(setup, self._ask_to_apply)
+        self.group = GroupRanking(setup, self.begin_run, self._ask_to_apply)
         self.new_batch = BatchTab(setup, self.batch.review, self.example)
         self._threshold_moved = delay(self, 30, self._on_threshold)
         self._session, self._live_session = KeptSession(), KeptSession()
@@ -115,6 +117,7 @@ class CosegWidget(Dock):
             self.form.native,
             row(self.side_by_side, self.live),
             self.example,
+            self.group.native,
             self.summary,
             self.all_frames,
             self.form.more,
@@ -246,6 +249,9 @@ class CosegWidget(Dock):
         self.all_frames.native.setHidden(not (stepping and self.all_frames.table.rows))
 
     def begin_run(self) -> Job:
+        if self.setup.is_group:
+            self.extent.value = WHOLE
+            yield from self.group.begin()
         if self.extent.value == ALL_FRAMES:
             return (yield from self.all_frames.begin((yield from self.example.fit())))
         return (yield from self._run(False))
@@ -287,6 +293,7 @@ class CosegWidget(Dock):
         model = yield from self.example.fit()
         sources = [each.snapshot(one_slice) for each in self.chosen]
         references, options = self.setup.reference_sources(one_slice), self.options.value
+        references = [*self.group.peers] if self.setup.is_group else references
         self.in_use = [source.image for source in sources]
 
         def work(progress: Progress) -> CosegResult:

@@ -16,8 +16,9 @@ class DifferencesOptions(FeatureOptions, TaskOptions, LesionOptions):
     group: bool = option(
         False,
         "Compare with each other",
-        "The references are a group in which none is known to be normal. What at least half of "
-        "them have counts as normal.",
+        "No image is known to be normal: what most of them share is. For a stack, the open "
+        "images, or a batch.",
+        basic=True,
     )
     refine: bool = option(
         True,

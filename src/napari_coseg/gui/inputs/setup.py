@@ -62,6 +62,11 @@ class Setup(QObject):
         return TASKS[self.options.controls["task"].value]
 
     @property
+    def is_group(self) -> bool:
+        """Whether the images are to be compared with each other."""
+        return self.task.takes_references and self.options.controls["group"].value
+
+    @property
     def class_names(self) -> tuple[str, ...]:
         """Those that the brushes paint, in place of the object and its background."""
         names = self.classes.text().split(",") if self.task.finds_foreground else ()
@@ -137,10 +142,10 @@ class Setup(QObject):
     def reference_sources(self, one_slice: bool = False) -> list[Source | Path]:
         if not self.task.takes_references:
             return []
-        layers = (self._reference(layer, one_slice) for layer in self.references.value)
+        layers = (self.source_of(layer, one_slice) for layer in self.references.value)
         return [*self.references.paths, *layers]
 
-    def _reference(self, layer: Layer, one_slice: bool) -> Source:
+    def source_of(self, layer: Layer, one_slice: bool) -> Source:
         dims = self.workspace.dims
         levels = [scan_at(layer, dims, None, level=n) for n in range(len(layer.level_shapes))]
         whole = levels[fitting_level([each.shape for each in levels])]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -32,6 +33,8 @@ class BatchTab(QObject):
         self.pattern.setPlaceholderText("All, or such as */flair.nii.gz")
         self.reference = PathPicker("None", "File", "DICOM folder")
         self.controls = PathPicker("None")
+        self.group = QCheckBox("Compare with each other")
+        self.group.toggled.connect(partial(setattr, setup.options.controls["group"], "value"))
         self.frames = QCheckBox("Each frame is a case")
         self.standard_space, self.by = QCheckBox("Map lesion frequency"), QLineEdit()
         self.by.setPlaceholderText("A column, such as group")
@@ -42,6 +45,7 @@ class BatchTab(QObject):
         form = self._form
         form.add("Images", self.scans, "A table has the columns image1 and, optionally, image2.")
         form.add("Only", self.pattern, "Picks files by name, also in subfolders.")
+        form.add("Group", self.group, "No image is known to be normal. Ranks them as unusual.")
         form.add("Reference", self.reference, "The second image, wherever the table names none.")
         form.add("Controls", self.controls, "A folder of normal images.")
         form.add("Movies", self.frames, "Run every frame of each movie.")
@@ -67,10 +71,12 @@ class BatchTab(QObject):
             about = "Finds in each image what you have painted on the Find tab's pictures."
         self._about.setText(f"{about} Cancel keeps what is finished.")
         form.rename(self.reference, setup.words.scans[1])
-        form.show_row(self.reference, not self._applies_example)
+        form.show_row(self.reference, not (self._applies_example or setup.is_group))
+        form.show_row(self.group, setup.task.takes_references)
+        self.group.setChecked(setup.options.controls["group"].value)
         for control in self.standard_space, self.derivatives:
             form.show_row(control, not setup.task.finds_foreground)
-        form.show_row(self.controls, setup.task.takes_references)
+        form.show_row(self.controls, setup.task.takes_references and not setup.is_group)
 
     def _on_scans(self) -> None:
         scans = Path(self.scans.value)
@@ -86,10 +92,12 @@ class BatchTab(QObject):
             raise InputError("Choose the images, and a folder for the results.")
         model = yield from self._panel.fit_to_keep()
         example = setup.inputs[0].snapshot() if self._applies_example and not model else None
-        controls = self.controls.value if setup.task.takes_references else ""
+        controls = self.controls.value if setup.task.takes_references and not setup.is_group else ""
         settings: dict[str, Any] = {
             "pattern": None if Path(scans).is_file() else self.pattern.text().strip() or None,
-            "reference": None if example or model else self.reference.value or None,
+            "reference": None
+            if example or model or setup.is_group
+            else self.reference.value or None,
             "references": [controls] if controls else [],
             "frames": self.frames.isChecked(),
             "by": self.by.text().strip(),

@@ -63,8 +63,9 @@ class FindForm(QObject):
         if (extents := self._extents()) != self._offered:
             self._offered = extents
             self.extent.reset_choices()
-        form.show_row(self.extent, len(extents) > 1)
-        form.show_row(setup.references, setup.task.takes_references)
+        form.show_row(self.extent, len(extents) > 1 and not setup.is_group)
+        form.show_row(setup.references, setup.task.takes_references and not setup.is_group)
+        form.show_row(self._image_rows[1], not setup.is_group)
         stepping = self.extent.value == ALL_FRAMES
         self.swap.setEnabled(all(each.image.value is not None for each in setup.inputs))
         for each, image_row in zip(setup.inputs, self._image_rows):

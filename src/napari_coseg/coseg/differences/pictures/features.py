@@ -148,7 +148,7 @@ class FeatureExtractor:
             for changed, exposure in enumerate(exposures):
                 # With an offset nearly anything can be made to fit.
                 offset = max(abs(f.offset) for f in exposure) / (np.ptp(self._range) or 1)
-                doubt = P.match_margin * (bool(changed) + resampled + min(offset / 0.1, 1))
+                doubt = P.match_margin * (bool(changed) + resampled + 2 * min(offset / 0.1, 1))
                 distance = _chamfer(_described(resized.exposed(exposure)), self._trial(pixel))
                 trials.append((distance + doubt, zoom, exposure))
         return min(trials, key=lambda trial: trial[0])[1:]

@@ -5,7 +5,7 @@ Novelty is 0 where a pixel is ordinary, and 1 at the limit of what is normal.
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Sequence, Sized
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -42,8 +42,8 @@ class NormalModel:
     local outlier factor: plain background lies close together and detail far apart.
     """
 
-    def __init__(self, pictures: Sequence[Summary], progress: Progress) -> None:
-        self._pictures = pictures
+    def __init__(self, pictures: Sequence[Summary], group: bool, progress: Progress) -> None:
+        self._pictures, self._group = pictures, group
         pool = np.hstack([each.vectors[:, :: len(pictures) // 4 | 1] for each in pictures])
         self._centres = np.median(pool, axis=1, keepdims=True)
         spreads = np.abs(pool - self._centres).mean(axis=1, keepdims=True)
@@ -66,29 +66,39 @@ class NormalModel:
         self._shares, self._distances, self._units = np.stack(rows, axis=1)
         # A rare code is far even from its own picture, so one that has as much of it is near.
         self._distances *= 1 - self._shares / (self._shares.max(axis=0) + 1e-9)
+        lengths = np.sum(self._codebook.colours**2, axis=1, keepdims=True)
+        self._alike = (self._codebook.squared_distances() < P.reach**2 * lengths).astype("f4")
+        everyone = np.arange(len(pictures))
+        novel = [self._relative(everyone[everyone != own])[0] > _limit(len(everyone)) for own in everyone]
+        self._novel_shares = (self._shares * novel).astype("f4") @ self._alike.T
 
     def novelty(
-        self, picture: PictureFeatures, others: Sequence[int], quorum: int, progress: Progress
+        self, picture: PictureFeatures, others: Sequence[int], progress: Progress
     ) -> Novelty:
-        """What at least `quorum` of the `others` have is normal."""
+        """What any of the `others` has is normal; in a group, what at least half of them have."""
+        quorum = self._quorum(others)
 
         def lowest(values: Any) -> np.ndarray:
             return np.partition(values, quorum - 1, axis=0)[quorum - 1]
 
         resized, regions, rows = picture.resized, picture.summary.regions, list(others)
         bins, errors = self._coded(picture.vectors.reshape(-1, resized.mask.size), progress)
-        relative, units = self._distances[rows] / self._units[rows], self._units[rows]
-        deciding = np.argsort(relative, axis=0)[quorum - 1], np.arange(len(self._codebook))
+        relative, units = self._relative(rows)
         # The codebook may never have seen this picture, whose pixels can lie far from any code.
-        reach = 2 * (self._radii + units[deciding] - P.isolation)
-        beyond = np.maximum(errors - reach[bins], 0) / units[deciding][bins]
-        distances = relative[deciding][bins] + beyond
+        beyond = np.maximum(errors - 2 * (self._radii + units - P.isolation)[bins], 0)
+        distances = relative[bins] + beyond / units[bins]
+        if len(rows) > 2:
+            # A rare part that all have, such as the optic disc, is a little new in each of them.
+            novel = bins[(distances > _limit(len(rows))) & resized.mask.ravel()]
+            own = np.bincount(novel, minlength=len(units)) / np.count_nonzero(resized.mask)
+            own = self._alike @ own.astype("f4") + 1e-9
+            theirs = np.quantile(self._novel_shares[rows], 0.25, axis=0)
+            distances *= np.maximum(1 - P.variety * theirs / own, 0)[bins]
         distances = smooth(distances.reshape(resized.mask.shape), resized.in_pixels(P.blur))
         usual = float(np.median(distances[resized.mask]))
         # More noise raises all distances. The cap lets a picture be unusual throughout.
         raised = np.clip(usual, 0, 1)
-        # Few pictures show little of what is normal.
-        limit = (P.texture_limit + raised / 2) * (1 + 2 / len(rows))
+        limit = _limit(len(rows)) * (1 + raised / (2 * P.texture_limit))
         found = _without_halo((distances - raised) / np.float32(limit), resized)
         if picture.tokens is not None:
             banks = (self._pictures[row].tokens for row in rows)
@@ -100,6 +110,16 @@ class NormalModel:
         found = np.maximum(found, regions.novelty(-lowest(contrasts)))
         return Novelty(found, bins.reshape(found.shape), -lowest(-self._shares[rows]), usual)
 
+    def _quorum(self, others: Sized) -> int:
+        return (len(others) + 1) // 2 if self._group else 1
+
+    def _relative(self, others: Any) -> tuple[np.ndarray, np.ndarray]:
+        """Each code's relative distance from the nearest quorum of the `others`, and its unit."""
+        units = self._units[others]
+        relative = self._distances[others] / units
+        deciding = np.argsort(relative, axis=0)[self._quorum(others) - 1], np.arange(units.shape[1])
+        return relative[deciding], units[deciding]
+
     def _scaled(self, vectors: np.ndarray) -> np.ndarray:
         """In mean absolute deviations, compressed so that strong features may differ more."""
         return self._weights * np.arcsinh((vectors - self._centres) / self._spreads)
@@ -109,6 +129,11 @@ class NormalModel:
         scaled, centres = self._scaled(vectors), self._codebook.colours.T.astype(np.float32)
         bins = self._codebook.entries(scaled, progress)
         return bins, np.sqrt(sum((x - centre[bins]) ** 2 for x, centre in zip(scaled, centres)))
+
+
+def _limit(others: int) -> float:
+    """The relative distance that is still normal. Few pictures show little of what is."""
+    return P.texture_limit * (1 + 2 / others)
 
 
 def _without_halo(found: np.ndarray, resized: Resized) -> np.ndarray:

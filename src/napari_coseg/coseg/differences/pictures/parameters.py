@@ -14,6 +14,8 @@ class Parameters:
     least_spread: float = 0.02  # of the widest feature's, so that mere noise is not magnified
     linear: float = 3.0  # spreads, up to which a feature is not compressed
     background_weight: float = 1.0
+    reach: float = 0.5
+    variety: float = 2.0
     isolation: float = 1.2  # added to that of a code's neighbours
     blur: float = 3.0
     texture_limit: float = 0.095  # of the relative distance beyond the usual one

@@ -22,6 +22,7 @@ from napari_coseg.coseg.standard import StandardSubject
 from napari_coseg.coseg.standardise import check_comparable
 
 PREPARED_BY = ("compare_by", "model_folder", "same_exposure", "gradient", "texture", "group")
+OTHER_KIND = "is unlike the other images throughout. It may be of another kind."
 
 _groups = Cache(2)
 
@@ -78,12 +79,12 @@ def against_normals(comparison: Comparison) -> Prepared:
     summaries = [pictures[index].summary for index in (*order, 1)[:2]]
     summaries += [extract(each, progress).summary for each in normals]
     progress.report(0.8, "Looking for each place in the other images")
-    model, novelties = NormalModel(summaries, progress), []
+    model, novelties = NormalModel(summaries, False, progress), []
     for own, picture in zip(order, pictures):
         others = [index for index in range(len(summaries)) if index != own]
         if notes[:1] == [SAME_IMAGE] and len(others) > 1:  # a repeat must hide nothing
             others = others[1:]
-        novelties.append(model.novelty(picture, others, 1, progress))
+        novelties.append(model.novelty(picture, others, progress))
         if _is_crop(picture.resized, pictures[1 - pictures.index(picture)].resized):
             novelties[-1].values.fill(0)
     if notes[:1] == [SAME_IMAGE] and len(summaries) > 2:
@@ -109,7 +110,7 @@ def in_group(comparison: Comparison) -> Prepared:
             stage.report(0.0, "Learning what the images share")
             subject = peer.load()
             summaries[signature(subject)] = extract(subject, stage).summary
-        return extract, NormalModel(list(summaries.values()), progress), list(summaries)
+        return extract, NormalModel(list(summaries.values()), True, progress), list(summaries)
 
     subject, settings = comparison.subjects[0], [getattr(options, name) for name in PREPARED_BY]
     extract, model, signatures = _groups.get("", ([each.key for each in peers], settings), fit)
@@ -118,8 +119,8 @@ def in_group(comparison: Comparison) -> Prepared:
     if not (others := [index for index, each in enumerate(signatures) if each != own]):
         raise InputError(f"{subject.name} has only its own repeats to be compared with.")
     picture = extract(subject, progress.span(0.8, 1.0))
-    novelty = model.novelty(picture, others, (len(others) + 1) // 2, progress)
-    said = f"{subject.name} is unlike the other images throughout. It may be of another kind."
+    novelty = model.novelty(picture, others, progress)
+    said = f"{subject.name} {OTHER_KIND}"
     return Prepared([0], [picture], [novelty], [None], (said,) * (novelty.usual > P.other_kind))
 
 

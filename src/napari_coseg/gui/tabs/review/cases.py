@@ -64,7 +64,7 @@ class BatchReview(QObject):
         self.layers: list[Layer] = []
         self._reasons = list(_REASONS)
         self.chooser, self.tally = narrow(QComboBox()), paragraph()
-        self.chooser.setToolTip(tip("The case on the screen. The most doubtful come first."))
+        self.chooser.setToolTip(tip("The case shown. The most doubtful or unusual come first."))
         self.chooser.activated.connect(partial(self._runner.do, self._go))
         self._workspace.autosaver.saved.connect(self._on_saved)
         self._workspace.result_shown.connect(self._on_result)
@@ -188,7 +188,7 @@ class BatchReview(QObject):
             return
         cases = {case.id: case for case in self.cohort.cases}
         self.chooser.clear()
-        self.chooser.addItems([f"{each}: {_state(cases[each])}" for each in self.ids])
+        self.chooser.addItems([_entry(cases[each]) for each in self.ids])
         self.chooser.setCurrentIndex(self._at)
         counts = Counter(map(_state, cases.values()))
         tally = "; ".join(f"{count} {state}" for state, count in counts.items())
@@ -324,6 +324,11 @@ class BatchReview(QObject):
         split = document.revision.split
         yield from present(workspace, document_for(workspace, result, document.placements, split))
         return f"Your strokes were run before {self.case.id} was accepted."
+
+
+def _entry(case: CohortCase) -> str:
+    share = case.measures.get("unusualness")
+    return f"{case.id}: {_state(case)}" + ("" if share is None else f", {share:.1%} unusual")
 
 
 def _state(case: CohortCase) -> str:
