@@ -66,11 +66,14 @@ class ExtremalRegions:
         side = math.sqrt(math.prod(np.multiply(self.lattice.shape, self.lattice.spacing)[-2:]))
         salience = self.contrasts * np.sqrt(np.minimum(self.radii / side, 0.1)) / P.mass_limit
         strengths = np.minimum(salience, self.contrasts / (P.mass_margin * normal + 1e-6))
-        found = np.zeros(self.lattice.shape, np.float32)
+        found, best = np.zeros((2, *self.lattice.shape), np.float32)
         for number in sorted(np.flatnonzero(strengths > 0.5), key=lambda n: -salience[n]):
             region = (self.labels == number).any(axis=0)
-            if not found[region].any():  # of nested regions, the most salient has the outline
-                found[region] = strengths[number]
+            # Of nested regions, the most salient gives the strength, and one near it the outline.
+            rival = best[region].max()
+            if salience[number] > P.mass_shore * rival:
+                found[region] = found[region].max() if rival else strengths[number]
+                best[region] = rival or salience[number]
         return self.lattice.expand(found)
 
 

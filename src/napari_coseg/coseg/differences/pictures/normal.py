@@ -66,10 +66,13 @@ class NormalModel:
         self._shares, self._distances, self._units = np.stack(rows, axis=1)
         # A rare code is far even from its own picture, so one that has as much of it is near.
         self._distances *= 1 - self._shares / (self._shares.max(axis=0) + 1e-9)
+        # Codes are alike within about half of their distance from the ordinary.
         lengths = np.sum(self._codebook.colours**2, axis=1, keepdims=True)
-        self._alike = (self._codebook.squared_distances() < P.reach**2 * lengths).astype("f4")
+        self._alike = (self._codebook.squared_distances() < 0.3 * lengths).astype("f4")
         everyone = np.arange(len(pictures))
-        novel = [self._relative(everyone[everyone != own])[0] > _limit(len(everyone)) for own in everyone]
+        novel = [
+            self._relative(everyone[everyone != own])[0] > _limit(len(everyone)) for own in everyone
+        ]
         self._novel_shares = (self._shares * novel).astype("f4") @ self._alike.T
 
     def novelty(
@@ -93,7 +96,7 @@ class NormalModel:
             own = np.bincount(novel, minlength=len(units)) / np.count_nonzero(resized.mask)
             own = self._alike @ own.astype("f4") + 1e-9
             theirs = np.quantile(self._novel_shares[rows], 0.25, axis=0)
-            distances *= np.maximum(1 - P.variety * theirs / own, 0)[bins]
+            distances *= np.maximum(1 - 2 * theirs / own, 0)[bins]
         distances = smooth(distances.reshape(resized.mask.shape), resized.in_pixels(P.blur))
         usual = float(np.median(distances[resized.mask]))
         # More noise raises all distances. The cap lets a picture be unusual throughout.

@@ -14,8 +14,6 @@ class Parameters:
     least_spread: float = 0.02  # of the widest feature's, so that mere noise is not magnified
     linear: float = 3.0  # spreads, up to which a feature is not compressed
     background_weight: float = 1.0
-    reach: float = 0.5
-    variety: float = 2.0
     isolation: float = 1.2  # added to that of a code's neighbours
     blur: float = 3.0
     texture_limit: float = 0.095  # of the relative distance beyond the usual one
@@ -23,11 +21,12 @@ class Parameters:
     halo: float = 0.3  # of a peak of novelty, below which its flanks do not count
 
     mass_limit: float = 0.042  # of contrast × √(radius / the picture's side)
+    mass_shore: float = 0.7  # of the best salience, down to which a wider region is the same mass
     mass_margin: float = 1.3  # times the contrast of normal regions as wide
 
-    token_limit: float = 0.065  # of the cosine distance beyond the usual one
-    token_limit_rise: float = 0.2  # with the usual one
-    texture_share: float = 0.2  # of the novelty, beside tokens
+    token_limit: float = 0.05  # of the cosine distance beyond the usual one
+    token_limit_rise: float = 0.15  # with the usual one
+    texture_share: float = 0.3  # of the novelty, beside tokens
 
     steepness: float = 4.0  # log odds for each unit of novelty
     push: float = 0.5  # see `excess_energy`
