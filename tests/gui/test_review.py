@@ -446,12 +446,10 @@ def test_opening_new_scans_ends_the_review(widget, viewer, study, files):
     visits = [viewer.add_image(scan.data) for scan in phantoms(SHAPE)[:2]]  # as by napari's menu
     widget.tabs.setCurrentWidget(widget.follow_up.native)
     assert [each.inputs.image.value for each in widget.follow_up.visits.chosen] == visits
-    for visit in visits:
-        viewer.layers.remove(visit)
     widget.open(files[::-1])
     assert "review is closed" in settle(widget)
     assert [each.image.value.name for each in widget.inputs] == ["healthy", "patient"]
-    assert (len(viewer.layers), widget.result, saved(case).sum()) == (2, None, before + 2)
+    assert (len(viewer.layers), widget.result, saved(case).sum()) == (4, None, before + 2)
     assert not widget.tab.buttons["Accept"].isVisibleTo(widget.tab)
 
 

@@ -24,7 +24,7 @@ from napari_coseg.gui.document import SaveState
 from napari_coseg.gui.hooks import ask_series, layer_data
 from napari_coseg.gui.inputs.brushes import Brushes
 from napari_coseg.gui.inputs.restoring import restore, show_restored
-from napari_coseg.gui.inputs.scan_inputs import ScanInputs
+from napari_coseg.gui.inputs.scan_inputs import ScanInputs, preselect
 from napari_coseg.gui.layers.overlays import OverlayLayer
 from napari_coseg.gui.running.runner import Job, Runner
 from napari_coseg.gui.running.warmup import prepare_kernels
@@ -204,6 +204,7 @@ class Dock(DockBase):
 
     def _open(self, paths: Sequence[str | Path]) -> Job:
         notes: list[str] = []
+        before, made_room = list(self.workspace.layers), None
 
         def read(path: str | Path, series: Any, progress: Progress) -> list[Any]:
             progress.report(0.0, f"Reading {Path(path).name}")
@@ -216,10 +217,13 @@ class Dock(DockBase):
             except SeveralSeriesError as error:
                 layers = yield partial(read, path, ask_series(path, error))
             if any(kind == "image" for *_, kind in layers):
-                notes.append((yield from self.make_room()))
+                made_room = (yield from self.make_room()) or made_room
             for data, settings, kind in layers:
                 getattr(self.viewer, f"add_{kind}")(data, **settings)
-        return "\n".join(filter(None, notes))
+        for each in self.inputs if made_room else ():
+            each.image.value = None
+        preselect(self.inputs if made_room else (), before)
+        return "\n".join(filter(None, [made_room, *notes]))
 
 
 def _warm_up() -> Job:

@@ -151,6 +151,7 @@ class Brushes(BrushRow):
         self._set = BrushSet("", {}, ())
         for each in dock.inputs:
             each.image.changed.connect(self.link)
+            each.seeds.changed.connect(self._show_held)
         dock.workspace.brush_pressed.connect(self._on_press)
 
     @property

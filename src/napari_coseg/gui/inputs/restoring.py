@@ -108,6 +108,7 @@ def _restore_subject(
     workspace.history.forget(first.image)
     if (strokes := overlays.find(first.image, kind)) and strokes.holds_work:
         overlays.set_aside(strokes)
+        strokes.computed = strokes.data.copy()  # they were kept as their document closed
     inputs.image.value = None
     inputs.image.value, inputs.channels.value = first.image, [each.image for each in more]
     inputs.features.value = _layers_of(workspace, subject.features, [first])
