@@ -15,6 +15,7 @@ from napari_coseg.image.shapes import bounding_box, filled, numbered_regions
 _BLUR = 0.07  # of the distance transform, in diameters
 _APART = 0.17  # the least distance between two objects' centres
 _NECK = 0.045  # the share by which the distance must dip between them
+_FULL = 0.98  # of its ellipse; most objects fill so much, and need no distance transform
 _MOST_RIDGE = 0.18  # the share of round objects' pixels that lie at three quarters of their depth
 
 
@@ -34,7 +35,7 @@ def part(mask: np.ndarray, spacing: Sequence[float], size: float | None) -> np.n
 
 def _pieces(region: np.ndarray, spacing: np.ndarray) -> np.ndarray:
     """The piece of each pixel of a region, from 1. `spacing` is in diameters."""
-    if np.max(region.shape * spacing) < 0.5:
+    if np.max(region.shape * spacing) < 0.5 or _is_ellipse(region):
         return np.ones(np.count_nonzero(region), int)
     inside = np.pad(region, 1)
     depth = smooth(ndimage.distance_transform_edt(filled(inside), spacing), _BLUR / spacing)
@@ -47,6 +48,14 @@ def _pieces(region: np.ndarray, spacing: np.ndarray) -> np.ndarray:
     if count < 2:
         return np.ones(np.count_nonzero(region), int)
     return watershed(-depth, markers, inside.ndim, mask=inside)[inside]
+
+
+def _is_ellipse(region: np.ndarray) -> bool:
+    """Whether it nearly fills the ellipse with its own second moments. It then has no neck."""
+    points = np.argwhere(region)
+    centred, n = points - points.mean(axis=0), region.ndim
+    moments = (n + 2) * (centred.T @ centred / len(points) + np.eye(n) / 12)
+    return bool(len(points) > _FULL * np.pi * (n + 1) / 3 * np.linalg.det(moments) ** 0.5)
 
 
 def usual_diameter(
