@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from napari.layers import Image, Layer
 from qtpy.QtGui import QColor, QIcon, QPixmap
-from qtpy.QtWidgets import QHBoxLayout, QPushButton, QWidget
+from qtpy.QtWidgets import QGridLayout, QPushButton, QWidget
 
 from napari_coseg._base.errors import InputError
 from napari_coseg.coseg.case import BACKGROUND_SEED, FOREGROUND_SEED
@@ -24,6 +24,7 @@ from napari_coseg.gui.layers.overlays import CLASS_COLOURS, GREEN, PURPLE, YELLO
 from napari_coseg.gui.layers.placement import Placement
 
 ERASER = 0
+_IN_A_ROW = 3
 _ON_COLOURS = GREEN, YELLOW, "#0060FF", "#FF00FF"
 
 
@@ -63,7 +64,7 @@ class BrushRow(QWidget):
         self._dock, self._workspace = dock, dock.workspace
         self.buttons: dict[str, QPushButton] = {}
         self._labels: dict[QPushButton, int] = {}
-        self._row = QHBoxLayout(self)
+        self._row = QGridLayout(self)
         self._row.setContentsMargins(0, 0, 0, 0)
         self._row.setSpacing(3)
         dock.workspace.layers.selection.events.active.connect(self._show_held)
@@ -86,7 +87,7 @@ class BrushRow(QWidget):
             made.setIconSize(swatch.size())
         made.setToolTip(tip(f"{tooltip} Click again to go back to panning."))
         made.clicked.connect(partial(self._on_click, label))
-        self._row.addWidget(made)
+        self._row.addWidget(made, *divmod(len(self._labels) - 1, _IN_A_ROW))
 
     @property
     def in_hand(self) -> Layer | None:

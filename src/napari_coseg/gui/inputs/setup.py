@@ -42,9 +42,9 @@ class Setup(QObject):
     def __init__(self, dock: Dock) -> None:
         super().__init__(dock)
         self.dock, self.workspace, self.inputs = dock, dock.workspace, dock.inputs
+        self.classes = QLineEdit()
         self.options = OptionsForm(CosegOptions, self, self._matters)
         self.references = ImagesPicker(dock.workspace, "A folder of normal images")
-        self.classes = QLineEdit()
         self.classes.setPlaceholderText("None, or: tumour, stroma, glass")
         self.classes.editingFinished.connect(self._on_change)
         self.workspace.layers_changed.connect(self._preselect)
@@ -100,6 +100,8 @@ class Setup(QObject):
         if name in _NEEDS:
             other, wanted = _NEEDS[name]
             return values[other] == wanted
+        if name == "threshold":  # among classes, the likeliest wins
+            return not self.classes.text().strip()
         first = self.inputs[0]
         if first.image.value is None:  # a batch may be of anything
             return True
