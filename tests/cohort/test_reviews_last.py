@@ -8,6 +8,7 @@ import pytest
 from cohort_tools import summary
 
 from napari_coseg import (
+    Session,
     open_cohort,
     read_scan,
     run_cohort,
@@ -55,6 +56,17 @@ def test_reviews_outlast_another_reference_but_not_another_scan(tmp_path, rows, 
     assert [case.review for case in cohort.cases] == ["unreviewed"] * 2
     assert not cohort.load("b").edited
     assert sum("another scan" in note for note in cohort.notes) == 2
+
+
+def test_strokes_of_a_review_outlast_every_new_run(tmp_path, rows, computed):
+    cohort = run_cohort(rows[:1], out := tmp_path / "out")
+    seeds = np.zeros((64, 72), np.uint8)
+    seeds[31:33, 20:24] = 2
+    cohort.save_edit("a", Session(cohort.load("a").case).run(seeds=(seeds, None)))
+    for smoothness in 2, 3:
+        cohort = run_cohort(rows[:1], out, smoothness=smoothness, overwrite=True)
+        assert cohort["a"].review == "edited"
+        assert cohort.load("a").residual[0][seeds > 0].all()
 
 
 @pytest.mark.parametrize("other", ["reviewer", "batch", "program"])

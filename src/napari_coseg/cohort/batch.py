@@ -30,6 +30,7 @@ from napari_coseg.cohort.cases import write_case
 from napari_coseg.cohort.derivatives import check_derivatives
 from napari_coseg.cohort.example import Example, read_example
 from napari_coseg.cohort.folder import Cohort
+from napari_coseg.cohort.frequency import FREQUENCY_FILE
 from napari_coseg.cohort.group import group_cases, with_peers
 from napari_coseg.cohort.ids import KEY_TABLE, key_table, with_ids, write_key
 from napari_coseg.cohort.job import PairJob, Settings, inputs_digests, run_job
@@ -38,7 +39,7 @@ from napari_coseg.cohort.pairs import PairSpec, each_frame, read_pairs
 from napari_coseg.cohort.report import SHEET_FILE
 from napari_coseg.cohort.resume import keep_result, protect_inputs, save_computed
 from napari_coseg.cohort.runners import Finished, run_locally, run_on_dask
-from napari_coseg.cohort.subjects import follow_up_jobs
+from napari_coseg.cohort.subjects import CHANGE_FILE, follow_up_jobs
 from napari_coseg.cohort.summary import SUMMARY_FILE, own_cells, summary_files
 from napari_coseg.cohort.table import PATH_COLUMNS, SESSION
 from napari_coseg.coseg.object.model.model import load_model
@@ -117,7 +118,7 @@ def run_cohort(
     scheduler
         The address of a Dask scheduler, or a client, to use instead.
     overwrite
-        Replace results made with other options. Reviewed ones are set aside, never deleted.
+        Replace results made with other options. Reviews carry over, and are kept in a copy too.
 
     Returns
     -------
@@ -150,7 +151,10 @@ def run_cohort(
         _check_second_images(rows, options)
     inputs = [*dict.fromkeys(path for row in rows for path in row.paths(*PATH_COLUMNS)), *pooled]
     inputs += [*painted.image_files, *painted.label_files] if painted else []
-    _check_output(folder, inputs, pairs if isinstance(pairs, str | os.PathLike) else None)
+    follows, table = any(SESSION in row.own for row in rows), isinstance(pairs, str | os.PathLike)
+    names = [*_OWN_FILES, *[CHANGE_FILE] * follows, *[FREQUENCY_FILE] * standard_space]
+    refuse_inputs([folder / name for name in names], [*inputs, *[pairs] * table])
+    _check_output(folder, inputs)
     if derivatives is not None:
         check_derivatives(target := Path(derivatives).expanduser(), options)
         if folder.resolve().is_relative_to(target.resolve()):
@@ -195,14 +199,11 @@ def run_cohort(
         cohort.run_notes += cohort.outputs.notes
         try:
             due = [job for job in jobs if not keep_result(job, cohort.run_notes, progress)]
-            follows = any(SESSION in spec.own for spec in specs)
             first, last = progress.span(0.0, 0.6 if follows else 1.0), progress.span(0.6, 1.0)
             _save_each(cohort, run(due), len(cohort) - len(due), overwrite, first)
             if follows:
                 cohort.refresh()
-                due = follow_up_jobs(
-                    folder, cohort.outputs.courses, {job.case.id: job for job in jobs}
-                )
+                due = follow_up_jobs(cohort.outputs.courses, jobs)
                 with closing(run(due)) as finished:
                     for count, (job, computed) in enumerate(finished, 1):
                         write_case(job.folder, computed.case, computed.files)
@@ -238,9 +239,8 @@ def _check_second_images(rows: list[PairSpec], options: CosegOptions) -> None:
         )
 
 
-def _check_output(folder: Path, inputs: list[Path], table: PathLike | None) -> None:
+def _check_output(folder: Path, inputs: list[Path]) -> None:
     require_writable(folder)
-    refuse_inputs([folder / name for name in _OWN_FILES], [*inputs, table])
     if is_dataset(folder):
         raise InputError(f"{folder} is a BIDS dataset. Choose a folder outside, or in derivatives.")
     around = {folder.resolve(), *folder.resolve().parents}

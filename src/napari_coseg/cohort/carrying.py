@@ -62,11 +62,11 @@ class EarlierReview:
 
     def with_strokes(self, case: Case) -> Case:
         """Those that were painted in the review, wherever the table gives none."""
-        subjects = list(case.subjects)
-        for index, old in self.subjects.items():
-            if subjects[index].seeds is None:
-                subjects[index] = replace(subjects[index], seeds=old.seeds)
-        return replace(case, subjects=tuple(subjects))
+        seeds = [subject.seeds for subject in case.subjects]
+        kept = {n: old.seeds for n, old in self.subjects.items() if old.seeds is not None}
+        if all(seeds[n] is not None for n in kept):
+            return case
+        return case.with_seeds([kept.get(n) if s is None else s for n, s in enumerate(seeds)])
 
     def corrected(self, result: CosegResult) -> CosegResult:
         kept = {n: old.corrections for n, old in self.subjects.items() if old.corrections}

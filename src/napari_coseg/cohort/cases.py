@@ -64,8 +64,6 @@ class CohortCase:
         Whether the masks that were last saved are other than those that the batch computed.
     edits_accepted
         Whether those edited masks have been accepted. See `accepted`.
-    outlined
-        Whether the batch started it from an outline of the table's.
     inputs, truth, masks, others, computed
         Digests: of what it was computed from, of its truth files, of its mask files and its other
         files as they were last saved, and of the findings as the batch gave them.
@@ -81,7 +79,6 @@ class CohortCase:
     version: str = ""
     edited: bool = field(default=False, repr=False)
     edits_accepted: bool = field(default=False, repr=False)
-    outlined: bool = field(default=False, repr=False)
     inputs: str = field(default="", repr=False)
     truth: str = field(default="", repr=False)
     masks: int = field(default=0, repr=False)

@@ -112,11 +112,12 @@ class PairJob:
             case = replace(case, model=model)
         truths = given_truths(self.pair, case)
         earlier = EarlierReview.read(self.folder, case, settings.options.task)
-        result = Session(earlier.with_strokes(case)).run(settings.options, progress=progress)
-        done = replace(self.case, status="done", computed=findings_digest(result))
-        done = replace(done, outlined=bool(self.pair.paths("outline1", "outline2")))
+        painted = earlier.with_strokes(case)
+        result = Session(painted).run(settings.options, progress=progress)
+        computed = findings_digest(result) if painted is case else 0  # strokes are edits too
         result = earlier.corrected(result)
-        done = replace(done, message=" ".join(shared_notes(result)))
+        notes = " ".join(shared_notes(result))
+        done = replace(self.case, status="done", computed=computed, message=notes)
         regions = find_regions(result, settings.split)
         done, files = encode_case(self.folder, done, result, regions, truths)
         files = (mni_files(done, result) if settings.standard_space else {}) | files

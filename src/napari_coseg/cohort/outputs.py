@@ -56,9 +56,7 @@ class Outputs:
             self.write(FREQUENCY_FILE, partial(frequency_files, folder, counted, own, self.notes))
         self.courses = subjects.courses(folder, counted, own) * subjects.finds_lesions(options)
         if self.courses or (folder / subjects.FOLLOW_UPS).exists():
-            self.write(
-                subjects.CHANGE_FILE, partial(subjects.change_files, folder, self.courses, own)
-            )
+            self.write(subjects.CHANGE_FILE, partial(subjects.change_files, self.courses, own))
         self.notes += subjects.shortfalls(self.courses)
         page = contact_sheet(
             cases,

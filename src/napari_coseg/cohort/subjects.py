@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import hashlib
-from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 from statistics import mode
@@ -13,6 +12,7 @@ from napari_coseg._base.progress import Progress
 from napari_coseg.cohort import cases as stored
 from napari_coseg.cohort.cases import CohortCase
 from napari_coseg.cohort.job import Computed, PairJob
+from napari_coseg.cohort.pairs import PairSpec
 from napari_coseg.cohort.summary import OwnColumns, read_rows
 from napari_coseg.cohort.table import CONTRASTS, SESSION, SUBJECT, free_title
 from napari_coseg.coseg.options import CosegOptions
@@ -35,9 +35,7 @@ class Course:
 
     sessions: dict[str, CohortCase]
     record: CohortCase
-
-    def folder(self, batch: Path) -> Path:
-        return batch / FOLLOW_UPS / self.record.name
+    folder: Path
 
 
 @dataclass(frozen=True)
@@ -52,7 +50,8 @@ class FollowUpJob(PairJob):
             scan = result.scans[0]
             scans.append(scan if scan.channel_axis is None else view_scan(scan, channel=0))
             masks.append(result.case.subjects[0].mask)
-            lesions.append(result.findings[0] if case.edited or case.outlined else None)
+            is_given = case.edited or result.case.subjects[0].outline is not None
+            lesions.append(result.findings[0] if is_given else None)
         given: dict[str, Any] = {"outlines": lesions, "masks": masks, "subject": self.case.id}
         names, options = [*self.course.sessions], self.settings.options
         followed = follow_up(scans, names=names, options=options, progress=progress, **given)
@@ -80,23 +79,21 @@ def courses(batch: Path, cases: list[CohortCase], own: OwnColumns) -> list[Cours
         made_of = [(label, c.inputs, c.edited and c.masks) for label, c in sessions.items()]
         digest = hashlib.sha256(repr(made_of).encode()).hexdigest()
         due = CohortCase(subject, stored.folder_name(subject), inputs=digest)
-        saved = stored.read_case(batch / FOLLOW_UPS / due.name)
-        visits = read_rows(batch / FOLLOW_UPS / due.name / VISITS_FILE, "visit")
+        saved = stored.read_case(folder := batch / FOLLOW_UPS / due.name)
+        visits = read_rows(folder / VISITS_FILE, "visit")
         whole = saved.status != "done" or len(visits) == len(sessions)
-        found.append(Course(sessions, saved if saved.inputs == digest and whole else due))
+        found.append(Course(sessions, saved if saved.inputs == digest and whole else due, folder))
     return [course for course in found if len(course.sessions) > 1]
 
 
-def follow_up_jobs(batch: Path, due: list[Course], jobs: Mapping[str, PairJob]) -> list[PairJob]:
+def follow_up_jobs(followed: list[Course], jobs: list[PairJob]) -> list[PairJob]:
+    by_id = {job.case.id: job for job in jobs}
     made: list[PairJob] = []
-    for course in (each for each in due if each.record.status != "done"):
-        first, *later = (jobs[case.id] for case in course.sessions.values())
+    for course in (each for each in followed if each.record.status != "done"):
+        own = [by_id[case.id] for case in course.sessions.values()]
         # As a row, so that memory is planned for all its scans, and no message names one.
-        images = "\n".join(job.pair.cells["image1"] for job in (first, *later))
-        pair = replace(first.pair, cells={"image1": images})
-        made.append(
-            FollowUpJob(pair, first.settings, course.record, course.folder(batch), [], course)
-        )
+        pair = PairSpec("", {"image1": "\n".join(job.pair.cells["image1"] for job in own)})
+        made.append(FollowUpJob(pair, own[0].settings, course.record, course.folder, [], course))
     return made
 
 
@@ -108,13 +105,13 @@ def shortfalls(followed: list[Course]) -> list[str]:
     return notes
 
 
-def change_files(batch: Path, followed: list[Course], own: OwnColumns) -> dict[str, bytes]:
+def change_files(followed: list[Course], own: OwnColumns) -> dict[str, bytes]:
     """A row for each session: its lesions, and how many are new and so on since the one before."""
     rows = []
     for course in followed:
         record = course.record
         done = record.status == "done"
-        visits = read_rows(course.folder(batch) / VISITS_FILE, "visit") if done else []
+        visits = read_rows(course.folder / VISITS_FILE, "visit") if done else []
         for number, (session, case) in enumerate(course.sessions.items()):
             visit = {k: v for k, v in visits[number].items() if k != "name"} if done else {}
             ours = {SUBJECT: record.id, SESSION: session, "id": case.id, "status": record.status}
