@@ -12,7 +12,7 @@ import numpy as np
 
 from napari_coseg._base.errors import InputError
 from napari_coseg.coseg.case import Case, Subject
-from napari_coseg.coseg.object.model.examples import strokes_from_mask
+from napari_coseg.coseg.object.model.examples import read_strokes, strokes_from_mask
 from napari_coseg.results.privacy import input_paths
 from napari_coseg.scan.inputs import as_labels, as_scan
 from napari_coseg.scan.read import read_scan
@@ -46,6 +46,8 @@ def read_example(
     labels = [Path(each).expanduser().absolute() for each in (seeds, mask) if _is_path(each)]
     if mask is not None:
         seeds = strokes_from_mask(as_labels(mask, subject.scan, "The example's mask"))
+    elif seeds is not None:
+        seeds = read_strokes(seeds, subject.scan, full_mask=False)
     if not painted:
         (subject,) = Case((subject,)).with_seeds([seeds]).subjects
     if subject.seeds is None or not (subject.seeds == 1).any():

@@ -11,7 +11,7 @@ import io
 import json
 import zipfile
 from collections.abc import Callable, Iterable, Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import ndimage
@@ -55,7 +55,8 @@ def polygons(mask: np.ndarray, first: np.ndarray, step: np.ndarray) -> list[list
     """Those of a 2D mask whose first pixel's centre is at (x, y) = `first`."""
     from contourpy import contour_generator
 
-    points, ends = contour_generator(z=np.pad(mask, 1), fill_type="OuterOffset").filled(0.5, 2)
+    tracer: Any = contour_generator(z=np.pad(mask, 1), fill_type="OuterOffset")
+    points, ends = tracer.filled(0.5, 2)
     return [np.split((p - 1) * step + first, e[1:-1]) for p, e in zip(points, ends)]
 
 

@@ -62,7 +62,7 @@ def measure_tile(
 
     points = np.nonzero(inside := labels[grown(0)])
     indices = (axis + span.start for axis, span in zip(points, own))
-    parts = None, *indices, *values[:, *grown(0)][:, *points]
+    parts = None, *indices, *(channel[grown(0)][points] for channel in values)
     sums = [np.bincount(inside[points], each, present.sum() + 1)[1:] for each in parts]
     return inside, TileObjects(present.nonzero()[0], np.transpose(sums), rim(0), rim(1))
 

@@ -108,7 +108,7 @@ class ModelPanel(QObject):
                 for frame in self._painted_frames(each):
                     painted.visit(each.snapshot(self.one_slice, frame), strokes, kind)
         own = (x for x in self._kept() if x.kind == kind and axes in (None, axes_of(x.source)))
-        listed = [*painted.stored, *own]
+        listed: list[Picture | Example] = [*painted.stored, *own]
         if [each.name for each in listed] != [each.name for each in self.listed]:
             self.list.clear()
             self.list.addItems([each.name for each in listed])
@@ -162,7 +162,7 @@ class ModelPanel(QObject):
         stored = self._painted.stored
         for inputs in (each for each in self._dock.chosen if each.image.value is not None):
             source = inputs.snapshot(self.one_slice)
-            scan = yield lambda _, source=source: source.load()
+            scan = yield partial(lambda own, _: own.load(), source)
             for example in [each for each in stored if shows(each, scan)]:
                 since = inputs.snapshot(self.one_slice).load_seeds(scan)
                 strokes = example.strokes if since is None else example.strokes * (since == 0)

@@ -307,7 +307,8 @@ class BatchReview(QObject):
         new = [
             (subject, strokes)
             for subject, strokes in classes or zip(case.subjects, draft.strokes)
-            if np.any(strokes) and not any(np.array_equal(strokes, x.strokes) for x in examples)
+            if strokes is not None and strokes.any()
+            if not any(np.array_equal(strokes, each.strokes) for each in examples)
         ]
         if not (draft.has_unrun_strokes or (classes and new and examples)):
             return ""
