@@ -57,10 +57,9 @@ class Tumour:
 
     def enhancing_features(self) -> dict[str, np.ndarray]:
         most = max(self.most, _LEAST_GAIN)
-        low, high = np.quantile(self._after[self.inside], [0.25, 0.99])
         return {
             "gain": np.clip(self._gain / most, 0, 1),
-            "brightness": np.clip((self._after - low) / (high - low + 1e-6), 0, 1),
+            "brightness": np.clip(self._after, 0.5, 1.3),  # beside white matter
         }
 
     def core_features(self, enhancing: np.ndarray) -> dict[str, np.ndarray]:
