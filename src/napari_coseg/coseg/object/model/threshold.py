@@ -12,6 +12,7 @@ import numpy as np
 from scipy import ndimage
 from skimage import filters
 
+from napari_coseg._base.cache import Cache
 from napari_coseg._base.progress import Progress
 from napari_coseg.coseg.view import View
 from napari_coseg.image.features import smooth_widely
@@ -24,6 +25,7 @@ _DIMMING = 3.0  # the most that the contrast may differ under the same exposure
 _VALLEY_GAIN, _WIDEST_VALLEY = 1.5, 5.0  # the latter in pixels
 _PRIOR = 0.02  # the weight of the whole image's levels in the local ones
 _STEEPNESS = 10  # log odds for the whole contrast
+_recent = Cache(2)
 
 
 class LocalThreshold(NamedTuple):
@@ -100,7 +102,11 @@ class LocalThreshold(NamedTuple):
         return levels
 
     def score(self, planes: np.ndarray, view: View, progress: Progress) -> np.ndarray:
-        """Positive beyond the halfway level."""
+        """Positive beyond the halfway level. Training and the next prediction ask for the same."""
+        key = self._replace(least_score=None), planes, view.mask, view.spacing
+        return _recent.get("score", key, lambda: self._score(planes, view, progress)).copy()
+
+    def _score(self, planes: np.ndarray, view: View, progress: Progress) -> np.ndarray:
         levels = self.levels(planes)
         levels *= view.mask
         start = self.start
