@@ -39,13 +39,13 @@ class Window:
         self.pause(1, always=True)
 
     def watch(self, action, done):
-        """Seconds from `action` until `done`, and the longest gap in wall and main-thread time."""
+        """From `action` until `done`: seconds, CPU seconds, and the longest gap by both clocks."""
         from qtpy.QtCore import QEventLoop, Qt, QTimer
 
         loop, timer, ticks = QEventLoop(), QTimer(), []
 
         def tick():
-            ticks.append((time.perf_counter(), time.thread_time()))
+            ticks.append((time.perf_counter(), time.thread_time(), time.process_time()))
             if len(ticks) == 1:
                 action()
             elif done():
@@ -56,10 +56,14 @@ class Window:
         timer.start(2)
         loop.exec()
         timer.stop()
-        return ticks[-1][0] - ticks[0][0], *np.diff(ticks, axis=0).max(axis=0)
+        seconds, _, cpu = np.subtract(ticks[-1], ticks[0])
+        return seconds, cpu, *np.diff(ticks, axis=0).max(axis=0)[:2]
 
     def idle(self):
         return not self.widget.runner.busy
+
+    def measured(self):
+        return self.widget.workspace.shown.numbered.is_measured and not self.widget.background.busy
 
     def stopped(self):
         """The widget stops waiting after 200 ms, so the worker's thread is what counts."""
@@ -81,6 +85,7 @@ class Window:
         for index in np.argwhere(found)[:: found.sum() // 4][1:4]:
             strokes.paint(index, 1)
             rows.append(self.run())
+            self.watch(lambda: None, self.measured)
         strokes.mode = "pan_zoom"
         return np.median(rows, axis=0)
 
@@ -182,9 +187,21 @@ def main():
         rows = pool.submit(measure, scratch).result()
     print_table(
         "The window during a run",
-        ["Work", "Seconds", "Longest stall, ms", "Main thread's CPU in it, ms", "Cancel, ms"],
+        [
+            "Work",
+            "Seconds",
+            "CPU s",
+            "Longest stall, ms",
+            "Main thread's CPU in it, ms",
+            "Cancel, ms",
+        ],
         (
-            [name, float(seconds), *("" if t is None else round(1000 * t) for t in times)]
-            for name, seconds, *times in rows
+            [
+                name,
+                float(seconds),
+                float(cpu),
+                *("" if t is None else round(1000 * t) for t in times),
+            ]
+            for name, seconds, cpu, *times in rows
         ),
     )

@@ -13,13 +13,14 @@ from PIL import Image
 from qtpy.QtTest import QTest
 
 from napari_coseg import cell_pair
+from napari_coseg.gui import unsaved
 
 DOCS = Path(__file__).resolve().parents[1] / "docs"
 
 
 def settle(widget):
     QTest.qWait(300)
-    while widget.runner.busy:
+    while widget.runner.busy or widget.background.busy or widget.status.text() != "Ready":
         QTest.qWait(100)
     QTest.qWait(500)
 
@@ -51,7 +52,7 @@ def paint_once(viewer, widget):
     painted = next(each for each in widget.inputs if each.image.value.name == cells.control.name)
     widget.brushes.buttons["Object"].click()
     settle(widget)
-    painted.seeds.value.data = cells.strokes
+    widget.brushes.layer_for(painted).data = cells.strokes
     widget.brushes.buttons["Object"].click()
     run(widget)
 
@@ -81,6 +82,7 @@ def photograph(steps):
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
         (folder := Path(scratch) / "practice").mkdir()
+        unsaved.unsaved_folder = lambda: Path(scratch) / "unsaved"  # not the user's own
         with contextlib.chdir(folder):
             for steps in lesion, follow_up, paint_once, cohort:
                 photograph(steps)
