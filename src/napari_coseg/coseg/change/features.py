@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from typing import NamedTuple
 
 import numpy as np
@@ -98,9 +99,14 @@ def _polarity(
     """
     detail = pair.mean - pair.blurred(pair.mean, P.grain)
     bright, clarity = pair.mean > 0, np.zeros_like(pair.mean)
-    for sign in (1, -1):
+    # A ventricle that widens next to a lesion that fades makes one region, of two polarities.
+    parts = [changed]
+    if lean * pair.fluid < 0:
+        fluid = pair.mean / pair.fluid > P.fluid_part
+        parts = [changed & fluid, changed & ~fluid]
+    for sign, part in itertools.product((1, -1), parts):
         progress.check()
-        pixels = changed & (sign * pair.gap > 0)
+        pixels = part & (sign * pair.gap > 0)
         regions = ndimage.label(pixels)[0][pixels] - 1
         gap, grain = sign * pair.gap[pixels], sign * pair.grain[pixels]
         level = _slopes(gap, pair.mean[pixels], gap, regions)

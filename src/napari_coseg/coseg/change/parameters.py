@@ -41,6 +41,7 @@ class Parameters:
 
     # Features.
     lean: float = 0.3  # the head start of a contrast's usual kind of lesion
+    fluid_part: float = 0.2  # of the way to fluid, from which a pixel votes apart from the rest
     atrophy: float = 0.2  # the deviation that it adds beside fluid, as a share of its contrast
     white_elsewhere: float = 0.8  # the share of white matter that other images are taken to have
     surest: float = 12.0  # a higher z-score says no more
@@ -49,7 +50,7 @@ class Parameters:
 
     # Energy. A missed change costs more than a false one, which a reader rejects at a glance.
     detection_odds: float = 0.15
-    outline_odds: float = 0.35
+    outline_odds: float = 0.3
     smoothness: float = 0.15
     stroke_reach: float = 6.0
     stroke_gain: float = 20.0  # by which a stroke multiplies the probability of a change

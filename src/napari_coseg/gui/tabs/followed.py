@@ -203,8 +203,10 @@ class _Tools(BrushRow):
         self._add("Rub out", ERASER, None, "Take pixels out of any lesion.")
 
     def _targets(self) -> list[Layer]:
-        layers, chosen = [each.layer for each in self._lesions.outlines], self._lesions.current
-        return layers if chosen is None else layers[chosen.visit - 1 :: -1] + layers[chosen.visit :]
+        """Those of the visits on the screen, the selected row's first."""
+        outlines, chosen = self._lesions.outlines, self._lesions.current
+        first = outlines[chosen.visit - 1 : chosen.visit] if chosen else []
+        return [each.layer for each in dict.fromkeys(first + outlines) if each.image.visible]
 
     def _held_label(self) -> int | None:
         label, chosen = super()._held_label(), self._lesions.current
@@ -213,7 +215,7 @@ class _Tools(BrushRow):
     def _pick_up(self, label: int) -> str:
         if label == self._SELECTED and (chosen := self._lesions.current):
             return super()._pick_up(chosen.lesion)
-        return super()._pick_up(label and 1 + max(int(x.data.max()) for x in self._targets()))
+        return super()._pick_up(label and 1 + max(int(x.data.max()) for x in self._lesions.outlines))
 
 
 def kinds(placements: Sequence[Placement]) -> list[str]:
