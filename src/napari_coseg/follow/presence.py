@@ -20,7 +20,6 @@ from napari_coseg.image.filters import joined_to
 
 # The share of a lesion that must have come or gone for all of it to have. Found outlines are rough.
 _MOST_OF_GIVEN, _MOST_OF_FOUND = 3 / 4, 1 / 3
-_LARGE = 5.0  # times the smallest lesion
 
 
 @dataclass(eq=False)
@@ -33,6 +32,8 @@ class Observation:
         The pixels that were analysed, are new since the visit before, and vanish by the next.
     outline, is_given
         Its lesions by this scan alone, if they could be told, and whether they are the user's.
+    nearly
+        The pixels that this scan alone nearly takes for lesions.
     numbered
         Each lesion's points as first numbered, before any edit.
     """
@@ -43,6 +44,7 @@ class Observation:
     lost: np.ndarray
     outline: np.ndarray | None = None
     is_given: bool = False
+    nearly: np.ndarray | None = None
     numbered: dict[int, np.ndarray] = field(default_factory=dict)
 
     def source(self, lesion: int, points: np.ndarray | None) -> Source | None:
@@ -70,10 +72,10 @@ class Observation:
         changed = self.gained | self.lost
         if self.outline is None:
             return changed
-        # A change that the scan's own outline misses has to be a large one.
-        least = _LARGE * self.visit.least_size / self.visit.grid.voxel_size
-        missed = joined_to(changed, changed, least) & ~joined_to(changed, self.outline)
-        return self.outline if self.is_given else self.outline | missed
+        if self.is_given or self.nearly is None:
+            return self.outline
+        # A change that the outline misses is a lesion only if the scan itself nearly shows one.
+        return self.outline | (joined_to(changed, self.nearly) & ~joined_to(changed, self.outline))
 
 
 def lesion_masks(observations: Sequence[Observation], progress: Progress) -> list[np.ndarray]:

@@ -16,6 +16,7 @@ from napari_coseg.results.measurements import rightwards_of, side_of
 from napari_coseg.scan.units import size_unit
 
 _OUTLINE_ERROR = 0.2  # pixels by which a whole outline moves in or out between two scans
+_SPECK = 0.03  # of its growth: an automatic outline that was smaller may have been there by chance
 
 
 def lesion_rows(
@@ -63,6 +64,8 @@ class _Course:
                     least = max(growth * before, error)
                     if abs(change) >= least and self._is_confirmed(last, now, change, least):
                         status = "enlarging" if change > 0 else "shrinking"
+                        if self._sources[last] == "found" and before < _SPECK * change:
+                            status = "new"
             elif last is not None and size and self._seen_by(last, place).mean() >= 0.5:
                 status, change = "new", size
             last = last if status == "not covered" else now

@@ -26,6 +26,7 @@ from napari_coseg.scan.inputs import as_labels, as_scan
 from napari_coseg.scan.scan import Scan
 
 GROWTH = 0.2
+_NEARLY = -2.0  # log odds
 
 
 def follow_up(
@@ -108,7 +109,7 @@ def follow_up(
     notes += _outline(observations, subjects, drawn, options, progress.span(0.6, 0.9))
     progress.report(0.9, "Following the lesions")
     placed = [each.visit for each in observations]
-    labels = numbered(placed, lesion_masks(observations, progress), progress)
+    labels = numbered(observations, lesion_masks(observations, progress), progress)
     for observation, each in zip(observations, labels):
         observation.numbered = points_of(each)
     result = FollowUp(
@@ -174,6 +175,7 @@ def _outline(
                 continue
             observation.seen |= grid.take(alone.masks[0])
             observation.outline = np.array(grid.take(alone.residual[0]))
+            observation.nearly = alone.score and np.array(grid.take(alone.score[0] > _NEARLY))
     if any(each.outline is not None for each in observations):
         return []
     return [

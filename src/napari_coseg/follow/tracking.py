@@ -9,6 +9,7 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from napari_coseg._base.progress import Progress
+from napari_coseg.follow.presence import Observation
 from napari_coseg.follow.visit import Visit, connected, points_of
 from napari_coseg.image.resampling import moved
 
@@ -23,20 +24,21 @@ class Outline(NamedTuple):
 
 
 def numbered(
-    visits: Sequence[Visit], masks: Sequence[np.ndarray], progress: Progress
+    observations: Sequence[Observation], masks: Sequence[np.ndarray], progress: Progress
 ) -> list[np.ndarray]:
     """Each mask with its lesions' numbers: by first appearance, then from the largest.
 
     Lesions that grow together keep their own numbers, and the pieces of one that breaks up, or
-    that comes back, keep its number.
+    that comes back, keep its number. So do automatic outlines that new tissue joins to it.
     """
     latest: dict[int, Outline] = {}
-    labelled = []
-    for now, mask in enumerate(masks):
+    labelled, visits = [], [each.visit for each in observations]
+    for now, (mask, observation) in enumerate(zip(masks, observations)):
         labels = np.zeros(mask.shape, np.int32)
         earlier = _Earlier(latest, visits, now, progress)
         count = len(latest)
-        for points in sorted(points_of(connected(mask)).values(), key=len, reverse=True):
+        joined = mask if observation.is_given else mask | observation.gained
+        for points in sorted(points_of(connected(joined) * mask).values(), key=len, reverse=True):
             progress.check()
             numbers = earlier.numbers_for(points)
             count += numbers is None

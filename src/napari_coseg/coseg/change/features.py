@@ -50,7 +50,8 @@ def candidates(
     size = np.clip(departure + pair.noise + clarity[points] * np.abs(gap), 1e-6, np.abs(gap))
     deviation = deviation[points]
     if visits.atlas:  # atrophy moves the edge of fluid, so a change towards it has more to prove
-        shifted = P.atrophy * pair.fluid * pair.beside_fluid(points) ** 4
+        reach = P.atrophy_reaches[usual * pair.fluid < 0]
+        shifted = P.atrophy * pair.fluid * pair.beside_fluid(points, reach) ** 4
         deviation = np.hypot(deviation, shifted * (bright == (pair.fluid > 0)))
     progress.check()
     peak = local_maximum(size, points, visits, P.outline_reach)

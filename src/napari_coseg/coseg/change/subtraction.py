@@ -88,10 +88,10 @@ class Subtraction:
         grid = Lattice(self.mask.shape, self.spacing, P.surroundings)
         return grid.expand(grid.shrink(self.mask))[points]
 
-    def beside_fluid(self, points: tuple[np.ndarray, ...]) -> np.ndarray:
-        """From 0 to 1, how nearly both visits show fluid around `points`."""
+    def beside_fluid(self, points: tuple[np.ndarray, ...], reach: float) -> np.ndarray:
+        """From 0 to 1, how nearly both visits show fluid within `reach` of `points`."""
         shared = np.minimum(self.fixed / self.fluid, self.moving / self.fluid)
-        reaches = [max(round(2 / step), 1) for step in self.spacing]
+        reaches = [max(round(reach / step), 1) for step in self.spacing]
         return np.clip(maximum_filter(shared, reaches)[points], 0, 1)
 
     def variance(self) -> np.ndarray:

@@ -215,7 +215,9 @@ class _Tools(BrushRow):
     def _pick_up(self, label: int) -> str:
         if label == self._SELECTED and (chosen := self._lesions.current):
             return super()._pick_up(chosen.lesion)
-        return super()._pick_up(label and 1 + max(int(x.data.max()) for x in self._lesions.outlines))
+        return super()._pick_up(
+            label and 1 + max(int(x.data.max()) for x in self._lesions.outlines)
+        )
 
 
 def kinds(placements: Sequence[Placement]) -> list[str]:
