@@ -129,3 +129,7 @@ def main() -> None:
         for name, pair, _ in cases
     )
     print_table("Change", ["Set", "Dice", "Lesion F1", "Left out: Dice", "Lesion F1"], rows)
+
+
+if __name__ == "__main__":
+    main()

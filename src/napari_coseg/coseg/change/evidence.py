@@ -1,7 +1,7 @@
 """How likely each pixel of two aligned visits is to have changed, by two logistic regressions.
 
 One detects a change by its clearest pixels, and the other draws its outline, so that a faint
-change is outlined as well as a strong one. `python -m benchmarks fit_change` fits both.
+change is outlined as well as a strong one. `python -m benchmarks.fit_change` fits both.
 """
 
 from __future__ import annotations
@@ -42,5 +42,8 @@ def compare(visits: AlignedPair, channel: int, progress: Progress) -> Changes:
     detected, outlined = (
         expit(Model.named(name).log_odds(found.features)) for name in ("change", "change_outline")
     )
-    detected = local_maximum(detected, found.points, visits, P.detection_reach)
+    detected = sum(  # a change speaks only for others in its own visit
+        own * local_maximum(own * detected, found.points, visits, P.detection_reach)
+        for own in (found.in_fixed, ~found.in_fixed)
+    )
     return Changes(found, detected, outlined, (pair.fixed / pair.spread, pair.moving / pair.spread))

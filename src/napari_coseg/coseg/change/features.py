@@ -52,7 +52,8 @@ def candidates(
     if visits.atlas:  # atrophy moves the edge of fluid, so a change towards it has more to prove
         reach = P.atrophy_reaches[usual * pair.fluid < 0]
         shifted = P.atrophy * pair.fluid * pair.beside_fluid(points, reach) ** 4
-        deviation = np.hypot(deviation, shifted * (bright == (pair.fluid > 0)))
+        like_atrophy = (bright == (pair.fluid > 0)) | (departure < pair.spread / 2)
+        deviation = np.hypot(deviation, shifted * like_atrophy)
     progress.check()
     peak = local_maximum(size, points, visits, P.outline_reach)
     clear = size[size > 3 * deviation]
