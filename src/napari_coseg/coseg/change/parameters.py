@@ -44,13 +44,12 @@ class Parameters:
     fluid_part: float = 0.2  # of the way to fluid, from which a pixel votes apart from the rest
     atrophy: float = 0.2  # the deviation that it adds beside fluid, as a share of its contrast
     atrophy_reaches: tuple[float, float] = (2.0, 5.0)  # and where lesions are unlike fluid
-    white_elsewhere: float = 0.8  # the share of white matter that other images are taken to have
     surest: float = 12.0  # a higher z-score says no more
     outline_reach: float = 4.0  # within which an outline is measured against the highest change
     detection_reach: float = 3.0  # within which a clear pixel speaks for the others
 
     # Energy. A missed change costs more than a false one, which a reader rejects at a glance.
-    detection_odds: float = 0.15
+    detection_odds: float = 0.3
     outline_odds: float = 0.3
     smoothness: float = 0.15
     stroke_reach: float = 6.0
