@@ -70,8 +70,8 @@ class Observation:
     @cached_property
     def own_lesions(self) -> np.ndarray:
         changed = self.gained | self.lost
-        if self.outline is None:
-            return changed
+        if self.outline is None:  # resampling leaves slivers at sharp edges
+            return joined_to(changed, changed, 2**changed.ndim)
         if self.is_given or self.nearly is None:
             return self.outline
         # A change that the outline misses is a lesion only if the scan itself nearly shows one.

@@ -15,6 +15,7 @@ from napari_coseg.coseg.change.evidence import Changes, compare
 from napari_coseg.coseg.change.pairing import AlignedPair, aligned_pair
 from napari_coseg.coseg.change.parameters import PARAMETERS as P
 from napari_coseg.coseg.comparison import Comparison
+from napari_coseg.coseg.final_labels import small_regions
 from napari_coseg.coseg.histograms import display_histograms
 from napari_coseg.coseg.task import Outcome, Problem, Task, Words
 from napari_coseg.cut import OPEN, Edges, GridGraph, edge_ends, face_offsets
@@ -118,8 +119,13 @@ class ChangeTask(Task[_Prepared, _Problem]):
             ],
         )
         normal = [state == 1 for state in problem.states]
-        for whole, state, labels in zip(normal, problem.states, solution.labels):
-            whole[state == OPEN] = labels
+        for i, (whole, state) in enumerate(zip(normal, problem.states)):
+            whole[state == OPEN] = solution.labels[i]
+            if pair.atlas and not comparison.options.min_size:
+                least = P.smallest ** (whole.ndim / 3) / math.prod(pair.spacings[i])
+                found = pair.masks[i] & ~whole
+                box = shapes.bounding_box(found)
+                whole[box] |= small_regions(found[box], least, (found & (state == 0))[box])
         return Outcome(
             masks=pair.masks,
             foreground=normal,
