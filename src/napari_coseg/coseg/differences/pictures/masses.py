@@ -18,7 +18,7 @@ from napari_coseg.coseg.differences.pictures.texture import Resized, width_of
 from napari_coseg.image.features import smooth
 from napari_coseg.image.sampling import Lattice
 
-_CELLS, _LEVELS = 6_000, 13
+_CELLS, _LEVELS = 6_000, 15
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,7 +46,7 @@ class ExtremalRegions:
         edge = ndimage.binary_dilation(outside)
         edge[..., [0, -1]] = edge[..., [0, -1], :] = True  # a mass may run through a whole stack
         labels, rows, total = [np.zeros(image.shape, np.int32)], [np.zeros((3, 1))], 0
-        for level, sign in product(np.linspace(*np.quantile(image, [0, 1]), _LEVELS + 2), (-1, 1)):
+        for level, sign in product(np.linspace(*np.quantile(image, [0, 1]), _LEVELS), (-1, 1)):
             parts, count = ndimage.label((sign * (image - level) > 0) & ~outside)
             if count and not parts.all():
                 radii, contrasts = _measure(image, parts, sign, edge, spacing)
@@ -65,6 +65,7 @@ class ExtremalRegions:
         """At each pixel of a mass, its contrast over the most that is `normal` for it."""
         side = math.sqrt(math.prod(np.multiply(self.lattice.shape, self.lattice.spacing)[-2:]))
         salience = self.contrasts * np.sqrt(np.minimum(self.radii / side, 0.1)) / P.mass_limit
+        salience[self.signs > 0] *= 0.6  # a bright mass is seldom hidden from the texture features
         strengths = np.minimum(salience, self.contrasts / (P.mass_margin * normal + 1e-6))
         found, best = np.zeros((2, *self.lattice.shape), np.float32)
         for number in sorted(np.flatnonzero(strengths > 0.5), key=lambda n: -salience[n]):
@@ -80,7 +81,7 @@ class ExtremalRegions:
 def _measure(
     image: np.ndarray, parts: np.ndarray, sign: int, edge: np.ndarray, spacing: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Each part's radius, and its Michelson contrast with the least unlike side of its ring.
+    """Each part's radius, and its Michelson contrast with the nearer quartile of its ring.
 
     Shading and shadows reach the `edge`, so contrast is discounted as far as a part does.
     """
@@ -93,10 +94,11 @@ def _measure(
     gaps, nearest = ndimage.distance_transform_edt(parts == 0, spacing, return_indices=True)
     rings = parts[*nearest]
     rings *= (gaps > 1) & (gaps <= 2 + radii[rings] / 3.0)
-    areas, lengths = total(parts, parts > 0), np.maximum(total(rings, rings > 0), 1)
-    inside, around = total(parts, image) / areas, total(rings, image) / lengths
-    around += sign * np.sqrt(np.maximum(total(rings, image**2) / lengths - around**2, 0))
-    contrasts = sign * (inside - around) / (inside + abs(around) + 0.1)
+    areas, lengths = total(parts, parts > 0), total(rings, rings > 0).astype(int)
+    inside, ring = total(parts, image) / areas, image[rings > 0]
+    ordered = np.append(ring[np.lexsort((-sign * ring, rings[rings > 0]))], 0)
+    around = ordered[np.cumsum(lengths) - lengths + lengths // 4]
+    contrasts = sign * (inside - around) / (inside + around + 0.1)
     enclosed = 1 - total(parts, edge) / areas ** (1 - 1 / image.ndim)
     # A gap between objects is as bright as the background, which fills much of the picture.
     reach = 0.15 * abs(inside - around)

@@ -20,9 +20,9 @@ class Parameters:
     other_kind: float = 0.5  # that usual distance, from which all of a picture is new
     halo: float = 0.3  # of a peak of novelty, below which its flanks do not count
 
-    mass_limit: float = 0.042  # of contrast × √(radius / the picture's side)
+    mass_limit: float = 0.034  # of contrast × √(radius / the picture's side)
     mass_shore: float = 0.7  # of the best salience, down to which a wider region is the same mass
-    mass_margin: float = 1.3  # times the contrast of normal regions as wide
+    mass_margin: float = 1.15  # times the contrast of normal regions as wide
 
     token_limit: float = 0.05  # of the cosine distance beyond the usual one
     token_limit_rise: float = 0.15  # with the usual one
