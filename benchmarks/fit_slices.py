@@ -15,7 +15,15 @@ from scipy import ndimage, special
 
 from benchmarks.common import DATA, print_table
 from benchmarks.fit import Examples, fit, store
-from benchmarks.head_slices import cut_slices, other_pictures, real_slices, varied, with_mass
+from benchmarks.head_slices import (
+    cut_slices,
+    other_pictures,
+    phantoms,
+    real_slices,
+    varied,
+    with_mass,
+    with_skull,
+)
 from napari_coseg import Progress
 from napari_coseg.coseg.differences.heads.slice_features import SURE, SliceChannel
 from napari_coseg.image.head_slice import HeadSlice
@@ -23,7 +31,8 @@ from napari_coseg.image.masks.skull import HeadOutline
 
 FOLDS = 4
 REAL = "lgg", "brisc", "ct_bleeds"
-SET_WEIGHTS = {"lgg": 1, "brisc": 1.5, "ct_bleeds": 1.2, "cut_ms": 0.5, "cut_stroke": 0.5}
+COPIES = {"lgg": 1, "brisc": 4, "ct_bleeds": 2}
+SET_WEIGHTS = {"lgg": 1.3, "brisc": 1, "ct_bleeds": 1.2, "cut_ms": 0.5, "cut_stroke": 0.5}
 NETWORK = {"hidden": (24, 16), "decay": 1e-3, "steps": 3000}
 SIZE = 600  # cells: lesions of this size weigh twice their area, smaller ones more
 
@@ -54,10 +63,17 @@ def fit_decision(name, cases, features, truths, **settings):
 
 def registered(rng):
     """The heads, with varied copies and simulated masses, and the other pictures; with fits."""
-    cases = [*real_slices(DATA), *cut_slices(DATA)]
-    copies = [1 + (case.group in REAL) if case.skull else rng.random() < 0.3 for case in cases]
+    cases = [*real_slices(DATA), *cut_slices(DATA), *phantoms()]
+    drawn = [
+        c
+        for c in cases
+        if not c.skull and (c.group in ("cut_t2", "cut_t1c", "phantom") or rng.random() < 0.3)
+    ]
+    copies = [COPIES.get(case.group, case.skull or rng.random() < 0.15) for case in cases]
     cases += [varied(case, rng) for case, count in zip(cases, copies) for _ in range(count)]
+    cases += [varied(with_skull(case, rng), rng) for case in drawn]
     outlines = [HeadOutline.of(np.float32(case.image), (1, 1)) for case in cases]
+    cases, outlines = zip(*((case, each) for case, each in zip(cases, outlines) if each))
     is_ct = [case.contrast == "ct" for case in cases]
     fit_decision("slice_is_ct", cases, [each.features for each in outlines], is_ct)
     mri = [(case, each) for case, each in zip(cases, outlines) if case.contrast != "ct"]

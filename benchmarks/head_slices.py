@@ -9,8 +9,10 @@ from typing import NamedTuple
 import numpy as np
 from PIL import Image
 from scipy import ndimage
+from skimage import data as samples
+from skimage.morphology import convex_hull_image
 
-from napari_coseg import Progress, read_scan
+from napari_coseg import Progress, brain_phantom_pair, read_scan
 from napari_coseg.coseg.recognition import recognition_of
 from napari_coseg.coseg.standard import StandardSubject
 
@@ -126,6 +128,32 @@ def varied(case: Slice, rng: np.random.Generator) -> Slice:
     return case._replace(name=f"{case.name}~", image=image, lesion=lesion, brain=None, places=None)
 
 
+def with_skull(case: Slice, rng: np.random.Generator) -> Slice:
+    """A stripped brain inside drawn layers of fluid, bone, marrow, muscle and fat."""
+    image, lesion = np.pad(np.float32(case.image), 25), np.pad(case.lesion, 25)
+    brain = ndimage.binary_fill_holes(image > 0)
+    away = ndimage.distance_transform_edt(~convex_hull_image(brain))
+    ripple = ndimage.gaussian_filter(rng.normal(size=image.shape), 12)
+    away *= 1 + 0.15 * ripple / ripple.std()
+    widths = rng.uniform([0.5, 1.5, 1, 1.5, 0.5, 3], [2.5, 3, 4, 3, 3, 7])
+    fluid = 2.0 if case.contrast == "t2" else 0.3
+    levels = [fluid, 0.1, rng.uniform(0.2, 1.4), 0.1, 0.6, rng.uniform(1, 2.6), 0]
+    layers = ndimage.gaussian_filter(np.take(levels, np.digitize(away, widths.cumsum())), 0.8)
+    around = abs(layers + rng.normal(0, 0.04, image.shape)) * np.median(image[brain])
+    image = np.where(brain, image, around)
+    image = np.uint8(255 * image / image.max())
+    return case._replace(image=image, lesion=lesion, skull=True, brain=None, places=None)
+
+
+def phantoms() -> Iterator[Slice]:
+    """The package's own sample, which users will try first."""
+    for seed, shape in enumerate([(160, 192), (107, 128), (64, 77), (200, 240)]):
+        pair = brain_phantom_pair(shape, seed)
+        for scan, lesion in (pair.patient, pair.lesion), (pair.healthy, pair.lesion < 0):
+            image = np.pad(np.uint8(scan.data * (255 / scan.data.max())), 10)
+            yield Slice("phantom", f"{seed}", scan.name, image, np.pad(lesion, 10), "flair", False)
+
+
 def with_mass(case: Slice, brain: np.ndarray, rng: np.random.Generator) -> Slice:
     """With an enhancing tumour or a bleed, which often lies against the skull."""
     depth, image = ndimage.distance_transform_edt(brain), case.image.astype(np.float32)
@@ -151,12 +179,16 @@ def with_mass(case: Slice, brain: np.ndarray, rng: np.random.Generator) -> Slice
 
 
 def other_pictures(data: Path) -> Iterator[Slice]:
-    """No heads: each as it is, and cut to an oval on black, as a specimen or an organ might be."""
+    """No heads: each as it is, and cut to ovals on black, as a specimen or an organ might be."""
     rng = np.random.default_rng(0)
     patterns = "pictures/*/*/image.png", "icoseg/*/*1.jpg", "dsb2018/*/*[0-9a-f].png"
     paths = [path for pattern in patterns for path in sorted(data.glob(pattern))]
     paths += sorted(data.glob("microscopy/xy_*")) + sorted(data.glob("formats/dicom_seg/image/*"))
     paths += [data / f"formats/dicom/single/{name}.dcm" for name in ("CT_small", "RG1_J2KI")]
+    names = (
+        "camera.png cell.png coins.png moon.png retina.jpg clock_motion.png hubble_deep_field.jpg"
+    )
+    paths += [Path(samples.__file__).with_name(name) for name in names.split()]
     for path in paths:
         image = StandardSubject.of(read_scan(path)).values.mean(axis=0)
         image = image[:: len(image) // 400 + 1, :: len(image) // 400 + 1]
@@ -171,8 +203,7 @@ def other_pictures(data: Path) -> Iterator[Slice]:
             * (radius < 1)
             * np.where(radius > 0.87, rng.uniform(0.7, 1.4), 1)
         )
-        group = path.relative_to(data).parts[path.relative_to(data).parts[0] == "pictures"]
-        for each in image, oval * 255 / oval.max():
-            yield Slice(
-                group, path.parent.name, path.parent.name, each.astype(np.uint8), each < 0, None
-            )
+        # A cell with a bright membrane, or a limb in its fat, has a ring as a head has.
+        ringed = (image + 60) * np.select([radius < rng.uniform(0.75, 0.93), radius < 1], [1, 2])
+        for each in image, oval * 255 / oval.max(), ringed * 255 / ringed.max():
+            yield Slice("other", str(path.parent), path.name, each.astype(np.uint8), each < 0, None)

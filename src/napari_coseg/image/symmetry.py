@@ -24,13 +24,20 @@ class Axis(NamedTuple):
         return points - 2 * np.outer(normal, normal @ points - self.offset)
 
 
-def symmetry_axis(image: np.ndarray, mask: np.ndarray, spacing: Spacing) -> Axis:
-    """By a coarse-to-fine grid search for the highest correlation within `mask`."""
+def symmetry_axis(
+    image: np.ndarray, mask: np.ndarray, spacing: Spacing, near: float | None = None
+) -> Axis:
+    """By a coarse-to-fine grid search for the highest correlation within `mask`.
+
+    `near` is the angle, if it is roughly known.
+    """
     steps = np.array(spacing)[:, np.newaxis]
     indices = sample_points(mask, 1200)
     points, own = indices * steps, image[indices] - image[indices].mean()
     centre, shift = points.mean(axis=1), points.std(axis=1).min() / 12
     best, angles, shifts = (0.0, 0.0), np.arange(48) * np.pi / 48, np.arange(-2, 3) * shift
+    if near is not None:
+        angles = near + angles[:11] - angles[5]
     for _ in range(3):
         angle, away = (each.ravel() for each in np.meshgrid(best[0] + angles, best[1] + shifts))
         normals = np.array([np.cos(angle), np.sin(angle)])

@@ -100,8 +100,8 @@ def _starts(zones: np.ndarray, spacing: Spacing, across: float) -> list[AffineFi
     scores = likelihoods @ np.eye(len(_ZONES))[seen].reshape(len(poses), -1).T
     turns, fits = np.arange(len(poses)) % _ANGLES, []
     for matrix, own in zip(to_atlas, scores):
-        # The brain's midline is the axis of symmetry, and a sagittal plane may lie any way.
-        allowed = (turns % (_ANGLES // 2) == 0) | bool(matrix[0, 2])
+        # The midline is one of an oval's two axes of symmetry. A sagittal plane may lie any way.
+        allowed = (turns % (_ANGLES // 4) == 0) | bool(matrix[0, 2])
         for half in turns < _ANGLES // 2, turns >= _ANGLES // 2:
             best = np.where(allowed & half, own, -np.inf).argmax()
             start = matrix @ np.linalg.inv(poses[best])

@@ -30,6 +30,7 @@ _FEWEST_PIXELS = 48
 _SCALP, _SKULL = 7, 18  # below the skin, the one ends no higher and the other no lower
 _RINGS = 0, 5, 10, 16, 25, RADIUS
 _SOFT = 0.55  # the least intensity of soft tissue
+_BONE = 1.25  # the least intensity of bone, in the narrowest window of CT
 _SATURATED = 0.9  # of the highest intensity
 
 
@@ -128,11 +129,11 @@ class HeadOutline:
     @property
     def bone_value(self) -> float:
         """The image's value from which a CT's pixel is bone."""
-        return float(self.scale(self.values[self._white].min()))
+        return float(self.scale(self.values[self._white].min(initial=np.inf)))
 
     @functools.cached_property
     def _white(self) -> np.ndarray:
-        return self.values > _SATURATED * np.percentile(self.values[self.body], 99)
+        return self.values > max(_SATURATED * np.percentile(self.values[self.body], 99), _BONE)
 
     @functools.cached_property
     def zones(self) -> np.ndarray:
@@ -186,7 +187,11 @@ class HeadOutline:
         """
         tissue = np.clip((self.soft - BODY_FROM) / _SOFT, 0, 1)
         cost = tissue**2 / (1 + self.steepness**2 / 2) + 0.04
-        area = (tissue / (1 + self.steepness**4) - self.bone).astype(np.float32)
+        # Face and neck are a patchwork of fat, muscle and air, and count for little area.
+        uneven = self.grid.blur(np.minimum(abs(self.soft - 1), 0.5) * self.body, 5.0)
+        usual = np.percentile(uneven[self.below_skin > _SKULL], 30)
+        area = tissue / (1 + self.steepness**4) / (1 + (uneven / (usual + 0.07)) ** 6)
+        area = (area - self.bone).astype(np.float32)
         ends = {offset: edge_ends(offset) for offset in neighbour_offsets(2, diagonal=True)}
         edges = [
             Edges(offset, np.minimum(cost[a], cost[b]) / np.hypot(*offset))

@@ -112,7 +112,8 @@ class SliceChannel:
         thick = self._mean(opened[2.5], 3)
 
         like = self.lattice.blur(np.minimum(ratio, 0) + self.mask, 2)
-        axis = symmetry_axis(like, shapes.grown(self.mask, steps, 4), steps)
+        across = math.atan2(*(self.atlas.to_atlas[0, :2] / steps)[::-1])
+        axis = symmetry_axis(like, shapes.grown(self.mask, steps, 4), steps, across)
         points = np.indices(level.shape).reshape(2, -1) * np.array(steps)[:, np.newaxis]
         opposite = axis.mirrored(points)
         sagittal = abs(self.atlas.to_atlas[0, 2]) / np.linalg.norm(self.atlas.to_atlas[:3, 2])
