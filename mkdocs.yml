@@ -9,6 +9,7 @@ nav:
   - Start: index.md
   - Tutorials:
       - A lesion in one scan: tutorials/lesion.md
+      - One slice of a head: tutorials/slice.md
       - Follow-up: tutorials/follow-up.md
       - Paint once: tutorials/paint-once.md
       - A cohort: tutorials/cohort.md
@@ -18,6 +19,7 @@ nav:
       - Running in napari: widget.md
       - Reviewing: review.md
       - Differences: differences.md
+      - Lone slices: slices.md
       - Change: change.md
       - Objects: object.md
       - Masks: masks.md
@@ -32,6 +34,7 @@ nav:
       - The method: method.md
       - The paper's methods: paper.md
       - Differences: figures/differences.md
+      - Lone slices: figures/slices.md
       - Change: figures/change.md
       - Objects: figures/object.md
       - Masks: figures/masks.md

@@ -37,6 +37,11 @@ def lesion(viewer, widget):
     run(widget)
 
 
+def slice(viewer, widget):
+    viewer.open("slice.png", plugin="napari-coseg")
+    run(widget)
+
+
 def follow_up(viewer, widget):
     viewer.open(["visit1.nii.gz", "visit2.nii.gz"], plugin="napari-coseg")
     tab = widget.follow_up
@@ -84,5 +89,5 @@ if __name__ == "__main__":
         (folder := Path(scratch) / "practice").mkdir()
         unsaved.unsaved_folder = lambda: Path(scratch) / "unsaved"  # not the user's own
         with contextlib.chdir(folder):
-            for steps in lesion, follow_up, paint_once, cohort:
+            for steps in lesion, slice, follow_up, paint_once, cohort:
                 photograph(steps)

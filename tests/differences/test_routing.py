@@ -3,9 +3,10 @@
 import numpy as np
 import pytest
 from scipy import ndimage
+from skimage import data
 
 from benchmarks.common import dice
-from napari_coseg import Scan, cosegment
+from napari_coseg import InputError, Scan, cosegment
 
 Y, X = np.indices((160, 160)) - 80
 SPOT = np.hypot(Y - 20, X + 15) < 11
@@ -36,3 +37,10 @@ def test_an_affine_does_not_choose_the_engine():
         for affine in (None, np.eye(4))
     )
     assert bare.taken_for == placed.taken_for
+
+
+@pytest.mark.parametrize("name", ["retina", "coins", "cell", "camera", "astronaut", "text"])
+def test_other_pictures_are_no_heads(name):
+    picture = getattr(data, name)()[::2, ::2]
+    with pytest.raises(InputError, match="second image is needed"):
+        cosegment(picture, channel_axis=-1 if picture.ndim == 3 else None)

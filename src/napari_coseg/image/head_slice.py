@@ -26,6 +26,7 @@ _SELLA_REACH = 20
 _MISFIT = 8  # by which the atlas's surface may miss the brain's
 _BAY = 12  # a mass at the surface is narrower than twice this
 _DURA = 3
+_MOST_AREA = 8.0  # squared radii of the inscribed circle: a head with its neck, and no limb
 _MOST_CUT = 0.7  # of the picture's border that a head may touch
 
 
@@ -42,6 +43,8 @@ class HeadSlice:
         """The best fit, be it to a head or not. None if the image shows no one body."""
         outline = HeadOutline.of(image, spacing)
         if outline is None or outline.features["at the border"] > _MOST_CUT:
+            return None
+        if outline.features["area"] > np.log(_MOST_AREA):
             return None
         given = outline.values, outline.zones, outline.grid.spacing, outline.axis
         return cls(outline, place_slice(*given, progress))

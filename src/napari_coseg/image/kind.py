@@ -250,6 +250,8 @@ def _as_brain(image: _Image, fitted: RegisteredVolume) -> Recognition:
 
 def _as_slice(image: _Image, head: HeadSlice) -> Recognition:
     mask = head.image_mask(image.picture)
+    if image.in_hounsfield():
+        mask &= image.values[0] < ct.DENSEST
     chances = tuple(
         {given: 1.0} if given else head.contrasts(channel if len(image.values) > 1 else None)
         for given, channel in zip(image.contrasts, image.values)

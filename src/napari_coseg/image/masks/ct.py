@@ -9,7 +9,8 @@ from napari_coseg.image.sampling import Lattice, thumbnail
 from napari_coseg.image.shapes import Spacing
 
 _SOFT = 200.0  # either side of water: from below fat to above fresh blood and most enhancement
-_WINDOW = (-30.0, 110.0)
+DENSEST = 110.0  # beyond blood; what lies between this and bone is mostly partial volume
+_WINDOW = (-30.0, DENSEST)
 _CELLS = 128
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import ndimage
@@ -33,6 +33,7 @@ from napari_coseg.pair.solution import PairSolution
 _SAME_LEVEL = 8.0  # millimetres, at most, between two slices that can be compared
 _SMOOTHNESS = 1.0
 _DOUBT = 1.0
+_T1_DOUBT = 4.0  # log odds; veins and dura enhance too
 _SIGNS = {"any": 0, "brighter": 1, "darker": -1}
 _references = Cache(128)
 
@@ -62,9 +63,11 @@ class SliceEvidence:
         return self.channels[0]
 
     def odds(self, look_for: str = "any") -> np.ndarray:
-        """At each cell, those of the channel that is surest of a lesion."""
-        sign = _SIGNS[look_for]
-        return np.max([np.where(sign * c.level < 0, -SURE, c.odds) for c in self.channels], axis=0)
+        """At each cell, the highest of any channel. Beside FLAIR or T2, a T1 counts for less."""
+        t1 = np.array([each.contrasts.get("t1", 0) for each in self.channels])
+        doubts = _T1_DOUBT * (t1 - t1.min())
+        odds = (np.where(_SIGNS[look_for] * c.level < 0, -SURE, c.odds) for c in self.channels)
+        return np.max([each - doubt for each, doubt in zip(odds, doubts)], axis=0)
 
     def indices_in(self, other: SliceEvidence) -> np.ndarray:
         """The cells' indices in `other`'s lattice, `(3, *shape)`. The third is off its plane."""
@@ -107,6 +110,8 @@ class HeadSlices:
                 said.append(f"{reason}, so it was set aside as a reference.")
             elif other:
                 usable.append(other)
+        if (head := self.seen[0].head_slice) and head.odds("head") < 0:
+            said.append(f"{first.name} may not show a head. Check its mask before the findings.")
         spacings = [s.head_slice.spacing if s.head_slice else s.spacing for s in self.seen]
         normal = usable, [first] * (slices[-1] in usable)
         return PreparedSlices(slices, normal, spacings, tuple(said))
@@ -127,6 +132,10 @@ class HeadSlices:
             edges = even_edges(cells.level[None], cells.lattice.spacing, weight, 1.0, P.edge_floor)
             graphs.append(GridGraph(cells.mask.shape, edges, cells.mask))
         energy = _energy(graphs, odds, bool(prepared.normal[1]), options)
+        if len(odds) == 2 and not prepared.normal[1]:
+            # Each has half of the bins, and its push must not depend on the other's size.
+            scales = np.repeat([each.scale for each in energy.images], len(energy.bin_weights) // 2)
+            energy = replace(energy, bin_weights=energy.bin_weights / scales)
         return _Detection(energy=energy, odds=odds, notes=tuple(said))
 
     def refine(
