@@ -17,6 +17,7 @@ from benchmarks.common import DATA, print_table
 from benchmarks.fit import Examples, fit, store
 from benchmarks.head_slices import (
     cut_slices,
+    drawn_organs,
     other_pictures,
     phantoms,
     real_slices,
@@ -89,7 +90,7 @@ def registered(rng):
         brain = head.on_image(head.mask & (head.outline.zones == 3)) > 0.5
         if case.contrast in ("t1", "ct") and case.skull and not case.lesion.any() and brain.any():
             masses.append(with_mass(case, brain if case.brain is None else case.brain, rng))
-    return heads + placed(masses[::2]), placed(other_pictures(DATA))
+    return heads + placed(masses[::2]), placed([*other_pictures(DATA), *drawn_organs()])
 
 
 def fit_kinds(heads, others):

@@ -207,3 +207,17 @@ def other_pictures(data: Path) -> Iterator[Slice]:
         ringed = (image + 60) * np.select([radius < rng.uniform(0.75, 0.93), radius < 1], [1, 2])
         for each in image, oval * 255 / oval.max(), ringed * 255 / ringed.max():
             yield Slice("other", str(path.parent), path.name, each.astype(np.uint8), each < 0, None)
+
+
+def drawn_organs() -> Iterator[Slice]:
+    """No heads either: ovals of noise with a rim and a spot, as in phantoms and tests."""
+    rng = np.random.default_rng(0)
+    for number in range(60):
+        y, x = np.ix_(*[np.linspace(-1, 1, rng.integers(64, 200))] * 2)
+        radius = np.hypot(x / min(rng.uniform(0.65, 1.1), 0.9), y / 0.9)
+        image = np.where(radius > rng.uniform(0.75, 1), rng.uniform(70, 190), 100)
+        spot = np.hypot(x - rng.uniform(-0.4, 0.4), y - rng.uniform(-0.4, 0.4))
+        image[spot < rng.uniform(0, 0.3)] = rng.uniform(30, 220)
+        grain = ndimage.gaussian_filter(rng.normal(size=image.shape), rng.choice([0, 0, 1, 3]))
+        image = (image + rng.uniform(1, 14) * grain / grain.std()).clip(1, 255) * (radius < 1)
+        yield Slice("drawn", f"oval {number}", "oval", np.uint8(image), image < 0)

@@ -100,8 +100,7 @@ class HeadSlices:
     def prepare(self, comparison: Comparison) -> PreparedSlices:
         subjects, names = comparison.subjects, notes.names_of(comparison.subjects)
         slices = list(map(SliceEvidence.of, names, subjects, self.seen))
-        # In a group, a lesion at one place in a few members is still a finding.
-        references = () if getattr(comparison.options, "group", False) else comparison.references
+        references = comparison.references
         others = [*zip(names[1:], slices[1:]), *(_reference(r, comparison) for r in references)]
         first, usable, said = slices[0], [], []
         assert first is not None
