@@ -26,7 +26,8 @@ from benchmarks.head_slices import (
     with_skull,
 )
 from napari_coseg import Progress
-from napari_coseg.coseg.differences.heads.slice_features import SURE, SliceChannel
+from napari_coseg.coseg.differences.heads.evidence import SURE
+from napari_coseg.coseg.differences.heads.slice_features import SliceChannel
 from napari_coseg.image.head_slice import HeadSlice
 from napari_coseg.image.masks.skull import HeadOutline
 

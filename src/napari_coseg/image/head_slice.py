@@ -22,10 +22,10 @@ from napari_coseg.image.shapes import Spacing
 
 SELLA = np.array([0, 3, -28])  # MNI millimetres: the pituitary fossa, just below the atlas's brain
 # Millimetres
-_SELLA_REACH = 20
-_MISFIT = 8  # by which the atlas's surface may miss the brain's
-_BAY = 12  # a mass at the surface is narrower than twice this
-_DURA = 3
+_SELLA_REACH = 20.0
+_MISFIT = 8.0  # by which the atlas's surface may miss the brain's
+_BAY = 12.0  # a mass at the surface is narrower than twice this
+_DURA = 3.0
 _MOST_AREA = 8.0  # squared radii of the inscribed circle: a head with its neck, and no limb
 _MOST_CUT = 0.7  # of the picture's border that a head may touch
 

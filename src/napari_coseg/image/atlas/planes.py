@@ -33,13 +33,14 @@ _ZONES = 0.5 ** np.array(
     np.float32,
 )
 _BINS = 12
-_THICKNESS = 60  # millimetres that a slice stands for, against the prior on shape
+_THICKNESS = 60.0  # millimetres that a slice stands for, against the prior on shape
 _ANGLES = 32
 _RADII = np.sqrt(np.arange(1, 17) / 4)  # of the inscribed circle; the rings' areas are equal
 # For each axis across a plane, the levels in MNI millimetres. Sagittal planes face either way.
 _LEVELS = (-52, -36, -20, -6, 6, 20, 36, 52), range(-86, 55, 14), range(-48, 63, 10)
-_STAGES = (7, 4, 100, 7, 48), (5, 2.5, 44, 12, 14), (3, 0, 11, 20, 4)
-_PENALTY = 60
+# The gap between samples, the priors' blur, the regularisation, the steps, and the fits that start.
+_STAGES = (7.0, 4.0, 100.0, 7, 48), (5.0, 2.5, 44.0, 12, 14), (3.0, 0.0, 11.0, 20, 4)
+_PENALTY = 60.0
 _SYMMETRIC = 0.75  # a correlation with the mirror image
 
 

@@ -24,11 +24,11 @@ from napari_coseg.image.sampling import Box, Lattice
 from napari_coseg.image.shapes import Spacing
 from napari_coseg.image.symmetry import Axis, symmetry_axis
 
-RADIUS = 75
+RADIUS = 75.0
 _CELL = 1.5
 _FEWEST_PIXELS = 48
-_SCALP, _SKULL = 7, 18  # below the skin, the one ends no higher and the other no lower
-_RINGS = 0, 5, 10, 16, 25, RADIUS
+_SCALP, _SKULL = 7.0, 18.0  # below the skin, the one ends no higher and the other no lower
+_RINGS = 0.0, 5.0, 10.0, 16.0, 25.0, RADIUS
 _SOFT = 0.55  # the least intensity of soft tissue
 _BONE = 1.25  # the least intensity of bone, in the narrowest window of CT
 _SATURATED = 0.9  # of the highest intensity
@@ -103,7 +103,7 @@ class HeadOutline:
             ring = (self.below_skin > near) & (self.below_skin <= far)
             kinds = {"dark": values < _SOFT, "bright": values > 1.4, "white": self._white}
             found |= {
-                f"{name} at {near}": each[ring].sum() / (ring.sum() + 1)
+                f"{name} at {near:g}": each[ring].sum() / (ring.sum() + 1)
                 for name, each in kinds.items()
             }
         return found
@@ -154,7 +154,7 @@ class HeadOutline:
         """Of symmetry. Bright things are clipped, since lesions are among them."""
         image = self.grid.blur(np.minimum(self.soft, 1) + self.body, 2)
         return symmetry_axis(
-            image, shapes.grown(self.body, self.grid.spacing, 4), self.grid.spacing
+            image, shapes.grown(self.body, self.grid.spacing, 4.0), self.grid.spacing
         )
 
     @functools.cached_property
@@ -172,11 +172,11 @@ class HeadOutline:
     def solid(self) -> np.ndarray:
         """The large, deep regions of even soft tissue, by morphological opening."""
         steps, soft = self.grid.spacing, self.body & (self.soft > _SOFT)
-        parts, _ = ndimage.label(~shapes.grown(~soft | (self.steepness > 1), steps, 3))
+        parts, _ = ndimage.label(~shapes.grown(~soft | (self.steepness > 1), steps, 3.0))
         weights = np.clip(self.below_skin - _SCALP, 0, _SKULL) * (abs(self.soft - 1) < 0.5)
         sizes = np.bincount(parts.ravel(), (weights * (parts > 0)).ravel())
         kept = (sizes > sizes.max() / 8)[parts]
-        return shapes.closed(shapes.grown(kept, steps, 5) & soft, steps, _SCALP)
+        return shapes.closed(shapes.grown(kept, steps, 5.0) & soft, steps, _SCALP)
 
     @functools.cached_property
     def enclosure(self) -> tuple[np.ndarray, float]:

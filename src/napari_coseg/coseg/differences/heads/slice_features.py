@@ -14,6 +14,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import ndimage, special
 
+from napari_coseg.coseg.differences.heads.evidence import SURE
 from napari_coseg.image import shapes
 from napari_coseg.image.atlas.fit import AtlasFit
 from napari_coseg.image.atlas.maps import look_up
@@ -25,7 +26,6 @@ from napari_coseg.image.resampling import as_4x4, box_matrix
 from napari_coseg.image.sampling import Box, Lattice, sample_points
 from napari_coseg.image.symmetry import symmetry_axis
 
-SURE = 7.0  # log odds, beyond which answers are not told apart
 _CELL, _MARGIN = 1.2, 8.0
 Features = dict[str, np.ndarray | float]
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -12,12 +11,12 @@ from scipy import ndimage
 from napari_coseg._base.cache import Cache
 from napari_coseg.coseg.comparison import Comparison
 from napari_coseg.coseg.differences import notes
-from napari_coseg.coseg.differences.detection import Binned, bin_shares, excess_energy
+from napari_coseg.coseg.differences.heads.by_evidence import brain_energy
+from napari_coseg.coseg.differences.heads.evidence import SURE
 from napari_coseg.coseg.differences.heads.parameters import PARAMETERS as P
 from napari_coseg.coseg.differences.heads.preparation import signature
-from napari_coseg.coseg.differences.heads.slice_features import SURE, SliceChannel
+from napari_coseg.coseg.differences.heads.slice_features import SliceChannel
 from napari_coseg.coseg.histograms import display_histograms
-from napari_coseg.coseg.options import CosegOptions
 from napari_coseg.coseg.recognition import recognition_of
 from napari_coseg.coseg.standard import Reference, StandardSubject
 from napari_coseg.coseg.task import Outcome, Problem
@@ -27,12 +26,9 @@ from napari_coseg.image.edges import even_edges
 from napari_coseg.image.filters import maximum_filter
 from napari_coseg.image.kind import Recognition
 from napari_coseg.image.sampling import Box
-from napari_coseg.pair.energy import NO_BIN, PairEnergy
 from napari_coseg.pair.solution import PairSolution
 
 _SAME_LEVEL = 8.0  # millimetres, at most, between two slices that can be compared
-_SMOOTHNESS = 1.0
-_DOUBT = 1.0
 _T1_DOUBT = 4.0  # log odds; veins and dura enhance too
 _SIGNS = {"any": 0, "brighter": 1, "darker": -1}
 _references = Cache(128)
@@ -122,15 +118,15 @@ class HeadSlices:
             alone = own.odds(options.look_for)
             most = np.max([0 * alone, *(_odds_at(own, other) for other in references)], axis=0)
             odds.append(np.maximum(alone - 2 * most, -SURE))
-            if np.sum(odds[-1] > 0) < np.sum(alone > _DOUBT) / 2:
+            if np.sum(odds[-1] > 0) < np.sum(alone > P.doubt) / 2:
                 said.append(
                     f"What looks like a lesion in {own.name} counts as shared, because a "
                     "reference has the same there. Use a healthy reference, or none."
                 )
-            cells, weight = own.first, _SMOOTHNESS * options.smoothness
+            cells, weight = own.first, options.smoothness
             edges = even_edges(cells.level[None], cells.lattice.spacing, weight, 1.0, P.edge_floor)
             graphs.append(GridGraph(cells.mask.shape, edges, cells.mask))
-        energy = _energy(graphs, odds, bool(prepared.normal[1]), options)
+        energy = brain_energy(graphs, odds, bool(prepared.normal[1]), options)
         if len(odds) == 2 and not prepared.normal[1]:
             # Each has half of the bins, and its push must not depend on the other's size.
             scales = np.repeat([each.scale for each in energy.images], len(energy.bin_weights) // 2)
@@ -172,24 +168,6 @@ class HeadSlices:
             taken_for=[seen.description for seen in self.seen],
             notes=prepared.notes + problem.notes,
         )
-
-
-def _energy(
-    graphs: Sequence[GridGraph], odds: Sequence[np.ndarray], comparable: bool, options: CosegOptions
-) -> PairEnergy:
-    """Cells of doubtful odds are shared, unless the histogram term finds their bin in excess."""
-    bins = [
-        np.where(graph.mask & (each > -2 * _DOUBT), first + np.clip(2 * each + 4, 0, 7), NO_BIN)
-        for graph, each, first in zip(graphs, odds, (0, 8 * (not comparable)))
-    ]
-    bins = [each.astype(np.int32)[np.newaxis] for each in bins]
-    shares = [bin_shares(each, graph.mask, 16) for each, graph in zip(bins, graphs)]
-    parts = []
-    for index, (graph, each) in enumerate(zip(graphs, odds)):
-        normal = sum(shares) - shares[index] + 1 / graph.size
-        unary = np.float32(each + math.log(options.sensitivity) - _DOUBT)
-        parts.append(Binned(graph, bins[index], unary, normal))
-    return excess_energy(parts, _DOUBT * P.saturation * options.histogram_weight, P.saturation)
 
 
 def _reference(reference: Reference, comparison: Comparison) -> tuple[str, SliceEvidence | None]:
