@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from napari_coseg._base.progress import Progress
-from napari_coseg.coseg.differences.heads.features import Brain
+from napari_coseg.coseg.differences.heads.features import Brain, EvidenceKind
 from napari_coseg.coseg.differences.heads.levels import (
     IntensityScale,
     derived_channels,
@@ -17,11 +17,13 @@ from napari_coseg.coseg.differences.heads.levels import (
 )
 from napari_coseg.coseg.differences.heads.parameters import PARAMETERS as P
 from napari_coseg.coseg.differences.heads.priors import Cells, spatial_priors
+from napari_coseg.coseg.differences.heads.slice_features import bleed_odds
 from napari_coseg.coseg.options import CosegOptions
 from napari_coseg.coseg.standard import StandardSubject
 from napari_coseg.image import shapes
 from napari_coseg.image.filters import smooth_within_edges
 from napari_coseg.image.kind import Recognition
+from napari_coseg.image.masks.ct import is_ct
 from napari_coseg.image.repair import fill_uncovered
 from napari_coseg.image.sampling import Box, Lattice, cell_width, nearest_pixels
 
@@ -112,4 +114,9 @@ def normalise(
     )
     scales = [fit_scale(each, priors, contrast) for each, contrast in zip(coarse, contrasts)]
     brain = Brain.of(levels_by(scales), scales, len(own), priors)
+    if seen.contrasts[0] == "ct" and is_ct(subject.values[0]):
+        brain.evidence[EvidenceKind(0, 1)] = odds = bleed_odds(
+            first, mask, lattice, atlas, progress
+        )
+        brain.evidence[EvidenceKind(0, -1)] = np.full_like(odds, odds.min())  # no real examples
     return NormalisedScan(*given, priors, scales, brain.levels, brain)

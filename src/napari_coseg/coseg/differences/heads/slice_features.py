@@ -14,6 +14,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import ndimage, special
 
+from napari_coseg._base.progress import Progress
 from napari_coseg.coseg.differences.heads.evidence import SURE
 from napari_coseg.image import shapes
 from napari_coseg.image.atlas.fit import AtlasFit
@@ -22,10 +23,13 @@ from napari_coseg.image.filters import reconstruction
 from napari_coseg.image.head_slice import SELLA, HeadSlice
 from napari_coseg.image.intensity import compressed, fit_shading, main_peak
 from napari_coseg.image.logistic import Model
+from napari_coseg.image.masks.ct import wide_window
 from napari_coseg.image.resampling import as_4x4, box_matrix
 from napari_coseg.image.sampling import Box, Lattice, sample_points
 from napari_coseg.image.symmetry import symmetry_axis
 
+_INSIDE = 0.7  # the share of a cell that is in the mask
+_LEAST_AREA = 1500.0  # square millimetres of brain in a slice that can be judged
 _CELL, _MARGIN = 1.2, 8.0
 Features = dict[str, np.ndarray | float]
 
@@ -52,7 +56,7 @@ class SliceChannel:
         cells, zones = (lattice.shrink(a[box]) for a in (mask, head.on_image(head.outline.zones)))
         images = (lattice.shrink(each[box]) for each in values)
         return box, [
-            cls(lattice, i, cells > 0.7, zones, atlas, c) for i, c in zip(images, head.chances)
+            cls(lattice, i, cells > _INSIDE, zones, atlas, c) for i, c in zip(images, head.chances)
         ]
 
     @functools.cached_property
@@ -179,3 +183,27 @@ class SliceChannel:
             "level of the lesion": typical,
             "share of that level": np.tanh(level / np.maximum(typical, 1)),
         }
+
+
+def bleed_odds(
+    image: np.ndarray, mask: np.ndarray, lattice: Lattice, atlas: AtlasFit, progress: Progress
+) -> np.ndarray:
+    """Of a CT volume on its `lattice`, slice by slice: the slices' models have seen real bleeds."""
+    axis = int(np.argmax(np.round(lattice.spacing, 1)))
+    others = [each for each in range(3) if each != axis]
+    image, mask = lattice.shrink(wide_window(image)), lattice.shrink(mask) > _INSIDE
+    plane = Lattice(
+        np.take(mask.shape, others).tolist(), np.take(lattice.spacing, others).tolist(), 0
+    )
+    odds, to_volume = np.full(mask.shape, -SURE, np.float32), np.eye(4)[:, [*others, axis, 3]]
+    for index, (values, cells, found) in enumerate(
+        zip(*(np.moveaxis(a, axis, 0) for a in (image, mask, odds)))
+    ):
+        progress.check()
+        if np.count_nonzero(cells) * math.prod(plane.spacing) > _LEAST_AREA:
+            to_volume[axis, 3] = index
+            own = SliceChannel(
+                plane, values, cells, 1 + 2 * np.float32(cells), atlas.on(to_volume), {"ct": 1.0}
+            )
+            found[cells] = own.odds[cells]
+    return odds
