@@ -26,8 +26,8 @@ _SELLA_REACH = 20.0
 _MISFIT = 8.0  # by which the atlas's surface may miss the brain's
 _BAY = 12.0  # a mass at the surface is narrower than twice this
 _DURA = 3.0
-_MOST_AREA = 8.0  # squared radii of the inscribed circle: a head with its neck, and no limb
-_MOST_CUT = 0.7  # of the picture's border that a head may touch
+# Of `HeadOutline.features`: beyond these lie a scene, a limb, and one object among many.
+_MOST = {"at the border": 0.7, "area": np.log(8.0), "bright surround": 0.25}
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,9 +42,7 @@ class HeadSlice:
     def of(cls, image: np.ndarray, spacing: Spacing, progress: Progress) -> HeadSlice | None:
         """The best fit, be it to a head or not. None if the image shows no one body."""
         outline = HeadOutline.of(image, spacing)
-        if outline is None or outline.features["at the border"] > _MOST_CUT:
-            return None
-        if outline.features["area"] > np.log(_MOST_AREA):
+        if outline is None or any(outline.features[name] > most for name, most in _MOST.items()):
             return None
         given = outline.values, outline.zones, outline.grid.spacing, outline.axis
         return cls(outline, place_slice(*given, progress))
@@ -133,6 +131,12 @@ class HeadSlice:
     def odds(self, model: str) -> float:
         """The log odds that it is a "head", or an MRI weighted by "t1" or "t2"."""
         return float(Model.named(f"slice_is_{model}").log_odds(self.features))
+
+    @property
+    def may_be_head(self) -> bool:
+        """A lower bar, for where a head is expected. It is lowest for a skull with air all round."""
+        is_free = self.outline.has_skull and self.features["at the border"] < 0.1
+        return self.odds("head") > (-4.5 if is_free else -1.0)
 
     def contrasts(self, channel: np.ndarray | None = None) -> dict[str, float]:
         """Each contrast's probability: in the image, or in one `channel` if it has several."""

@@ -15,8 +15,6 @@ from napari_coseg.coseg.recognition import is_human_size, recognition_of
 from napari_coseg.coseg.standard import Reference, StandardSubject
 from napari_coseg.image.kind import Recognition
 
-_POSSIBLE_HEAD = -2.5  # log odds
-
 
 def recognised_slices(comparison: Comparison) -> Sequence[Recognition] | None:
     """What each subject is, if the first is a lone slice of a head and no option asks otherwise."""
@@ -37,7 +35,7 @@ def recognised_slices(comparison: Comparison) -> Sequence[Recognition] | None:
         # Only a head can be judged alone, and what is set against one is likely one too.
         for index, each in enumerate(seen):
             again = each if each.head_slice or each.atlas else seen_as(index, "brain")
-            if again.head_slice and again.head_slice.odds("head") > _POSSIBLE_HEAD:
+            if again.head_slice and again.head_slice.may_be_head:
                 seen[index] = again
     return seen if seen[0].head_slice else None
 

@@ -110,7 +110,12 @@ class HeadOutline:
 
     @functools.cached_property
     def is_ct(self) -> bool:
-        return bool(Model.named("slice_is_ct").log_odds(self.features) > 0)
+        """Saturated scalp fat can look like bone, but has the dark skull inside it."""
+        if Model.named("slice_is_ct").log_odds(self.features) < 0:
+            return False
+        steps, white = self.grid.spacing, self._white
+        lining = shapes.closed(white, steps, _SKULL) & shapes.grown(white, steps, 4.0) & ~white
+        return bool(np.sum(self.values[lining] < _SOFT) <= 0.6 * lining.sum())
 
     @property
     def skull_features(self) -> dict[str, float]:

@@ -25,6 +25,8 @@ from napari_coseg.image.atlas.fit import AtlasFit
 from napari_coseg.image.edges import even_edges
 from napari_coseg.image.filters import maximum_filter
 from napari_coseg.image.kind import Recognition
+from napari_coseg.image.masks.ct import is_ct, wide_window
+from napari_coseg.image.masks.tissue import on_dark_air
 from napari_coseg.image.sampling import Box
 from napari_coseg.pair.solution import PairSolution
 
@@ -51,7 +53,8 @@ class SliceEvidence:
         if (head := seen.head_slice) is None:
             return None
         mask = seen.tissue | seen.mask & (head.on_image(head.outline.zones > 1) > 0)
-        box, channels = SliceChannel.all_of(head, subject.values, mask)
+        values = [wide_window(c) if is_ct(c) else on_dark_air(c)[0] for c in subject.values]
+        box, channels = SliceChannel.all_of(head, np.array(values), mask)
         return cls(name, signature(subject), seen.contrasts, box, mask[box], channels)
 
     @property
