@@ -134,7 +134,7 @@ class HeadSlice:
 
     @property
     def may_be_head(self) -> bool:
-        """A lower bar, for where a head is expected. It is lowest for a skull with air all round."""
+        """A lower bar, for where a head is expected. It is lowest for a skull in free air."""
         is_free = self.outline.has_skull and self.features["at the border"] < 0.1
         return self.odds("head") > (-4.5 if is_free else -1.0)
 
