@@ -123,7 +123,8 @@ def lesion_f1(mask: np.ndarray, truth: np.ndarray, min_pixels: float) -> float:
     iou = common / (sizes[0][one] + sizes[1][other] - common)
     # Each region of the mask may stay alone, with a column of its own, so a full matching exists.
     alone, count = np.arange(len(sizes[0])), len(sizes[1])
-    pairs = np.append(one, alone), np.append(other, count + alone)
+    # As int32, which is all that the matching of older SciPy takes.
+    pairs = tuple(np.array([np.append(one, alone), np.append(other, count + alone)], np.int32))
     costs = sparse.csr_array(
         (np.append(2 - iou, np.full(alone.size, 2)), pairs), (alone.size, count + alone.size)
     )
