@@ -44,6 +44,13 @@ class SuggestionList(QWidget):
         self.table.moved.connect(self._visit)
         self.hide()
 
+    def show_result(self) -> None:
+        """The given mask is hidden, since it would cover what is taken out of it."""
+        given = self._workspace.shown.document.given if self._workspace.shown else {}
+        for layer in filter(None, map(given.get, ("outline1", "outline2"))):
+            layer.visible = False
+        self.refresh()
+
     def refresh(self) -> None:
         shown = self._workspace.shown
         if shown and any(each.outline is not None for each in shown.automatic.case.subjects):

@@ -137,7 +137,7 @@ class ReviewTab(QWidget):
     def _on_result(self) -> None:
         for part in (self.regions, self.views, self.truth, self.plots):
             part.show_result()
-        self.suggestions.refresh()
+        self.suggestions.show_result()
         self._show_state()
 
     def _show_state(self) -> None:
