@@ -38,7 +38,12 @@ def candidates(
     """Features are bounded, so that the models hold for changes unlike any they were fitted to."""
     usual = _USUAL_SIGN.get(contrast or "", 0)
     deviation = np.sqrt(pair.variance())
-    bright, clarity = _polarity(pair, np.abs(pair.gap) > 2 * deviation, P.lean * usual, progress)
+    parts = [np.abs(pair.gap) > 2 * deviation]
+    unlike_fluid = usual * pair.fluid < 0
+    if visits.atlas and unlike_fluid:  # a lesion may fade right beside a ventricle that widens
+        fluid = pair.mean / pair.fluid > P.fluid_part
+        parts = [parts[0] & fluid, parts[0] & ~fluid]
+    bright, clarity = _polarity(pair, parts, P.lean * usual, progress)
     points = np.nonzero(pair.mask & (np.abs(pair.gap) > deviation))
     gap, bright = pair.gap[points], bright[points] | pair.is_sparse
     # A bright change belongs to the brighter visit and a dark one to the darker, so a new bright
@@ -50,7 +55,7 @@ def candidates(
     size = np.clip(departure + pair.noise + clarity[points] * np.abs(gap), 1e-6, np.abs(gap))
     deviation = deviation[points]
     if visits.atlas:  # atrophy moves the edge of fluid, so a change towards it has more to prove
-        reach = P.atrophy_reaches[usual * pair.fluid < 0]
+        reach = P.atrophy_reaches[unlike_fluid]
         shifted = P.atrophy * pair.fluid * pair.beside_fluid(points, reach) ** 4
         like_atrophy = (bright == (pair.fluid > 0)) | (departure < pair.spread / 2)
         deviation = np.hypot(deviation, shifted * like_atrophy)
@@ -91,21 +96,16 @@ def _tissue_shares(visits: AlignedPair, points: tuple[np.ndarray, ...]) -> list[
 
 
 def _polarity(
-    pair: Subtraction, changed: np.ndarray, lean: float, progress: Progress
+    pair: Subtraction, parts: list[np.ndarray], lean: float, progress: Progress
 ) -> tuple[np.ndarray, np.ndarray]:
     """Whether each change is of something bright, and how clearly one visit has its outline.
 
-    A changed region decides as a whole. The visit that holds the lesion is the one further from
-    the tissue around, and the one with an edge where the region ends. Either makes the
+    Each region of the changed `parts` decides as a whole. The visit that holds the lesion is the
+    one further from the tissue around, and with an edge where the region ends. Either makes the
     regression of the visits' mean on their gap slope by +1/2 if it is bright, or -1/2 if dark.
     """
     detail = pair.mean - pair.blurred(pair.mean, P.grain)
     bright, clarity = pair.mean > 0, np.zeros_like(pair.mean)
-    # A ventricle that widens next to a lesion that fades makes one region, of two polarities.
-    parts = [changed]
-    if lean * pair.fluid < 0:
-        fluid = pair.mean / pair.fluid > P.fluid_part
-        parts = [changed & fluid, changed & ~fluid]
     for sign, part in itertools.product((1, -1), parts):
         progress.check()
         pixels = part & (sign * pair.gap > 0)
