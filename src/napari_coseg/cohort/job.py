@@ -171,7 +171,7 @@ def _read_case(pair: PairSpec, settings: Settings) -> Case:
         raise InputError("The row names no image1.")
     case = Case.read(
         read_image(pair, 1, settings.channel_axis),
-        read_image(pair, 2, settings.channel_axis),
+        read_image(pair, 2, settings.channel_axis) if "image2" in pair.cells else None,
         masks=[pair.cells.get(f"mask{n}") for n in (1, 2)],
         seeds=[pair.cells.get(f"seeds{n}") for n in (1, 2)],
         channel_axis=settings.channel_axis,
@@ -184,9 +184,7 @@ def _read_case(pair: PairSpec, settings: Settings) -> Case:
     return replace(case, subjects=(case.subjects[0], settings.example.subject))
 
 
-def read_image(pair: PairSpec, number: int, channel_axis: int | None) -> Scan | None:
-    if f"image{number}" not in pair.cells:
-        return None
+def read_image(pair: PairSpec, number: int, channel_axis: int | None) -> Scan:
     first, *channels = pair.paths(f"image{number}", f"channels{number}")
     series, time = (pair.whole_number(f"{name}{number}") for name in ("series", "time"))
     plane = pair.whole_number(f"slice{number}")

@@ -117,8 +117,8 @@ def volumes_by(title: str, cells: Mapping[str, str], cases: list[CohortCase]) ->
 @lru_cache(maxsize=8)
 def _volumes_by(title: str, unit: str, *cases: tuple[str, str, float]) -> str:
     """A scatter plot for a column of numbers, and a strip with its median for each group."""
-    names, cells, sizes = zip(*cases)
-    unit, sizes = ("ml", np.divide(sizes, 1000)) if unit == "mm3" else (unit, np.array(sizes))
+    names, cells, given = zip(*cases)
+    unit, sizes = ("ml", np.divide(given, 1000)) if unit == "mm3" else (unit, np.array(given))
     groups, title = sorted(set(cells)), title.replace("$", r"\$")  # or it would be set as maths
     if len(groups) > 2 and all(
         re.fullmatch(r"[-+]?\d*[.,]?\d+([eE][-+]?\d+)?", cell) for cell in groups
