@@ -49,7 +49,8 @@ class OptionsForm(QObject, Generic[AnyOptions]):
         self.controls = {name: _control(field) for name, field in self._fields.items()}
         for name in sorted(self._fields, key=lambda name: (name != "task", name == "engine")):
             field = self._fields[name]
-            self._form_of(name).add(field["title"], self.controls[name], field["description"])
+            label = "" if field["type"] == "boolean" else field["title"]
+            self._form_of(name).add(label, self.controls[name], field["description"])
             self.controls[name].changed.connect(self._on_change)
         self.show_relevant()
 
@@ -94,7 +95,7 @@ def _control(field: dict[str, Any]) -> Any:
         words = [_WORDS.get(item, item.replace("_", " ").capitalize()) for item in field["enum"]]
         return ComboBox(value=value, choices=list(zip(words, field["enum"])))
     if field["type"] == "boolean":
-        return CheckBox(value=value)
+        return CheckBox(value=value, text=field["title"])  # a long label would widen every row
     if field["type"] == "string":
         return PathPicker("None")
     limits = {"value": value, "min": field["minimum"], "max": field["maximum"]}
