@@ -1,5 +1,6 @@
 """The `object` task beside a random forest, OpenCV's GrabCut and Otsu's threshold."""
 
+import functools
 import itertools
 import time
 from collections.abc import Callable, Iterator
@@ -9,11 +10,12 @@ from typing import Any, NamedTuple
 import imageio.v3 as iio
 import numpy as np
 from skimage.filters import threshold_otsu
+from skimage.metrics import contingency_table
 from skimage.transform import resize
 
 from benchmarks import pictures
 from benchmarks.common import DATA, dice, print_table, timed
-from napari_coseg import CosegOptions, Session, cosegment
+from napari_coseg import cosegment, fit_object
 
 
 class Photo(NamedTuple):
@@ -82,21 +84,70 @@ def otsu(pair: Pair) -> list[np.ndarray]:
     return [max(x, ~x, key=lambda y: dice(y, photo.truth)) for x, photo in zip(bright, pair)]
 
 
-def forest(painted: Path, other: Path) -> np.ndarray:
-    """What ilastik does: 30 trees on multiscale features, and a prediction for both pictures."""
+def forest_of(painted: list[Path], others: list[Path]) -> list[np.ndarray]:
+    """What ilastik does: 30 trees on multiscale features."""
     from skimage.feature import multiscale_basic_features
     from sklearn.ensemble import RandomForestClassifier
 
-    strokes, features = pictures.read(painted, "strokes"), []
-    for image in map(pictures.read, (painted, other)):
-        axis = -1 if image.ndim == 3 else None
-        features.append(
-            multiscale_basic_features(image, sigma_min=1, sigma_max=8, channel_axis=axis)
-        )
-    trees = RandomForestClassifier(30, random_state=0)
-    trees.fit(features[0][strokes > 0], strokes[strokes > 0])
-    found = [trees.predict(each.reshape(-1, each.shape[-1])) == 1 for each in features]
-    return found[1].reshape(features[1].shape[:2])
+    @functools.cache
+    def features(case: Path) -> np.ndarray:
+        axis = -1 if (image := pictures.read(case)).ndim == 3 else None
+        return multiscale_basic_features(image, sigma_min=1, sigma_max=8, channel_axis=axis)
+
+    strokes = [pictures.read(case, "strokes") for case in painted]
+    trees = RandomForestClassifier(30, random_state=0).fit(
+        np.concatenate([features(case)[x > 0] for case, x in zip(painted, strokes)]),
+        np.concatenate([x[x > 0] for x in strokes]),
+    )
+    return [
+        trees.predict(each.reshape(-1, each.shape[-1])).reshape(each.shape[:2]) == 1
+        for each in map(features, others)
+    ]
+
+
+def forest(painted: Path, other: Path) -> np.ndarray:
+    """With a prediction for both pictures, as `cosegment` gives."""
+    return forest_of([painted], [painted, other])[1]
+
+
+def model_of(painted: list[Path], others: list[Path], **options: Any) -> list[np.ndarray]:
+    first, *more = ([pictures.read(case, x) for x in ("image", "strokes")] for case in painted)
+    model = fit_object(*first, channel_axis=-1 if first[0].ndim == 3 else None, **options)
+    for example in more:
+        model = model.with_example(*example)
+    return [model.apply(pictures.read(case)) for case in others]
+
+
+def many_examples(name: str, find: Callable = model_of, **options: Any) -> list[float]:
+    """Three pictures are painted. The mean Dice on the others, and the CPU seconds in all."""
+    cases, start = pictures.cases(name)[:8], time.process_time()
+    found, seconds = find(cases[:3], cases[3:], **options), time.process_time() - start
+    truths = (pictures.read(case, "mask") > 0 for case in cases[3:])
+    return [float(np.mean(list(map(dice, found, truths)))), seconds]
+
+
+def object_f1(found: np.ndarray, truth: np.ndarray) -> float:
+    """Of numbered objects. They match at an IoU over a half, which at most one pair can have."""
+    counts = contingency_table(truth, found).toarray()
+    union = counts.sum(axis=0) + counts.sum(axis=1, keepdims=True) - counts
+    objects = [np.count_nonzero(counts.sum(axis=axis)[1:]) for axis in (0, 1)]
+    return 2 * np.count_nonzero((2 * counts > union)[1:, 1:]) / sum(objects)
+
+
+def nuclei_f1() -> list[float]:
+    """For each group of DSB 2018: with strokes on one field, the mean F1 on the next."""
+    means = []
+    for group in sorted((DATA / "dsb2018").iterdir()):
+        stems = [str(path).removesuffix("_mask.png") for path in sorted(group.glob("*_mask.png"))]
+        scores = [
+            object_f1(
+                fit_object(f"{one}.png", f"{one}_strokes.png").objects(f"{other}.png"),
+                iio.imread(f"{other}_mask.png"),
+            )
+            for one, other in zip(stems, stems[1:] + stems[:1])
+        ]
+        means.append(float(np.mean(scores)))
+    return means
 
 
 def wrong_on_both(pair: Pair, found: Any) -> float:
@@ -141,16 +192,23 @@ def _accuracy_rows() -> Iterator[list[Any]]:
         yield [title, ours, off, seconds, *baseline]
 
 
-def _live_milliseconds(pair: Pair) -> list[float]:
-    first, second = (photo.resized((256, 256)) for photo in pair)
-    session = Session(first.image, second.image, channel_axis=-1)
-    more = first.strokes.copy()
-    more[20:23, 30:60] = 2
-    options = CosegOptions(task="object")
-    return [
-        1000 * timed(lambda seeds=seeds: session.run(options, (seeds, second.strokes)))[0]
-        for seeds in (first.strokes, more)
-    ]
+def _stroke_rows() -> Iterator[list[Any]]:
+    """A picture repeated to a megapixel: the fit and the mask after one more stroke."""
+    for name in ("monuseg", "em_membranes", "histology_glas"):
+        image, strokes = (pictures.read(pictures.cases(name)[0], x) for x in ("image", "strokes"))
+        grow = [(0, 1000 - n) for n in strokes.shape]
+        image = np.pad(image, [*grow, (0, 0)][: image.ndim], "symmetric")
+        strokes = np.pad(strokes, grow)
+        model = fit_object(image, strokes, channel_axis=-1 if image.ndim == 3 else None)
+        strokes[900:903, 900:930], start = 2, time.process_time()
+        model.with_example(image, strokes).apply(image)
+        yield [name, time.process_time() - start]
+
+
+def _many_rows() -> Iterator[list[Any]]:
+    for name in pictures.PAINTED:
+        if len(pictures.cases(name)) > 3:
+            yield [name, *many_examples(name), *many_examples(name, forest_of)]
 
 
 def _transfer_rows() -> Iterator[list[Any]]:
@@ -159,8 +217,7 @@ def _transfer_rows() -> Iterator[list[Any]]:
     rows = []
     for name in pictures.PAINTED:
         found, seconds = pictures.transfer(name, pictures.ours)
-        alone, _ = pictures.transfer(name, pictures.ours, method="independent")
-        rows.append([found, alone, seconds, *pictures.transfer(name, forest)])
+        rows.append([found, seconds, *pictures.transfer(name, forest)])
         yield [name, *rows[-1]]
     yield ["mean", *np.mean(rows, axis=0).tolist()]
 
@@ -190,13 +247,12 @@ def _size_rows() -> Iterator[list[Any]]:
 
 
 def main() -> None:
-    header = ["data", "Dice", "histogram off", "CPU s", "forest", "its CPU s"]
+    header = ["data", "Dice", "CPU s", "forest", "its CPU s"]
     print_table("Strokes on one picture, Dice on the next", header, _transfer_rows())
     print_table("CPU s by size", ["data", "1 megapixel", "10", "ratio"], _size_rows())
     header = ["data", "ours", "histogram off", "s a pair", "baseline", "its score", "its s a pair"]
     print_table("The object task", header, _accuracy_rows())
-    rows = (
-        [name, *np.median([_live_milliseconds(pair) for pair in pairs_of(name)], axis=0).tolist()]
-        for name in ("icoseg", "dsb2018")
-    )
-    print_table("At 256x256, median ms", ["data", "first run", "after one more stroke"], rows)
+    header = ["data", "Dice", "CPU s", "forest", "its CPU s"]
+    print_table("Strokes on three pictures, Dice on the others", header, _many_rows())
+    print_table("Separate nuclei, F1", ["256x256", "520x696", "H&E"], [nuclei_f1()])
+    print_table("One more stroke on a megapixel", ["data", "CPU s"], _stroke_rows())

@@ -13,7 +13,7 @@ from benchmarks.common import DATA, dice, print_table
 from napari_coseg import cosegment
 
 PAINTED = ["breast_us", "em_membranes", "em_mito", "histology_glas", "monuseg", "retina_vessels"]
-PAINTED += ["skin_ph2"]
+PAINTED += ["skin_ph2", "white_cells_rapid", "worms"]
 ARRESTED = [(200, 110), (130, 245), (75, 380), (570, 365)]  # in the PLK1 pair; model-labelled
 
 

@@ -31,6 +31,15 @@ def test_strokes_carry_over_to_the_next_picture(data, name, least):
     assert pictures.transfer(name, pictures.ours)[0] >= least
 
 
+@pytest.mark.parametrize(("name", "least"), [("worms", 0.8), ("skin_ph2", 0.75)])
+def test_one_model_of_three_pictures(data, name, least):
+    assert objects.many_examples(name)[0] >= least
+
+
+def test_touching_nuclei_are_parted(data):
+    assert np.mean(objects.nuclei_f1()) >= 0.82
+
+
 def test_the_arrested_cells_and_nothing_else(data):
     assert pictures.arrested() == [4, 0]
 
