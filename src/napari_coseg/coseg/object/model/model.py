@@ -111,7 +111,7 @@ class ObjectModel:
     ) -> Prediction:
         """Score an image that fits in memory. An example's strokes keep their labels in it."""
         progress, scan = progress or Progress(), self._read(image, spacing, channel_axis)
-        subject = StandardSubject.of(scan, grey=self.classifier.channels == 1 and is_grey(scan))
+        subject = StandardSubject.of(scan)
         needed = memory_for(subject, self.options) * max(len(self.names) / 2, 1)
         require_memory(needed, f"Finding the object in {scan.name}", "Use `write_labels`.")
         terms = self.terms(View.of(subject), None, scan.name, self.options, progress)
@@ -145,6 +145,8 @@ class ObjectModel:
         progress: Progress,
     ) -> ObjectTerms:
         """One image's energy. Every way of running a model comes through here."""
+        if len(view.values) == 4 > self.classifier.channels and not np.ptp(view.values[3]):
+            view = replace(view, values=view.values[:3], channels=3)  # an opaque alpha channel
         if self.classifier.channels == 1 and (view.values[1:] == view.values[0]).all():
             view = replace(view, values=view.values[:1], channels=1)
         self.classifier.require_like_examples(name, view.values.shape)

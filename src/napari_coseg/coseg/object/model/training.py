@@ -133,9 +133,9 @@ def _calibrated(
     sampled, shape = [line(each) for each in sampled[: len(shown)]], shown[0].shape
     thresholds = _thresholds(shown, sampled, classifier.thickness)
     weight = min((each.weight for each in thresholds), default=0)
-    single = bool(shape and shape.large and (shape.alone or not weight)) and len(shown) <= 2
-    diameter = None if single else classifier.diameter
-    if weight == 1 or (weight and not single):
+    large, diameter = bool(shape and shape.large) and len(shown) <= 2, classifier.diameter
+    alone = large and bool(shape and shape.alone)
+    if weight == 1 or (weight and not alone):
         normalisations = [
             Normalisation(each.norms, line, threshold=threshold or thresholds[0])
             for each, threshold in zip_longest(images, thresholds)
@@ -154,8 +154,9 @@ def _calibrated(
         for each, threshold in zip_longest(shown, thresholds)
     )
     modes = tuple(np.mean(list(map(modes_of, sampled)), axis=0).tolist())
+    single = alone or (large and not thresholds)
     classifier = classifier._replace(
-        references=references, modes=modes, single=single, diameter=diameter
+        references=references, modes=modes, single=single, diameter=None if single else diameter
     )
     if thresholds or not classifier.weights[0].slopes[1:].any():
         return classifier
@@ -213,7 +214,7 @@ def _thresholds(
 ) -> list[LocalThreshold]:
     """One for each image, all of one mixture of the planes."""
     planes = [finest_planes(each.specimen.features) for each in images]
-    if (found := sampled[0] > 0).all() or not found.any():
+    if not 0 < np.mean(found := sampled[0] > 0) < 0.8:  # too little background to call it plain
         return []
     shared = LocalThreshold.fit(planes[0], found, thickness / 2)
     thresholds, faintest = [shared.measured(each) for each in planes], 1.0
