@@ -38,7 +38,7 @@ def lesion(viewer, widget):
 
 
 def slice(viewer, widget):
-    viewer.open("slice.png", plugin="napari-coseg")
+    viewer.open("slice.png")
     run(widget)
 
 

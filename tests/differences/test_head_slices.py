@@ -7,7 +7,7 @@ from PIL import Image, ImageDraw
 from scipy import ndimage
 
 from benchmarks.common import dice
-from napari_coseg import Progress, Scan, brain_phantom_pair, cosegment
+from napari_coseg import Progress, Scan, brain_phantom_pair, cosegment, read_scan
 from napari_coseg.image.atlas import maps
 from napari_coseg.image.head_slice import HeadSlice
 from napari_coseg.image.symmetry import symmetry_axis
@@ -52,7 +52,8 @@ def test_a_slice_alone_gives_its_lesion_and_never_its_scalp(saved):
 
 
 def test_a_healthy_slice_has_no_finding():
-    assert not cosegment(HEALTHY).residual[0].any()
+    result = cosegment(HEALTHY)
+    assert not result.residual[0].any() and "lesion" in result.summary[0]
 
 
 def test_a_stripped_slice_keeps_its_own_edge():
@@ -142,3 +143,11 @@ def test_real_slices(data, case, name, least):
 def test_real_pictures_of_other_things_are_no_heads(data, path):
     with pytest.raises(ValueError, match="second image is needed"):
         cosegment(data / path)
+
+
+def test_bleeds_are_found_in_a_real_ct_volume(data):
+    scan = read_scan(data / "formats/dicom/ct_head_ge_tilt_uneven")
+    bleed = ball(scan.shape, scan.spacing, (0.55, 0.5, 0.4), 14)
+    units = np.float32(scan.data + 36 * bleed)
+    result = cosegment(Scan(units, scan.spacing, unit="mm", affine=scan.affine))
+    assert dice(result.residual[0], bleed) > 0.8

@@ -117,7 +117,8 @@ class CosegResult(Certificate):
     @property
     def words(self) -> Words:
         """What to call these scans and their findings."""
-        return self.task.words_for_pictures if self.scans[0].affine is None else self.task.words
+        is_scan = self.scans[0].affine is not None or self.taken_for[0].startswith("brain")
+        return self.task.words if is_scan else self.task.words_for_pictures
 
     @property
     def findings(self) -> Pair[np.ndarray]:
