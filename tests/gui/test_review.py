@@ -453,6 +453,48 @@ def test_opening_new_scans_ends_the_review(widget, viewer, study, files):
     assert not widget.tab.buttons["Accept"].isVisibleTo(widget.tab)
 
 
+def summary_row(study, name):
+    with (study / "summary.csv").open(encoding="utf-8-sig") as table:
+        return next(row for row in csv.DictReader(table) if row["id"] == name)
+
+
+def test_a_second_window_neither_overwrites_nor_accepts_what_it_has_not_seen(widget, study, qtbot):
+    qtbot.addWidget(second := CosegWidget(ViewerModel()))
+    for each in (widget, second):
+        each.batch.open(study)
+        settle(each)
+    name = widget.batch.case.id
+    draw(widget)
+    press(widget, "Accept")
+    accepted = saved(study / name)
+    assert "changed by another" in press(second, "Accept")
+    assert second.batch.chooser.currentText() == f"{name}: accepted with edits"
+    np.testing.assert_array_equal(second.result.residual[0], accepted)
+    np.testing.assert_array_equal(saved(study / name), accepted)
+
+
+def test_the_screen_and_the_summary_agree_on_a_mask_changed_elsewhere(widget, study):
+    widget.batch.open(study)
+    settle(widget)
+    name = widget.batch.case.id
+    press(widget, "Accept")
+    image, mask = (
+        nibabel.load(path := study / name / "1_residual.nii.gz"),
+        saved(study / name).copy(),
+    )
+    mask[0, 0, 0] = mask[0, 0, 5] = 1
+    nibabel.Nifti1Image(mask, image.affine, image.header).to_filename(path)
+    press(widget, "Previous")
+    row, listed = summary_row(study, name), widget.review.table.rows
+    assert (int(row["regions1"]), row["accepted"]) == (sum(r.image == 1 for r in listed), "no")
+    np.testing.assert_array_equal(widget.result.residual[0], mask)
+    press(widget, "Next")
+    path.write_bytes(path.read_bytes()[:50])
+    assert "no result" in press(widget, "Previous")
+    assert (widget.result, widget.batch.chooser.currentText()) == (None, f"{name}: failed")
+    assert summary_row(study, name)["status"] == "failed"
+
+
 def test_other_work_ends_the_review(widget, viewer, study, known):
     widget.batch.open(study)
     settle(widget)
