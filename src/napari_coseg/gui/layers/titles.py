@@ -11,4 +11,4 @@ def layer_title(layer: Layer) -> str:
     """Its name and, since scans are often all called "flair", its file's folder."""
     path = getattr(layer.metadata.get(SCAN_KEY), "path", None) or layer.source.path
     own_name = path and Path(path).name.startswith(layer.name.split(" [")[0])
-    return f"{layer.name} ({Path(path).parent.name})" if own_name else layer.name
+    return f"{layer.name} ({Path(path).absolute().parent.name})" if own_name else layer.name
