@@ -13,12 +13,14 @@ nav:
       - Follow-up: tutorials/follow-up.md
       - Paint once: tutorials/paint-once.md
       - A cohort: tutorials/cohort.md
+      - A group with no control: tutorials/group.md
       - A BIDS study: tutorials/study.md
   - Reference:
       - Limits: limits.md
       - Running in napari: widget.md
       - Reviewing: review.md
       - Differences: differences.md
+      - Groups: groups.md
       - Lone slices: slices.md
       - Change: change.md
       - Objects: object.md
@@ -34,6 +36,7 @@ nav:
       - The method: method.md
       - The paper's methods: paper.md
       - Differences: figures/differences.md
+      - Pictures and groups: figures/pictures.md
       - Lone slices: figures/slices.md
       - Change: figures/change.md
       - Objects: figures/object.md

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from itertools import chain
 
+from napari_coseg._base.cache import Cache
 from napari_coseg._base.errors import InputError
 from napari_coseg.coseg.comparison import Comparison
 from napari_coseg.coseg.differences.heads.preparation import is_brain
@@ -14,6 +15,20 @@ from napari_coseg.coseg.options import CosegOptions
 from napari_coseg.coseg.recognition import is_human_size, recognition_of
 from napari_coseg.coseg.standard import Reference, StandardSubject
 from napari_coseg.image.kind import Recognition
+
+_groups = Cache()
+
+
+def is_group_of_heads(comparison: Comparison) -> bool:
+    """By its three most typical images, which spares a group of pictures all further atlas fits."""
+    options, peers = comparison.options, comparison.references[:3]
+
+    def look() -> bool:
+        settings = comparison.progress, options.anatomy, options.contrast
+        seen = (recognition_of(peer.load(), *settings) for peer in peers)
+        return any(each.head_slice or each.atlas for each in seen)
+
+    return _groups.get("", ([each.key for each in peers], options.anatomy, options.contrast), look)
 
 
 def recognised_slices(comparison: Comparison) -> Sequence[Recognition] | None:
@@ -28,9 +43,6 @@ def recognised_slices(comparison: Comparison) -> Sequence[Recognition] | None:
 
     seen = list(comparison.on_each(seen_as))
     is_alone = len(seen) == 1 and not comparison.references
-    if options.group and not seen[0].head_slice:  # among heads, each is judged as if alone
-        typical = recognition_of(comparison.references[0].load(), comparison.progress)
-        is_alone = typical.head_slice is not None
     if options.anatomy == "auto" and (is_alone or any(each.head_slice for each in seen)):
         # Only a head can be judged alone, and what is set against one is likely one too.
         for index, each in enumerate(seen):
@@ -50,7 +62,7 @@ def recognised_scans(comparison: Comparison) -> Sequence[Recognition] | None:
             subjects[i], comparison.progress, options.anatomy, options.contrast
         )
     )
-    if not seen[0].atlas and len(subjects[0].shape) == 3 and not options.group:
+    if not seen[0].atlas and len(subjects[0].shape) == 3:
         normal = next(chain(subjects[1:], map(Reference.load, comparison.references)), None)
         if normal and recognition_of(normal, comparison.progress, options.anatomy).atlas:
             seen[0] = _looked_at_again(subjects[0], seen[0], normal.name, comparison)

@@ -18,7 +18,11 @@ from napari_coseg.coseg.differences.engine import Engine, Features
 from napari_coseg.coseg.differences.heads.scans import Heads
 from napari_coseg.coseg.differences.heads.slices import HeadSlices
 from napari_coseg.coseg.differences.pictures import Pictures
-from napari_coseg.coseg.differences.routing import recognised_scans, recognised_slices
+from napari_coseg.coseg.differences.routing import (
+    is_group_of_heads,
+    recognised_scans,
+    recognised_slices,
+)
 from napari_coseg.coseg.standard import StandardSubject
 from napari_coseg.coseg.task import Outcome, Posed, Problem, Task, Words
 from napari_coseg.image.sampling import Box
@@ -118,11 +122,13 @@ class DifferencesTask(Task[_Prepared, _Detection]):
                 "To compare images with each other, give them all to cosegment_group or to "
                 "batch --group. For two images, turn the option group off."
             )
+        if group and not is_group_of_heads(comparison):
+            return _Prepared.of(Pictures(), comparison)
         # The atlas says what is normal in a head, and a group's lesions would hide each other.
         for_heads = replace(comparison, references=()) if group else comparison
-        if seen := recognised_slices(comparison):
+        if seen := recognised_slices(for_heads):
             return _Prepared.of(HeadSlices(seen), for_heads)
-        if seen := recognised_scans(comparison):
+        if seen := recognised_scans(for_heads):
             return _Prepared.of(Heads(seen), for_heads)
         return _Prepared.of(Pictures(), comparison)
 

@@ -30,7 +30,7 @@ from napari_coseg.image import shapes
 from napari_coseg.image.intensity import LinearMap, quantile_maps
 from napari_coseg.image.masks.tissue import is_detail, on_dark_air
 from napari_coseg.image.sampling import sample, thumbnail
-from napari_coseg.image.tokens import patch_size, token_grid
+from napari_coseg.image.tokens import display_limits, patch_size, token_grid
 
 
 class Summary(NamedTuple):
@@ -97,7 +97,10 @@ class FeatureExtractor:
         progress.check()
         if options.compare_by == "learned":
             patch = zoom * self._patch if view.pixel else patch_size(view.mask.shape)
-            grid = token_grid(view.values[: view.channels], patch, options.model_folder, progress)
+            values = np.array([f(x) for f, x in zip(exposure, view.values[: view.channels])])
+            limits = display_limits(self._view.values[: view.channels])
+            limits[1] += 0.2 * (limits[1] - limits[0])  # room for what is brighter than normal
+            grid = token_grid(values, patch, options.model_folder, progress, limits)
             # Averaging neighbours in the slice steadies them.
             tokens = ndimage.gaussian_filter(grid.astype(np.float32), 0.7, axes=(-3, -2))
             tokens /= np.maximum(np.linalg.norm(tokens, axis=-1, keepdims=True), 1e-12)
