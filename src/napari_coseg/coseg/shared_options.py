@@ -106,7 +106,7 @@ class FeatureOptions(Options):
         "Compare by",
         "What makes two pixels alike. intensity: brightness and colour. texture: also their "
         "pattern at several scales. learned: also DINOv2 features, an 88 MB download on first "
-        "use. auto: texture, but intensity for lesions in medical scans.",
+        "use. auto: texture, but the atlas for lesions in heads.",
         basic=True,
     )
     model_folder: str = option(
