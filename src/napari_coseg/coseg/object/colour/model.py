@@ -65,7 +65,7 @@ class ColourModel:
                     contrasts=(_CONTRAST * step, None),
                     edge_weight=options.smoothness * weight,
                     edge_floor=_EDGE_FLOOR,
-                    described=colours,
+                    described=tuple(colours),
                     sharp=True,
                     thickness=min(options.smoothness, 1) * thick,
                 )

@@ -49,7 +49,7 @@ class TokenClassifier(NamedTuple):
     def of(self, tokens: np.ndarray) -> np.ndarray:
         """From `(..., width)` to `(scores, ...)`."""
         scores = [row.astype(np.float32) @ self.weights + self.bias for row in tokens]
-        return np.moveaxis(scores, -1, 0)
+        return np.moveaxis(np.array(scores), -1, 0)
 
     def patch_in(self, view: View) -> float:
         return self.patch / view.spacing[-1]
@@ -229,17 +229,18 @@ class PixelClassifier(NamedTuple):
             best = self.best_match(standardised[scores > middle])
             line = LinearMap(stretch, self.modes[0] - stretch * middle)
             fitted = fitted._replace(line=line, best_match=min(best, 0))
-        if (threshold := first.threshold) is not None:
+        threshold = None
+        if (usual := first.threshold) is not None:
             # Haze must not be stretched into objects, nor objects be dwarfed by debris.
             _, noise, level = self.references[0].contrast.ratios(contrast)
             planes, exposures = (
                 finest_planes(samples),
                 (min((noise * level) ** 0.5, 1), max(noise, level)),
             )
-            threshold = threshold.measured(planes, *exposures)
+            threshold = usual.measured(planes, *exposures)
             if not threshold.weight and 0 < np.mean(found := fitted.line(scores) > 0) < 1:
                 mixture = LocalThreshold.fit(planes, found, 0).mixture  # of another stain
-                threshold = first.threshold._replace(mixture=mixture).measured(planes, *exposures)
+                threshold = usual._replace(mixture=mixture).measured(planes, *exposures)
         return fitted._replace(threshold=threshold, least_contrast=least, doubt=self._doubt(own))
 
     def score_of(self, standardised: np.ndarray, learned: np.ndarray | None) -> np.ndarray:

@@ -367,7 +367,11 @@ def load_model(path: str | os.PathLike[str] | bytes, model_folder: str = "") -> 
         options = CosegOptions(**known)
         options = options.updated(model_folder=model_folder or options.model_folder)
         examples = tuple(
-            Example(Scan(*map(x.get, _SCAN_FIELDS), f"example {n}"), x["strokes"], x["mask"])
+            Example(
+                Scan(**{k: x[k] for k in _SCAN_FIELDS}, name=f"example {n}"),
+                x["strokes"],
+                x["mask"],
+            )
             for n, x in enumerate(stored["examples"], 1)
         )
         tokens = (classifier := stored["classifier"]).tokens

@@ -124,7 +124,7 @@ def object_samples(
 def lacking_background(images: Sequence[Samples]) -> float:
     """How many rows of background have to be assumed."""
     painted = sum(np.count_nonzero(each.painted.labels != FOREGROUND_SEED) for each in images)
-    return max(_FULL_BACKGROUND - painted, 0) if images[0].assumed is not None else 0
+    return max(_FULL_BACKGROUND - int(painted), 0) if images[0].assumed is not None else 0
 
 
 def training_rows(images: Sequence[Samples]) -> list[tuple[int, Rows, np.ndarray]]:

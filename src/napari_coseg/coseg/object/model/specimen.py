@@ -28,7 +28,7 @@ _ABOVE_NOISE = 3.0  # about twice what white noise reaches
 
 def padding(view: View) -> np.ndarray:
     """The patches in which all channels are zero."""
-    zeros = ~view.values[: view.channels].any(axis=0)
+    zeros = np.asarray(~view.values[: view.channels].any(axis=0))
     if not zeros.any():
         return zeros
     size = (*[1] * (zeros.ndim - 2), _PATCH, _PATCH)

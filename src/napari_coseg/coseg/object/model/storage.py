@@ -103,7 +103,7 @@ class _OldUnpickler(pickle.Unpickler):
 
 def _converted(old: Any) -> dict[str, Any]:
     look, example = old.look, old.look.example
-    threshold = example.tone and LocalThreshold(*vars(example.tone).values(), 0.45, 0.0)
+    threshold = example.tone and LocalThreshold._make([*vars(example.tone).values(), 0.45, 0.0])
     line = LinearMap(1.0, example.shift)
     normalisation = parts.Normalisation(Norms(*example.norms), line, threshold=threshold)
     # The example's contrast was not kept. Its widest departures in brightness stand in.
@@ -116,7 +116,7 @@ def _converted(old: Any) -> dict[str, Any]:
         tokens = parts.TokenClassifier(weights[:, np.newaxis], np.array([bias]), *rest)
     classifier = parts.PixelClassifier(
         example.gains,
-        (Weights(*look.weights, look.bias),),
+        (Weights._make([*look.weights, look.bias]),),
         (parts.Reference(normalisation, contrast, look.background),),
         tokens,
         modes=look.split,

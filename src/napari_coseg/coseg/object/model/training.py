@@ -174,7 +174,7 @@ def _with_look_alikes(
     wanted, others, found = [], [], []
     for image, score in zip(images, scores):
         rows = image.norms.standardise(image.specimen.features[score > 0])
-        apart = rows[image.apart[score > 0]]
+        apart = rows[np.asarray(image.apart)[score > 0]]
         wanted.append(image.norms.standardise(image.painted.features[image.painted.labels == 1]))
         others.append(apart[:: len(apart) // ROWS + 1])
         found.append(rows)
@@ -239,7 +239,8 @@ def _tried(
 
     It is run on the first image, and on any whose background strokes lie above it.
     """
-    peaks, classified, inside, diameter = [], [], [], None
+    peaks: list[np.ndarray] = []
+    classified, inside, diameter = [], [], None
     for view, (painted, *_), fitted in zip(views, images, normalisations):
         points, wanted, threshold = painted.points, painted.labels == 1, fitted.threshold
         above = threshold.levels(finest_planes(painted.features).T) > threshold.start
