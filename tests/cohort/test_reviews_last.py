@@ -138,7 +138,7 @@ def test_damage_is_told_or_mended(tmp_path, rows, computed, name):
         assert (out / "a" / name).read_bytes() == whole
         return
     assert "damaged" in open_cohort(out)["a"].message
-    assert (summary(out)[0]["size1"], summary(out, "regions.csv")) == ("", [])
+    assert (summary(out)[0].get("size1"), summary(out, "regions.csv")) == (None, [])
     result = run_cohort(rows[:1], out).load("a")
     if name != "run.json":
         assert result.residual[0][2, 2:6].all()
