@@ -135,9 +135,15 @@ def _calibrated(
     weight = min((each.weight for each in thresholds), default=0)
     large, diameter = bool(shape and shape.large) and len(shown) <= 2, classifier.diameter
     alone = large and bool(shape and shape.alone)
+
+    def carried(image: Samples) -> LocalThreshold:
+        """The first image's threshold, in one without object strokes."""
+        planes = finest_planes(image.specimen.features)
+        return thresholds[0] if image.norms is shown[0].norms else thresholds[0].measured(planes)
+
     if weight == 1 or (weight and not alone):
         normalisations = [
-            Normalisation(each.norms, line, threshold=threshold or thresholds[0])
+            Normalisation(each.norms, line, threshold=threshold or carried(each))
             for each, threshold in zip_longest(images, thresholds)
         ]
         least, own = _tried(classifier, views, images, normalisations, progress)
