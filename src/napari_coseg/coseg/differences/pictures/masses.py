@@ -90,18 +90,22 @@ def _measure(
     def total(labels: np.ndarray, values: np.ndarray) -> np.ndarray:
         return np.bincount(labels.ravel(), values.ravel(), radii.size)[1:]
 
+    def quantile(labels: np.ndarray, share: float) -> np.ndarray:
+        """Counted from the dark end for dark parts, and from the bright end for bright ones."""
+        values, counts = image[labels > 0], total(labels, labels > 0)
+        ordered = np.append(values[np.lexsort((-sign * values, labels[labels > 0]))], 0)
+        return ordered[(np.cumsum(counts) - (1 - share) * counts).astype(int)]
+
     np.maximum.at(radii, parts.ravel(), ndimage.distance_transform_edt(parts, spacing).ravel())
     gaps, nearest = ndimage.distance_transform_edt(parts == 0, spacing, return_indices=True)
     rings = parts[*nearest]
     rings *= (gaps > 1) & (gaps <= 2 + radii[rings] / 3.0)
-    areas, lengths = total(parts, parts > 0), total(rings, rings > 0).astype(int)
-    inside, ring = total(parts, image) / areas, image[rings > 0]
-    ordered = np.append(ring[np.lexsort((-sign * ring, rings[rings > 0]))], 0)
-    around = ordered[np.cumsum(lengths) - lengths + lengths // 4]
+    areas, lengths = total(parts, parts > 0), total(rings, rings > 0)
+    inside, around = total(parts, image) / areas, quantile(rings, 0.25)
     contrasts = sign * (inside - around) / (inside + around + 0.1)
     enclosed = 1 - total(parts, edge) / areas ** (1 - 1 / image.ndim)
     # A gap between objects is as bright as the background, which fills much of the picture.
-    reach = 0.15 * abs(inside - around)
-    low, high = np.sort(image, None).searchsorted([inside - reach, inside + reach])
+    level, reach = quantile(parts, 0.5), 0.15 * abs(inside - around)
+    low, high = np.sort(image, None).searchsorted([level - reach, level + reach])
     is_new = (np.maximum(high - low, areas) < 0.35 * image.size) & (lengths > 1)
     return radii[1:], np.maximum(contrasts, 0) * np.maximum(enclosed, 0) * is_new
