@@ -47,7 +47,8 @@ def follow_up(viewer, widget):
     tab = widget.follow_up
     widget.tabs.setCurrentWidget(tab.native)
     run(widget)
-    tab.table.selectRow([row.status for row in tab.table.rows].index("new"))
+    table = tab.lesions.table
+    table.selectRow([row.status for row in table.rows].index("new"))
 
 
 def paint_once(viewer, widget):

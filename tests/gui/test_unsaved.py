@@ -8,7 +8,7 @@ import pytest
 import tifffile
 from gui_tools import choose, layer_of, run, settle, spots
 from napari.components import ViewerModel
-from qtpy.QtWidgets import QPushButton
+from qtpy.QtWidgets import QMenu, QPushButton
 
 from napari_coseg.gui.label_widget import LabelToolsWidget
 from napari_coseg.gui.widget import CosegWidget
@@ -199,3 +199,15 @@ def test_strokes_that_version_0_2_kept_are_recovered(unsaved, reopened):
     assert again.setup.task.finds_foreground
     assert np.argwhere(again.inputs[0].seeds.value.data).tolist() == [[2, 5], [3, 5]]
     np.testing.assert_array_equal(again.inputs[0].image.value.data.ravel(), np.arange(192))
+
+
+def test_old_work_is_never_deleted(widget, viewer, unsaved):
+    for number in range(25):
+        (folder := unsaved / f"2020-01-{number + 1:02} 00.00.00").mkdir()
+        (folder / "run.json").touch()
+    add_pair(viewer)
+    dab(widget.brushes.layer_for(widget.inputs[0]))
+    viewer.layers.clear()
+    widget.offer_unsaved(menu := QMenu())
+    *newest, older = menu.actions()
+    assert len(newest) + len(older.menu().actions()) == len(list(unsaved.iterdir())) == 26

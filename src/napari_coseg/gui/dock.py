@@ -32,6 +32,8 @@ from napari_coseg.gui.unsaved import describe_unsaved, load_work, unsaved_work
 from napari_coseg.scan.formats.series import SeveralSeriesError
 from napari_coseg.scan.read import read_scan
 
+_IN_A_MENU = 15
+
 
 class Dock(DockBase):
     """Subclasses lay out a body with `lay_out`. Deleting an image `in_use` stops the job."""
@@ -177,7 +179,9 @@ class Dock(DockBase):
     def offer_unsaved(self, menu: QMenu) -> None:
         """Add the unsaved work that is not open here to a menu."""
         open_here = [each.saved.unsaved for each in self.workspace.documents]
-        for folder in (each for each in unsaved_work() if each not in open_here):
+        for count, folder in enumerate(each for each in unsaved_work() if each not in open_here):
+            if count and count % _IN_A_MENU == 0:
+                menu = menu.addMenu("Older") or menu
             name = describe_unsaved(folder).replace("&", "&&")
             menu.addAction(f"Unsaved work: {name}", partial(self.open_work, folder))
 

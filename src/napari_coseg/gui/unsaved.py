@@ -33,7 +33,6 @@ from napari_coseg.scan.inputs import as_scan
 from napari_coseg.scan.scan import Scan
 
 _WORK_FILE, _LABELS_FILE = "private_strokes.json", "labels.npz"
-_MOST_UNSAVED = 20
 
 
 class _LabelsRecord(BaseModel):
@@ -97,7 +96,7 @@ def describe_unsaved(folder: Path) -> str:
 
 
 def keep_unsaved(draft: Draft, earlier: Path | None) -> Path:
-    """Write a new folder. Only once that is whole do the `earlier` one and the oldest go."""
+    """Write a new folder. Only once that is whole does the `earlier` one of this work go."""
     unsaved_folder().mkdir(mode=0o700, parents=True, exist_ok=True)
     name = datetime.now().astimezone().strftime("%Y-%m-%d %H.%M.%S.%f")
     partial = unsaved_folder() / f".{name}"
@@ -109,8 +108,6 @@ def keep_unsaved(draft: Draft, earlier: Path | None) -> Path:
     finally:
         discard_unsaved(partial)
     discard_unsaved(earlier)
-    for old in unsaved_work()[_MOST_UNSAVED:]:
-        discard_unsaved(old)
     return folder
 
 

@@ -206,9 +206,10 @@ class CosegWidget(Dock):
         """Or the second image would hide the first until Run."""
         images = {each.image.value for each in self.chosen} - {None}
         on_find = self._actions[self.tabs.currentWidget()][1] == self.begin_run
+        both_show = sum(image.visible for image in images) == 2
         if self.runner.busy:
             self._pair_chosen.start()
-        elif on_find and (len(images) == 2 or (images and self.workspace.compare.on)):
+        elif on_find and (both_show or (images and self.workspace.compare.on)):
             with suppress(InputError):  # Run will say what is wrong with the layers
                 self.prepare_view()
 
