@@ -50,7 +50,7 @@ class Parameters:
 
     # Energy. A missed change costs more than a false one, which a reader rejects at a glance.
     detection_odds: float = 0.3
-    outline_odds: float = 0.3
+    outline_odds: float = 0.22
     smallest: float = 15.0  # mm³ in a brain, unless `min_size` is given
     smoothness: float = 0.15
     stroke_reach: float = 6.0
