@@ -178,7 +178,7 @@ def _unary(
     spacing: Spacing,
 ) -> np.ndarray:
     """min(p / threshold) - 1 over both probabilities: positive inside a detected change."""
-    detection, outline = P.detection_odds / sensitivity**2, P.outline_odds / sensitivity**0.5
+    detection, outline = P.detection_odds / sensitivity**3.0, P.outline_odds / sensitivity**0.5
     evidence = detected * np.float32(1 + 1 / detection)
     if seeds is not None and seeds.any():  # a stroke also speaks for what is near it
         box = shapes.bounding_box(seeds != 0, margin=math.ceil(P.stroke_reach / min(spacing)))
