@@ -100,7 +100,8 @@ def test_bad_input_gets_status_2_and_one_message(
     save_nifti("flat.nii", np.ones((5, 6, 7), np.uint8))
     save_nifti("series.nii", np.ones((5, 6, 7, 2), np.uint8))
     write_image("empty.nii", scan.data < 0, scan)
-    Image.fromarray(scan.data[20].astype(np.uint16)).save("slice.png")
+    no_head = np.random.default_rng(0).integers(0, 999, (64, 64), np.uint16)
+    Image.fromarray(no_head).save("slice.png")
     assert (
         command("run", "-o", "out", *(w.format(A=phantoms[0], B=phantoms[1]) for w in words)) == 2
     )
