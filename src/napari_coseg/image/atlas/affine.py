@@ -19,7 +19,7 @@ _ZOOM_SPREAD, _SHAPE_SPREAD = 0.06, 0.04  # of the logarithms of size and of pro
 _INDEPENDENT = 12.0**3  # cubic millimetres that count as one observation
 _SETTLED = 0.15  # millimetres of movement
 _RADIUS = 60.0
-_LAST_STEPS = 30
+_LAST_STEPS = 40
 
 
 class Samples(NamedTuple):

@@ -83,16 +83,23 @@ def unshared_evidence(
     progress: Progress,
 ) -> Evidence:
     brain, look_for = scan.brain, options.look_for
-    alone = {
-        kind: each
-        for kind, each in evidence_maps(brain, progress).items()
-        if kind.channel >= scan.intensities or kind.sign in SIGNS[look_for]
-    }
-    own = {kind: _unshared(brain, kind, references) for kind in alone}
-    shared = np.any([(alone[kind] > P.doubt) & (own[kind] < -P.doubt) for kind in own], axis=0)
-    prior = np.float32(math.log(options.sensitivity))
-    blend = Blend.of(brain, {kind: each + prior * (each > -SURE) for kind, each in own.items()})
-    odds = blend.odds_in_context()
+
+    def judged(brain: Brain) -> tuple[Blend, np.ndarray, np.ndarray]:
+        alone = {
+            kind: each
+            for kind, each in evidence_maps(brain, progress).items()
+            if kind.channel >= scan.intensities or kind.sign in SIGNS[look_for]
+        }
+        own = {kind: _unshared(brain, kind, references) for kind in alone}
+        shared = np.any([(alone[kind] > P.doubt) & (own[kind] < -P.doubt) for kind in own], axis=0)
+        prior = np.float32(math.log(options.sensitivity))
+        blend = Blend.of(brain, {kind: each + prior * (each > -SURE) for kind, each in own.items()})
+        return blend, blend.odds_in_context(), shared
+
+    blend, odds, shared = judged(brain)
+    if look_for == "any" and (solid := brain.with_cysts_filled(odds > 0, scan.intensities)):
+        blend, as_solid, _ = judged(solid)
+        odds = np.maximum(odds, as_solid)
     if look_for == "darker" and brain.scales[0].fluid < 0:
         # Wide ventricles are anatomy, unless the user asks: fluid where the atlas has white matter.
         widened = brain.fluid * np.minimum(2 * brain.priors.white, 1)

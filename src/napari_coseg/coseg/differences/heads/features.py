@@ -80,6 +80,24 @@ class Brain:
             ventricles=priors.lattice.blur(joined, P.cell),
         )
 
+    def with_cysts_filled(self, found: np.ndarray, own: int) -> Brain | None:
+        """As if the fluid in the `found` lesions were solid tumour, and so bright in FLAIR.
+
+        A cyst lowers the local means around it, which would hide a faint wall. None if no cyst
+        is large enough for that.
+        """
+        is_flair = [scale.contrasts.get("flair", 0) > 0.5 for scale in self.scales[:own]]
+        if not any(is_flair):
+            return None
+        levels, channel = self.levels.copy(), is_flair.index(True)
+        level, fluid = levels[channel], self.scales[channel].fluid
+        cyst = found & (level < fluid / 2)
+        if np.count_nonzero(cyst) * self.priors.cell_size < P.least_cyst:
+            return None
+        cyst = maximum_filter(cyst, self.priors.reaches(P.cell)) & self.priors.mask
+        level[cyst] = np.maximum(level[cyst], -fluid / 2)
+        return Brain.of(levels, self.scales, own, self.priors)
+
     def place_features(self, cells: np.ndarray) -> Features:
         """At the flat indices `cells`, what is the same for every channel."""
         priors = self.priors

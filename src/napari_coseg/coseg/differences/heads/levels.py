@@ -74,6 +74,10 @@ def fit_scale(coarse: np.ndarray, priors: AtlasPriors, contrast: str | None) -> 
     if contrast or is_bright:
         contrasts = {contrast or "t2": 1.0}
     else:
+        # Confluent lesions would make white matter seem bright, so its median is taken no higher
+        # than its lower quantiles predict of a Gaussian.
+        tenth, quarter, middle = np.percentile(values[_enough(white > 0.75)], [10, 25, 50])
+        grey += max(middle - (2 * quarter - tenth), 0)
         t1 = float(np.interp(-grey / max(fluid, width), _T1_BETWEEN, (0, 1)))
         contrasts = {name: share for name, share in (("t1", t1), ("flair", 1 - t1)) if share}
 

@@ -23,6 +23,7 @@ class Parameters:
     rim: float = 3.0  # masks differ here, with the skull stripping and the partial volume
     ventricle_reach: float = 36.0  # along the scan's fluid, from the atlas's ventricles
     flair_first: float = 3.0  # how much more FLAIR counts in a blend: it shows edges best
+    least_cyst: float = 2000.0  # cubic millimetres
     least_chance: float = 0.02  # of a cell that is looked at in context
 
     # Detection
