@@ -69,7 +69,7 @@ def fit_leaving_out(sets: Mapping[str, Sequence[Examples]], **settings) -> dict[
     """For each set, the model of all the others; and under None, that of all."""
     return {
         left_out: fit([e for name in sets if name != left_out for e in sets[name]], **settings)
-        for left_out in (None, *sets)
+        for left_out in (None, *(sets if len(sets) > 1 else ()))
     }
 
 

@@ -35,8 +35,8 @@ from napari_coseg.image.shapes import numbered_regions
 from napari_coseg.results.agreement import lesion_f1
 
 SETTINGS = {
-    "cells": {"hidden": (24,), "decay": 2e-4, "steps": 3000},
-    "context": {"hidden": (24,), "decay": 2e-4, "steps": 3500},
+    "cells": {"hidden": (16,), "decay": 5e-4, "steps": 1800},
+    "context": {"hidden": (24,), "decay": 4e-4, "steps": 2500},
     "pixel": {"hidden": (8,), "decay": 1e-4, "steps": 1500},
 }
 _DRAWN = 8000  # examples from one image
@@ -134,7 +134,9 @@ def context_examples(samples, models, rng):
     for sample in samples:
         scan, truth, _ = sample.load()
         if not sample.maps:
-            with using(models, None):
+            # Context must know the errors that new scans bring, so it learns from some (stacking).
+            as_new = sample.made != "real" or not sample.size
+            with using(models, sample.set if as_new else None):
                 maps = evidence.evidence_maps(scan.brain, Progress())
             sample.maps = {kind: each.astype(np.float16) for kind, each in maps.items()}
         blend = _blend(sample, scan)

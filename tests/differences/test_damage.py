@@ -1,5 +1,7 @@
 """Scans as they come from a scanner or a careless converter give the clean scan's result."""
 
+import csv
+
 import nibabel as nib
 import numpy as np
 import pytest
@@ -7,8 +9,11 @@ from differences.brains import LEFT_WHITE, RIGHT_WHITE, as_t2, ball, like, paint
 from scipy import ndimage
 
 from benchmarks.common import dice
-from napari_coseg import InputError, Scan, cosegment, find_regions
+from napari_coseg import InputError, Scan, cosegment, find_regions, load_result, run_cohort
+from napari_coseg._base.progress import Progress
+from napari_coseg.coseg.recognition import recognition_of
 from napari_coseg.coseg.standard import StandardSubject
+from napari_coseg.image.quality import measure_quality
 
 MASS = ball((-30, -10, 14), 16)
 
@@ -86,3 +91,32 @@ def test_a_contrast_on_its_own_grid_is_aligned_and_may_cover_less():
     far = nib.affines.from_matvec(np.eye(3), (0, 0, 500)) @ own.affine
     with pytest.raises(InputError, match="covers next to nothing"):
         cosegment([flair, Scan(slab, own.spacing, None, far, "mm")])
+
+
+@pytest.mark.parametrize("fault", ["noise", "motion", "clipping"])
+def test_the_quality_flag_names_the_fault(fault):
+    rng, clean = np.random.default_rng(0), pair().healthy.data
+    white = np.median(clean[clean > 0])
+    values = np.pad(clean, [(8, 8), (8, 8), (0, 0)])
+    values = abs(values + rng.normal(0, 0.02 * white, values.shape))
+    seen = recognition_of(StandardSubject.of(like(pair().healthy, values)), Progress())
+    damaged = {
+        "noise": values + rng.normal(0, 0.2 * white, values.shape),
+        "motion": values + 0.15 * np.roll(values, values.shape[1] // 2, axis=1),
+        "clipping": np.minimum(values, np.quantile(clean[clean > 0], 0.95)),
+    }
+    flags = [
+        measure_quality(StandardSubject.of(like(pair().healthy, each)).values[0], seen).flag
+        for each in (values, damaged[fault])
+    ]
+    assert flags == ["good", f"poor: {fault}"]
+
+
+def test_the_quality_is_saved_and_listed_in_a_batch(tmp_path):
+    scan = pair().patient
+    nib.save(nib.Nifti1Image(scan.data, scan.affine), tmp_path / "one.nii")
+    run_cohort([{"id": "one", "image1": tmp_path / "one.nii"}], tmp_path / "out", workers=1)
+    (row,) = csv.DictReader((tmp_path / "out/summary.csv").read_text("utf-8-sig").splitlines())
+    quality = load_result(tmp_path / "out" / row["folder"]).quality[0]
+    assert row["quality"] == quality.flag == "good"
+    assert float(row["noise"]) == pytest.approx(quality.noise, rel=1e-3) and 0 < quality.noise < 0.1

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from dataclasses import astuple
 from typing import Any
 
 import numpy as np
@@ -20,6 +21,7 @@ from napari_coseg.scan.units import size_unit
 
 SIZES = tuple(f"{name}{n}" for n in (1, 2) for name in ("regions", "size", "largest", "unit"))
 OF_THE_SOLVER = ("inconsistent_share", "energy", "lower_bound", "gap")
+OF_QUALITY = ("quality", "noise", "motion", "clipping", "atlas_fit")
 AGAINST_TRUTH = {
     "dice": "dice",
     "hd95": "hd95_",
@@ -46,6 +48,8 @@ def measures(
         figures["unusualness"] = result.unusualness
     figures["doubt"] = max(doubt(result.automatic), round(result.doubt[0], 3))
     figures |= {CLASS_AREA + name: size for name, size in result.class_sizes().items()}
+    if quality := result.quality[0]:
+        figures |= dict(zip(OF_QUALITY, (quality.flag, *astuple(quality))))
     for number, (scan, truth) in enumerate(zip(result.case.scans, truths), 1):
         sizes = [row.size for row in regions if row.image == number]
         figures[f"regions{number}"] = len(sizes)

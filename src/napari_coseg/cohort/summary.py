@@ -14,6 +14,7 @@ from napari_coseg.cohort.measures import (
     AGAINST_TRUTH,
     BY_LOCATION,
     CLASS_AREA,
+    OF_QUALITY,
     OF_THE_SOLVER,
     SIZES,
 )
@@ -29,7 +30,7 @@ OwnColumns = Mapping[str, Mapping[str, str]]
 _ALWAYS = ("id", "status", "review", *SIZES, *OF_THE_SOLVER, "folder", "message")
 _SINCE_VERSION_2 = ("accepted", "exclusion_reason", "doubt", "version")
 _WITH_TRUTH = tuple(f"{start}{n}" for n in (1, 2) for start in AGAINST_TRUTH.values())
-_OURS = (*_ALWAYS, *_SINCE_VERSION_2, *_WITH_TRUTH, *BY_LOCATION, "unusualness")
+_OURS = (*_ALWAYS, *_SINCE_VERSION_2, *_WITH_TRUTH, *BY_LOCATION, *OF_QUALITY, "unusualness")
 
 
 def summary_files(

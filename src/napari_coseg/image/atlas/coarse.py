@@ -199,9 +199,17 @@ def coarse_volume(
 
 def _tissue_box(image: np.ndarray, air: float) -> Box:
     """Around the slices that reach a share of sum(v²) / sum(v), to which air adds nothing."""
-    above = np.clip(image - np.float32(air), 0, 4 * np.quantile(thumbnail(image) - air, 0.999))
-    rows = above.reshape(len(above), -1)
-    typical = np.einsum("ij,ij->i", rows, rows).sum(dtype=float) / max(rows.sum(dtype=float), 1e-30)
-    tissue, axes = above > np.float32(2 * BODY_FROM * typical), set(range(image.ndim))
-    areas = (tissue.sum(axis=tuple(axes - {axis}), dtype=np.int32) for axis in range(image.ndim))
+    top, sums = air + 4 * float(np.quantile(thumbnail(image) - air, 0.999)), np.zeros(2)
+    for plane in image:  # one at a time stays in the processor's cache
+        above = np.clip(plane.ravel(), np.float32(air), np.float32(top)) - np.float32(air)
+        sums += above @ above, above.sum()
+    tissue = (image > np.float32(air + 2 * BODY_FROM * sums[0] / max(sums[1], 1e-30))).view(
+        np.uint8
+    )
+    flat = tissue.sum(axis=0, dtype=np.uint16)
+    areas = (
+        np.array([np.count_nonzero(each) for each in tissue]),
+        flat.sum(axis=1),
+        flat.sum(axis=0),
+    )
     return tuple(shapes.bounding_box(each > each.max() / 100)[0] for each in areas)
