@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from benchmarks.differences import contrast, files
-from napari_coseg import CosegOptions, read_scan
+from napari_coseg import CosegOptions, brain_phantom_pair, read_scan
 from napari_coseg._base.progress import Progress
 from napari_coseg.coseg.case import Case
 from napari_coseg.coseg.differences.heads.normalised import NormalisedScan, normalise
@@ -97,19 +97,22 @@ def read(path) -> Head:
     first = "ct" if path.is_dir() else contrast(path)
     more = [n for n in _FURTHER.get(first, ()) if path.with_name(f"{n}.nii.gz").exists()]
     scan = Case.read([path, *(path.with_name(f"{n}.nii.gz") for n in more)]).scans[0]
+    mask = path.with_name("mask.nii.gz")
+    labels = read_scan(mask).data if mask.exists() else np.zeros(scan.shape)
+    return _head(path.parent.name, scan, (first, *more), labels)
+
+
+def _head(name, scan, contrasts, labels) -> Head:
     subject = StandardSubject.of(scan)
-    seen = recognition_of(subject, Progress())
-    labels = np.zeros(subject.shape)
-    if (mask := path.with_name("mask.nii.gz")).exists():
-        labels = subject.take(read_scan(mask).data)
+    seen, labels = recognition_of(subject, Progress()), subject.take(labels)
     box, shift = bounding_box(seen.mask, 2), np.eye(4)
     shift[:3, 3] = [side.start for side in box]
-    known = tuple(_CONTRAST.get(name, name) for name in (first, *more))
+    known = tuple(_CONTRAST.get(each, each) for each in contrasts)
     seen = replace(seen, mask=seen.mask[box], atlas=seen.atlas.on(shift), contrasts=known)
     subject = replace(subject, scan=None, values=subject.values[:, *box].copy())
     lesion = labels[box] > 0
     core = lesion & (labels[box] != 2)  # BraTS's oedema
-    return Head(path.parent.name, (first, *more), subject, replace(seen, tissue=None), lesion, core)
+    return Head(name, contrasts, subject, replace(seen, tissue=None), lesion, core)
 
 
 def variants(head: Head) -> Iterator[tuple[str, Head]]:
@@ -267,9 +270,18 @@ def _damaged(head: Head, rng, chance=0.5) -> Head:
     return head.with_values(values)
 
 
+def phantoms() -> Iterator[tuple[str, str, Head]]:
+    """Drawn brains, with other seeds than the samples and tests: their folds are no atlas's."""
+    for seed, shape in (5, ()), (6, ()), (7, [(64, 77, 58)]):
+        patient, healthy, lesion = brain_phantom_pair(*shape, seed=seed)
+        for scan, labels in (patient, lesion), (healthy, lesion & False):
+            yield "phantoms", "damaged", _head("phantom", scan, ("flair",), labels)
+
+
 def cases() -> Iterator[tuple[str, str, Head]]:
     """Each variant of each case, after its set and how it was made."""
     for name, patterns in SETS.items():
         for path in files(*patterns):
             for made, head in variants(read(path)):
                 yield name, made, head
+    yield from phantoms()

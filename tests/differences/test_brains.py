@@ -6,9 +6,21 @@ import pytest
 from differences.brains import LEFT_WHITE, RIGHT_WHITE, as_t2, ball, like, painted, pair
 
 from benchmarks.common import dice
-from napari_coseg import CosegOptions, InputError, Session, cosegment
+from napari_coseg import (
+    CosegOptions,
+    InputError,
+    Session,
+    brain_phantom_pair,
+    cosegment,
+    find_regions,
+)
+from napari_coseg._base.progress import Progress
 from napari_coseg.coseg.differences.heads import preparation, scans
 from napari_coseg.coseg.differences.heads.by_evidence import unshared_evidence
+from napari_coseg.coseg.differences.heads.evidence import evidence_maps
+from napari_coseg.coseg.differences.heads.normalised import normalise
+from napari_coseg.coseg.recognition import recognition_of
+from napari_coseg.coseg.standard import StandardSubject
 from napari_coseg.scan.views import view_scan
 
 SPOTS = ball(LEFT_WHITE, 4.5), ball(RIGHT_WHITE, 4.5)
@@ -31,6 +43,14 @@ def test_one_scan_is_enough(session):
     alone = cosegment(patient)
     assert dice(alone.residual[0], lesion) > 0.9
     assert dice(alone.residual[0], session.run().residual[0]) > 0.97
+    assert not cosegment(healthy).residual[0].any()
+
+
+def test_the_sample_has_one_lesion_and_its_twin_none():
+    patient, healthy, lesion = brain_phantom_pair()
+    result = cosegment(patient)
+    assert len(find_regions(result)) == 1 and dice(result.residual[0], lesion) > 0.9
+    assert result.inconsistent[0][lesion].mean() < 0.2
     assert not cosegment(healthy).residual[0].any()
 
 
@@ -57,15 +77,14 @@ def test_in_t2_small_lesions_are_found_though_fluid_is_brighter():
     assert dice(found, SPOTS[0] | SPOTS[1]) > 0.7
 
 
-def test_faint_oedema_is_a_lesion_only_if_the_other_side_lacks_it():
-    core, oedema = ball((-34, -10, 14), 9), ball((-34, -10, 14), 20) & (pair().healthy.data > 0)
-    shares = [
-        cosegment(as_t2(pair().healthy, (faint, 1.45), (core, 2.2)))
-        .residual[0][oedema & ~core]
-        .mean()
-        for faint in (oedema, oedema | oedema[::-1])
-    ]
-    assert shares[0] > 0.6 and shares[1] < shares[0] - 0.25
+def test_what_the_other_hemisphere_has_too_is_less_likely_a_lesion():
+    patch, odds = ball((-46, -10, 14), 12) & (pair().healthy.data > 0), []
+    for bright in patch, patch | patch[::-1]:
+        subject = StandardSubject.of(as_t2(pair().healthy, (bright, 1.9)))
+        scan = normalise(subject, recognition_of(subject, Progress()), CosegOptions(), Progress())
+        maps = evidence_maps(scan.brain, Progress())
+        odds.append(np.median(maps[0, 1][subject.take(patch)[scan.box]]))
+    assert odds[0] > max(odds[1] + 1, 0)
 
 
 def test_look_for_in_a_brain():
@@ -146,7 +165,7 @@ def test_what_a_control_has_at_the_same_place_is_normal(tmp_path, monkeypatch):
     one, t2 = painted(pair(1).healthy, (ball(RIGHT_WHITE, 6), 1.7)), as_t2(pair().healthy)
     for name, scan in ("one", one), ("t2", t2):
         nib.save(nib.Nifti1Image(scan.data, scan.affine), tmp_path / f"{name}.nii")
-    surveyed, normalise = [], preparation.normalise
+    surveyed = []
     monkeypatch.setattr(
         preparation, "normalise", lambda s, *a: surveyed.append(s.name) or normalise(s, *a)
     )

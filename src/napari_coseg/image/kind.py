@@ -12,7 +12,6 @@ from napari_coseg._base.errors import InputError
 from napari_coseg._base.progress import Progress
 from napari_coseg.image import shapes
 from napari_coseg.image.atlas.coarse import BODY_FROM, Channel
-from napari_coseg.image.atlas.deformable import register_deformably
 from napari_coseg.image.atlas.fit import AtlasFit
 from napari_coseg.image.atlas.registered import RegisteredVolume, Tissues
 from napari_coseg.image.atlas.search import USUAL_ZOOM, place_atlas
@@ -154,7 +153,7 @@ def _brain_in(image: _Image, told: bool) -> RegisteredVolume | None:
     if best and (
         score >= _SURE or (told and (image.mask is not None or not brain.has_scalp(best)))
     ):
-        return _deformed(best, image.progress)
+        return best.deformed(image.progress)
     if image.values.ndim != 4:
         return None
     is_head = told or (
@@ -163,14 +162,10 @@ def _brain_in(image: _Image, told: bool) -> RegisteredVolume | None:
         and shows_skull(image.picture, image.spacing)
     )
     if best and is_head and score >= _LIKELY:
-        return _deformed(best, image.progress)
+        return best.deformed(image.progress)
     if is_head and image.mask is None and image.brain_in_slices is None:
         raise _no_brain(image.name)
     return None
-
-
-def _deformed(fitted: RegisteredVolume, progress: Progress) -> RegisteredVolume:
-    return RegisteredVolume(fitted.view, *register_deformably(fitted.view, fitted.affine, progress))
 
 
 def _no_brain(name: str) -> InputError:

@@ -62,8 +62,8 @@ def channels_on(image: Scan, scan: Scan) -> tuple[np.ndarray, tuple[str, ...]]:
         )
         if np.mean(values != 0) < _LEAST_COVERED * np.mean(scan.channels != 0):
             raise InputError(
-                f"By their headers, {image.name} covers next to nothing of {scan.name}. Give "
-                "contrasts from one sitting, or register them first."
+                f"Channel {image.name} covers next to nothing of {scan.name}, by their headers. "
+                "Give contrasts from one sitting, or register them first."
             ) from error
         return target.put_back(values), (f"{image.name} was resampled to this scan's grid.",)
 

@@ -81,7 +81,7 @@ class Brain:
         )
 
     def with_cysts_filled(self, found: np.ndarray, own: int) -> Brain | None:
-        """As if the fluid in the `found` lesions were solid tumour, and so bright in FLAIR.
+        """As if the fluid in the `found` suspects were solid tumour, and so bright in FLAIR.
 
         A cyst lowers the local means around it, which would hide a faint wall. None if no cyst
         is large enough for that.
@@ -91,7 +91,7 @@ class Brain:
             return None
         levels, channel = self.levels.copy(), is_flair.index(True)
         level, fluid = levels[channel], self.scales[channel].fluid
-        cyst = found & (level < fluid / 2)
+        cyst = found & (level < fluid / 2) & (self.ventricles < 0.5)
         if np.count_nonzero(cyst) * self.priors.cell_size < P.least_cyst:
             return None
         cyst = maximum_filter(cyst, self.priors.reaches(P.cell)) & self.priors.mask
@@ -151,14 +151,11 @@ def cell_features(brain: Brain, kind: EvidenceKind) -> tuple[np.ndarray, Feature
         "mirror_background": background,
     }
     other = priors.other_side.take(cells)
-    pixel = np.divide(priors.lattice.spacing, priors.lattice.factors)
     unmatched = np.float32(other < 0)
     return cells, {
         **{name: each.take(cells) for name, each in maps.items()},
         **{name: each.take(other) * (1 - unmatched) for name, each in mirrored.items()},
         "no_mirror": unmatched,
-        "pixel_size": np.full(cells.size, min(pixel.min(), P.cell)),
-        "slice_thickness": np.full(cells.size, min(pixel.max(), P.reach)),
         "against_fluid": np.minimum(plain.take(cells) / abs(brain.scales[channel].fluid), 2),
         **brain.place_features(cells),
     }

@@ -108,10 +108,8 @@ def normalise(
         return NormalisedScan(
             *given, Cells(lattice, inside), scales, levels_by(scales), volume, cells
         )
-    priors, contrasts = (
-        spatial_priors(lattice, inside, atlas),
-        [*seen.contrasts, *[None] * len(coarse)],
-    )
+    priors = spatial_priors(lattice, inside, atlas)
+    contrasts = [*seen.contrasts, *[None] * len(coarse)]
     scales = [fit_scale(each, priors, contrast) for each, contrast in zip(coarse, contrasts)]
     brain = Brain.of(levels_by(scales), scales, len(own), priors)
     if seen.contrasts[0] == "ct" and is_ct(subject.values[0]):
