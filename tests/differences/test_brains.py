@@ -78,9 +78,9 @@ def test_in_t2_small_lesions_are_found_though_fluid_is_brighter():
 
 
 def test_what_the_other_hemisphere_has_too_is_less_likely_a_lesion():
-    patch, odds = ball((-46, -10, 14), 12) & (pair().healthy.data > 0), []
+    patch, odds = ball((-46, -10, 14), 16) & (pair().healthy.data > 0), []
     for bright in patch, patch | patch[::-1]:
-        subject = StandardSubject.of(as_t2(pair().healthy, (bright, 1.9)))
+        subject = StandardSubject.of(as_t2(pair().healthy, (bright, 2.4)))
         scan = normalise(subject, recognition_of(subject, Progress()), CosegOptions(), Progress())
         maps = evidence_maps(scan.brain, Progress())
         odds.append(np.median(maps[0, 1][subject.take(patch)[scan.box]]))

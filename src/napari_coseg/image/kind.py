@@ -127,6 +127,10 @@ class _Image:
         return Channel.of(image if mask is None else np.where(mask, image, np.float32(air)), air)
 
     @functools.cached_property
+    def first(self) -> Channel | None:
+        return self.channel(0)
+
+    @functools.cached_property
     def picture(self) -> np.ndarray:
         """One image as a viewer would show it."""
         if self.in_hounsfield():
@@ -187,7 +191,7 @@ def _fits(image: _Image) -> Iterator[RegisteredVolume]:
 
 def _hypotheses(image: _Image) -> Iterator[tuple[Channel | None, Spacing]]:
     """Ways to look for a brain, the likeliest first."""
-    first = image.channel(0)
+    first = image.first
     yield first, image.spacing
     if image.unit not in _MEDICAL_UNITS:
         return
@@ -287,7 +291,7 @@ def _contrasts(image: _Image, fitted: RegisteredVolume, coarse: bool) -> tuple[s
     adc_below = 0.07 if not coarse else 0.2 if len(found) == 2 else 0.13
     for index, given in enumerate(image.contrasts):
         image.progress.check()
-        if given is None and (channel := image.channel(index)):
+        if given is None and (channel := image.channel(index) if index else image.first):
             found[index] = _contrast(fitted.tissues(channel), adc_below)
     if len(found) == 2 and set(found) in ({"flair", "adc"}, {None, "adc"}, {"dwi", "t2"}):
         found = ["adc" if each in ("adc", "t2") else "dwi" for each in found]
