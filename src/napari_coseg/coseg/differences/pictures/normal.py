@@ -107,7 +107,7 @@ class NormalModel:
             banks = (self._pictures[row].tokens for row in rows)
             gaps = lowest([_cosine_distances(picture.tokens, bank, progress) for bank in banks])
             middle = np.median(gaps[mostly_inside(resized.mask, gaps.shape)])
-            limit = (P.token_limit + P.token_limit_rise * middle) * (1 + 1 / len(rows))
+            limit = (P.token_limit + P.token_limit_rise * middle) * (1 + 0.6 / len(rows))
             learned = (gaps - middle) / limit
             found += (1 - P.texture_share) * (at_pixels(learned, found.shape) - found)
         contrasts = [-regions.contrasts_in(self._pictures[row].regions) for row in rows]

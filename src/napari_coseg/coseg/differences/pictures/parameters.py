@@ -24,8 +24,8 @@ class Parameters:
     mass_shore: float = 0.7  # of the best salience, down to which a wider region is the same mass
     mass_margin: float = 1.15  # times the contrast of normal regions as wide
 
-    token_limit: float = 0.034  # of the cosine distance beyond the usual one
-    token_limit_rise: float = 0.13  # with the usual one
+    token_limit: float = 0.035  # of the cosine distance beyond the usual one
+    token_limit_rise: float = 0.135  # with the usual one
     texture_share: float = 0.3  # of the novelty, beside tokens
 
     steepness: float = 4.0  # log odds for each unit of novelty
