@@ -77,3 +77,15 @@ def test_lines_are_not_parted():
     model = fit_object(scene.image[..., 0], scene.strokes)
     numbered = model.objects(scene.image)
     assert numbered.max() == ndimage.label(numbered > 0, np.ones((3, 3)))[1]
+
+
+def test_small_nuclei_beside_large_ones_are_found_in_a_field_and_in_a_slide():
+    shape, rng = (300, 300), np.random.default_rng(0)
+    small = np.any([ball(shape, (0.8, x), 7) for x in (0.2, 0.4, 0.6, 0.8)], axis=0)
+    cells = small | ball(shape, (0.3, 0.25), 45) | ball(shape, (0.3, 0.75), 45)
+    field = 20 + 90 * ndimage.gaussian_filter(cells * 1.0, 1.5) + rng.normal(0, 4, shape)
+    strokes = np.zeros(shape, np.uint8)
+    strokes[88:92, 45:105], strokes[180:183, 20:280] = 1, 2
+    model = fit_object(field, strokes)
+    for found in model.apply(field), model.apply(np.tile(field, (3, 3)))[300:600, 300:600]:
+        assert found[small].mean() > 0.95

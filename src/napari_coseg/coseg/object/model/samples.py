@@ -105,10 +105,9 @@ def object_samples(
         thick = float(np.clip(thickness(touched, view.spacing), 1, max(seeds.shape)))
     blobs, under = blob_count(regions), painted.points[:, painted.labels == FOREGROUND_SEED]
     large = blobs <= 4 and _is_large_and_distinct(own, view, thick, progress)
-    sizes = np.bincount(regions[found], minlength=count + 1)
-    others = np.setdiff1d(np.flatnonzero(sizes > sizes.max() / 100), border(regions))
-    alone = np.union1d(others, regions[marked]).size <= 2
-    shape = Shape(thick, usual_diameter(touched, view.spacing, thick, under), alone, large)
+    shape = Shape(
+        thick, usual_diameter(touched, view.spacing, thick, under), is_alone(regions, under), large
+    )
     contrasts = ContrastMap(view, features, thick)
     contrast = contrasts.summary()._replace(painted=float(np.quantile(contrasts.at(under), 0.1)))
     specimen = contrasts.typical(*contrast.expected_in(contrast)) | marked
@@ -119,6 +118,13 @@ def object_samples(
     )
     norms = Norms.of(rows.features)
     return own._replace(specimen=rows, norms=norms, contrast=contrast, shape=shape, apart=apart)
+
+
+def is_alone(regions: np.ndarray, under: np.ndarray) -> bool:
+    """Whether at most two regions count: those at the points, and any inner ones but specks."""
+    sizes = np.bincount(regions[regions > 0], minlength=1)
+    inner = np.setdiff1d(np.flatnonzero(sizes > sizes.max() / 100), border(regions))
+    return bool(np.count_nonzero(np.union1d(inner, regions[*under])) <= 2)
 
 
 def lacking_background(images: Sequence[Samples]) -> float:

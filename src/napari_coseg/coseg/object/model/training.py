@@ -146,9 +146,10 @@ def _calibrated(
             Normalisation(each.norms, line, threshold=threshold or carried(each))
             for each, threshold in zip_longest(images, thresholds)
         ]
-        least, own = _tried(classifier, views, images, normalisations, progress)
+        least, own, few = _tried(classifier, views, images, normalisations, progress)
         thresholds = [each._replace(least_score=least) for each in thresholds if least != np.inf]
         diameter = diameter and (own or diameter)
+        alone &= few or classifier.channels == 3  # a threshold breaks up an object of many colours
     else:
         thresholds = []
     references = tuple(
@@ -240,13 +241,14 @@ def _tried(
     images: Sequence[Samples],
     normalisations: Sequence[Any],
     progress: Progress,
-) -> tuple[float | None, float | None]:
-    """The threshold's `least_score`, infinite if the strokes refute it; and the diameter found.
+) -> tuple[float | None, float | None, bool]:
+    """The threshold's `least_score`, infinite if the strokes refute it; the diameter that it finds;
+    and whether it finds the object alone.
 
     It is run on the first image, and on any whose background strokes lie above it.
     """
     peaks: list[np.ndarray] = []
-    classified, inside, diameter = [], [], None
+    classified, inside, diameter, alone = [], [], None, False
     for view, (painted, *_), fitted in zip(views, images, normalisations):
         points, wanted, threshold = painted.points, painted.labels == 1, fitted.threshold
         above = threshold.levels(finest_planes(painted.features).T) > threshold.start
@@ -260,17 +262,19 @@ def _tried(
             found = filled(blobs + threshold.valleys(features.planes(0), view) > 0)
             thick = min(thick, terms.thickness(found, view.spacing))
             diameter = usual_diameter(found, view.spacing, thick, points[:, wanted])
+            alone = samples.is_alone(ndimage.label(found)[0], points[:, wanted])
         peaks.append(blob_peaks(blobs, score)[*points])
         classified.append(score[*points] > 0)
         inside.append(wanted)
     peak, found, wanted = map(np.concatenate, (peaks, classified, inside))
     allowed = np.mean(found != wanted) + _FURTHER_ERROR
     if np.mean(np.isfinite(peak) != wanted) <= allowed:
-        return None, diameter
+        return None, diameter, alone
     # Strokes on two kinds of blob: the threshold gives the outlines, and the score chooses.
     kinds = [peak[np.isfinite(peak) & each] for each in (wanted, ~wanted)]
     least = float(np.mean([np.median(each) if each.size else -np.inf for each in kinds]))
-    return (least, diameter) if np.mean((peak > least) != wanted) <= allowed else (np.inf, None)
+    refuted = np.mean((peak > least) != wanted) > allowed
+    return (np.inf, None, alone) if refuted else (least, diameter, alone)
 
 
 def _fit_tokens(
