@@ -56,10 +56,7 @@ def paint_once(viewer, widget):
     widget.options.controls["task"].value = "object"
     cells = cell_pair()
     painted = next(each for each in widget.inputs if each.image.value.name == cells.control.name)
-    widget.brushes.buttons["Object"].click()
-    settle(widget)
     widget.brushes.layer_for(painted).data = cells.strokes
-    widget.brushes.buttons["Object"].click()
     run(widget)
 
 
@@ -77,6 +74,7 @@ def photograph(steps):
     viewer = napari.Viewer()
     viewer.window.resize(1360, 820)
     _, widget = viewer.window.add_plugin_dock_widget("napari-coseg", "Cosegment two scans")
+    settle(widget)  # so that the canvas has its final size
     steps(viewer, widget)
     settle(widget)
     widget.say("")  # it may name the scratch folder
