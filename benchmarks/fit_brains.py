@@ -36,7 +36,8 @@ from napari_coseg.results.agreement import lesion_f1
 
 SETTINGS = {
     "cells": {"hidden": (16,), "decay": 5e-4, "steps": 1800},
-    "context": {"hidden": (24,), "decay": 4e-4, "steps": 2500},
+    "flair_bright": {"hidden": (24,), "decay": 1.5e-4, "steps": 4000},  # it has most examples
+    "context": {"hidden": (24,), "decay": 2e-4, "steps": 3500},
     "pixel": {"hidden": (8,), "decay": 1e-4, "steps": 1500},
 }
 _DRAWN = 8000  # examples from one image
@@ -135,7 +136,8 @@ def context_examples(samples, models, rng):
         scan, truth, _ = sample.load()
         if not sample.maps:
             # Context must know the errors that new scans bring, so it learns from some (stacking).
-            as_new = sample.made != "real" or not sample.size
+            # With more than a third of them, it stops trusting small lesions.
+            as_new = (sample.made != "real" or not sample.size) and rng.random() < 1 / 3
             with using(models, sample.set if as_new else None):
                 maps = evidence.evidence_maps(scan.brain, Progress())
             sample.maps = {kind: each.astype(np.float16) for kind, each in maps.items()}
@@ -221,7 +223,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         samples = samples_in(Path(folder))
         models = {
-            name: fit_leaving_out(sets, **SETTINGS["cells"])
+            name: fit_leaving_out(sets, **SETTINGS.get(name, SETTINGS["cells"]))
             for name, sets in cell_examples(samples, rng).items()
         }
         for name in evidence.CONTEXT_MODELS:

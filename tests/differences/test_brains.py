@@ -35,7 +35,7 @@ def session():
 def faint():
     """A lesion at the limit of what is found."""
     lesion = ball(LEFT_WHITE, 7)
-    return Session(painted(pair().healthy, (lesion, 1.22))), lesion
+    return Session(painted(pair().healthy, (lesion, 1.19))), lesion
 
 
 def test_one_scan_is_enough(session):
