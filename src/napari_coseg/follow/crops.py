@@ -57,7 +57,7 @@ def crops(
         *(x.at(moved(large.visit.to(x.visit), plane)) for x in (before, after))
     )
     outlines = [each == lesion for each in labels]
-    first, second = _on_one_scale(*values, seen[0] & ~outlines[0] & ~outlines[1])
+    first, second = _on_one_scale(values[0], values[1], seen[0] & ~outlines[0] & ~outlines[1])
     nothing = np.zeros_like(seen[0])
     pictures = map(_outlined, (first, second, 0.5 + 1.25 * (second - first)), (*outlines, nothing))
     return [*pictures, _locator(large, centre, width)], centre
@@ -72,11 +72,12 @@ def projections(shown: LabelledVisit, colours: np.ndarray) -> list[np.ndarray]:
     values, seen, labels = (each[box] for each in shown[1:])
     values = np.where(seen, np.nan_to_num(values, posinf=0, neginf=0), 0)
     pictures = []
-    for axis in range(3) if grid.ndim == 3 else [()]:
+    axes: list[tuple[int, ...]] = [(0,), (1,), (2,)] if grid.ndim == 3 else [()]
+    for axis in axes:
         count = seen.sum(axis)
         picture = _grey(values.sum(axis, float) / np.maximum(count, 1), count > 0) // 2
         picture[labels.max(axis) > 0] = colours[labels.max(axis)][labels.max(axis) > 0]
-        lengths = np.delete(grid.spacing, axis)
+        lengths = np.delete(grid.spacing, list(axis))
         scale = lengths * _SIDE / (np.array(grid.spacing) * seen.shape).max()
         picture = ndimage.zoom(picture, (*np.maximum(scale, 1 / np.array(count.shape)), 1), order=0)
         pictures.append(picture if grid.affine is None else picture[::-1, ::-1])

@@ -108,7 +108,7 @@ class _Course:
             return True
         before, after = self._observations[last], self._observations[now]
         gained, lost = (
-            mask[*np.transpose(self._points[when])].sum() * each.visit.grid.voxel_size
+            mask[*np.asarray(self._points[when]).T].sum() * each.visit.grid.voxel_size
             for mask, each, when in ((after.gained, after, now), (before.lost, before, last))
         )
         return bool(np.sign(change) * (gained - lost) >= least / 2)

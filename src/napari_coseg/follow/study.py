@@ -161,6 +161,7 @@ def _outline(
     progress: Progress,
 ) -> list[str]:
     """Add the lesions that each visit shows by itself, which are needed to count stable ones."""
+    notes: list[str] = []
     for index, (observation, found) in enumerate(zip(observations, outlines)):
         grid = observation.visit.grid
         if found is not None:
@@ -173,11 +174,12 @@ def _outline(
                 alone = session.run(options.updated(task="differences"), progress=stage)
             except InputError:  # such as a contrast that one scan is not enough for
                 continue
+            notes += alone.notes
             observation.seen |= grid.take(alone.masks[0])
             observation.outline = np.array(grid.take(alone.residual[0]))
             observation.nearly = alone.score and np.array(grid.take(alone.score[0] > _NEARLY))
     if any(each.outline is not None for each in observations):
-        return []
+        return notes
     return [
         "Only what changed is listed, because lesions cannot be told from one such image alone. "
         "Give lesion masks to count stable lesions and measure whole ones."

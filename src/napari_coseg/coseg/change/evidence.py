@@ -42,8 +42,9 @@ def compare(visits: AlignedPair, channel: int, progress: Progress) -> Changes:
     detected, outlined = (
         expit(Model.named(name).log_odds(found.features)) for name in ("change", "change_outline")
     )
-    detected = sum(  # a change speaks only for others in its own visit
-        own * local_maximum(own * detected, found.points, visits, P.detection_reach)
+    in_fixed, in_moving = (  # a change speaks only for others in its own visit
+        local_maximum(own * detected, found.points, visits, P.detection_reach)
         for own in (found.in_fixed, ~found.in_fixed)
     )
+    detected = np.where(found.in_fixed, in_fixed, in_moving)
     return Changes(found, detected, outlined, (pair.fixed / pair.spread, pair.moving / pair.spread))

@@ -91,8 +91,8 @@ def _tissue_shares(visits: AlignedPair, points: tuple[np.ndarray, ...]) -> list[
     """The atlas's white matter and fluid. Vessels, flow and the coil disturb white matter least."""
     if not visits.atlas:
         return [np.full(len(points[0]), share) for share in (1.0, 0.0)]
-    places = visits.atlas.places(visits.context.shape)[(slice(None), *points)]
-    return [look_up(name, np.ascontiguousarray(places)) for name in ("white", "fluid")]
+    places = np.stack([each[points] for each in visits.atlas.places(visits.context.shape)])
+    return [look_up(name, places) for name in ("white", "fluid")]
 
 
 def _polarity(

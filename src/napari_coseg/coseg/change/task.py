@@ -103,7 +103,7 @@ class ChangeTask(Task[_Prepared, _Problem]):
                 score,
             )
 
-        images, states, scores = zip(terms(0), terms(1))
+        images, states, scores = zip(*map(terms, (0, 1)))
         return _Problem(energy=PairEnergy(images, np.zeros(0)), states=states, scores=scores)
 
     def refine(
