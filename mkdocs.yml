@@ -28,6 +28,7 @@ nav:
       - Classes, denoising, disparity: multilabel.md
       - Files in: files.md
       - Results: results.md
+      - From and to other tools: other-tools.md
       - Cohorts: cohorts.md
       - Studies: studies.md
       - Scripts and the command: scripting.md
