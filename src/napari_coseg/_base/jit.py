@@ -3,6 +3,7 @@
 import threading
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
+from operator import attrgetter
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +17,7 @@ _one_thread = threading.RLock()  # taken before any file's lock, so that threads
 
 def _without_counts() -> dict[str, Any]:
     """`_nrt` is private to numba. Without it, kernels are slower and as right."""
-    options = numba.njit(lambda: None).targetdescr.options
+    options = attrgetter("targetdescr.options")(numba.njit(lambda: None))
     return {"forceinline": True} | ({"_nrt": False} if hasattr(options, "_nrt") else {})
 
 
@@ -40,7 +41,8 @@ def hot_kernel(function: Callable[..., Any]) -> Any:
 
 def inner_kernel(function: Callable[..., Any]) -> Any:
     """A hot kernel that only kernels may call. With no entry from Python it compiles sooner."""
-    return numba.njit(**_FLAGS, **_HOT, no_cpython_wrapper=True)(function)
+    flags: dict[str, Any] = {**_FLAGS, **_HOT, "no_cpython_wrapper": True}
+    return numba.njit(**flags)(function)
 
 
 def _in_turn(compiled: Any, load_or_compile: Callable[[Any], Any], signature: Any) -> Any:

@@ -70,7 +70,8 @@ def _by_location(result: CosegResult, regions: Regions, image: int) -> dict[str,
     index, automatic = image - 1, result.automatic
     brain = result.to_atlas[index], automatic.masks[index], automatic.findings[index]
     where = locations(regions.labels[index], result.scans[index], *brain)
-    rows, figures = [row for row in regions if row.image == image], {}
+    rows = [row for row in regions if row.image == image]
+    figures: dict[str, float] = {}
     for place in LOCATIONS if where or not rows else ():
         volumes = [row.size / 1000 for row in rows if where.get(row.number) == place]
         figures |= {f"{place}_regions{image}": len(volumes), f"{place}_ml{image}": sum(volumes)}

@@ -13,7 +13,7 @@ import os
 from collections import Counter
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from scipy.stats import rankdata
@@ -94,7 +94,7 @@ def cosegment_group(
         scan = Scan(np.zeros((1, 1)), name=f"image {index + 1}")
         try:
             scan = load()
-            run = partial(cosegment, references=peers, options=options, progress=stage)
+            run: Any = partial(cosegment, references=peers, options=options, progress=stage)
             results.append(run(scan, None, None, *own))
         except InputError as error:
             results.append(_left_out(scan, options, f"{scan.name} was left out. {error}"))
@@ -154,7 +154,9 @@ def choose_peers(loaders: Sequence[Loader], progress: Progress, options: CosegOp
             f"them share, but has only: {names}. Add more, or compare one image with a normal "
             f"one. {' '.join(errors[:1])}".strip()
         )
-    peers = sorted(distinct, key=lambda each: content_key(np.frombuffer(each[0]))[-1])[:MOST_PEERS]
+    peers = sorted(distinct, key=lambda each: cast(tuple, content_key(np.frombuffer(each[0])))[-1])[
+        :MOST_PEERS
+    ]
     ranks = rankdata([each[3] for each in peers], axis=0)
     oddness = np.square(ranks - ranks.mean()).sum(axis=1)
     return [peers[index][4] for index in np.argsort(oddness, kind="stable")]

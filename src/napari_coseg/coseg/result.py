@@ -197,7 +197,7 @@ class CosegResult(Certificate):
     @property
     def unusualness(self) -> float:
         """The share of the first image's analysed pixels that are residual. It ranks a group."""
-        return float(np.count_nonzero(self.residual[0]) / max(np.count_nonzero(self.masks[0]), 1))
+        return int(np.count_nonzero(self.residual[0])) / max(int(self.masks[0].sum()), 1)
 
     @property
     def summary(self) -> tuple[str, ...]:

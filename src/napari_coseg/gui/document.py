@@ -139,7 +139,8 @@ class Draft:
     def has_unrun_strokes(self) -> bool:
         assert self.revision is not None
         automatic = self.revision.automatic
-        as_run = map(np.array_equal, self.strokes, [s.seeds for s in automatic.case.subjects])
+        seeds: list[Any] = [each.seeds for each in automatic.case.subjects]
+        as_run = map(np.array_equal, seeds, list[Any](self.strokes))
         return _NOT_RUN in automatic.notes or not all(as_run)
 
     @property

@@ -14,6 +14,7 @@ from napari_coseg.samples.cells import cell_pair
 from napari_coseg.samples.phantom import brain_phantom_pair
 from napari_coseg.scan.formats import Request
 from napari_coseg.scan.formats.series import SeveralSeriesError
+from napari_coseg.scan.inputs import whole_numbers
 from napari_coseg.scan.layers import display_layers
 from napari_coseg.scan.read import read_levels, read_scan
 from napari_coseg.scan.scan import Scan
@@ -80,16 +81,18 @@ def layer_data(scan: Scan) -> list[LayerData]:
         return [(data, settings, "image") for data, settings in layers]
     ((data, settings),) = layers
     del settings["rgb"]
-    return [(data.astype(np.uint8), settings, "labels")]
+    return [(np.rint(np.asarray(data)).astype(np.uint8), settings, "labels")]
 
 
 def _holds_labels(data: np.ndarray) -> bool:
     """Zero and a few small whole numbers. A sample rules most images out at once."""
     if len(np.unique(data[(slice(None, None, 7),) * data.ndim])) > _MOST_LABELS + 1:
         return False
-    values = np.unique(data[data != 0]).astype(float)
-    is_label = (values > 0) & (values < 256) & (values == values.round())
-    return bool(len(values) <= _MOST_LABELS and is_label.all() and not data.all())
+    stored = np.unique(data[data != 0]).astype(float)
+    if (values := whole_numbers(np.append(stored, 0))) is None:
+        return False
+    is_label = (values[:-1] > 0) & (values[:-1] < 256)
+    return bool(len(stored) <= _MOST_LABELS and is_label.all() and not data.all())
 
 
 def write(path: str, layers: list[LayerData]) -> list[str]:

@@ -120,7 +120,8 @@ def _encode(draft: Draft, folder: Path) -> dict[str, bytes]:
     document, writer, arrays = draft.document, ImageWriter(), io.BytesIO()
     movies = [a.image for a in draft.annotations if isinstance(a.placement, MoviePlacement)]
     sides = [n for n, image in enumerate(document.images) if draft.revision or image not in movies]
-    images, labels, values = [], [], []
+    labels: list[Any] = []
+    images, values = [], []
     if not draft.revision:
         scans = (document.read_scans or (lambda: [each.scan for each in document.placements]))()
         images = [writer.describe(as_scan(scans[side]), f"image{side + 1}") for side in sides]

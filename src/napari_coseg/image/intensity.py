@@ -111,7 +111,7 @@ def fit_shading(
             target += centred * weights @ (own - centre)
             total += (1e-4 * own.size + 1) / width**2
         # The ridge keeps the fit flat where the peak's tissue gives it no support.
-        fitted = np.linalg.solve(normal + total * np.eye(len(design)), target)
+        fitted[:] = np.linalg.solve(normal + total * np.eye(len(design)), target)
     coefficients = np.zeros((degree + 1,) * len(shape))
     coefficients[*powers.T] = -(fitted @ design).mean(), *fitted
     limit = _MOST_SHADING * max(main_peak(own).width for own, _ in parts)

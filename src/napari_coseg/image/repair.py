@@ -38,8 +38,8 @@ def undo_motion(
     region = (coarse[0] > coarse[0].mean()) & ndimage.binary_erosion(coarse[1] != 0, iterations=3)
     if not region.any():
         return ""
-    placed = (Placed(each, region, to_world @ grid.matrix) for each in coarse)
-    motion, shift = align_contrast(*placed, Progress())
+    fixed, moving = (Placed(each, region, to_world @ grid.matrix) for each in coarse)
+    motion, shift = align_contrast(fixed, moving, Progress())
     if not shift:
         return ""
     # Zero marks what the contrast does not cover, and must not be blended into its edge.
@@ -61,9 +61,11 @@ def fill_uncovered(channel: np.ndarray, first: np.ndarray, mask: np.ndarray) -> 
         return channel
     points = sample_points(mask & ~missing)
     parts = np.array_split(np.argsort(first[points]), min(64, len(points[0])))
-    known = ([values[part].mean() for part in parts] for values in (first[points], channel[points]))
+    levels, usual = (
+        [values[part].mean() for part in parts] for values in (first[points], channel[points])
+    )
     channel = channel.copy()
-    channel[missing] = np.interp(first[missing], *known)
+    channel[missing] = np.interp(first[missing], levels, usual)
     return channel
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import math
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -48,7 +49,8 @@ def sample(values: np.ndarray, mask: np.ndarray | None = None, count: int = _ENO
     """
     if mask is None:
         return np.array([thumbnail(channel, count).ravel() for channel in values])
-    return values[(..., *sample_points(mask, count))]
+    index: Any = (..., *sample_points(mask, count))
+    return values[index]
 
 
 def sample_lines(image: np.ndarray, axis: int) -> np.ndarray:

@@ -33,7 +33,7 @@ def symmetry_axis(
     """
     steps = np.array(spacing)[:, np.newaxis]
     indices = sample_points(mask, 1200)
-    points, own = indices * steps, image[indices] - image[indices].mean()
+    points, own = np.array(indices) * steps, image[indices] - image[indices].mean()
     centre, shift = points.mean(axis=1), points.std(axis=1).min() / 12
     best, angles, shifts = (0.0, 0.0), np.arange(48) * np.pi / 48, np.arange(-2, 3) * shift
     if near is not None:

@@ -96,7 +96,7 @@ def rano_diameters(lesion: np.ndarray, steps: np.ndarray) -> tuple[float, float]
     angles = np.linspace(0, np.pi, 180, endpoint=False)
     ways = np.array([np.cos(angles), np.sin(angles)])
     for plane in (each for each in np.moveaxis(lesion, axis, 0) if each.any()):
-        along = np.argwhere(plane) @ np.linalg.qr(in_plane, "r").T @ ways
+        along = np.argwhere(plane) @ np.linalg.qr(in_plane).R.T @ ways
         longest = int(np.ptp(along, axis=0).argmax())
         rows, across = np.rint(along[:, longest] / pixel), along[:, longest - len(angles) // 2]
         chord = max(np.ptp(across[rows == row]) for row in np.unique(rows))

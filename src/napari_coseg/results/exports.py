@@ -73,7 +73,7 @@ class _Exported:
         self.result, self.regions = result, regions
         self.parts = tumour_parts(result) if in_parts else np.empty(0)
 
-    def segments(self) -> Iterator[tuple[int, np.ndarray, Scan, Sequence[Segment]]]:
+    def segments(self) -> Iterator[tuple[int, tuple[np.ndarray, Scan, Sequence[Segment]]]]:
         """Each image's number, labels, scan, and what its labels from 1 stand for."""
         result = self.result
         for index, scan in enumerate(result.case.scans):
@@ -81,20 +81,20 @@ class _Exported:
             segments = [Segment(x, _COLOURS[n % len(_COLOURS)]) for n, x in enumerate(names)]
             labels = (result.classes or result.findings)[index].astype(np.uint8)
             if self.parts.size and index == 0:
-                yield 1, self.parts, scan, PARTS
+                yield 1, (self.parts, scan, PARTS)
             elif index == 0 or labels.any() or not result.task.takes_references:
-                yield index + 1, labels, scan, segments
+                yield index + 1, (labels, scan, segments)
 
     def seg_nrrd(self) -> Files:
-        return {f"{n}_findings.seg.nrrd": encode_seg_nrrd(*rest) for n, *rest in self.segments()}
+        return {f"{n}_findings.seg.nrrd": encode_seg_nrrd(*rest) for n, rest in self.segments()}
 
     def dicom_seg(self) -> Files:
-        return {f"{n}_private_seg.dcm": encode_dicom_seg(*rest) for n, *rest in self.segments()}
+        return {f"{n}_private_seg.dcm": encode_dicom_seg(*rest) for n, rest in self.segments()}
 
     def tumour(self) -> Files:
         scan = self.result.scans[0]
         name, row = image_name("parts", 0, scan), tumour_measures(self.parts, scan)
-        return {name: encode_image(name, self.parts, scan), "tumour.csv": rows_csv(row, [row])}
+        return {name: encode_image(name, self.parts, scan), "tumour.csv": rows_csv([*row], [row])}
 
     def mni(self) -> Files:
         placed = [n for n, each in enumerate(self.result.to_atlas, 1) if each is not None] or [1]

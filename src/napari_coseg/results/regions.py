@@ -123,7 +123,7 @@ def find_regions(
     known = [each for each in (automatic, before) if each and result.edited]
     (first, rows), (second, more) = (
         label_regions(
-            found, scan, n + 1, split, changes and changes.links, [k[n] for k in known], size
+            found, scan, n + 1, split, getattr(changes, "links", None), [k[n] for k in known], size
         )
         for n, (found, scan, changes, size) in enumerate(
             zip(result.findings, result.scans, result.corrections, result.object_size)

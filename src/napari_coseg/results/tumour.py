@@ -43,8 +43,8 @@ def tumour_parts(result: CosegResult) -> np.ndarray:
     parts = np.zeros(subject.shape, np.uint8)
     if tumour:
         parts[tumour.box] = tumour.parts()
-    removed = result.corrections[0] and result.corrections[0].removed
-    return np.where(False if removed is None else removed, np.uint8(0), subject.put_back(parts))
+    parts, changes = subject.put_back(parts), result.corrections[0]
+    return parts * ~changes.removed if changes else parts
 
 
 def tumour_of(result: CosegResult) -> tuple[StandardSubject, Tumour | None]:

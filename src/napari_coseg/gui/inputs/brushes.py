@@ -160,7 +160,7 @@ class Brushes(BrushRow):
         return self._set.kind
 
     @property
-    def style(self) -> dict[str, Any]:
+    def layer_style(self) -> dict[str, Any]:
         return {"colormap": colours(*self._set.palette), "opacity": 0.9}
 
     def offer(self, brushes: BrushSet) -> None:
@@ -189,7 +189,7 @@ class Brushes(BrushRow):
                 if held:
                     held.layer.visible, held.layer.mode = False, "pan_zoom"
                 if own:
-                    own.layer.visible, own.layer.colormap = True, self.style["colormap"]
+                    own.layer.visible, own.layer.colormap = True, self.layer_style["colormap"]
                     with suppress(InputError):  # the brush will say what is wrong with the layers
                         self._dock.keep([own.layer])
         self._show_held()
@@ -197,7 +197,7 @@ class Brushes(BrushRow):
     def layer_for(self, inputs: ScanInputs) -> Layer:
         """This set's strokes layer on the scan, made if need be, and chosen as its strokes."""
         placement, overlays = inputs.canvas(), self._workspace.overlays
-        layer = overlays.blank(placement, self._set.kind, **self.style)
+        layer = overlays.blank(placement, self._set.kind, **self.layer_style)
         assert layer is not None
         inputs.seeds.value = layer
         self._dock.keep([layer])

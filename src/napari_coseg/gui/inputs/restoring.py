@@ -54,7 +54,7 @@ def restore(dock: DockBase, brushes: Brushes, work: SavedWork, saved: SaveState)
         if (old := workspace.overlays.find(placement.image, kind)) and old.holds_work:
             workspace.overlays.set_aside(old)
         if kind.endswith("strokes"):
-            layers.append(workspace.overlays.put(placement, kind, data, **brushes.style))
+            layers.append(workspace.overlays.put(placement, kind, data, **brushes.layer_style))
         else:
             layers.append(
                 workspace.overlays.put_outlines(placement, kind, data, colours(*CLASS_COLOURS))

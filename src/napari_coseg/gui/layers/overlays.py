@@ -106,7 +106,7 @@ class Labels(QuickContours):
         """New `data` would make napari lay out its sliders again, so its values are copied."""
         if (self.data.shape, self.data.dtype) != (data.shape, data.dtype):
             forget_extent(self)
-            self.data = data.copy()
+            self.data: np.ndarray = data.copy()
         elif not np.array_equal(self.data, data):
             self.data[...] = data
             self.refresh(extent=False)

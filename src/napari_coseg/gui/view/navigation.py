@@ -74,7 +74,7 @@ def go_to(
         return
     if image in workspace.compare.images:
         workspace.sliders.follow(image)
-    position = shown_position(image, placement.image_index(index), dims)
+    position = shown_position(image, placement.image_index(np.asarray(index)), dims)
     own = range(dims.ndim - len(placement.shape), dims.ndim)
     dims.set_point(own, position[list(own)])
     target = np.array((0, *position[list(dims.displayed)])[-3:])

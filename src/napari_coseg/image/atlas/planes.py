@@ -133,7 +133,7 @@ def _templates() -> tuple[np.ndarray, np.ndarray]:
             axes[:, 0] *= -1 if across == 0 and level < 0 else 1
             places = np.tensordot(axes[:, :2], square, 1) + level * axes[:, 2, None, None]
             centre, radius = _inscribed_circle(
-                maps.look_up("depth", np.float32(places)) > 0, (4, 4)
+                maps.look_up("depth", places.astype(np.float32)) > 0, (4, 4)
             )
             matrix = np.eye(4)
             matrix[:3, :3], matrix[:3, 3] = axes * radius, axes @ [*(centre - 120), level]

@@ -145,7 +145,7 @@ class HeadOutline:
         """0 in the air, 1 in the head, and 1 more for each of the two signs of brain."""
         if not self.has_skull:
             return 3 * self.body.astype(np.uint8)
-        return np.sum([self.body, self.solid, self.enclosed], axis=0, dtype=np.uint8)
+        return self.body.astype(np.uint8) + self.solid + self.enclosed
 
     @functools.cached_property
     def enclosed(self) -> np.ndarray:
@@ -199,7 +199,7 @@ class HeadOutline:
         area = (area - self.bone).astype(np.float32)
         ends = {offset: edge_ends(offset) for offset in neighbour_offsets(2, diagonal=True)}
         edges = [
-            Edges(offset, np.minimum(cost[a], cost[b]) / np.hypot(*offset))
+            Edges(offset, np.minimum(cost[a], cost[b]) / np.hypot(offset[0], offset[1]))
             for offset, (a, b) in ends.items()
         ]
         graph, allowed = (
@@ -210,7 +210,8 @@ class HeadOutline:
         for _ in range(4):
             region = found
             cut = sum(
-                e.forward[region[a] != region[b]].sum() for e, (a, b) in zip(edges, ends.values())
+                np.asarray(e.forward)[region[a] != region[b]].sum()
+                for e, (a, b) in zip(edges, ends.values())
             )
             ratio = cut / (area[region].clip(0).sum() + 1)
             found = min_cut(graph, np.where(allowed, -ratio * area, np.inf).astype(np.float32))

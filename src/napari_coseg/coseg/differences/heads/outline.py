@@ -25,7 +25,7 @@ from napari_coseg.image.sampling import Box
 
 def pixel_features(
     scan: NormalisedScan, evidence: Evidence, suspects: np.ndarray
-) -> tuple[Box, np.ndarray, np.ndarray, Features]:
+) -> tuple[Box, np.ndarray, tuple[np.ndarray, ...], Features]:
     """A box around the `suspects`, its blended level, the pixels near them, and their features."""
     lattice, cells = scan.priors.lattice, scan.priors.mask
     box = lattice.pixels_around(shapes.bounding_box(suspects, margin=1))
@@ -37,7 +37,7 @@ def pixel_features(
         return lattice.expand(np.where(cells, image, maximum_filter(image, beside)), box)[near]
 
     levels = scan.fine_levels(box)
-    level = sum(lattice.expand(w, box) * each for w, each in zip(evidence.weights, levels))
+    level = np.asarray(sum(lattice.expand(w, box) * x for w, x in zip(evidence.weights, levels)))
     own, peak = level[near], at_pixels(evidence.peak)
     coarse = at_pixels((evidence.weights * scan.levels).sum(axis=0))
     chance = special.expit(evidence.odds)

@@ -203,7 +203,12 @@ def bleed_odds(
         if np.count_nonzero(cells) * math.prod(plane.spacing) > _LEAST_AREA:
             to_volume[axis, 3] = index
             own = SliceChannel(
-                plane, values, cells, 1 + 2 * np.float32(cells), atlas.on(to_volume), {"ct": 1.0}
+                plane,
+                values,
+                cells,
+                1 + 2 * cells.astype(np.float32),
+                atlas.on(to_volume),
+                {"ct": 1.0},
             )
             found[cells] = own.odds[cells]
     return odds

@@ -85,7 +85,9 @@ class FeatureExtractor:
         self._pixel = max(1, 1 / zoom, width_of(view.spacing, larger / P.most_pixels[ndim - 2]))
         self._window = 0.1 * width_of(view.spacing, larger) / self._pixel
         self._unit = float(np.clip(self._window / 30.0, 0.5, 1))  # finer features in a small image
-        self._patch = max(map(patch_size, (view.mask.shape, np.divide(second.mask.shape, zoom))))
+        self._patch = max(
+            map(patch_size, (view.mask.shape, tuple(np.divide(second.mask.shape, zoom))))
+        )
 
     def __call__(self, subject: StandardSubject, progress: Progress) -> PictureFeatures:
         options, view = self._options, self._view_of(subject)

@@ -46,7 +46,7 @@ class ExtremalRegions:
         edge = ndimage.binary_dilation(outside)
         edge[..., [0, -1]] = edge[..., [0, -1], :] = True  # a mass may run through a whole stack
         labels, rows, total = [np.zeros(image.shape, np.int32)], [np.zeros((3, 1))], 0
-        for level, sign in product(np.linspace(*np.quantile(image, [0, 1]), _LEVELS), (-1, 1)):
+        for level, sign in product(np.linspace(image.min(), image.max(), _LEVELS), (-1, 1)):
             parts, count = ndimage.label((sign * (image - level) > 0) & ~outside)
             if count and not parts.all():
                 radii, contrasts = _measure(image, parts, sign, edge, spacing)

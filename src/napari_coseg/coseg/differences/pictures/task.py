@@ -61,7 +61,8 @@ class Pictures:
     def refine(
         self, prepared: Prepared, problem: _Problem, solution: PairSolution, comparison: Comparison
     ) -> Outcome:
-        options, progress, parts, said = comparison.options, comparison.progress, [], ()
+        options, progress, parts = comparison.options, comparison.progress, []
+        said: tuple[str, ...] = ()
         for own, subject in enumerate(comparison.subjects):
             picture, index = prepared.pictures[own], prepared.order[own]
             view, detected = picture.view, picture.resized.mask & ~solution.labels[index]
