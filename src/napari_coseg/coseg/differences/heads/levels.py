@@ -58,7 +58,8 @@ def fit_scale(coarse: np.ndarray, priors: AtlasPriors, contrast: str | None) -> 
     usual = _enough(priors.solid & (abs(broad - priors.mirrored(broad)) < 1), priors.mask)
     points = np.array(sample_points(usual, _SAMPLES))
     white, values = priors.white[tuple(points)], flat[tuple(points)]
-    grey = np.median(values[_enough(white < 0.25)]) - np.median(values[_enough(white > 0.75)])
+    cortex = np.median(values[_enough(white < 0.25)])
+    grey = cortex - np.median(values[_enough(white > 0.75)])
     drift = fit_shading(coarse[tuple(points)] + grey * white, points, coarse.shape).on_grid()
     flat = coarse - drift
     centre, width = main_peak(flat[usual])
@@ -75,9 +76,9 @@ def fit_scale(coarse: np.ndarray, priors: AtlasPriors, contrast: str | None) -> 
         contrasts = {contrast or "t2": 1.0}
     else:
         # Confluent lesions would make white matter seem bright, so its median is taken no higher
-        # than its lower quantiles predict of a Gaussian.
-        tenth, quarter, middle = np.percentile(values[_enough(white > 0.75)], [10, 25, 50])
-        grey += max(middle - (2 * quarter - tenth), 0)
+        # than half a peak width above its lower quartile.
+        solid = values[_enough((white > 0.75) & (values > np.median(values) - fluid / 2))]
+        grey = cortex - min(np.median(solid), np.percentile(solid, 25) + width / 2)
         t1 = float(np.interp(-grey / max(fluid, width), _T1_BETWEEN, (0, 1)))
         contrasts = {name: share for name, share in (("t1", t1), ("flair", 1 - t1)) if share}
 
