@@ -36,6 +36,12 @@ class Cache:
         return value
 
 
+def as_stored(array: np.ndarray) -> tuple[Any, ...]:
+    """All of a large array, for a key. Copying a transposed one takes ten times as long as this."""
+    forwards = array[tuple(slice(None, None, -1 if step < 0 else 1) for step in array.strides)]
+    return array.shape, array.strides, forwards.ravel("K")
+
+
 def content_key(given: Any) -> Hashable:
     """`given`, with a digest in place of each array, also inside tuples and lists."""
     if isinstance(given, tuple | list):

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from napari_coseg._base.cache import Cache
+from napari_coseg._base.cache import Cache, as_stored
 from napari_coseg._base.errors import InputError
 from napari_coseg._base.progress import Progress
 from napari_coseg.coseg.standard import StandardSubject
@@ -101,7 +101,7 @@ def _part(
                 raise
             return _whole(StandardSubject.of(volume), "other", contrast, progress)
 
-    given = np.asarray(volume.channels), volume.affine, volume.spacing, volume.unit
+    given = as_stored(volume.channels), volume.affine, volume.spacing, volume.unit
     found = _recent.get("volume", (given, anatomy, contrast, subject.mask is None), of_volume)
     part = subject.scan.grid
     tissue = subject.take(part.take(standard.put_back(found.tissue), volume.grid))

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 from scipy import ndimage
 
-from napari_coseg._base.cache import Cache
+from napari_coseg._base.cache import Cache, as_stored
 from napari_coseg.image.atlas.location import Zones
 from napari_coseg.results.images import is_blank
 from napari_coseg.scan.scan import Scan
@@ -27,8 +27,7 @@ def locations(
     if to_atlas is None or is_blank(scan) or not brain.any():
         return {}
     given = scan.channels[0], brain, labels > 0 if lesions is None else lesions, to_atlas
-    key = [(each.strides, each.ravel("K")) for each in given]  # in memory order, for speed
-    zones = _recent.get("zones", key, lambda: Zones(*given))
+    zones = _recent.get("zones", [*map(as_stored, given)], lambda: Zones(*given))
     return {
         number: zones.location(np.argwhere(labels[box] == number) + [side.start for side in box])
         for number, box in enumerate(ndimage.find_objects(labels), 1)

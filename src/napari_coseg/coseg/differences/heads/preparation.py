@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from napari_coseg._base.cache import Cache
+from napari_coseg._base.cache import Cache, as_stored
 from napari_coseg.coseg.comparison import Comparison
 from napari_coseg.coseg.differences.heads.by_evidence import NormalBrain
 from napari_coseg.coseg.differences.heads.features import Brain
@@ -146,7 +146,7 @@ def _normalised(
         found = recognition_of(whole, progress, options.anatomy, options.contrast)
         return normalise(whole, found, options, progress).brain
 
-    key = np.asarray(volume.channels), volume.grid.to_world, *_settings(comparison)
+    key = as_stored(volume.channels), volume.grid.to_world, *_settings(comparison)
     return normalise(subject, seen, options, progress, _volumes.get("volume", key, whole_brain))
 
 
