@@ -19,7 +19,7 @@ _ZOOM_SPREAD, _SHAPE_SPREAD = 0.06, 0.04  # of the logarithms of size and of pro
 _INDEPENDENT = 12.0**3  # cubic millimetres that count as one observation
 _SETTLED = 0.15  # millimetres of movement
 _RADIUS = 60.0
-_LAST_STEPS = 40
+_LAST_STEPS = 10
 
 
 class Samples(NamedTuple):
@@ -91,7 +91,7 @@ def optimise(
 
 
 def converge(fit: AffineFit, samples: Samples, priors: TissuePriors) -> AffineFit:
-    """Go on by half steps, none of which is tested or taken back.
+    """Go on by whole steps, none of which is tested or taken back.
 
     Where `optimise` stops depends on its path, to a tenth of a millimetre. These steps contract,
     so scans that differ only by rounding end in the same place.
@@ -107,7 +107,7 @@ def converge(fit: AffineFit, samples: Samples, priors: TissuePriors) -> AffineFi
             _strain_prior(fit, 1),
         )
         change = np.linalg.solve(weight * curvature + stiffness, weight * slope - pull)
-        fit = fit._replace(matrix=_moved(change.reshape(3, 4) / 2) @ fit.matrix)
+        fit = fit._replace(matrix=_moved(change.reshape(3, 4)) @ fit.matrix)
     return fit._replace(histograms=histograms)
 
 

@@ -20,7 +20,6 @@ from napari_coseg.image.sampling import Lattice
 _WIDTH = 8.0  # millimetres over which the shifts are smoothed
 _SPRING = 0.002  # k, which pulls the shifts back to none, where the image says little
 _ROUNDS = 10
-_STRIDE = 2.5  # each round's step, against that of a lone sample
 _NEAR = -12.0  # the depth from which samples count
 _GAP = 4.0
 _USUAL = 0.85  # the quantile of a tissue's brightness above which it may be a lesion
@@ -55,7 +54,7 @@ def register_deformably(
         progress.check()
         found = likelihood(tissue_priors(0.0), places, bins, _blind_to_lesions(histograms))
         histograms = class_histograms(found.counts)
-        curvature = gathered(np.square(found.slopes).sum(axis=0)) / _STRIDE + _SPRING
+        curvature = gathered(np.square(found.slopes).sum(axis=0)) + _SPRING
         for shift, slope in zip(shifts, found.slopes):
             shift += (gathered(slope) - _SPRING * shift) / curvature
         places = undeformed + np.array([cells.expand(shift).ravel()[near] for shift in shifts])

@@ -36,7 +36,7 @@ _STAGES = (
     _Stage(10.0, 2.5, 44.0, 12, 4, 150.0),
     _Stage(8.0, 0.0, 11.0, 14, 1, 0.0),
 )
-_LAST_GAP = 5.0
+_LAST_GAP, _LAST_ROUNDS = 5.0, 5
 _NEAR = -22.0  # the depth beyond which samples say nothing of the brain's place
 
 
@@ -64,13 +64,13 @@ def _search(view: CoarseVolume, to_world: np.ndarray | None, progress: Progress)
             progress.check()
             fits[index] = optimise(fit, samples, priors, stage.steps, stage.regularisation)
         fits = _leaders(fits, stage)
-    samples = view.samples(_LAST_GAP)
-    samples = samples.where(maps.look_up("depth", fits[0].places(samples)) > _NEAR)
-    progress.check()
-    if samples.bins.size == 0:
-        return fits[0]
-    priors = tissue_priors(0.0)
-    return converge(optimise(fits[0], samples, priors, _STAGES[-1].steps), samples, priors)
+    fit, samples = fits[0], view.samples(_LAST_GAP)
+    for _ in range(_LAST_ROUNDS):  # samples are chosen anew, or the end would depend on the start
+        near = samples.where(maps.look_up("depth", fit.places(samples)) > _NEAR)
+        progress.check()
+        if near.bins.size:
+            fit = converge(fit, near, tissue_priors(0.0))
+    return fit
 
 
 def _starts(view: CoarseVolume, to_world: np.ndarray | None) -> Iterator[AffineFit]:
