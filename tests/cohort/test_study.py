@@ -61,6 +61,13 @@ def test_sessions_contrasts_and_columns_of_a_dataset(tmp_path):
     }
 
 
+def test_sessions_without_a_usable_scan_are_named(tmp_path):
+    pytest.importorskip("bids")
+    names = ["sub-a_ses-1_T1w", "sub-a_ses-2_angio", "sub-b_angio", "sub-c_T1w"]
+    notes = run_cohort(dataset(tmp_path / "study", names), tmp_path / "out").notes
+    assert [note.split(": ")[1] for note in notes if "Left out" in note] == ["sub-a_ses-2, sub-b."]
+
+
 def test_a_dataset_that_cannot_be_read_says_why(tmp_path, monkeypatch):
     pytest.importorskip("bids")
     with pytest.raises(InputError, match="has no sub-"):

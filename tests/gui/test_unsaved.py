@@ -92,7 +92,9 @@ def test_followed_lesions_are_rejected_and_relabelled_for_good(widget, viewer, r
         viewer.add_image(spots(*cells, seed=n), name="ab"[n]) for n, cells in enumerate(contents)
     ]
     widget.tabs.setCurrentWidget(widget.follow_up.native)
+    widget.follow_up.visits.all[1].label.setText("spring")
     run(widget)
+    qtbot.keyClicks(widget.follow_up.subject, "S7")
     tab, press = widget.follow_up, widget.follow_up.lesions.keys.by_text
 
     def counted(new, enlarging):
@@ -118,6 +120,7 @@ def test_followed_lesions_are_rejected_and_relabelled_for_good(widget, viewer, r
     run(again)
     tab = again.follow_up
     assert tab.result.lesions == expected
+    assert (tab.result.subject, tab.result.scans[1].name) == ("S7", "spring")
     tab.lesions.keys.by_text["Revert"].click()
     counted(2, 0)
 

@@ -24,7 +24,7 @@ from napari_coseg._base.atomic import (
 from napari_coseg._base.errors import InputError
 from napari_coseg._base.progress import Progress
 from napari_coseg.cohort import locks
-from napari_coseg.cohort.bids import is_dataset
+from napari_coseg.cohort.bids import is_dataset, left_out
 from napari_coseg.cohort.carrying import LAPSED
 from napari_coseg.cohort.cases import write_case
 from napari_coseg.cohort.derivatives import check_derivatives
@@ -197,6 +197,8 @@ def run_cohort(
             write_file(folder / settings.model, model.to_bytes())
         cohort.outputs.write(KEY_TABLE, lambda: {KEY_TABLE: key_table(specs)})
         cohort.run_notes += cohort.outputs.notes
+        if table and not pattern and is_dataset(root := Path(pairs).expanduser()):
+            cohort.run_notes += left_out(root, {row.id for row in rows})
         try:
             due = [job for job in jobs if not keep_result(job, cohort.run_notes, progress)]
             first, last = progress.span(0.0, 0.6 if follows else 1.0), progress.span(0.6, 1.0)

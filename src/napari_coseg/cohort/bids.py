@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import re
 from collections import defaultdict
+from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
@@ -48,6 +49,17 @@ def dataset_rows(root: Path) -> list[Row]:
             "_T2w or _T1w. Give its root, or pick other files with --pattern."
         )
     return rows
+
+
+def left_out(root: Path, ids: Collection[str]) -> list[str]:
+    """A note on the sessions that are not among the cases' `ids`, if there are any."""
+    subjects = sorted(root.glob("sub-*/"))
+    folders = (each for one in subjects for each in sorted(one.glob("ses-*/")) or [one])
+    names = ("_".join(each.relative_to(root).parts) for each in folders)
+    listed = ", ".join(name for name in names if name not in ids)
+    return [f"Left out, as they have no FLAIR, T2w, T1w or 3D diffusion scan: {listed}."] * bool(
+        listed
+    )
 
 
 def _scans(root: Path) -> dict[str, dict[str, dict[str, str]]]:

@@ -51,6 +51,9 @@ class DockBase(QWidget):
         """Set the controls for saved work, and give the inputs that its scans go into."""
         raise NotImplementedError
 
+    def took_up(self, work: SavedWork) -> None:
+        """Set the controls that choosing the work's scans has cleared."""
+
     def begin_run(self) -> Job:
         raise NotImplementedError
 

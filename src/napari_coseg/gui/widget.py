@@ -103,6 +103,10 @@ class CosegWidget(Dock):
         self.tabs.setCurrentWidget(self.follow_up.native)
         return self.follow_up.take_up(work)
 
+    def took_up(self, work: SavedWork) -> None:
+        if work.task == FOLLOW_UP:
+            self.follow_up.name_visits(work)
+
     def make_room(self) -> Job:
         return self.batch.end()
 

@@ -38,6 +38,7 @@ def restore(dock: DockBase, brushes: Brushes, work: SavedWork, saved: SaveState)
         placements.append(_restore_subject(dock, brushes.kind, each, subject, placements))
     for each in inputs[len(placements) :]:
         each.image.value = None
+    dock.took_up(work)
     if references := getattr(dock, "references", None):
         scans = [each for each in work.case.references if isinstance(each, Scan)]
         references.value = _layers_of(workspace, scans, placements)

@@ -51,6 +51,7 @@ class FollowUpTab(QObject):
         setup.workspace.layers_changed.connect(self._on_layers)
         self.visits.all[0].inputs.image.changed.connect(self.subject.clear)
         self.lesions.changed.connect(self._on_result)
+        self.subject.textEdited.connect(self._on_result)
 
     @property
     def result(self) -> FollowUp | None:
@@ -61,6 +62,13 @@ class FollowUpTab(QObject):
         self.lesions.clear()
         self.growth.value = round(100 * work.options[FOLLOW_UP]["growth"])
         return self.visits.at_least(len(work.case.subjects))
+
+    def name_visits(self, work: SavedWork) -> None:
+        """After its scans were chosen, which clears the names."""
+        own = work.options[FOLLOW_UP]
+        self.subject.setText(own["subject"])
+        for visit, name in zip(self.visits.all, own["names"]):
+            visit.label.setText("" if name == visit.inputs.role else name)
 
     def begin(self) -> Job:
         chosen = self.visits.chosen
@@ -123,6 +131,7 @@ class FollowUpTab(QObject):
             self.notes.setText("\n".join(self.result.notes))
             statuses = [[*key, status] for key, status in self.result.relabelled.items()]
             own = {"growth": self.result.growth, "statuses": statuses}
+            own |= {"subject": self.subject.text(), "names": [s.name for s in self.result.scans]}
             self._document.options = {**self._document.options, FOLLOW_UP: own}
             self._document.saved.key = None  # which tells only the layers' changes
             self._workspace.on_paint()

@@ -212,6 +212,7 @@ def _columns(revision: Revision) -> list[Column]:
     ]
     if revision.automatic.score is not None:
         columns.append(Column("Score", feature("score"), "{:.2g}".format, "Higher is surer."))
-    if any(row.get("side") for row in list(measured.values())):
-        columns.append(Column("Side", feature("side", ""), help="The patient's."))
+    for name, meaning in ("side", "The patient's."), ("location", "By the McDonald criteria."):
+        if any(row.get(name) for row in list(measured.values())):
+            columns.append(Column(name.capitalize(), feature(name, ""), help=meaning))
     return columns[len(revision.placements) == 1 :]
