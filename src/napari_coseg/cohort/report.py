@@ -135,7 +135,7 @@ def _volumes_by(title: str, unit: str, *cases: tuple[str, str, float]) -> str:
         np.arange(len(groups)),
     )
     axes.hlines(medians, at - 0.3, at + 0.3, "C1")
-    labels = [f"{group}\nn = {cells.count(group)}" for group in groups]
+    labels = [f"{group}\nscans: {cells.count(group)}" for group in groups]
     axes.set_xticks(at, labels, parse_math=False)
     return inline_svg(axes)
 

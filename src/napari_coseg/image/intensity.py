@@ -131,11 +131,6 @@ def compressed(values: np.ndarray) -> np.ndarray:
     return 4 * np.arcsinh(values / 4)
 
 
-def expanded(values: np.ndarray) -> np.ndarray:
-    """The inverse of `compressed`."""
-    return 4 * np.sinh(values / 4)
-
-
 class LinearMap(NamedTuple):
     """gain × value + offset."""
 
