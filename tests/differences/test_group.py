@@ -30,6 +30,16 @@ def test_what_few_have_is_residual_and_what_most_have_is_not():
     assert np.mean([r.residual[0][p.arrested].mean() for r, p in zip(common[:5], PAIRS)]) < 0.3
 
 
+def test_a_black_surround_is_no_finding():
+    rng = np.random.default_rng(0)
+    images = rng.normal(120, 12, (5, 120, 120)).astype(np.uint8)
+    corner = np.add(*np.indices((120, 120))) < 45
+    images[0, corner], images[0, 70:90, 70:90] = 1, 1
+    found = cosegment_group(images)[0].residual[0]
+    assert found[70:90, 70:90].mean() > 0.8
+    assert found[corner].mean() < 0.05
+
+
 def test_order_and_repeats_change_nothing_even_among_few_peers(monkeypatch):
     monkeypatch.setattr(group, "MOST_PEERS", 3)
     images = [TREATED[0], *NORMAL[1:5]]

@@ -8,6 +8,7 @@ class Parameters:
     most_pixels: tuple[int, int] = (150_000, 600_000)  # of a picture and a volume, as described
     match_margin: float = 0.1  # by which another exposure or size must fit better to be believed
     notable_ratio: float = 1.25  # of gains, or of sides
+    black: float = 0.05  # of the way from the darkest value to the median
     widths: tuple[float, ...] = (2.0, 4.0)  # of the Gaussian derivatives
 
     codes: int = 2048

@@ -21,7 +21,8 @@ from napari_coseg.coseg.options import CosegOptions
 from napari_coseg.coseg.task import Outcome, Problem
 from napari_coseg.cut import GridGraph
 from napari_coseg.image.edges import contrast_edges
-from napari_coseg.image.sampling import resize, sample
+from napari_coseg.image.filters import joined_to, maximum_filter
+from napari_coseg.image.sampling import resize, sample, thumbnail
 from napari_coseg.pair.energy import NO_BIN
 from napari_coseg.pair.solution import PairSolution
 
@@ -99,4 +100,17 @@ def _log_odds(picture: PictureFeatures, novelty: np.ndarray, options: CosegOptio
         excess = contrast + (background - np.median(background[picture.resized.mask])) / 2
         sign = 1 if options.look_for == "brighter" else -1
         odds[sign * excess < np.abs(excess).mean() / 2] = -P.steepness
+    odds[_surround(picture.resized.values.mean(axis=0))] = -P.steepness
     return odds.clip(-P.steepness, P.steepness).astype(np.float32)
+
+
+def _surround(brightness: np.ndarray) -> np.ndarray:
+    """Flat black that reaches a corner, as beside an ultrasound's fan or after a rotation."""
+    corners = np.zeros(brightness.shape, bool)
+    corners[np.ix_(*[[0, -1]] * corners.ndim)] = True
+    darkest, middle = np.quantile(thumbnail(brightness), [0, 0.5])
+    level, tolerance = brightness[corners].min(), P.black * (middle - darkest)
+    if level >= darkest + tolerance:
+        return corners & False
+    flat = joined_to(abs(brightness - level) < P.black * tolerance, corners)
+    return maximum_filter(flat, [1] * flat.ndim)
