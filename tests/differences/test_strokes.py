@@ -36,6 +36,22 @@ def test_on_a_flat_lesion_a_normal_stroke_takes_a_round_bite():
     assert radius > 8 and y.size > 0.85 * np.pi * radius**2  # a square would fill 0.64
 
 
+def test_a_normal_stroke_on_a_doubtful_margin_leaves_the_sure_lesion():
+    y, x = np.indices((100, 100)) - 50
+    found = (abs(y) < 12) & (abs(x) < 20)
+    image = (6 * found + np.random.default_rng(0).normal(size=found.shape)).astype(np.float32)
+    score = np.where(found, np.where(x < 8, 4, 0.5), -5).astype(np.float32)
+    seeds = np.uint8(NORMAL) * (np.hypot(y, x - 13) < 2.5)
+    blind, informed = (
+        Spreader([image], np.ones_like(found), (1.0, 1.0), each).corrected(
+            found, seeds, 1.0, Progress()
+        )
+        for each in (None, score)
+    )
+    assert blind[score == 4].mean() < 0.8 and informed[score == 4].all()
+    assert informed[score == 0.5].mean() < 0.1
+
+
 def test_strokes_are_kept_whatever_they_are_and_their_order_does_not_matter():
     rng = np.random.default_rng(1)
     image, found = rng.normal(size=(2, 60, 50))

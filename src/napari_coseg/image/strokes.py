@@ -7,6 +7,8 @@ pixel takes the stroke's label are
 
 where the similarity is a Gaussian of the difference from the stroke's own values. Smoothness is
 contrast-sensitive. Lengths are millimetres, and values count widths of the main histogram peak.
+A pixel resists by as much as the automatic score was surer of it than of the stroke's pixels, so a
+stroke on a lesion's false margin leaves the lesion.
 """
 
 from __future__ import annotations
@@ -36,6 +38,7 @@ _GAIN = 2.4
 _DENSITY_GAIN, _DENSITY_WIDTH = 4.0, 6.0
 _WIDTH = 0.6  # the least standard deviation of a stroke's values
 _BEYOND = 0.3  # see `_Appearance.similarity`
+_RESISTANCE = 3, 0.5  # to a stroke that removes, and to one that adds
 _SMOOTHNESS, _EDGE_FLOOR = 1.5, 0.15
 
 
@@ -43,12 +46,14 @@ _SMOOTHNESS, _EDGE_FLOOR = 1.5, 0.15
 class Spreader:
     """Strokes on one image, whose `channels` and `mask` share a grid with `spacing` in mm.
 
-    It remembers each stroke's region, so that a further stroke costs only its own cut.
+    `score` is the automatic result's log odds, if any. It remembers each stroke's region, so that
+    a further stroke costs only its own cut.
     """
 
     channels: Sequence[np.ndarray]
     mask: np.ndarray
     spacing: tuple[float, ...]
+    score: np.ndarray | None = None
     _regions: dict[Hashable, np.ndarray] = field(default_factory=dict, init=False)
 
     def __post_init__(self) -> None:
@@ -132,6 +137,9 @@ class Spreader:
         rarity = max(1 - 2 * adds * alike[free].mean(), 0)
         gain = nearness * (_GAIN * rarity + _DENSITY_GAIN * density)
         odds = gain * alike - (1 - alike * (nearness > 0))
+        if self.score is not None:
+            score = lattice.shrink(self.score[box] * mask) / share * (-1 if adds else 1)
+            odds -= _RESISTANCE[adds] * np.maximum(score - score[sources].mean(), 0)
         odds[~free] = np.inf
         odds[free & (away > _REACH - _CELL)] = -np.inf
         odds[sources] = np.inf

@@ -73,7 +73,7 @@ class _Answer:
     def spreader(self) -> Spreader:
         features = () if self.subject.features is None else self.subject.features
         channels = [each[self.box] for each in (*self.subject.values, *features)]
-        return Spreader(channels, self.mask, self.spacing)
+        return Spreader(channels, self.mask, self.spacing, self.score)
 
     def within_users_mask(self) -> _Answer:
         """What the user's mask adds to the compared pixels is shared."""
