@@ -37,14 +37,16 @@ def fit(
     y, weights = column(e.truth for e in examples) > 0.5, column(e.weights for e in examples)
     mean, spread = x.mean(axis=0), x.std(axis=0)
     spread[spread < 1e-4] = np.inf
-    x, weights = (x - mean) / spread, weights / weights.mean()
+    # Half of each weight goes into the chance of being drawn, which steadies the gradient.
+    chances = np.sqrt(weights, dtype=float) / np.sqrt(weights, dtype=float).sum()
+    x, weights = (x - mean) / spread, chances / (chances @ chances)
     rng, batch = np.random.default_rng(seed), 512
     network = MLPClassifier(
         tuple(hidden), alpha=decay * batch, batch_size=batch, max_iter=1, shuffle=False,
         warm_start=True, random_state=seed,
     )  # fmt: skip
     for rate, share in (0.02, 0.4), (0.006, 0.35), (0.001, 0.25):
-        drawn = rng.integers(len(x), size=int(share * steps) * batch)
+        drawn = rng.choice(len(x), int(share * steps) * batch, p=chances)
         with warnings.catch_warnings(action="ignore"):  # one pass never counts as converged
             network.set_params(learning_rate_init=rate).fit(x[drawn], y[drawn], weights[drawn])
     layers = [np.column_stack([b, w.T]) for w, b in zip(network.coefs_, network.intercepts_)]

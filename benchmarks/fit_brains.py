@@ -36,14 +36,14 @@ from napari_coseg.results.agreement import lesion_f1
 
 SETTINGS = {
     "cells": {"hidden": (16,), "decay": 5e-4, "steps": 1800},
-    "flair_bright": {"hidden": (24,), "decay": 1.5e-4, "steps": 4000},  # it has most examples
-    "context": {"hidden": (24,), "decay": 2e-4, "steps": 3500},
+    "flair_bright": {"hidden": (24,), "decay": 1e-4, "steps": 7000},  # it has most examples
+    "context": {"hidden": (24,), "decay": 3e-4, "steps": 4000},
     "pixel": {"hidden": (8,), "decay": 1e-4, "steps": 1500},
 }
 _DRAWN = 8000  # examples from one image
 _LESION_SHARE = 0.35  # from which a cell is lesion: the smallest ones fill no cell
 _MISSED = 1.6  # Dice is highest where a missed pixel costs more than a false one
-_WEIGHTS = {"real": 1.0, "damaged": 0.5, "simulated": 0.3}
+_WEIGHTS = {"real": 1.0, "damaged": 0.3, "simulated": 0.3}
 
 
 @dataclass
@@ -86,6 +86,7 @@ def drawn(sample, features, truth, interest, pixel_size, rng) -> Examples:
         _WEIGHTS[sample.made] * pixel_size / (np.count_nonzero(truth) * pixel_size + 3000) ** 0.6
     )
     weight *= 1 + (len(sample.contrasts) > 2) + sample.set.startswith("healthy")  # both are scarce
+    weight *= 1.6 if sample.set.startswith("glioma") else 1  # MS has more copies
     weights = weight * np.maximum(truth[kept], 1) / chances[kept]
     return Examples({k: v[kept] for k, v in features.items()}, truth[kept] > 0, weights)
 
@@ -136,8 +137,9 @@ def context_examples(samples, models, rng):
         scan, truth, _ = sample.load()
         if not sample.maps:
             # Context must know the errors that new scans bring, so it learns from some (stacking).
-            # With more than a third of them, it stops trusting small lesions.
-            as_new = (sample.made != "real" or not sample.size) and rng.random() < 1 / 3
+            # With more than a third of those of one contrast, it stops trusting small lesions.
+            share = 1 / 3 if len(sample.contrasts) == 1 else 1
+            as_new = (sample.made != "real" or not sample.size) and rng.random() < share
             with using(models, sample.set if as_new else None):
                 maps = evidence.evidence_maps(scan.brain, Progress())
             sample.maps = {kind: each.astype(np.float16) for kind, each in maps.items()}

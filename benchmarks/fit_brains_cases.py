@@ -34,11 +34,12 @@ SETS = {
     "healthy_ct": ["formats/dicom/ct_head*"],
 }
 _FURTHER = {"flair": ("t1", "t1ce", "t2"), "dwi": ("adc",)}
+_FAINTEST = 2.0  # the mean level to which a real lesion is faded
 _CONTRAST = {"t1ce": "t1", "t1c": "t1"}
 # A lesion's level in each contrast, as a range of multiples of fluid's distance from the tissue.
 _LESIONS = {
     "oedema": {
-        "flair": (0.3, 1.3),
+        "flair": (0.25, 1.1),
         "t2": (0.3, 0.8),
         "t1": (-0.6, -0.3),
         "ct": (-0.6, -0.35),
@@ -127,8 +128,14 @@ def variants(head: Head) -> Iterator[tuple[str, Head]]:
         yield "real", way
         if len(way.contrasts) > 2:
             way = way.only("flair", str(rng.choice(["t2", "t2", "t1"])))
-        if way.contrasts != ("t1",) or not is_tumour:
+        if is_tumour:
+            copies = int(way.contrasts != ("t1",))
+        else:
+            copies = 4 if way.contrasts[0] == "flair" else 1 + (way.contrasts[0] == "dwi")
+        for copy in range(copies):
             changed = _resampled(way, rng)
+            if copy:
+                changed = _with_other_contrast(changed, rng)
             if is_tumour and rng.random() < 0.6:
                 changed = _with_cyst(changed, rng)
             yield "damaged", _damaged(changed, rng)
@@ -183,6 +190,19 @@ def _soft(mask, head, width):
     return blur(mask, [width / step for step in head.seen.spacing])
 
 
+def _with_other_contrast(head: Head, rng) -> Head:
+    """As from another sequence: lesions fainter or brighter, and so is grey matter."""
+    scan, values = head.normalised(), head.subject.values.copy()
+    lesion = np.minimum(2 * _soft(head.lesion, head, 1.5), 1)[scan.box]
+    for own, scale in zip(values[:, *scan.box], scan.scales):
+        excess = np.maximum(own - scan.priors.lattice.expand(scale.offset), 0) * scan.mask
+        level = np.sum(lesion * excess) / max(lesion.sum(), 1) / scale.unit
+        gain = rng.uniform(min(_FAINTEST / max(level, 1), 0.75), 1 if level > 5 else 1.2)
+        grey = np.minimum(excess, 3 * scale.unit) * (1 - lesion)
+        own += (gain - 1) * lesion * excess + rng.uniform(-0.3, 0.3) * grey
+    return head.with_values(values)
+
+
 def _with_cyst(head: Head, rng) -> Head:
     inside = np.minimum(
         depth(head.core if rng.random() < 0.3 else head.lesion, head.seen.spacing, 14), 14
@@ -227,7 +247,7 @@ def _with_lesions(head: Head, rng) -> Head:
             (_blob(head, rng.choice(np.argwhere(shell & clear)), 35, rng) & shell, "enhancing", 0.6)
         )
     if not added or rng.random() < 0.4:
-        places = np.argwhere(clear & (white > 0.85))
+        places = np.argwhere(clear & (white > 0.7))
         for _ in range(3):
             centres = rng.choice(places, 2 if is_t1 else 5)
             spots = np.any([_blob(head, c, 1.8 * 3 ** rng.random(), rng) for c in centres], axis=0)
@@ -241,8 +261,11 @@ def _with_lesions(head: Head, rng) -> Head:
 
 
 def _damaged(head: Head, rng, chance=0.5) -> Head:
-    """Each by `chance`: noise, ghosts from motion, and a brain that is pushed aside."""
+    """Each by `chance`: edge enhancement, noise, ghosts from motion, and a displaced midline."""
     values, mask, spacing = head.subject.values, head.seen.mask, head.seen.spacing
+    if rng.random() < chance:  # unsharp masking, which gives fluid a bright rim; or else a blur
+        smooth = np.stack([_soft(each, head, 1.5) for each in values])
+        values = values + rng.uniform(-0.7, 1.6) * (values - smooth)
     if rng.random() < chance:
         spread = np.array([np.std(each[mask]) for each in values]).reshape(-1, 1, 1, 1)
         values = values + rng.uniform(0.05, 0.3) * spread * rng.standard_normal(values.shape, "f")

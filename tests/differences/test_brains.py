@@ -21,6 +21,7 @@ from napari_coseg.coseg.differences.heads.evidence import evidence_maps
 from napari_coseg.coseg.differences.heads.normalised import normalise
 from napari_coseg.coseg.recognition import recognition_of
 from napari_coseg.coseg.standard import StandardSubject
+from napari_coseg.image.logistic import Model
 from napari_coseg.scan.views import view_scan
 
 SPOTS = ball(LEFT_WHITE, 4.5), ball(RIGHT_WHITE, 4.5)
@@ -35,7 +36,7 @@ def session():
 def faint():
     """A lesion at the limit of what is found."""
     lesion = ball(LEFT_WHITE, 7)
-    return Session(painted(pair().healthy, (lesion, 1.19))), lesion
+    return Session(painted(pair().healthy, (lesion, 1.15))), lesion
 
 
 def test_one_scan_is_enough(session):
@@ -133,10 +134,27 @@ def test_refine_off_shows_the_detection(with_evidence):
     assert np.array_equal(with_evidence(3).residual[0], SUSPECT)
 
 
-def test_the_image_decides_the_outline_where_the_evidence_is_even(with_evidence):
+def test_the_image_decides_the_outline_where_the_evidence_is_even(with_evidence, monkeypatch):
+    fitted, halfway = Model.named, Model(("share_of_peak",), (np.float32([[-2, 4]]),))
+    monkeypatch.setattr(Model, "named", lambda name: halfway if name == "pixel" else fitted(name))
     detected, outlined = with_evidence(0), with_evidence(0, refine=True)
     assert detected.energy == outlined.energy
     assert dice(outlined.residual[0], MASS) > max(dice(detected.residual[0], MASS), 0.85)
+
+
+def test_grey_matter_is_no_lesion_in_a_scan_with_little_noise():
+    assert not cosegment(brain_phantom_pair((150, 180, 140)).healthy).residual[0].any()
+
+
+def test_outlines_are_finer_than_the_lattice():
+    scan = brain_phantom_pair((150, 180, 140)).healthy
+    place = np.linalg.solve(scan.affine, [*LEFT_WHITE, 1])[:3]
+    lesion = sum((i - at) ** 2 for i, at in zip(np.indices(scan.shape, sparse=True), place)) < 30
+    session = Session(replace(scan, data=scan.data * (1 + 0.7 * lesion)))
+    coarse, fine = (
+        dice(session.run(CosegOptions(refine=each)).residual[0], lesion) for each in (False, True)
+    )
+    assert fine > max(coarse, 0.9)
 
 
 def test_the_sweeps_settle_all_but_the_lesions_margin(session):

@@ -73,7 +73,7 @@ def test_a_cyst_belongs_to_its_tumour():
 def test_specks_are_no_lesions_unless_asked_for():
     scan = painted(pair().healthy, (ball(LEFT_WHITE, 5), 1.8))
     fine = Scan(scan.data, (2.4,) * 3, None, scan.affine @ np.diag([0.96] * 3 + [1]), "mm")
-    fine.data[40, 30, 38] = 3 * fine.data.max()  # 14 mm³
+    fine.data[40, 30, 38] = 1.3 * fine.data.max()  # 14 mm³
     sizes = [[r.size for r in find_regions(cosegment(fine, min_size=s))] for s in (0, 1)]
     assert len(sizes[0]) == 1 and len(sizes[1]) == 2 and min(sizes[1]) < 15
 

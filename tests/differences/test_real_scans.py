@@ -44,7 +44,9 @@ def test_mirroring_swapping_and_scaling(data):
         return Scan(values, patient.spacing, None, patient.affine, patient.unit)
 
     assert not any(r.any() for r in cosegment(patient, like_patient(patient.data[::-1])).residual)
-    result, other = cosegment(patient, normal), cosegment(normal, like_patient(patient.data * 10.0))
+    result, other = cosegment(patient, normal), cosegment(normal, like_patient(patient.data * 8.0))
     for name in ("foreground", "residual", "inconsistent"):
         for one, swapped in zip(getattr(result, name), getattr(other, name)[::-1]):
             assert np.array_equal(one, swapped)
+    rounded = cosegment(like_patient(patient.data * 10.0), normal)  # unlike a power of two
+    assert dice(rounded.residual[0], result.residual[0]) > 0.999

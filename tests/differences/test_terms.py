@@ -3,6 +3,7 @@ import pytest
 from scipy import ndimage
 from skimage import morphology
 
+from napari_coseg.coseg.differences.heads.features import ring_features
 from napari_coseg.cut import GridGraph
 from napari_coseg.image.edges import contrast_edges, even_edges
 from napari_coseg.image.filters import blur, maximum_filter, reconstruction, smooth_within_edges
@@ -81,3 +82,13 @@ def test_nearest_pixels_is_a_resampling():
     matrix[:3] += np.random.default_rng(1).normal(0, 0.2, (3, 4))
     expected = ndimage.affine_transform(image, matrix, order=0, mode="grid-constant")
     assert np.array_equal(np.append(image, 0)[nearest_pixels(matrix, *[image.shape] * 2)], expected)
+
+
+@pytest.mark.parametrize("spacing", [(2, 2, 2), (7, 1.8, 1.8)])
+def test_ring_features_tell_a_blob_from_a_sheet(spacing):
+    level = np.zeros((9, 9, 19), np.float32)
+    level[4, 4, 4] = level[:, :, 13] = 3
+    cells = np.ravel_multi_index(([4, 4], [4, 4], [4, 13]), level.shape)
+    features = ring_features(level, cells, spacing)
+    assert features["ring_along"].tolist() == [0, 3]
+    assert features["ring_across"].tolist() == [0, 0]

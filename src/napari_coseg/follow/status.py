@@ -16,7 +16,7 @@ from napari_coseg.results.measurements import rightwards_of, side_of
 from napari_coseg.scan.units import size_unit
 
 _OUTLINE_ERROR = 0.2  # pixels by which a whole outline moves in or out between two scans
-_SPECK = 0.03  # of its growth: an automatic outline that was smaller may have been there by chance
+_SPECK = 0.07  # of its growth: an automatic outline that was smaller may have been there by chance
 
 
 def lesion_rows(

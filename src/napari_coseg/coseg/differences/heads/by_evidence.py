@@ -97,7 +97,7 @@ def unshared_evidence(
         return blend, blend.odds_in_context(), shared
 
     blend, odds, shared = judged(brain)
-    if look_for == "any" and (solid := brain.with_cysts_filled(odds > -1, scan.intensities)):
+    if look_for == "any" and (solid := brain.with_cysts_filled(odds > -1)):
         blend, as_solid, _ = judged(solid)
         odds = np.maximum(odds, as_solid)
     if look_for == "darker" and brain.scales[0].fluid < 0:

@@ -69,6 +69,7 @@ class Blend:
     """
 
     brain: Brain
+    evidence: EvidenceMaps
     weights: np.ndarray
     level: np.ndarray
     chance: np.ndarray
@@ -101,7 +102,8 @@ class Blend:
             )
             maps[f"{name}_level"] = compressed(brain.levels[own[0]]) if several else zeros
             maps[f"{name}_asymmetry"] = brain.asymmetry[own[0]] if several else zeros
-        return cls(brain, weights, np.einsum("k...,k...->...", weights, brain.levels), chance, maps)
+        level = np.einsum("k...,k...->...", weights, brain.levels)
+        return cls(brain, evidence, weights, level, chance, maps)
 
     def lesion_level(self, chance: np.ndarray) -> np.ndarray:
         """The highest level of a likely lesion within a few millimetres, and at least 2."""
@@ -144,12 +146,20 @@ class Blend:
         return cells, features | brain.place_features(cells)
 
     def odds_in_context(self) -> np.ndarray:
-        chance = self.chance
+        """Further contrasts may add to what FLAIR or DWI shows alone, but take little away.
+
+        Few cases have several, so their joint model is the less trusted on a new kind of lesion.
+        """
+        brain, chance = self.brain, self.chance
         for name in CONTEXT_MODELS:
             cells, features = self.context_features(chance)
             odds = on_cells(chance.shape, cells, Model.named(name).log_odds(features))
             chance = special.expit(odds)
-        return odds
+        if len(brain.levels) == 1 or (lead := brain.flair_channel) is None:
+            return odds
+        alone = Brain.of(brain.levels[[lead]], [brain.scales[lead]], 1, brain.priors)
+        own = {EvidenceKind(0, s): each for (c, s), each in self.evidence.items() if c == lead}
+        return np.maximum(odds, Blend.of(alone, own).odds_in_context() - 1)
 
 
 def _broad_grid(brain: Brain) -> Lattice:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -50,6 +51,7 @@ class Brain:
 
     levels: np.ndarray
     scales: Sequence[IntensityScale]
+    own: int
     priors: AtlasPriors
     background: np.ndarray
     asymmetry: np.ndarray
@@ -73,6 +75,7 @@ class Brain:
         return cls(
             levels,
             scales,
+            own,
             priors,
             background=np.stack([priors.mean(each, P.reach) for each in moderate]),
             asymmetry=np.stack([each - priors.mirrored(each, each) for each in local]),
@@ -80,23 +83,28 @@ class Brain:
             ventricles=priors.lattice.blur(joined, P.cell),
         )
 
-    def with_cysts_filled(self, found: np.ndarray, own: int) -> Brain | None:
+    @property
+    def flair_channel(self) -> int | None:
+        """The first of the image's own channels that is FLAIR or DWI."""
+        shares = (scale.contrasts.get("flair", 0) for scale in self.scales[: self.own])
+        return next((channel for channel, share in enumerate(shares) if share > 0.5), None)
+
+    def with_cysts_filled(self, found: np.ndarray) -> Brain | None:
         """As if the fluid in the `found` suspects were solid tumour, and so bright in FLAIR.
 
         A cyst lowers the local means around it, which would hide a faint wall. None if no cyst
         is large enough for that.
         """
-        is_flair = [scale.contrasts.get("flair", 0) > 0.5 for scale in self.scales[:own]]
-        if not any(is_flair):
+        if (channel := self.flair_channel) is None:
             return None
-        levels, channel = self.levels.copy(), is_flair.index(True)
+        levels = self.levels.copy()
         level, fluid = levels[channel], self.scales[channel].fluid
         cyst = found & (level < fluid / 2) & (self.ventricles < 0.5)
         if np.count_nonzero(cyst) * self.priors.cell_size < P.least_cyst:
             return None
         cyst = maximum_filter(cyst, self.priors.reaches(P.cell)) & self.priors.mask
         level[cyst] = np.maximum(level[cyst], -fluid / 2)
-        return Brain.of(levels, self.scales, own, self.priors)
+        return Brain.of(levels, self.scales, self.own, self.priors)
 
     def place_features(self, cells: np.ndarray) -> Features:
         """At the flat indices `cells`, what is the same for every channel."""
@@ -118,6 +126,31 @@ def eroded(level: np.ndarray, priors: AtlasPriors) -> np.ndarray:
     """A minimum filter, smoothed: the level without thin things such as sulci and vessels."""
     minimum = -maximum_filter(-np.maximum(level, -_MODERATE), priors.reaches(P.cell))
     return priors.mean(minimum, P.context_width)
+
+
+def ring_features(level: np.ndarray, cells: np.ndarray, spacing: Sequence[float]) -> Features:
+    """Statistics of opposite pairs of points on a sphere around each of the flat `cells`.
+
+    A blob is darker at both ends of every diameter. A sheet, such as cortex or the lining of a
+    ventricle, or a vessel, stays bright along some.
+    """
+    ways = np.array([d for d in itertools.product((-1, 0, 1), repeat=level.ndim) if any(d)])
+    steps = np.rint(P.peak_reach * ways / np.linalg.norm(ways, axis=1)[:, np.newaxis] / spacing)
+    margins = abs(steps).max(axis=0).astype(int)
+    padded = np.pad(np.maximum(level, -3), margins[:, np.newaxis])
+    places = np.add(np.unravel_index(cells, level.shape), margins[:, np.newaxis])
+    centres = np.ravel_multi_index(tuple(places), padded.shape)
+    offsets = np.unique(steps @ padded.strides).astype(int) // padded.itemsize
+    ahead, behind = (padded.take(centres + k * offsets[offsets > 0, np.newaxis]) for k in (1, -1))
+    brighter, darker = np.maximum(ahead, behind), np.minimum(ahead, behind)
+    return {
+        "ring_across": brighter.min(axis=0),
+        "ring_along": darker.max(axis=0),
+        "ring_maximum": brighter.max(axis=0),
+        "ring_minimum": darker.min(axis=0),
+        "ring_brighter": brighter.mean(axis=0),
+        "ring_darker": darker.mean(axis=0),
+    }
 
 
 def cell_features(brain: Brain, kind: EvidenceKind) -> tuple[np.ndarray, Features]:
@@ -157,5 +190,6 @@ def cell_features(brain: Brain, kind: EvidenceKind) -> tuple[np.ndarray, Feature
         **{name: each.take(other) * (1 - unmatched) for name, each in mirrored.items()},
         "no_mirror": unmatched,
         "against_fluid": np.minimum(plain.take(cells) / abs(brain.scales[channel].fluid), 2),
+        **ring_features(level, cells, priors.lattice.spacing),
         **brain.place_features(cells),
     }

@@ -16,6 +16,7 @@ from napari_coseg.image.sampling import Lattice, sample_points
 _SAMPLES = 12_000
 _FEWEST = 200
 _LEAST_FLUID, _FARTHEST_FLUID = 3.0, 30.0  # levels
+_BRIGHTEST_GREY = 1.4  # levels above white matter in FLAIR; real scans reach 1.3
 CONTRASTS = ("flair", "t2", "t1")  # of MRI. Each of the rest orders the tissues like one of them.
 _LIKE = {"dwi": "flair", "adc": "t2"}
 _T1_BETWEEN = (0.1, 0.18)  # of the way from white matter to fluid, at which grey matter lies
@@ -78,10 +79,13 @@ def fit_scale(coarse: np.ndarray, priors: AtlasPriors, contrast: str | None) -> 
         # Confluent lesions would make white matter seem bright, so its median is taken no higher
         # than half a peak width above its lower quartile.
         solid = values[_enough((white > 0.75) & (values > np.median(values) - fluid / 2))]
-        grey = cortex - min(np.median(solid), np.percentile(solid, 25) + width / 2)
-        t1 = float(np.interp(-grey / max(fluid, width), _T1_BETWEEN, (0, 1)))
+        above = min(np.median(solid), np.percentile(solid, 25) + width / 2) - cortex
+        t1 = float(np.interp(above / max(fluid, width), _T1_BETWEEN, (0, 1)))
         contrasts = {name: share for name, share in (("t1", t1), ("flair", 1 - t1)) if share}
 
+    if "flair" in contrasts and (both := grey / _BRIGHTEST_GREY) > width:
+        # With little noise, white matter has a peak of its own, and all grey would stand out.
+        centre, width = centre + (both - width) / 2, both
     width = max(width, fluid / _FARTHEST_FLUID)  # for images with no noise
     centre = np.clip(centre, pure.centre - width / 2, pure.centre + width / 2)
     fluid = (1 if is_bright else -1) * max(fluid / width, _LEAST_FLUID)

@@ -25,7 +25,7 @@ from napari_coseg.image.filters import smooth_within_edges
 from napari_coseg.image.kind import Recognition
 from napari_coseg.image.masks.ct import is_ct
 from napari_coseg.image.repair import fill_uncovered
-from napari_coseg.image.sampling import Box, Lattice, cell_width, nearest_pixels
+from napari_coseg.image.sampling import Box, Lattice, nearest_pixels
 
 _SAMPLE_FROM = 120_000  # pixels in the mask; a smaller one is used whole
 
@@ -80,7 +80,7 @@ def normalise(
     box = shapes.bounding_box(seen.mask)
     mask = np.ascontiguousarray(seen.mask[box])
     small = np.count_nonzero(mask) < _SAMPLE_FROM and volume is None
-    lattice = Lattice(mask.shape, seen.spacing, 0 if small else cell_width(seen.spacing, P.cell))
+    lattice = Lattice(mask.shape, seen.spacing, 0 if small else P.cell)
     share = lattice.shrink(mask)
     if share.max() <= 0.5:  # a mask thinner than the cells
         lattice = Lattice(mask.shape, seen.spacing, 0)
