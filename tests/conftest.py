@@ -1,3 +1,4 @@
+import gc
 import importlib.util
 
 import pytest
@@ -31,6 +32,13 @@ def pytest_collection_modifyitems(items):
         for item in items:
             if "pymaxflow" in item.name:
                 item.add_marker(pytest.mark.skip(reason="needs PyMaxflow"))
+
+
+@pytest.fixture(scope="module", autouse=True)
+def _quick_collections():
+    """napari collects garbage whenever a layer goes. Spare it the compiler's many objects."""
+    gc.collect()
+    gc.freeze()
 
 
 @pytest.fixture(scope="session")

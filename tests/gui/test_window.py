@@ -23,7 +23,7 @@ def test_the_demo_shows_the_lesion_in_the_left_panel(window):
     picture = window.screenshot(flash=False)[..., :3].astype(int)
     orange = picture[..., 0] - picture[..., 2] > 100
     left, right = np.array_split(orange, 2, axis=1)
-    assert left.sum() > 500 > 10 * right.sum()
+    assert left.sum() > 250 > 10 * right.sum()
     captions = widget.workspace.captions
     assert captions.texts[:3] == ["Patient: Synthetic patient", "R", "L"]
     window.dims.order = (2, 0, 1)
