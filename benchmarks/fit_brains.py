@@ -191,7 +191,7 @@ def scores(sample, models, left_out):
         blend = evidence.Blend.of(scan.brain, evidence.evidence_maps(scan.brain, progress))
         odds = blend.odds_in_context()
         labels = solve_with_options(
-            brain_energy([smoothness_graph(scan, P.detection_smoothness)], [odds], False, options),
+            brain_energy([smoothness_graph(scan, P.detection_smoothness)], [odds], options),
             options,
             progress,
         ).labels

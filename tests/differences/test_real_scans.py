@@ -25,6 +25,13 @@ def test_one_scan_of_each_kind(data, name, least):
     assert dice(cosegment(cases.scans(path)[0]).residual[0], cases.truth(path)) > least
 
 
+def test_faint_lesions_are_the_same_with_a_second_image_as_with_a_reference(data):
+    path, normal = data / "ms_mslesseg/P18_visit1/flair.nii.gz", cases.NORMAL["flair"]
+    second, listed = cosegment(path, normal), cosegment(path, references=[normal])
+    assert dice(second.residual[0], cases.truth(path)) > 0.2
+    assert dice(second.residual[0], listed.residual[0]) > 0.99
+
+
 def test_the_command_finds_the_tumour(data, tmp_path):
     path = data / "brats2018/TCIA01_201/flair.nii.gz"
     main(["run", str(path), str(cases.NORMAL["flair"]), "-o", str(tmp_path)])

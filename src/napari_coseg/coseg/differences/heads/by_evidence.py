@@ -1,16 +1,16 @@
-"""Data terms and bins for brains: cells share a bin if their log odds and their tissue agree."""
+"""Data terms and bins for brains: log odds less the references', and steps of those log odds."""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import special
 
 from napari_coseg._base.progress import Progress
-from napari_coseg.coseg.differences.detection import Binned, bin_shares, excess_energy
+from napari_coseg.coseg.differences.detection import Binned, excess_energy
 from napari_coseg.coseg.differences.heads.evidence import SURE, Blend, evidence_maps
 from napari_coseg.coseg.differences.heads.features import Brain, EvidenceKind
 from napari_coseg.coseg.differences.heads.normalised import NormalisedScan
@@ -123,23 +123,25 @@ def _unshared(brain: Brain, kind: EvidenceKind, references: Sequence[NormalBrain
 
 
 def brain_energy(
-    graphs: Sequence[GridGraph], odds: Sequence[np.ndarray], comparable: bool, options: CosegOptions
+    graphs: Sequence[GridGraph], odds: Sequence[np.ndarray], options: CosegOptions
 ) -> PairEnergy:
-    """The energy of one or two scans' log `odds`. Only `comparable` scans share any bins."""
-    firsts = (0, 0) if comparable else (0, _STEPS)
-    masks = [graph.mask for graph in graphs if graph.mask is not None]
-    bins = [
-        _bins(np.where(mask, each, -SURE), first) for each, mask, first in zip(odds, masks, firsts)
-    ]
-    shares = [bin_shares(each, mask, 2 * _STEPS) for each, mask in zip(bins, masks)]
+    """The energy of one or two scans' log `odds`. Each has bins of its own, held against chance.
+
+    The odds already allow for what the other scan has at the same place. In common bins, its
+    doubtful cells anywhere else would hide a faint lesion.
+    """
     binned = []
-    for index, graph in enumerate(graphs):
-        normal = np.max([0 * shares[index], *shares[:index], *shares[index + 1 :]], axis=0)
-        normal += max(P.chance, 1 / max(int(masks[index].sum()), 1))
-        unary = odds[index] + np.float32(math.log(options.sensitivity) - P.doubt)
-        binned.append(Binned(graph, bins[index], unary, normal / options.sensitivity))
+    for index, (graph, each) in enumerate(zip(graphs, odds)):
+        assert graph.mask is not None
+        bins = _bins(np.where(graph.mask, each, -SURE), index * _STEPS)
+        normal = np.full(2 * _STEPS, max(P.chance, 1 / max(int(graph.mask.sum()), 1)))
+        unary = each + np.float32(math.log(options.sensitivity) - P.doubt)
+        binned.append(Binned(graph, bins, unary, normal / options.sensitivity))
     # A bin in great excess is then pushed by twice the doubt, less and less as it is taken out.
-    return excess_energy(binned, P.doubt * P.saturation * options.histogram_weight, P.saturation)
+    energy = excess_energy(binned, P.doubt * P.saturation * options.histogram_weight, P.saturation)
+    # One scan's push must not depend on the other's size.
+    scales = np.repeat([each.scale for each in energy.images], _STEPS)
+    return replace(energy, bin_weights=energy.bin_weights / scales)
 
 
 def smoothness_graph(scan: NormalisedScan, weight: float) -> GridGraph:

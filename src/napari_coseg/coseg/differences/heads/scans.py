@@ -71,7 +71,7 @@ def detection(scans: Scans, comparison: Comparison) -> Detection:
     )
     weight = P.detection_smoothness * options.smoothness
     graphs = [smoothness_graph(normalised[i], weight) for i in order]
-    energy = brain_energy(graphs, [evidence[i].odds for i in order], scans.comparable, options)
+    energy = brain_energy(graphs, [evidence[i].odds for i in order], options)
     return Detection(energy=energy, order=order, evidence=evidence)
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 from scipy import ndimage
@@ -129,11 +129,7 @@ class HeadSlices:
             cells, weight = own.first, options.smoothness
             edges = even_edges(cells.level[None], cells.lattice.spacing, weight, 1.0, P.edge_floor)
             graphs.append(GridGraph(cells.mask.shape, edges, cells.mask))
-        energy = brain_energy(graphs, odds, bool(prepared.normal[1]), options)
-        if len(odds) == 2 and not prepared.normal[1]:
-            # Each has half of the bins, and its push must not depend on the other's size.
-            scales = np.repeat([each.scale for each in energy.images], len(energy.bin_weights) // 2)
-            energy = replace(energy, bin_weights=energy.bin_weights / scales)
+        energy = brain_energy(graphs, odds, options)
         return _Detection(energy=energy, odds=odds, notes=tuple(said))
 
     def refine(
