@@ -1,6 +1,8 @@
 """Workers, child processes, Cancel, kept sessions, Live and warm-up."""
 
 import gc
+import subprocess
+import sys
 import threading
 import time
 
@@ -40,6 +42,31 @@ def runner(qtbot):
     parent = QWidget()
     qtbot.addWidget(parent)
     yield Runner(parent)
+
+
+def test_a_script_that_ends_during_a_job_stops_it_and_exits_cleanly():
+    script = """
+import threading, time
+from qtpy.QtWidgets import QApplication
+from napari_coseg.gui.running.runner import Runner
+
+def work(progress):
+    begun.set()
+    while not progress.cancelled:
+        time.sleep(0.01)
+    time.sleep(0.2)
+    print("stopped", flush=True)
+
+def job():
+    yield work
+
+begun, application = threading.Event(), QApplication(["test", "-platform", "offscreen"])
+Runner(application).do(job)
+while not begun.wait(0.01):
+    application.processEvents()
+"""
+    ended = subprocess.run([sys.executable, "-c", script], capture_output=True, timeout=60)
+    assert (ended.returncode, ended.stdout.strip()) == (0, b"stopped")
 
 
 def test_jobs_take_turns_and_a_failure_ends_only_its_own(runner):

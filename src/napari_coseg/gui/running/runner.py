@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
+import atexit
 import logging
 import weakref
 from collections import deque
-from collections.abc import Callable, Generator
+from collections.abc import Callable, Generator, Iterable
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
 from napari.qt.threading import thread_worker
-from qtpy.QtCore import QCoreApplication, QObject, QTimer, Signal
+from qtpy.QtCore import QCoreApplication, QObject, QThreadPool, QTimer, Signal
 
 from napari_coseg._base.errors import Cancelled, InputError
 from napari_coseg._base.memory import SMALLER_INPUT
@@ -76,6 +77,7 @@ class _Step:
         self.progress = Progress(lambda *report: setattr(self, "report", report))
         self.answer: object = None
         self.error: Exception | None = None
+        _all_steps.add(self)
 
     @property
     def abandoned(self) -> bool:
@@ -90,9 +92,20 @@ class _Step:
         return self
 
 
-def _stop(steps: list[_Step], *_: object) -> None:
+_all_steps: weakref.WeakSet[_Step] = weakref.WeakSet()
+
+
+def _stop(steps: Iterable[_Step], *_: object) -> None:
     for step in steps:
         step.progress.cancel()
+
+
+@atexit.register
+def _stop_all() -> None:
+    """A script can end without closing its viewer. A thread that outlives Qt aborts the process."""
+    _stop(_all_steps)
+    if pool := QThreadPool.globalInstance():
+        pool.waitForDone()
 
 
 def _as_job(action: Callable[[], object]) -> Job:
