@@ -1,6 +1,8 @@
 """Whatever was painted outlasts closing, and comes back from every Open menu."""
 
 import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -11,6 +13,7 @@ from napari.components import ViewerModel
 from qtpy.QtWidgets import QMenu, QPushButton
 
 from napari_coseg.gui.label_widget import LabelToolsWidget
+from napari_coseg.gui.unsaved import load_work
 from napari_coseg.gui.widget import CosegWidget
 
 CELLS = [(16, 18), (48, 54), (48, 18)]
@@ -72,6 +75,28 @@ def test_each_tasks_work_is_kept_when_another_task_runs(widget, viewer, reopened
     again = reopened("a: The object")
     np.testing.assert_array_equal(again.inputs[0].seeds.value.data, painted)
     assert len(offered(again)) == 1
+
+
+def test_a_script_that_ends_with_its_viewer_open_keeps_its_last_edit(tmp_path):
+    script = """
+import pathlib, sys
+import numpy as np
+from napari.components import ViewerModel
+from qtpy.QtWidgets import QApplication
+import napari_coseg as nc
+from napari_coseg.gui import unsaved
+
+unsaved.unsaved_folder = lambda: pathlib.Path(sys.argv[1])
+application, viewer = QApplication(["test", "-platform", "offscreen"]), ViewerModel()
+nc.add_result(viewer, nc.cosegment(*np.load(sys.argv[2])))
+residual = next(each for each in viewer.layers if "residual" in each.name)
+residual.data_setitem(tuple(np.mgrid[2:5, 60:66].reshape(2, -1)), 1)
+"""
+    np.save(pair := tmp_path / "pair.npy", [spots(CELLS[n], seed=n) for n in range(2)])
+    command = [sys.executable, "-c", script, tmp_path / "kept", pair]
+    subprocess.run(command, check=True, timeout=120)
+    (folder,) = (tmp_path / "kept").iterdir()
+    assert load_work(folder).result.findings[0][DAB].all()
 
 
 def test_edited_follow_up_outlines_are_kept_and_counted(widget, viewer, reopened):

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import atexit
+import threading
 import weakref
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -252,6 +254,16 @@ class Workspace(QObject):
             return grid.position(self.layers.index(image), self.layers) == tuple(event.viewbox)
         index = np.rint(shown_index(image, event.position, self.dims))
         return bool(image.visible and (index >= 0).all() and (index < grid_shape(image)).all())
+
+
+def _save_open_work() -> None:
+    """A script or a console can end without closing its viewer, and Qt then announces nothing."""
+    for workspace in list(_WORKSPACES.values()):
+        workspace.autosaver.flush()
+
+
+# Saving needs thread pools (ours, dask's, zarr's), which Python ends before `atexit`'s turn.
+getattr(threading, "_register_atexit", atexit.register)(_save_open_work)
 
 
 def _is_spent(old: Document) -> bool:
