@@ -72,8 +72,10 @@ def accuracy_rows() -> Iterator[tuple]:
         mask = grown(brain, scans[0].spacing, loose) if loose else None
         session = Session(*scans, masks=(mask, mask))
         seconds, result = timed(lambda: session.run(CHANGE))  # noqa: B023
-        both = result.residual[0] | result.residual[1]
-        found = both if case == patient else on_common_grid(result, FOLDER / case)
+        if case == patient:
+            found = result.residual[0] | result.residual[1]
+        else:
+            found = on_common_grid(result, FOLDER / case)
         baseline = best_subtraction(scans, brain, truth) if case == patient and not loose else ""
         name = f"{case}, mask {loose} mm too wide" if loose else case
         measured = scores(found, truth, scans[1].voxel_size)

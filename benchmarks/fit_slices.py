@@ -15,7 +15,7 @@ from scipy import ndimage, special
 
 from benchmarks.common import DATA, print_table
 from benchmarks.fit import Examples, fit, store
-from benchmarks.head_slices import (
+from benchmarks.fit_slices_cases import (
     cut_slices,
     drawn_organs,
     other_pictures,
