@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor, wait
 from typing import TypeVar
 
+from napari_coseg._base.blas import one_blas_thread
 from napari_coseg._base.errors import Cancelled
 
 Item = TypeVar("Item")
@@ -61,7 +62,7 @@ class Progress:
         items = list(items)
         if not worthwhile or len(items) < 2:
             return [work(item) for item in items]
-        with ThreadPoolExecutor(len(items)) as pool:
+        with one_blas_thread(), ThreadPoolExecutor(len(items)) as pool:
             futures = [pool.submit(work, item) for item in items]
             try:
                 while wait(futures, timeout=0.1).not_done:  # Windows cannot interrupt a bare wait
