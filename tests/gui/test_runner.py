@@ -47,6 +47,7 @@ def runner(qtbot):
 def test_a_script_that_ends_during_a_job_stops_it_and_exits_cleanly():
     script = """
 import threading, time
+from napari.qt.threading import thread_worker
 from qtpy.QtWidgets import QApplication
 from napari_coseg.gui.running.runner import Runner
 
@@ -60,10 +61,19 @@ def work(progress):
 def job():
     yield work
 
+@thread_worker
+def anothers_endless_work():
+    while True:
+        yield time.sleep(0.01)
+
 begun, application = threading.Event(), QApplication(["test", "-platform", "offscreen"])
 Runner(application).do(job)
 while not begun.wait(0.01):
     application.processEvents()
+anothers_endless_work().start()
+for _ in range(10):
+    application.processEvents()
+    time.sleep(0.01)
 """
     ended = subprocess.run([sys.executable, "-c", script], capture_output=True, timeout=60)
     assert (ended.returncode, ended.stdout.strip()) == (0, b"stopped")

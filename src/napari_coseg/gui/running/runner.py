@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-from napari.qt.threading import thread_worker
+from napari.qt.threading import WorkerBase, thread_worker
 from qtpy.QtCore import QCoreApplication, QObject, QThreadPool, QTimer, Signal
 
 from napari_coseg._base.errors import Cancelled, InputError
@@ -104,8 +104,8 @@ def _stop(steps: Iterable[_Step], *_: object) -> None:
 def _stop_all() -> None:
     """A script can end without closing its viewer. A thread that outlives Qt aborts the process."""
     _stop(_all_steps)
-    if pool := QThreadPool.globalInstance():
-        pool.waitForDone()
+    if _all_steps and QThreadPool.globalInstance():
+        WorkerBase.await_workers()  # as napari does on quitting: others' workers share the pool
 
 
 def _as_job(action: Callable[[], object]) -> Job:
