@@ -9,9 +9,9 @@ from .coseg.case import Case as Case
 from .coseg.corrections import Corrections as Corrections
 from .coseg.edits import with_edits as with_edits
 from .coseg.group import cosegment_group as cosegment_group
+from .coseg.object.model.fitting import fit_classes as fit_classes
+from .coseg.object.model.fitting import fit_object as fit_object
 from .coseg.object.model.model import ObjectModel as ObjectModel
-from .coseg.object.model.model import fit_classes as fit_classes
-from .coseg.object.model.model import fit_object as fit_object
 from .coseg.object.model.model import load_model as load_model
 from .coseg.options import CosegOptions as CosegOptions
 from .coseg.result import CosegResult as CosegResult

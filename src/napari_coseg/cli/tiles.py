@@ -9,7 +9,8 @@ from napari_coseg._base.errors import InputError
 from napari_coseg._base.progress import Progress
 from napari_coseg.cli.console import chosen_options, progress_bar
 from napari_coseg.cli.run import given_model
-from napari_coseg.coseg.object.model.model import ObjectModel, fit_classes, fit_object
+from napari_coseg.coseg.object.model.fitting import fit_classes, fit_object
+from napari_coseg.coseg.object.model.model import ObjectModel
 from napari_coseg.coseg.options import CosegOptions
 from napari_coseg.scan.read import read_scan
 

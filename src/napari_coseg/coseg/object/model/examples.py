@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -9,8 +10,10 @@ from typing import Any
 import numpy as np
 
 from napari_coseg._base.errors import InputError
+from napari_coseg._base.memory import require_memory
 from napari_coseg.coseg.case import BACKGROUND_SEED, FOREGROUND_SEED
 from napari_coseg.coseg.standard import StandardSubject
+from napari_coseg.coseg.standardise import is_grey
 from napari_coseg.coseg.view import View
 from napari_coseg.image.sampling import sample
 from napari_coseg.scan.inputs import as_labels
@@ -49,6 +52,28 @@ class Example:
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Example, (self.image, self.strokes, self.mask)
+
+
+def read_example(
+    scan: Scan, labels: Any, mask: Any, full_mask: bool | None, names: Sequence[str], grey: bool
+) -> Example:
+    """Of the classes with these `names`, or without any, of an object."""
+    if names:
+        strokes = as_labels(labels, scan, f"The strokes on {scan.name}")
+        if strokes.min() < 0 or strokes.max() > len(names):
+            raise InputError(
+                f"The strokes on {scan.name} run from {strokes.min()} to {strokes.max()}, but "
+                f"there are {len(names)} classes. Number them from 1, in the order of the names."
+            )
+    else:
+        strokes = read_strokes(labels, scan, full_mask)
+    require_memory(
+        scan.data.size * 40 + strokes.size * 60, f"Learning from {scan.name}", "Crop it."
+    )
+    example = Example.of(scan, strokes, mask, grey and is_grey(scan))
+    if not example.painted[1].any():
+        raise InputError(f"The labels of {scan.name} mark no object. Paint on it with the value 1.")
+    return example
 
 
 def read_strokes(labels: Any, scan: Scan, full_mask: bool | None = None) -> np.ndarray:

@@ -20,19 +20,18 @@ from napari_coseg.coseg.case import FOREGROUND_SEED
 from napari_coseg.coseg.object.image_pair import MOST_GROWTH, ImagePair, rank
 from napari_coseg.coseg.object.model import storage
 from napari_coseg.coseg.object.model.classifier import PixelClassifier, require_like_example
-from napari_coseg.coseg.object.model.examples import Example, read_strokes
+from napari_coseg.coseg.object.model.examples import Example, read_example
 from napari_coseg.coseg.object.model.prediction import Prediction
 from napari_coseg.coseg.object.model.training import train
 from napari_coseg.coseg.object.terms import ObjectTerms, memory_for
 from napari_coseg.coseg.options import CosegOptions
 from napari_coseg.coseg.standard import StandardSubject
-from napari_coseg.coseg.standardise import is_grey
 from napari_coseg.coseg.view import View, pixel_in_metres
-from napari_coseg.scan.inputs import as_labels, as_scan
+from napari_coseg.scan.inputs import as_scan
 from napari_coseg.scan.scan import Scan
 
 _SCAN_FIELDS = "data", "spacing", "channel_axis", "affine", "unit"
-_MOST_CLASSES = 32
+MOST_CLASSES = 32
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,7 +50,7 @@ class ObjectModel:
 
     Examples
     --------
-    >>> from napari_coseg import cell_pair
+    >>> from napari_coseg import cell_pair, fit_object
     >>> cells = cell_pair((96, 96))
     >>> model = fit_object(cells.control, cells.strokes)
     >>> model.apply(cells.treated).shape
@@ -82,7 +81,7 @@ class ObjectModel:
                 "learn more. Fit a new one to the first example, and add this image to that."
             )
         scan = self._read(image, spacing, channel_axis)
-        new = _example(scan, labels, mask, full_mask, self.names, self.classifier.channels == 1)
+        new = read_example(scan, labels, mask, full_mask, self.names, self.classifier.channels == 1)
         same = self._example_of(new.painted[0])
         examples = [new if each is same else each for each in self.examples]
         return self._refitted(examples if same else [*examples, new], progress)
@@ -241,102 +240,6 @@ class ObjectModel:
         return fit_examples(examples, self.names, self.options, progress)
 
 
-def fit_object(
-    example: Any,
-    labels: Any,
-    *,
-    full_mask: bool | None = None,
-    mask: Any = None,
-    spacing: Any = None,
-    channel_axis: int | None = None,
-    options: CosegOptions | None = None,
-    progress: Progress | None = None,
-    **option_changes: Any,
-) -> ObjectModel:
-    """Learn what an object looks like from a painted image.
-
-    Parameters
-    ----------
-    example
-        A 2D or 3D image: an array, a Scan, a path or a napari layer.
-    labels
-        On its grid: strokes (1 object, 2 background, 0 unpainted), or a mask of all the object.
-        Object strokes alone may have any value, such as 255.
-    full_mask
-        True if `labels` is such a mask, in which 0 is background. By default it is taken for one
-        if it holds booleans or three or more numbers, or marks a tenth of the image or nearly all
-        that has its colour.
-    mask
-        The pixels to learn from, if not all.
-    spacing, channel_axis, options, progress, **option_changes
-        As for `cosegment`, such as `compare_by="learned"` or `smoothness=2`.
-
-    Returns
-    -------
-    ObjectModel
-        Add further images with `with_example`, and find the object with `apply` or `objects`.
-
-    Examples
-    --------
-    >>> from napari_coseg import cell_pair
-    >>> cells = cell_pair((96, 96))
-    >>> found = fit_object(cells.control, cells.strokes).apply(cells.treated)
-    >>> bool(np.mean(found == cells.nuclei[1]) > 0.95)
-    True
-    """
-    scan = as_scan(example, spacing=spacing, channel_axis=channel_axis, name="the example")
-    first = _example(scan, labels, mask, full_mask, (), True)
-    return fit_examples(
-        [first], (), (options or CosegOptions()).updated(**option_changes), progress
-    )
-
-
-def fit_classes(
-    example: Any,
-    strokes: Any,
-    names: Sequence[str] | None = None,
-    *,
-    mask: Any = None,
-    spacing: Any = None,
-    channel_axis: int | None = None,
-    options: CosegOptions | None = None,
-    progress: Progress | None = None,
-    **option_changes: Any,
-) -> ObjectModel:
-    """Learn several classes, such as tumour, stroma and glass, from a painted image.
-
-    Parameters
-    ----------
-    strokes
-        On its grid: 0 where unpainted, and otherwise the class's number, from 1.
-    names
-        One for each class, in that order. A class may be painted on a later example only.
-    example, mask, spacing, channel_axis, options, progress, **option_changes
-        As for `fit_object`.
-
-    Returns
-    -------
-    ObjectModel
-        Its `apply` gives class numbers.
-
-    Examples
-    --------
-    >>> stripes = np.repeat([[10, 50, 90]], 30, axis=0).repeat(20, axis=1)
-    >>> strokes = np.zeros(stripes.shape, int)
-    >>> strokes[:, [10, 30, 50]] = 1, 2, 3
-    >>> fit_classes(stripes, strokes, ["a", "b", "c"]).apply(stripes[:, ::-1])[0, 10::20].tolist()
-    [3, 2, 1]
-    """
-    scan = as_scan(example, spacing=spacing, channel_axis=channel_axis, name="the example")
-    if names is None:
-        strokes = as_labels(strokes, scan, "The example's strokes")
-        names = [f"class {n}" for n in range(1, min(int(strokes.max()), _MOST_CLASSES) + 1)]
-    first = _example(scan, strokes, mask, None, names, True)
-    return fit_examples(
-        [first], names, (options or CosegOptions()).updated(**option_changes), progress
-    )
-
-
 def load_model(path: str | os.PathLike[str] | bytes, model_folder: str = "") -> ObjectModel:
     """Read what `ObjectModel.save` wrote, or a pickle of version 0.2.0. No code in it is run.
 
@@ -353,7 +256,7 @@ def load_model(path: str | os.PathLike[str] | bytes, model_folder: str = "") -> 
 
     Examples
     --------
-    >>> from napari_coseg import cell_pair
+    >>> from napari_coseg import cell_pair, fit_object
     >>> cells = cell_pair((96, 96))
     >>> len(load_model(fit_object(cells.control, cells.strokes).to_bytes()).examples)
     1
@@ -386,27 +289,6 @@ def load_model(path: str | os.PathLike[str] | bytes, model_folder: str = "") -> 
     return ObjectModel(classifier._replace(tokens=tokens), options, examples, names, axis)
 
 
-def _example(
-    scan: Scan, labels: Any, mask: Any, full_mask: bool | None, names: Sequence[str], grey: bool
-) -> Example:
-    if names:
-        strokes = as_labels(labels, scan, f"The strokes on {scan.name}")
-        if strokes.min() < 0 or strokes.max() > len(names):
-            raise InputError(
-                f"The strokes on {scan.name} run from {strokes.min()} to {strokes.max()}, but "
-                f"there are {len(names)} classes. Number them from 1, in the order of the names."
-            )
-    else:
-        strokes = read_strokes(labels, scan, full_mask)
-    require_memory(
-        scan.data.size * 40 + strokes.size * 60, f"Learning from {scan.name}", "Crop it."
-    )
-    example = Example.of(scan, strokes, mask, grey and is_grey(scan))
-    if not example.painted[1].any():
-        raise InputError(f"The labels of {scan.name} mark no object. Paint on it with the value 1.")
-    return example
-
-
 def fit_examples(
     examples: Sequence[Example],
     names: Sequence[str],
@@ -422,10 +304,8 @@ def fit_examples(
         labels = {
             int(n) for _, strokes in painted for n in np.flatnonzero(np.bincount(strokes.ravel()))
         } - {0}
-        if not 2 <= len(labels) <= len(set(names)) == len(names) <= _MOST_CLASSES:
-            raise InputError(
-                f"Paint 2 to {_MOST_CLASSES} classes, and give each a name of its own."
-            )
+        if not 2 <= len(labels) <= len(set(names)) == len(names) <= MOST_CLASSES:
+            raise InputError(f"Paint 2 to {MOST_CLASSES} classes, and give each a name of its own.")
     else:
         painted.sort(key=lambda each: FOREGROUND_SEED not in each[1])
         if not painted or FOREGROUND_SEED not in painted[0][1]:
